@@ -1,0 +1,133 @@
+// Package tftest runs the real Terraform and OpenTofu for tests, cut off from everything but
+// loopback. scripts/install-tools installs them.
+package tftest
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Root returns the repository's top folder.
+var Root = sync.OnceValue(func() string {
+	out, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		panic(fmt.Sprintf("finding the repository: %v", err))
+	}
+	return filepath.Dir(strings.TrimSpace(string(out)))
+})
+
+// Tools returns the folder that scripts/install-tools fills.
+func Tools() string {
+	if dir := os.Getenv("STATEMILL_TOOLS"); dir != "" {
+		return dir
+	}
+	return filepath.Join(Root(), ".tools")
+}
+
+// Mirror returns the filesystem mirror of real providers.
+func Mirror() string { return filepath.Join(Tools(), "plugins") }
+
+// Program returns the path of an installed program, and fails the test if it is missing.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Tools(), "bin", name)
+	if _, err := os.Stat(path); err != nil {
+		t.Fatalf("%s is not installed; run `make tools`: %v", name, err)
+	}
+	return path
+}
+
+// Project is a working folder and the CLI that runs in it.
+type Project struct {
+	Dir string
+	// Env is the CLI's whole environment. Later entries win.
+	Env []string
+
+	t       testing.TB
+	program string
+	config  string
+}
+
+// New makes an empty project for program, "terraform" or "tofu". Providers come from the given
+// filesystem mirrors, or from Mirror if there are none.
+func New(t testing.TB, program string, mirrors ...string) *Project {
+	t.Helper()
+	home := t.TempDir()
+	p := &Project{Dir: t.TempDir(), t: t, program: Program(t, program), config: filepath.Join(home, "cli.tfrc")}
+	p.Env = []string{
+		"HOME=" + home,
+		"PATH=" + os.Getenv("PATH"),
+		"TF_CLI_CONFIG_FILE=" + p.config,
+		"TF_IN_AUTOMATION=1",
+		"TF_INPUT=0",
+		"CHECKPOINT_DISABLE=1",
+		"AWS_ACCESS_KEY_ID=test",
+		"AWS_SECRET_ACCESS_KEY=test",
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
+	if len(mirrors) == 0 {
+		mirrors = []string{Mirror()}
+	}
+	var methods strings.Builder
+	for _, mirror := range mirrors {
+		fmt.Fprintf(&methods, "  filesystem_mirror {\n    path = %q\n  }\n", mirror)
+	}
+	p.Configure("provider_installation {\n" + methods.String() + "}\n")
+	return p
+}
+
+// Configure replaces the CLI's configuration file.
+func (p *Project) Configure(text string) {
+	p.t.Helper()
+	if err := os.WriteFile(p.config, []byte(text), 0o600); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+// Write puts a file in the project and returns its path.
+func (p *Project) Write(name, text string) string {
+	p.t.Helper()
+	path := filepath.Join(p.Dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		p.t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		p.t.Fatal(err)
+	}
+	return path
+}
+
+// Command prepares a call of the CLI. It is killed when the test ends.
+func (p *Project) Command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(p.t.Context(), p.program, args...)
+	cmd.Dir, cmd.Env = p.Dir, p.Env
+	return cmd
+}
+
+// Try runs the CLI and returns its standard output. An error includes its standard error.
+func (p *Project) Try(args ...string) ([]byte, error) {
+	var stderr bytes.Buffer
+	cmd := p.Command(args...)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return out, fmt.Errorf("%s %s: %w\n%s", filepath.Base(p.program), strings.Join(args, " "), err, &stderr)
+	}
+	return out, nil
+}
+
+// Run is Try for a call that must succeed.
+func (p *Project) Run(args ...string) []byte {
+	p.t.Helper()
+	out, err := p.Try(args...)
+	if err != nil {
+		p.t.Fatalf("%v\n%s", err, out)
+	}
+	return out
+}
