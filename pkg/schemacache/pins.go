@@ -1,0 +1,113 @@
+package schemacache
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-version"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	"github.com/zclconf/go-cty/cty"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Pins maps a fully qualified provider address to a version.
+type Pins map[string]string
+
+// maxVersionLength keeps a version usable as part of a file name.
+const maxVersionLength = 64
+
+// invalidError is a message that matches ErrInvalid.
+type invalidError string
+
+func (e invalidError) Error() string        { return string(e) }
+func (e invalidError) Is(target error) bool { return target == ErrInvalid }
+
+func invalid(format string, args ...any) error { return invalidError(fmt.Sprintf(format, args...)) }
+
+// Normalize checks the pins and returns them with full addresses and plain versions. It accepts
+// short addresses, such as hashicorp/aws and aws. Its errors match ErrInvalid.
+func (p Pins) Normalize() (Pins, error) {
+	out := make(Pins, len(p))
+	for _, given := range slices.Sorted(maps.Keys(p)) {
+		if err := out.add(given, p[given]); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+func (p Pins) add(givenAddress, givenVersion string) error {
+	provider, err := tfaddr.ParseProviderSource(strings.TrimSpace(givenAddress))
+	if err != nil {
+		return invalid("%q is not a provider address such as hashicorp/aws", givenAddress)
+	}
+	if !provider.HasKnownNamespace() || provider.Namespace == tfaddr.LegacyProviderNamespace {
+		provider.Namespace = "hashicorp"
+	}
+	address := provider.String()
+	parsed, err := version.NewSemver(strings.TrimSpace(givenVersion))
+	if err != nil || len(givenVersion) > maxVersionLength {
+		return invalid("%s: %q is not one version, such as 6.46.0", address, givenVersion)
+	}
+	if other, ok := p[address]; ok && other != parsed.String() {
+		return invalid("%s is pinned to both %s and %s", address, other, parsed)
+	}
+	p[address] = parsed.String()
+	return nil
+}
+
+// ParseLockFile reads the versions in a .terraform.lock.hcl. Its errors match ErrInvalid.
+func ParseLockFile(data []byte) (Pins, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, invalid("the lock file is not text: %v", err)
+	}
+	file, diags := hclsyntax.ParseConfig(data, "", hcl.InitialPos)
+	if diags.HasErrors() {
+		return nil, lockFileError(diags)
+	}
+	// Blocks of other kinds are left for the release that understands them.
+	content, _, diags := file.Body.PartialContent(&hcl.BodySchema{
+		Blocks: []hcl.BlockHeaderSchema{{Type: "provider", LabelNames: []string{"address"}}},
+	})
+	if diags.HasErrors() {
+		return nil, lockFileError(diags)
+	}
+	pins := Pins{}
+	for _, block := range content.Blocks {
+		body, _, diags := block.Body.PartialContent(&hcl.BodySchema{
+			Attributes: []hcl.AttributeSchema{{Name: "version", Required: true}},
+		})
+		if diags.HasErrors() {
+			return nil, lockFileError(diags)
+		}
+		// Evaluating anything but a literal would let a short file ask for endless work.
+		text, ok := body.Attributes["version"].Expr.(*hclsyntax.TemplateExpr)
+		value := cty.NilVal
+		if ok && text.IsStringLiteral() {
+			value, _ = text.Value(nil)
+		}
+		if value == cty.NilVal {
+			return nil, invalid("line %d of the lock file: the version must be a quoted string", block.DefRange.Start.Line)
+		}
+		if err := pins.add(block.Labels[0], value.AsString()); err != nil {
+			return nil, fmt.Errorf("line %d of the lock file: %w", block.DefRange.Start.Line, err)
+		}
+	}
+	return pins, nil
+}
+
+// lockFileError leaves out a diagnostic's detail, which quotes a file that may be state given by mistake.
+func lockFileError(diags hcl.Diagnostics) error {
+	line := 1
+	if diags[0].Subject != nil {
+		line = diags[0].Subject.Start.Line
+	}
+	return invalid("line %d of the lock file: %s; give the .terraform.lock.hcl that `terraform init` writes",
+		line, strings.ToLower(diags[0].Summary))
+}
