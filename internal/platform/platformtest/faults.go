@@ -1,0 +1,137 @@
+package platformtest
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+)
+
+// Step names a kind of request.
+type Step string
+
+// The steps of a publish, in order, and then the other requests.
+const (
+	StepReadWorkspace Step = "read-workspace"
+	StepLock          Step = "lock"
+	StepReadCurrent   Step = "read-current"
+	StepCreate        Step = "create"
+	StepUploadJSON    Step = "upload-json"
+	StepUploadRaw     Step = "upload-raw"
+	StepReadVersion   Step = "read-version"
+	StepUnlock        Step = "unlock"
+
+	StepListWorkspaces Step = "list-workspaces"
+	StepListVersions   Step = "list-versions"
+	// StepDownload is the API request that redirects to a signed URL; StepFetch follows it.
+	StepDownload Step = "download"
+	StepFetch    Step = "fetch"
+	StepOther    Step = "other"
+)
+
+// Moment places a fault before or after a request takes effect.
+type Moment string
+
+// The moments. With After, the platform has changed and the client has not been told.
+const (
+	Before Moment = "before"
+	After  Moment = "after"
+)
+
+// Fault disturbs matching requests. A request meets at most one: the earliest injected.
+type Fault struct {
+	// Step and Workspace choose the requests. Empty means any.
+	Step      Step
+	Workspace string
+	// Skip lets that many matching requests pass first.
+	Skip int
+	// Times is how many requests to disturb. Zero means all of them.
+	Times int
+	// Every disturbs only each nth matching request.
+	Every int
+
+	// At is Before unless set.
+	At Moment
+	// Hook runs at that moment, and may block or call the server. Its context ends when the client
+	// goes away; a request whose client went away Before has no effect.
+	Hook func(context.Context)
+	// Status, if set, replaces the reply, with Header and with Detail as the error's text.
+	Status int
+	Header http.Header
+	Detail string
+	// Drop breaks the connection instead of replying. With After, that is a lost reply.
+	Drop bool
+}
+
+type fault struct {
+	Fault
+	seen, fired int
+}
+
+// Inject adds a fault, and returns the function that removes it.
+func (s *Server) Inject(f Fault) (remove func()) {
+	added := &fault{Fault: f}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = append(s.faults, added)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.faults = slices.DeleteFunc(s.faults, func(other *fault) bool { return other == added })
+	}
+}
+
+// Pause holds the first request that f matches, so a test can kill a process exactly there.
+// reached is closed when it arrives. It goes on at release, or when its client goes away.
+func (s *Server) Pause(f Fault) (reached <-chan struct{}, release func()) {
+	arrived, released := make(chan struct{}), make(chan struct{})
+	f.Times = 1
+	f.Hook = func(ctx context.Context) {
+		close(arrived)
+		select {
+		case <-released:
+		case <-ctx.Done():
+		case <-s.closing:
+		}
+	}
+	s.Inject(f)
+	return arrived, sync.OnceFunc(func() { close(released) })
+}
+
+// takeFault returns the fault that a request meets. The zero Fault does nothing.
+func (s *Server) takeFault(step Step, w *workspace) Fault {
+	for _, f := range s.faults {
+		if f.Step != "" && f.Step != step || f.Workspace != "" && (w == nil || w.fullName() != f.Workspace) {
+			continue
+		}
+		f.seen++
+		if f.seen > f.Skip && (f.seen-f.Skip)%max(1, f.Every) == 0 && (f.Times == 0 || f.fired < f.Times) {
+			f.fired++
+			return f.Fault
+		}
+	}
+	return Fault{}
+}
+
+// around answers a request, calling effect unless the fault prevents it.
+func (f Fault) around(w http.ResponseWriter, r *http.Request, effect func() reply) {
+	var answer reply
+	if f.At == After {
+		answer = effect()
+	}
+	if f.Hook != nil {
+		f.Hook(r.Context())
+	}
+	switch {
+	case f.Drop || f.Hook != nil && r.Context().Err() != nil:
+		panic(http.ErrAbortHandler)
+	case f.Status != 0:
+		for name, values := range f.Header {
+			w.Header()[http.CanonicalHeaderKey(name)] = values
+		}
+		answer = refuse(f.Status, "%s", f.Detail)
+	case f.At != After:
+		answer = effect()
+	}
+	answer.send(w)
+}

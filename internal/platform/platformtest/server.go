@@ -1,0 +1,183 @@
+// Package platformtest is a strict stand-in for HCP Terraform and Terraform Enterprise, served over
+// HTTP on loopback. It follows the platform's API documentation and is checked with the real
+// Terraform CLI; it has never been compared with the real platform.
+//
+// It does not need the testing package, so the demo and the benchmarks run it too. Workspaces are
+// named "org/name" throughout.
+package platformtest
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The tokens that the stand-in accepts.
+const (
+	// Token belongs to User, and may read and write.
+	Token = "standin-write-token"
+	// ReadOnlyToken belongs to User. Its writes get 404, as on the platform.
+	ReadOnlyToken = "standin-read-token"
+	// OtherToken belongs to OtherUser, and may read and write.
+	OtherToken = "standin-other-token"
+)
+
+// The users that own the tokens.
+const (
+	User      = "publisher"
+	OtherUser = "colleague"
+)
+
+// SignedPath starts the path of every signed URL, so a test can search logs for it.
+const SignedPath = "/v1/object/"
+
+// Options chooses among the ways that real installations differ. The zero value is a current
+// platform on plain HTTP with no rate limit.
+type Options struct {
+	// TLS serves HTTPS, which Terraform's cloud block needs. See Server.CertPEM.
+	TLS bool
+	// RateLimit is the API requests that one user may make in a second. The platform's is 30.
+	RateLimit int
+	// FinalizeAfter is how long a version stays pending once its raw state has arrived.
+	FinalizeAfter time.Duration
+	// Inline acts as Enterprise up to v202306-1: content comes in the create request, and versions
+	// have no status.
+	Inline bool
+	// NoJSONUpload offers no URL for JSON state.
+	NoJSONUpload bool
+	// HideLockReason never reports why a workspace is locked.
+	HideLockReason bool
+	// PendingIsCurrent reports a version as current from its creation instead of from its
+	// finalisation. The documentation can be read either way.
+	PendingIsCurrent bool
+	// KeepOnlyCurrent drops the content of superseded versions, so long benchmarks stay small.
+	KeepOnlyCurrent bool
+}
+
+// Server is a running stand-in. Its methods are safe for concurrent use.
+type Server struct {
+	// URL is the platform's address, for TFE_ADDRESS.
+	URL string
+
+	opts Options
+	api  *httptest.Server
+	// storage answers signed URLs. It is a second origin, so a token that reaches it has leaked.
+	storage *httptest.Server
+	closing chan struct{}
+	stop    func()
+
+	mu         sync.Mutex
+	workspaces map[string]*workspace // by name and by ID
+	versions   map[string]*version
+	objects    map[string]object // by the secret in the signed URL
+	faults     []*fault
+	windows    map[string]*window // by user
+	requests   Requests
+}
+
+// Start serves a stand-in on free loopback ports until Close.
+func Start(opts Options) *Server {
+	s := &Server{
+		opts:       opts,
+		closing:    make(chan struct{}),
+		workspaces: map[string]*workspace{},
+		versions:   map[string]*version{},
+		objects:    map[string]object{},
+		windows:    map[string]*window{},
+		requests:   Requests{ByMethod: map[string]int{}, ByStep: map[Step]int{}},
+	}
+	s.api = serve(s.apiRoutes(), opts.TLS)
+	s.storage = serve(s.storageRoutes(), opts.TLS)
+	s.URL = s.api.URL
+	s.stop = sync.OnceFunc(func() {
+		close(s.closing)
+		s.api.Close()
+		s.storage.Close()
+	})
+	return s
+}
+
+func serve(handler http.Handler, useTLS bool) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // Killed clients are expected here.
+	if useTLS {
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
+	return server
+}
+
+// Close releases every paused request and stops the server.
+func (s *Server) Close() { s.stop() }
+
+// Host returns host:port, for a cloud block's hostname.
+func (s *Server) Host() string { return s.api.Listener.Addr().String() }
+
+// CertPEM returns the certificate to trust, through SSL_CERT_FILE, when Options.TLS is set.
+func (s *Server) CertPEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.api.Certificate().Raw})
+}
+
+// Transport returns an HTTP transport that trusts the server.
+func (s *Server) Transport() http.RoundTripper { return s.api.Client().Transport }
+
+// request is a call that has passed authentication, with its body read.
+type request struct {
+	*http.Request
+	user      string
+	body      []byte
+	workspace *workspace
+}
+
+// reply is a handler's answer. It is built under the server's lock and sent outside it.
+type reply struct {
+	status   int
+	document any
+	content  []byte
+	location string
+}
+
+// fields is a JSON object in a reply.
+type fields = map[string]any
+
+func data(status int, resource fields) reply {
+	return reply{status: status, document: fields{"data": resource}}
+}
+
+func refuse(status int, format string, args ...any) reply {
+	return reply{status: status, document: fields{"errors": []fields{{
+		"status": strconv.Itoa(status),
+		"title":  strings.ToLower(http.StatusText(status)),
+		"detail": fmt.Sprintf(format, args...),
+	}}}}
+}
+
+func notFound() reply { return refuse(http.StatusNotFound, "not found, or not permitted") }
+
+// send ignores write errors, which only mean that the client has gone.
+func (r reply) send(w http.ResponseWriter) {
+	if r.location != "" {
+		w.Header().Set("Location", r.location)
+	}
+	if r.document == nil {
+		w.Header().Set("Content-Length", strconv.Itoa(len(r.content)))
+		w.WriteHeader(r.status)
+		_, _ = w.Write(r.content)
+		return
+	}
+	w.Header().Set("Content-Type", mediaType)
+	w.WriteHeader(r.status)
+	_ = json.NewEncoder(w).Encode(r.document)
+}
+
+func newID(prefix string) string { return prefix + "-" + rand.Text()[:16] }

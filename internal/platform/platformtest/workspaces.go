@@ -1,0 +1,121 @@
+package platformtest
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+type workspace struct {
+	id, org, name string
+	lock          Lock
+	// lockedAt is how many versions there were when the lock was taken.
+	lockedAt int
+	versions []*version
+	// current is the newest finalized version.
+	current *version
+	runs    map[string]bool
+}
+
+func (w *workspace) fullName() string { return w.org + "/" + w.name }
+
+// pending returns the version that still blocks an unlock, if any.
+func (w *workspace) pending() *version {
+	if n := len(w.versions); n > 0 && w.versions[n-1].Status == StatusPending {
+		return w.versions[n-1]
+	}
+	return nil
+}
+
+// reported returns the version that the API calls current.
+func (s *Server) reported(w *workspace) *version {
+	if s.opts.PendingIsCurrent {
+		return cmp.Or(w.pending(), w.current)
+	}
+	return w.current
+}
+
+func related(kind, id string) fields { return fields{"data": fields{"type": kind, "id": id}} }
+
+func (s *Server) describeWorkspace(w *workspace) fields {
+	attributes := fields{
+		"name": w.name, "locked": w.lock.Held(), "locked-reason": nil,
+		"execution-mode": "local", "operations": false, "terraform-version": "latest",
+		"permissions": fields{"can-lock": true, "can-unlock": true},
+	}
+	relationships := fields{
+		"organization":          related("organizations", w.org),
+		"current-state-version": fields{"data": nil},
+	}
+	if w.lock.Held() {
+		relationships["locked-by"] = related("users", "user-"+w.lock.User)
+		if !s.opts.HideLockReason {
+			attributes["locked-reason"] = w.lock.Reason
+		}
+	}
+	if v := s.reported(w); v != nil {
+		relationships["current-state-version"] = related("state-versions", v.ID)
+	}
+	return fields{"type": "workspaces", "id": w.id, "attributes": attributes, "relationships": relationships}
+}
+
+func (s *Server) readWorkspace(r request) reply {
+	document := fields{"data": s.describeWorkspace(r.workspace)}
+	if lock := r.workspace.lock; lock.Held() && r.URL.Query().Get("include") == "locked_by" {
+		document["included"] = []fields{{"type": "users", "id": "user-" + lock.User, "attributes": fields{"username": lock.User}}}
+	}
+	return reply{status: http.StatusOK, document: document}
+}
+
+func (s *Server) listWorkspaces(r request) reply {
+	var inOrg []*workspace
+	for key, w := range s.workspaces {
+		if key == w.id && w.org == r.PathValue("org") {
+			inOrg = append(inOrg, w)
+		}
+	}
+	slices.SortFunc(inOrg, func(a, b *workspace) int { return strings.Compare(a.name, b.name) })
+	return page(r, inOrg, s.describeWorkspace)
+}
+
+func (s *Server) lock(r request) reply {
+	// The documentation puts the reason at the top, and go-tfe puts it among the attributes.
+	var body struct {
+		Reason string
+		Data   struct{ Attributes struct{ Reason string } }
+	}
+	if len(r.body) > 0 {
+		if err := json.Unmarshal(r.body, &body); err != nil {
+			return refuse(http.StatusBadRequest, "the body is not JSON")
+		}
+	}
+	w := r.workspace
+	if w.lock.Held() {
+		return refuse(http.StatusConflict, "Unable to lock workspace. The workspace is already locked.")
+	}
+	w.lock = Lock{User: r.user, Reason: cmp.Or(body.Reason, body.Data.Attributes.Reason)}
+	w.lockedAt = len(w.versions)
+	return data(http.StatusOK, s.describeWorkspace(w))
+}
+
+func (s *Server) unlock(r request) reply {
+	w := r.workspace
+	switch {
+	case !w.lock.Held():
+		return refuse(http.StatusConflict, "Unable to unlock workspace. The workspace is already unlocked.")
+	case w.lock.User != r.user:
+		return refuse(http.StatusConflict, "Unable to unlock workspace. The workspace is locked by User %s.", w.lock.User)
+	case w.pending() != nil:
+		return refuse(http.StatusServiceUnavailable, "Unable to unlock workspace. The latest state version is still pending.")
+	}
+	// The platform may treat all but the last version under one lock as snapshots, and delete them.
+	for _, v := range w.versions[w.lockedAt:] {
+		if v.Status == StatusFinalized && v != w.current {
+			v.Status = StatusDeleted
+		}
+	}
+	w.lock = Lock{}
+	return data(http.StatusOK, s.describeWorkspace(w))
+}
