@@ -1,0 +1,167 @@
+package platform
+
+import (
+	"bufio"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+
+	tfe "github.com/hashicorp/go-tfe"
+	"github.com/hashicorp/jsonapi"
+)
+
+const createAction = "create the state version"
+
+// Draft is a state version to create.
+type Draft struct {
+	Serial  int64
+	Lineage string
+	// MD5 is the raw state's, in hex.
+	MD5 string
+	// RunID may be empty.
+	RunID string
+	// Outputs is the JSON state's values.outputs, or nil.
+	Outputs []byte
+	Raw     Content
+	// JSON is the JSON state, or nil.
+	JSON *Content
+}
+
+// Create creates a version in a workspace that this token has locked. It never forces.
+//
+// If the result offers RawUpload, the caller must upload the content. Otherwise the platform is an
+// Enterprise release that takes content inline, and has it already.
+func (c *Client) Create(ctx context.Context, workspaceID string, d Draft) (Version, error) {
+	if !c.inline.Load() {
+		v, err := c.versionCall(ctx, createAction, func() (*tfe.StateVersion, error) {
+			return c.api.StateVersions.Create(ctx, workspaceID, d.options())
+		})
+		if err == nil && !v.RawUpload.Offered() {
+			return v, &Error{Action: createAction, cause: errNoLink}
+		}
+		if !About(err, TopicInline) {
+			return v, err
+		}
+		c.inline.Store(true)
+	}
+	v, err := c.versionCall(ctx, createAction, func() (*tfe.StateVersion, error) {
+		return c.createInline(ctx, workspaceID, d)
+	})
+	v.RawUpload, v.JSONUpload = Link{}, Link{}
+	return v, err
+}
+
+func (d Draft) options() tfe.StateVersionCreateOptions {
+	options := tfe.StateVersionCreateOptions{Serial: &d.Serial, MD5: &d.MD5, Lineage: &d.Lineage}
+	if d.Outputs != nil {
+		options.JSONStateOutputs = new(base64.StdEncoding.EncodeToString(d.Outputs))
+	}
+	if d.RunID != "" {
+		options.Run = &tfe.Run{ID: d.RunID}
+	}
+	return options
+}
+
+// createInline streams the request, where go-tfe would hold several copies of the state in memory.
+func (c *Client) createInline(ctx context.Context, workspaceID string, d Draft) (*tfe.StateVersion, error) {
+	body, err := d.inlineBody()
+	if err != nil {
+		return nil, err
+	}
+	target := c.base.JoinPath("workspaces", workspaceID, "state-versions")
+	resp, err := c.stream(ctx, http.MethodPost, target.String(), &body, http.Header{
+		"Authorization": {"Bearer " + c.token},
+		"Accept":        {tfe.ContentTypeJSONAPI},
+		"Content-Type":  {tfe.ContentTypeJSONAPI},
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	sv := &tfe.StateVersion{}
+	return sv, jsonapi.UnmarshalPayload(io.LimitReader(resp.Body, maxReply), sv)
+}
+
+// inlineBody returns the usual request with the content spliced in among its attributes.
+func (d Draft) inlineBody() (Content, error) {
+	payload, err := jsonapi.Marshal(new(d.options()))
+	if err != nil {
+		return Content{}, err
+	}
+	if one, ok := payload.(*jsonapi.OnePayload); ok {
+		one.Included = nil
+	}
+	envelope, err := json.Marshal(payload)
+	if err != nil {
+		return Content{}, err
+	}
+	// Inside a string the quotes would be escaped, so only the real key can match.
+	const attributes = `"attributes":{`
+	head, tail, _ := strings.Cut(string(envelope), attributes)
+
+	parts := []Content{text(head + attributes + `"state":"`), encoded(d.Raw)}
+	if d.JSON != nil {
+		parts = append(parts, text(`","json-state":"`), encoded(*d.JSON))
+	}
+	return joined(append(parts, text(`",`+tail))), nil
+}
+
+func text(s string) Content {
+	return Content{Size: int64(len(s)), Open: func() (io.ReadCloser, error) {
+		return io.NopCloser(strings.NewReader(s)), nil
+	}}
+}
+
+func encoded(c Content) Content {
+	return piped((c.Size+2)/3*4, func(w io.Writer) error {
+		encoder := base64.NewEncoder(base64.StdEncoding, w)
+		if err := c.copyTo(encoder); err != nil {
+			return err
+		}
+		return encoder.Close()
+	})
+}
+
+func joined(parts []Content) Content {
+	var size int64
+	for _, part := range parts {
+		size += part.Size
+	}
+	return piped(size, func(w io.Writer) error {
+		for _, part := range parts {
+			if err := part.copyTo(w); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// piped is content that write produces as it is read. Closing the reader stops write.
+func piped(size int64, write func(io.Writer) error) Content {
+	return Content{Size: size, Open: func() (io.ReadCloser, error) {
+		r, w := io.Pipe()
+		go func() {
+			buffered := bufio.NewWriterSize(w, 32<<10)
+			err := write(buffered)
+			if err == nil {
+				err = buffered.Flush()
+			}
+			w.CloseWithError(err)
+		}()
+		return r, nil
+	}}
+}
+
+func (c Content) copyTo(w io.Writer) error {
+	r, err := c.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.Copy(w, r)
+	return err
+}

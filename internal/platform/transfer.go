@@ -1,0 +1,130 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+)
+
+// ErrTooLarge ends a download that passes its limit.
+var ErrTooLarge = errors.New("the state is larger than the limit")
+
+var errNoLink = errors.New("the platform gave no usable URL for the state")
+
+// Link is a URL that may be signed, and so is a secret. No formatter or encoder can print it.
+type Link struct{ reveal func() string }
+
+func newLink(url string) Link {
+	if url == "" {
+		return Link{}
+	}
+	return Link{reveal: func() string { return url }}
+}
+
+// Offered reports whether the platform gave this link.
+func (l Link) Offered() bool { return l.reveal != nil }
+
+// Content is bytes to send, which can be read more than once.
+type Content struct {
+	Size int64
+	Open func() (io.ReadCloser, error)
+}
+
+// Upload sends content to a signed URL, without the token. The URL is good for one upload.
+func (c *Client) Upload(ctx context.Context, to Link, content Content) error {
+	return c.call(ctx, "upload the state", func() error {
+		resp, err := c.follow(ctx, http.MethodPut, to, &content, http.Header{"Content-Type": {"application/octet-stream"}})
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		_, _ = io.CopyN(io.Discard, resp.Body, 4<<10) // Only so that the connection is reused.
+		return nil
+	})
+}
+
+// Download streams a state. The reader fails with ErrTooLarge past limit bytes. The token goes only
+// to the platform's own origin.
+func (c *Client) Download(ctx context.Context, from Link, limit int64) (io.ReadCloser, error) {
+	const action = "download the state"
+	var body io.ReadCloser
+	err := c.call(ctx, action, func() error {
+		resp, err := c.follow(ctx, http.MethodGet, from, nil, http.Header{
+			"Authorization": {"Bearer " + c.token},
+			"Accept":        {"application/json"},
+		})
+		if err != nil {
+			return err
+		}
+		if resp.ContentLength > limit {
+			_ = resp.Body.Close()
+			return &Error{cause: ErrTooLarge}
+		}
+		body = download{http.MaxBytesReader(nil, resp.Body, limit)}
+		return nil
+	})
+	return body, err
+}
+
+type download struct{ io.ReadCloser }
+
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	if _, past := errors.AsType[*http.MaxBytesError](err); past {
+		err = ErrTooLarge
+	}
+	return n, err
+}
+
+// follow requests a link, which may be relative to the API.
+func (c *Client) follow(ctx context.Context, method string, link Link, body *Content, header http.Header) (*http.Response, error) {
+	if !link.Offered() {
+		return nil, &Error{cause: errNoLink}
+	}
+	target, err := c.base.Parse(link.reveal())
+	if err != nil {
+		return nil, &Error{cause: errNoLink} // The parser's error quotes the URL.
+	}
+	return c.stream(ctx, method, target.String(), body, header)
+}
+
+func (c *Client) stream(ctx context.Context, method, target string, body *Content, header http.Header) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, target, nil)
+	if err != nil {
+		return nil, &Error{cause: errNoLink}
+	}
+	req.Header = header
+	if body != nil {
+		r, err := body.Open()
+		if err != nil {
+			return nil, &Error{cause: err}
+		}
+		req.Body, req.ContentLength = &wholeBody{ReadCloser: r, left: body.Size}, body.Size
+	}
+	return c.streams.Do(req)
+}
+
+// wholeBody holds back its last bytes until the source has ended cleanly. A source that checks a
+// hash reports damage only at its end, and by then the platform would have had a complete upload.
+type wholeBody struct {
+	io.ReadCloser
+	left int64
+}
+
+func (b *wholeBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.left -= int64(n)
+	if b.left == 0 && err == nil {
+		var extra int64
+		extra, err = io.CopyN(io.Discard, b.ReadCloser, 1)
+		b.left -= extra
+	}
+	switch {
+	case b.left < 0:
+		return 0, errors.New("the content is longer than its recorded size")
+	case err != nil && !errors.Is(err, io.EOF):
+		return 0, err
+	}
+	return n, err
+}

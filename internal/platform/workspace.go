@@ -1,0 +1,132 @@
+package platform
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// Workspace is a workspace as the platform reported it.
+type Workspace struct {
+	ID string
+	// Org is empty if the reply did not name it.
+	Org, Name string
+	// HasState is false if the reply named no current version, which not every server does.
+	HasState bool
+	Lock     Lock
+}
+
+// Lock is a workspace's lock. It has no ID, and every user of one token is the same holder.
+type Lock struct {
+	Held bool
+	// HolderID is a user's, team's or run's ID, and HolderName its name. Either may be empty.
+	HolderID, HolderName string
+	// Reason is what the holder gave. It is someone else's text.
+	Reason string
+}
+
+// Workspace reads a workspace by name.
+func (c *Client) Workspace(ctx context.Context, org, name string) (Workspace, error) {
+	const action = "read the workspace"
+	path := "organizations/" + url.PathEscape(org) + "/workspaces/" + url.PathEscape(name)
+	w, err := c.workspaceCall(ctx, action, http.MethodGet, path+"?include=locked_by", nil)
+	if Status(err) == http.StatusBadRequest {
+		// Not every release can include the holder.
+		w, err = c.workspaceCall(ctx, action, http.MethodGet, path, nil)
+	}
+	w.Org = cmp.Or(w.Org, org)
+	return w, err
+}
+
+// lockRequest gives the reason twice: the documentation puts it at the top, go-tfe among the attributes.
+type lockRequest struct {
+	Reason string `json:"reason"`
+	Data   struct {
+		Type       string `json:"type"`
+		Attributes struct {
+			Reason string `json:"reason"`
+		} `json:"attributes"`
+	} `json:"data"`
+}
+
+// Lock locks a workspace and returns it. If anyone holds the lock, even this token, Status is 409.
+func (c *Client) Lock(ctx context.Context, workspaceID, reason string) (Workspace, error) {
+	body := &lockRequest{Reason: reason}
+	body.Data.Attributes.Reason = reason
+	path := "workspaces/" + url.PathEscape(workspaceID) + "/actions/lock"
+	return c.workspaceCall(ctx, "lock the workspace", http.MethodPost, path, body)
+}
+
+// Unlock releases a lock that this token holds. It never forces. A 409 does not mean that the
+// workspace is unlocked: read it to find out.
+func (c *Client) Unlock(ctx context.Context, workspaceID string) error {
+	return c.call(ctx, "unlock the workspace", func() error {
+		_, err := c.api.Workspaces.Unlock(ctx, workspaceID)
+		return err
+	})
+}
+
+type relation struct{ Data struct{ ID string } }
+
+// workspaceDocument is decoded here because go-tfe's Workspace has no locked-reason.
+type workspaceDocument struct {
+	Data struct {
+		ID         string
+		Attributes struct {
+			Name         string
+			Locked       bool
+			LockedReason string `json:"locked-reason"`
+		}
+		Relationships struct {
+			Organization relation
+			LockedBy     relation `json:"locked-by"`
+			Current      relation `json:"current-state-version"`
+		}
+	}
+	Included []struct {
+		ID         string
+		Attributes struct{ Name, Username string }
+	}
+}
+
+func (c *Client) workspaceCall(ctx context.Context, action, method, path string, body any) (Workspace, error) {
+	var doc workspaceDocument
+	err := c.call(ctx, action, func() error {
+		req, err := c.api.NewRequest(method, path, body)
+		if err != nil {
+			return err
+		}
+		var reply bytes.Buffer
+		if err := req.Do(ctx, &reply); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(reply.Bytes(), &doc); err != nil || doc.Data.ID == "" {
+			return errNotAPI
+		}
+		return nil
+	})
+	if err != nil {
+		return Workspace{}, err
+	}
+	attributes, related := doc.Data.Attributes, doc.Data.Relationships
+	w := Workspace{
+		ID: doc.Data.ID, Org: related.Organization.Data.ID, Name: attributes.Name,
+		HasState: related.Current.Data.ID != "",
+		Lock:     Lock{Held: attributes.Locked, HolderID: related.LockedBy.Data.ID, Reason: attributes.LockedReason},
+	}
+	for _, included := range doc.Included {
+		if included.ID == w.Lock.HolderID {
+			w.Lock.HolderName = cmp.Or(included.Attributes.Username, included.Attributes.Name)
+		}
+	}
+	return w, nil
+}
+
+// Is reports whether w still has the given name. The platform ignores case in names.
+func (w Workspace) Is(org, name string) bool {
+	return strings.EqualFold(w.Name, name) && strings.EqualFold(cmp.Or(w.Org, org), org)
+}
