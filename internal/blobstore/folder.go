@@ -1,0 +1,196 @@
+package blobstore
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	scratchDir = ".tmp"
+	// No write takes this long, so a scratch file this old was left by a crash.
+	scratchLife = time.Hour
+)
+
+// Folder is a Backend on a local disk. Several processes may share one. Files have mode 0600 and
+// folders 0700, and nothing is created before the first write.
+type Folder struct {
+	root string
+	// durable holds the folders whose own names are known to be on disk.
+	durable sync.Map
+	sweep   sync.Once
+}
+
+// NewFolder returns the backend rooted at dir.
+func NewFolder(dir string) *Folder { return &Folder{root: filepath.Clean(dir)} }
+
+func (f *Folder) path(key string) string { return filepath.Join(f.root, filepath.FromSlash(key)) }
+
+// Close implements Backend.
+func (f *Folder) Close() error { return nil }
+
+// Open implements Backend.
+func (f *Folder) Open(_ context.Context, key string) (io.ReadCloser, error) {
+	return os.Open(f.path(key))
+}
+
+// Exists implements Backend.
+func (f *Folder) Exists(_ context.Context, key string) (bool, error) {
+	_, err := os.Stat(f.path(key))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Write implements Backend.
+func (f *Folder) Write(ctx context.Context, key string, r io.Reader) (err error) {
+	f.sweep.Do(f.removeOldScratch)
+	var file *os.File
+	scratch := f.path(scratchDir)
+	err = f.inDir(scratch, func() (err error) {
+		file, err = os.CreateTemp(scratch, "")
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			_ = os.Remove(file.Name())
+		}
+	}()
+	if _, err = io.Copy(file, r); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close(), ctx.Err()); err != nil {
+		return err
+	}
+	path := f.path(key)
+	dir := filepath.Dir(path)
+	if err = f.inDir(dir, func() error { return os.Rename(file.Name(), path) }); err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+// inDir runs do once dir exists. Delete prunes empty folders, here or in another process, so dir
+// can vanish at any moment before do puts something in it.
+func (f *Folder) inDir(dir string, do func() error) (err error) {
+	for range 5 {
+		if err = f.makeDir(dir); err == nil {
+			err = do()
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		f.durable.Clear()
+	}
+	return err
+}
+
+// makeDir syncs the parent even if dir exists, because whoever made it may not have got that far.
+func (f *Folder) makeDir(dir string) error {
+	if _, known := f.durable.Load(dir); known {
+		return nil
+	}
+	parent := filepath.Dir(dir)
+	if dir != f.root {
+		if err := f.makeDir(parent); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	// The root's parent is not ours, and may not be readable.
+	if err := syncDir(parent); err != nil && dir != f.root {
+		return err
+	}
+	f.durable.Store(dir, true)
+	return nil
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // Windows cannot sync a folder.
+	}
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+func (f *Folder) removeOldScratch() {
+	entries, _ := os.ReadDir(f.path(scratchDir))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > scratchLife {
+			_ = os.Remove(f.path(scratchDir + "/" + entry.Name()))
+		}
+	}
+}
+
+// Delete implements Backend. Like a bucket, a Folder has no empty folders.
+func (f *Folder) Delete(_ context.Context, key string) error {
+	path := f.path(key)
+	err := os.Remove(path)
+	if err == nil {
+		dir := filepath.Dir(path)
+		for dir != f.root && os.Remove(dir) == nil {
+			dir = filepath.Dir(dir)
+		}
+		err = syncDir(dir)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Scan implements Backend.
+func (f *Folder) Scan(ctx context.Context, q Query) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) { f.scan(ctx, q, yield) }
+}
+
+func (f *Folder) scan(ctx context.Context, q Query, yield func(string, error) bool) bool {
+	entries, err := os.ReadDir(f.path(q.Prefix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return true
+	}
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		yield("", err)
+		return false
+	}
+	keys := make([]string, 0, len(entries))
+	for _, entry := range entries {
+		switch key := q.Prefix + entry.Name(); {
+		case entry.Name()[0] == '.', key == "lost+found":
+		case entry.IsDir():
+			keys = append(keys, key+"/")
+		default:
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys) // The final slash changes the order.
+	for _, key := range keys {
+		if strings.HasSuffix(key, "/") && !q.Shallow {
+			wanted := key > q.After || strings.HasPrefix(q.After, key)
+			if wanted && !f.scan(ctx, Query{Prefix: key, After: q.After}, yield) {
+				return false
+			}
+		} else if key > q.After && !yield(key, nil) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,3 @@
+package cli
+
+type showCmd struct{}
