@@ -1,0 +1,161 @@
+// Package catalog lays out workspaces and versions in the blob store. What it keeps is enough to
+// rebuild the ledger. docs/storage.md describes the format.
+package catalog
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"path"
+	"strings"
+	"unicode"
+
+	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Format is the version of the layout, and of every record in it.
+const Format = 1
+
+const (
+	identityKey   = "statemill.json"
+	workspacesDir = "workspaces/"
+)
+
+// Catalog reads and writes one blob store. What is not stored gives an error that matches fs.ErrNotExist.
+type Catalog struct{ blobs *blobstore.Store }
+
+// New returns the catalog in blobs.
+func New(blobs *blobstore.Store) *Catalog { return &Catalog{blobs: blobs} }
+
+// record is embedded in everything that is stored as JSON.
+type record[T any] struct {
+	Format int `json:"format"`
+	Value  T   `json:"value"`
+}
+
+// Encode returns value as JSON, labelled with the format's version.
+func Encode[T any](value T) ([]byte, error) { return json.Marshal(record[T]{Format, value}) }
+
+// Decode is the inverse of Encode. It refuses a newer format, which it could misread.
+func Decode[T any](data []byte) (T, error) {
+	var r record[T]
+	err := json.Unmarshal(data, &r)
+	if r.Format > Format {
+		err = fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", r.Format, Format)
+	} else if err == nil && r.Format < 1 {
+		err = errors.New("it is not a statemill record")
+	}
+	return r.Value, err
+}
+
+func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error) {
+	data, err := c.blobs.Get(ctx, key)
+	if err != nil {
+		return value, err
+	}
+	if value, err = Decode[T](data); err != nil {
+		return value, fmt.Errorf("reading blob %s: %w", key, err)
+	}
+	return value, nil
+}
+
+func put[T any](ctx context.Context, c *Catalog, key string, value T) error {
+	data, err := Encode(value)
+	if err != nil {
+		return err
+	}
+	return c.blobs.Put(ctx, key, data)
+}
+
+// optional turns "not stored" into nil.
+func optional[T any](value T, err error) (*T, error) {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &value, nil
+}
+
+type identity struct {
+	ID string `json:"id"`
+}
+
+// Identity returns the ID that ties this store to its ledger, or "" if it has none yet.
+func (c *Catalog) Identity(ctx context.Context) (string, error) {
+	found, err := optional(get[identity](ctx, c, identityKey))
+	if found == nil {
+		return "", err
+	}
+	return found.ID, nil
+}
+
+// SetIdentity ties this store to a ledger.
+func (c *Catalog) SetIdentity(ctx context.Context, id string) error {
+	return put(ctx, c, identityKey, identity{id})
+}
+
+// NewID returns a random ID that starts with prefix.
+func NewID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:16]) }
+
+// escape writes A as !a, so that names that differ in case stay apart on any disk.
+func escape(name string) string {
+	var b strings.Builder
+	for _, r := range name {
+		if unicode.IsUpper(r) {
+			b.WriteByte('!')
+		}
+		b.WriteRune(unicode.ToLower(r))
+	}
+	return b.String()
+}
+
+func unescape(name string) string {
+	parts := strings.Split(name, "!")
+	for i, part := range parts {
+		if i > 0 && part != "" {
+			parts[i] = strings.ToUpper(part[:1]) + part[1:]
+		}
+	}
+	return strings.Join(parts, "")
+}
+
+func workspaceDir(ws events.Workspace) string {
+	return workspacesDir + escape(ws.Org) + "/" + escape(ws.Name) + "/"
+}
+
+// Workspaces yields every workspace that has anything stored, in a stable order, starting after
+// the given one. The zero Workspace starts from the first.
+func (c *Catalog) Workspaces(ctx context.Context, after events.Workspace) iter.Seq2[events.Workspace, error] {
+	return func(yield func(events.Workspace, error) bool) {
+		start := ""
+		if after != (events.Workspace{}) {
+			start = workspaceDir(after)
+		}
+		for orgDir, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: workspacesDir, Shallow: true}) {
+			if err != nil {
+				yield(events.Workspace{}, err)
+				return
+			}
+			if !strings.HasSuffix(orgDir, "/") || orgDir < start && !strings.HasPrefix(start, orgDir) {
+				continue
+			}
+			for dir, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: orgDir, After: start, Shallow: true}) {
+				if err != nil {
+					yield(events.Workspace{}, err)
+					return
+				}
+				ws, err := events.ParseWorkspace(unescape(path.Base(orgDir) + "/" + path.Base(dir)))
+				if err == nil && !yield(ws, nil) {
+					return
+				}
+			}
+		}
+	}
+}

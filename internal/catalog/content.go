@@ -1,0 +1,133 @@
+package catalog
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/statemill/statemill/internal/spool"
+)
+
+// ErrCorrupt means that a blob does not hold the bytes that its record describes.
+var ErrCorrupt = errors.New("the stored bytes are damaged")
+
+func rawKey(v Version) string { return workspaceDir(v.Workspace) + "raw/" + escape(v.ID) + ".zst" }
+
+// PutRaw stores a version's raw state from a finished spool.
+func (c *Catalog) PutRaw(ctx context.Context, v Version, state *spool.Spool) error {
+	return c.blobs.Write(ctx, rawKey(v), state.Packed())
+}
+
+// DeleteRaw removes a version's raw state.
+func (c *Catalog) DeleteRaw(ctx context.Context, v Version) error {
+	return c.blobs.Delete(ctx, rawKey(v))
+}
+
+// OpenRaw streams a version's raw state: v.Size bytes. If they are damaged, the reader fails with
+// ErrCorrupt before it gives the last of them.
+func (c *Catalog) OpenRaw(ctx context.Context, v Version) (io.ReadCloser, error) {
+	blob, err := c.blobs.Open(ctx, rawKey(v))
+	if err != nil {
+		return nil, err
+	}
+	return unpack(blob, rawKey(v), v.Size, v.SHA256)
+}
+
+// ReadRaw returns a version's raw state.
+func (c *Catalog) ReadRaw(ctx context.Context, v Version) ([]byte, error) {
+	r, err := c.OpenRaw(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	state := make([]byte, v.Size)
+	if _, err := io.ReadFull(r, state); err != nil {
+		return nil, err
+	}
+	return state, nil
+}
+
+var decoders = sync.Pool{New: func() any {
+	dec, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20))
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	return dec
+}}
+
+// verified decompresses a blob and checks its digest.
+type verified struct {
+	// An HTTP transport may close a request's body while it is still reading it, and the decoder
+	// must not go back to the pool in use.
+	mu   sync.Mutex
+	dec  *zstd.Decoder
+	blob *source
+	key  string
+	left int64
+	hash hash.Hash
+	want string
+}
+
+// source remembers a failure of the store, which says nothing about the bytes.
+type source struct {
+	io.ReadCloser
+	err error
+}
+
+func (s *source) Read(p []byte) (int, error) {
+	n, err := s.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.err = err
+	}
+	return n, err
+}
+
+func unpack(blob io.ReadCloser, key string, size int64, digest string) (io.ReadCloser, error) {
+	r := &verified{dec: decoders.Get().(*zstd.Decoder), blob: &source{ReadCloser: blob}, key: key, left: size, hash: sha256.New(), want: digest}
+	if err := r.dec.Reset(r.blob); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
+}
+
+func (r *verified) Read(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.dec == nil:
+		return 0, io.ErrClosedPipe
+	case r.left == 0:
+		return 0, io.EOF
+	}
+	n, err := r.dec.Read(p[:min(int64(len(p)), r.left)])
+	r.hash.Write(p[:n])
+	last := int64(n) == r.left
+	switch {
+	case r.blob.err != nil:
+		return 0, fmt.Errorf("reading blob %s: %w", r.key, r.blob.err)
+	case last && hex.EncodeToString(r.hash.Sum(nil)) != r.want, !last && err != nil:
+		return 0, fmt.Errorf("reading blob %s: %w", r.key, ErrCorrupt)
+	}
+	r.left -= int64(n)
+	return n, nil
+}
+
+func (r *verified) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.dec == nil {
+		return nil
+	}
+	if r.dec.Reset(nil) == nil {
+		decoders.Put(r.dec)
+	}
+	r.dec = nil
+	return r.blob.Close()
+}

@@ -1,0 +1,112 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrConflict means that someone else wrote first. Read again, and decide again.
+var ErrConflict = errors.New("lost a race with another writer")
+
+const (
+	// JetStream's answer while another conditional write on the subject is being replicated.
+	codeWriteInFlight jetstream.ErrorCode = 10164
+	// JetStream's answer while a stream has no leader.
+	codeUnavailable jetstream.ErrorCode = 10008
+
+	attemptTimeout = 3 * time.Second
+	// patience outlasts a leader election, and stays within what Terraform waits for.
+	patience = 15 * time.Second
+)
+
+// unanswered reports whether JetStream may or may not have acted.
+func unanswered(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrDisconnected) ||
+		errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) || hasCode(err, codeUnavailable)
+}
+
+func hasCode(err error, code jetstream.ErrorCode) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && api.ErrorCode == code
+}
+
+// insist repeats a call that is safe to repeat until JetStream gives a definite answer. doubt is
+// true if an earlier attempt may have taken effect.
+func insist[T any](ctx context.Context, call func(context.Context) (T, error)) (result T, doubt bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		result, err = call(attempt)
+		cancel()
+		if !unanswered(err) && !hasCode(err, codeWriteInFlight) {
+			return result, doubt, err
+		}
+		doubt = doubt || unanswered(err)
+		select {
+		case <-ctx.Done():
+			return result, doubt, err
+		case <-time.After(pause):
+		}
+	}
+}
+
+// publish appends a message that may be delivered twice.
+func (l *Ledger) publish(ctx context.Context, subject string, data []byte) error {
+	_, _, err := insist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+		return l.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: data})
+	})
+	return err
+}
+
+// publishIf appends a message if the last one that matches guard has sequence last, and returns its
+// sequence. Repeating it is safe, since at most one attempt can pass the check.
+func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, guard string, last uint64, opts ...jetstream.PublishOpt) (uint64, error) {
+	opts = append(opts, jetstream.WithExpectLastSequenceForSubject(last, guard))
+	ack, doubt, err := insist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+		return l.js.PublishMsg(ctx, msg, opts...)
+	})
+	switch {
+	case err == nil:
+		return ack.Sequence, nil
+	case !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence):
+		return 0, err
+	case !doubt:
+		return 0, ErrConflict
+	}
+	// The write that beat this one may be its own earlier attempt.
+	next, err := first(ctx, stream, msg.Subject, last+1)
+	if err != nil {
+		return 0, err
+	}
+	if next == nil || string(next.Data) != string(msg.Data) {
+		return 0, ErrConflict
+	}
+	return next.Sequence, nil
+}
+
+// first returns the first message on a subject from a sequence on, or nil.
+func first(ctx context.Context, stream jetstream.Stream, subject string, from uint64) (*jetstream.RawStreamMsg, error) {
+	return read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
+	})
+}
+
+// last returns the last message on a subject, or nil.
+func last(ctx context.Context, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+	return read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return stream.GetLastMsgForSubject(ctx, subject)
+	})
+}
+
+func read(ctx context.Context, get func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+	msg, _, err := insist(ctx, get)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, nil
+	}
+	return msg, err
+}

@@ -1,0 +1,183 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Lock is Terraform's description of a lock, under Terraform's own field names.
+type Lock struct {
+	ID        string
+	Operation string
+	Info      string
+	Who       string
+	Version   string
+	Created   time.Time
+	Path      string
+}
+
+// Head is a workspace's present condition. Every ledger record holds a whole Head, so one read
+// gives the lock and the version as they were at the same moment.
+type Head struct {
+	// Version is the newest live version, or nil.
+	Version *catalog.Version `json:"version,omitempty"`
+	Lock    *Lock            `json:"lock,omitempty"`
+
+	workspace events.Workspace
+	seq       uint64
+}
+
+func guard(ws events.Workspace) string          { return subject("ledger", ws) + ".*" }
+func versionSubject(ws events.Workspace) string { return subject("ledger", ws) + ".version" }
+
+// Peek reads a head that, on a cluster, may be out of date. That is enough for a display, and for
+// a write, which checks it.
+func (l *Ledger) Peek(ctx context.Context, ws events.Workspace) (Head, error) {
+	var head Head
+	msg, err := last(ctx, l.ledger, guard(ws))
+	if msg != nil {
+		head, err = catalog.Decode[Head](msg.Data)
+		head.seq = msg.Sequence
+	}
+	if err != nil {
+		return Head{}, fmt.Errorf("reading the head of %s: %w", ws, err)
+	}
+	head.workspace = ws
+	return head, nil
+}
+
+// Confirm returns nil if the head was still the latest at some moment after it was read, and
+// ErrConflict if not.
+func (l *Ledger) Confirm(ctx context.Context, head Head) error {
+	if l.ledger.CachedInfo().Config.Replicas <= 1 {
+		return nil
+	}
+	// A leader that is cut off goes on answering reads, but cannot commit a write. The marker
+	// expires, and lies outside the guarded subjects, so reads do not disturb each other.
+	fence := &nats.Msg{Subject: subject("fence", head.workspace)}
+	_, _, err := insist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+		return l.js.PublishMsg(ctx, fence, jetstream.WithMsgTTL(time.Second),
+			jetstream.WithExpectLastSequenceForSubject(head.seq, guard(head.workspace)))
+	})
+	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+		return ErrConflict
+	}
+	if err != nil {
+		return fmt.Errorf("confirming the head of %s: %w", head.workspace, err)
+	}
+	return nil
+}
+
+// Change calls step with the workspace's head, and again with a fresh one for as long as step
+// returns ErrConflict. Before it returns, step must call one of Append, SetLock and Confirm, so that
+// its decision rests on a head that was not stale.
+func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head) error) error {
+	for {
+		head, err := l.Peek(ctx, ws)
+		if err == nil && head.Version == nil {
+			err = l.requireNoLiveVersion(ctx, head)
+		}
+		if err == nil {
+			err = step(head)
+		}
+		if !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}
+
+// requireNoLiveVersion keeps a ledger that lost records from passing for an empty workspace, in
+// which Terraform would create everything again.
+func (l *Ledger) requireNoLiveVersion(ctx context.Context, head Head) error {
+	for entry, err := range l.catalog.Index(ctx, head.workspace, "") {
+		if err != nil {
+			return err
+		}
+		if !entry.Live {
+			continue
+		}
+		// The first version may have arrived since the head was read.
+		now, err := l.Peek(ctx, head.workspace)
+		if err == nil && now.seq != head.seq {
+			err = ErrConflict
+		}
+		if err == nil {
+			err = l.Confirm(ctx, now)
+		}
+		if err == nil {
+			err = fmt.Errorf("%s: %w", head.workspace, ErrLost)
+		}
+		return err
+	}
+	return nil
+}
+
+// Head returns a head that is not stale.
+func (l *Ledger) Head(ctx context.Context, ws events.Workspace) (head Head, err error) {
+	err = l.Change(ctx, ws, func(h Head) error {
+		head = h
+		return l.Confirm(ctx, h)
+	})
+	return head, err
+}
+
+// Append makes v the head, unless the workspace has changed since head was read. This one write
+// is the commit and the render job. After an error other than ErrConflict, v may or may not be in the ledger.
+func (l *Ledger) Append(ctx context.Context, head Head, v catalog.Version) error {
+	head.Version = &v
+	return l.write(ctx, head, nats.NewMsg(versionSubject(head.workspace)))
+}
+
+// SetLock takes the lock, or releases it if lock is nil, unless the workspace has changed since head was read.
+func (l *Ledger) SetLock(ctx context.Context, head Head, lock *Lock) error {
+	head.Lock = lock
+	msg := nats.NewMsg(subject("ledger", head.workspace) + ".lock")
+	// Every plan locks and unlocks. Only the last such record matters.
+	msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	return l.write(ctx, head, msg)
+}
+
+func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error) {
+	if msg.Data, err = catalog.Encode(head); err == nil {
+		_, err = l.publishIf(ctx, l.ledger, msg, guard(head.workspace), head.seq)
+	}
+	if err != nil {
+		return fmt.Errorf("writing to the ledger of %s: %w", head.workspace, err)
+	}
+	return nil
+}
+
+// Entry is a live version and its place in the ledger's stream.
+type Entry struct {
+	catalog.Version
+	Seq uint64
+}
+
+// Next returns the workspace's first live version whose Number is above number, or nil. The search
+// starts after seq, which is the Seq of any earlier entry, or 0.
+func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint64) (*Entry, error) {
+	for {
+		msg, err := first(ctx, l.ledger, versionSubject(ws), seq+1)
+		if err != nil {
+			return nil, fmt.Errorf("reading the ledger of %s: %w", ws, err)
+		}
+		if msg == nil {
+			return nil, nil
+		}
+		v, err := DecodeJob(msg.Data)
+		if err != nil {
+			return nil, fmt.Errorf("reading ledger record %d: %w", msg.Sequence, err)
+		}
+		if seq = msg.Sequence; v.Number > number {
+			return &Entry{v, seq}, nil
+		}
+	}
+}

@@ -1,0 +1,178 @@
+// Package ledger is statemill's use of JetStream: the ordered record of each workspace's locks and
+// live versions, the queues of work, and small registers such as publish cursors.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+const (
+	ledgerStream    = "STATEMILL_LEDGER"
+	eventStream     = "STATEMILL_EVENTS"
+	historyStream   = "STATEMILL_HISTORY"
+	wakeStream      = "STATEMILL_WAKE"
+	registerStream  = "STATEMILL_REGISTERS"
+	metaFormat      = "statemill.format"
+	metaIdentity    = "statemill.id"
+	renderedMaxAge  = 7 * 24 * time.Hour
+	smallStreamSize = 256 << 20
+)
+
+// ErrLost means that the blob store has versions that the ledger does not know.
+var ErrLost = errors.New("the blob store has history that the ledger lacks: check --nats-url, and if the NATS data is lost, run `statemill recover`")
+
+// Config sizes the streams.
+type Config struct {
+	Replicas int
+	// LedgerBytes bounds the ledger, and QueueBytes each of the queues.
+	LedgerBytes, QueueBytes int64
+}
+
+// Ledger is safe for many goroutines and many processes.
+type Ledger struct {
+	js        jetstream.JetStream
+	catalog   *catalog.Catalog
+	ledger    jetstream.Stream
+	events    jetstream.Stream
+	registers jetstream.Stream
+}
+
+// Open creates or updates the streams, after checking that they belong with the catalog.
+func Open(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config Config) (*Ledger, error) {
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	identity, err := pair(ctx, js, cat, config)
+	if err != nil {
+		return nil, err
+	}
+	return openStreams(ctx, js, cat, config, identity)
+}
+
+func openStreams(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config, identity string) (*Ledger, error) {
+	streams := map[string]jetstream.Stream{}
+	for _, want := range config.streams(identity) {
+		stream, err := js.CreateOrUpdateStream(ctx, want)
+		if err != nil {
+			return nil, fmt.Errorf("setting up stream %s: %w", want.Name, err)
+		}
+		streams[want.Name] = stream
+	}
+	return &Ledger{js: js, catalog: cat, ledger: streams[ledgerStream], events: streams[eventStream], registers: streams[registerStream]}, nil
+}
+
+// streams lists every stream, the ledger first. None allows direct reads, which any replica
+// answers however far behind it is. Those that hold work refuse new messages when full, where the
+// default drops old ones.
+func (c Config) streams(identity string) []jetstream.StreamConfig {
+	all := []jetstream.StreamConfig{
+		{
+			Name: ledgerStream, Subjects: []string{"statemill.ledger.>", "statemill.fence.>"},
+			MaxBytes: c.LedgerBytes, Discard: jetstream.DiscardNew, AllowRollup: true, AllowMsgTTL: true,
+		},
+		{
+			Name: eventStream, Subjects: []string{"statemill.persist.>"},
+			MaxBytes: c.QueueBytes, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
+		},
+		{
+			Name: historyStream, Subjects: []string{"statemill.history.>"},
+			MaxBytes: c.QueueBytes, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
+		},
+		// A new wake-up replaces the workspace's old one. The work itself is in the ledger.
+		{
+			Name: wakeStream, Subjects: []string{"statemill.wake.>"},
+			MaxBytes: smallStreamSize, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardOld, Retention: jetstream.WorkQueuePolicy,
+		},
+		{
+			Name: registerStream, Subjects: []string{"statemill.register.>"},
+			MaxBytes: smallStreamSize, MaxMsgsPerSubject: 1, Discard: jetstream.DiscardNew,
+		},
+		// Announcements expire, so that a consumer that someone abandoned cannot stop rendering.
+		{
+			Name: events.RenderedStream, Subjects: []string{events.RenderedSubjects},
+			MaxBytes: c.QueueBytes, MaxAge: renderedMaxAge, Discard: jetstream.DiscardOld,
+		},
+	}
+	for i := range all {
+		all[i].Storage, all[i].Replicas = jetstream.FileStorage, c.Replicas
+		all[i].Metadata = map[string]string{metaFormat: strconv.Itoa(catalog.Format), metaIdentity: identity}
+	}
+	return all
+}
+
+// pair returns the ID that the ledger and the blob store share. Either one without the other
+// would answer "no state" for a workspace that has some.
+func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config) (string, error) {
+	stored, err := cat.Identity(ctx)
+	if err != nil {
+		return "", err
+	}
+	stream, err := js.Stream(ctx, ledgerStream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err := requireEmpty(ctx, cat); err != nil {
+			return "", err
+		}
+		// Of several processes that start at once, one creates the stream and the rest take its ID.
+		stream, err = js.CreateStream(ctx, config.streams(catalog.NewID(""))[0])
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			stream, err = js.Stream(ctx, ledgerStream)
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("opening the ledger: %w", err)
+	}
+
+	info := stream.CachedInfo()
+	identity := info.Config.Metadata[metaIdentity]
+	if format, _ := strconv.Atoi(info.Config.Metadata[metaFormat]); format > catalog.Format {
+		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, catalog.Format)
+	}
+	if stored != identity {
+		// Another process may have paired them, and begun to write, since the first read.
+		if stored, err = cat.Identity(ctx); err != nil {
+			return "", err
+		}
+	}
+	switch {
+	case stored == identity:
+		return identity, nil
+	case info.State.LastSeq > 0:
+		return "", errors.New("this blob store does not belong to the ledger in NATS: check --blob-url and --nats-url")
+	}
+	if err := requireEmpty(ctx, cat); err != nil {
+		return "", err
+	}
+	return identity, cat.SetIdentity(ctx, identity)
+}
+
+func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
+	for _, err := range cat.Workspaces(ctx, events.Workspace{}) {
+		if err != nil {
+			return err
+		}
+		return ErrLost
+	}
+	return nil
+}
+
+// Ping checks that the ledger answers.
+func (l *Ledger) Ping(ctx context.Context) error {
+	_, err := l.js.Stream(ctx, ledgerStream)
+	return err
+}
+
+// subject needs no escaping, because a workspace's name holds nothing that NATS treats specially.
+func subject(kind string, ws events.Workspace) string {
+	return "statemill." + kind + "." + ws.Org + "." + ws.Name
+}

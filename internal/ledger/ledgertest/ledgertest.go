@@ -1,0 +1,143 @@
+// Package ledgertest gives tests a real embedded NATS server and a folder blob store.
+package ledgertest
+
+import (
+	"context"
+	"crypto/md5"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/natsd"
+	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Config is the streams' size in tests.
+var Config = ledger.Config{Replicas: 1, LedgerBytes: 64 << 20, QueueBytes: 64 << 20}
+
+// Env is what every stage stands on. It is torn down when the test ends.
+type Env struct {
+	Conn    *nats.Conn
+	Blobs   *blobstore.Store
+	Catalog *catalog.Catalog
+	Ledger  *ledger.Ledger
+}
+
+// New returns an empty environment.
+func New(t testing.TB) *Env {
+	t.Helper()
+	return On(t, blobstore.NewFolder(t.TempDir()))
+}
+
+// On is New with a given blob store.
+func On(t testing.TB, backend blobstore.Backend) *Env {
+	t.Helper()
+	env := &Env{Conn: Connect(t), Blobs: blobstore.New(backend)}
+	env.Catalog = catalog.New(env.Blobs)
+	var err error
+	env.Ledger, err = ledger.Open(t.Context(), env.Conn, env.Catalog, Config)
+	must(t, err)
+	return env
+}
+
+// Connect starts an empty NATS server and connects to it.
+func Connect(t testing.TB) *nats.Conn {
+	t.Helper()
+	server, err := natsd.Start(natsd.Config{Dir: t.TempDir()}, zap.NewNop())
+	must(t, err)
+	t.Cleanup(server.Close)
+	conn, err := server.Connect()
+	must(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+// State returns a small raw state with one output, and no resources.
+func State(lineage string, serial uint64, value string) []byte {
+	return fmt.Appendf(nil, `{"version":4,"terraform_version":"1.15.5","serial":%d,"lineage":%q,`+
+		`"outputs":{"value":{"value":%q,"type":"string"}},"resources":[]}`+"\n", serial, lineage, value)
+}
+
+// Append commits a state as the workspace's head, with none of intake's rules.
+func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) catalog.Version {
+	t.Helper()
+	var fields struct {
+		Serial    uint64
+		Lineage   string
+		Encrypted string `json:"encrypted_data"`
+	}
+	must(t, json.Unmarshal(state, &fields))
+	raw, digest := Spool(t, state), md5.Sum(state)
+	v := catalog.Version{
+		Workspace: ws, ID: catalog.NewID("v-"), Number: 1, Serial: fields.Serial, Lineage: fields.Lineage,
+		Time: time.Now().UTC(), Size: raw.Size(), SHA256: raw.SHA256(), MD5: hex.EncodeToString(digest[:]),
+		Encrypted: fields.Encrypted != "", Source: catalog.Source{Kind: catalog.FromBackend},
+	}
+	must(t, e.Catalog.PutRaw(t.Context(), v, raw))
+	must(t, e.Ledger.Change(t.Context(), ws, func(head ledger.Head) error {
+		if head.Version != nil {
+			v.Number = head.Version.Number + 1
+		}
+		return e.Ledger.Append(t.Context(), head, v)
+	}))
+	must(t, e.Catalog.PutVersion(t.Context(), v))
+	return v
+}
+
+// Spool returns a finished spool of data.
+func Spool(t testing.TB, data []byte) *spool.Spool {
+	t.Helper()
+	s := spool.New()
+	t.Cleanup(func() { must(t, s.Close()) })
+	_, err := s.Write(data)
+	must(t, err)
+	must(t, s.Finish())
+	return s
+}
+
+// Start calls a blocking Run method in the background. It is stopped, and must then return nil,
+// when stop is called or the test ends.
+func Start(t testing.TB, run func(context.Context) error) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := run(ctx); err != nil {
+			t.Errorf("Run: %v", err)
+		}
+	}()
+	stop = func() {
+		cancel()
+		<-done
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// Eventually waits for a condition, and fails the test if it never holds.
+func Eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	deadline := time.Now().Add(90 * time.Second)
+	for pause := time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

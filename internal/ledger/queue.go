@@ -1,0 +1,207 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Queue is one kind of work. Its value is the name of its JetStream consumer.
+type Queue string
+
+// The queues.
+const (
+	// Events holds persist events from NATS.
+	Events Queue = "events"
+	// Live holds the ledger's versions, to be rendered.
+	Live Queue = "live"
+	// Recent holds history to be rendered that someone may be waiting for.
+	Recent Queue = "recent"
+	// Bulk holds history to be rendered when there is time.
+	Bulk Queue = "bulk"
+	// Wake holds one message for each workspace that may have something to publish.
+	Wake Queue = "wake"
+)
+
+// Queues lists every queue.
+func Queues() []Queue { return []Queue{Events, Live, Recent, Bulk, Wake} }
+
+func (q Queue) source() (stream, filter string) {
+	switch q {
+	case Events:
+		return eventStream, "statemill.persist.>"
+	case Live:
+		return ledgerStream, "statemill.ledger.*.*.version"
+	case Wake:
+		return wakeStream, "statemill.wake.>"
+	default:
+		return historyStream, "statemill.history." + string(q) + ".>"
+	}
+}
+
+// Consumer returns the queue's consumer. A job whose worker is silent for a lease goes to another.
+func (l *Ledger) Consumer(ctx context.Context, q Queue, lease time.Duration) (jetstream.Consumer, error) {
+	stream, filter := q.source()
+	consumer, _, err := insist(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
+		return l.js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
+			Durable:       string(q),
+			FilterSubject: filter,
+			AckPolicy:     jetstream.AckExplicitPolicy,
+			AckWait:       lease,
+			// Past MaxDeliver a job would vanish, and jobs that wait would use up MaxAckPending.
+			MaxDeliver:    -1,
+			MaxAckPending: -1,
+			MaxWaiting:    4096,
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("setting up the %s queue: %w", q, err)
+	}
+	return consumer, nil
+}
+
+// Enqueue asks for a version to be rendered, through Recent or Bulk.
+func (l *Ledger) Enqueue(ctx context.Context, q Queue, v catalog.Version) error {
+	data, err := catalog.Encode(Head{Version: &v})
+	if err == nil {
+		err = l.publish(ctx, subject("history."+string(q), v.Workspace), data)
+	}
+	if err != nil {
+		return fmt.Errorf("queueing %s@%s: %w", v.Workspace, v.ID, err)
+	}
+	return nil
+}
+
+// DecodeJob returns the version in a message from Live, Recent or Bulk.
+func DecodeJob(data []byte) (catalog.Version, error) {
+	head, err := catalog.Decode[Head](data)
+	if err != nil {
+		return catalog.Version{}, err
+	}
+	if head.Version == nil {
+		return catalog.Version{}, errors.New("it names no version")
+	}
+	return *head.Version, nil
+}
+
+// Wake tells the publishers to look at a workspace.
+func (l *Ledger) Wake(ctx context.Context, ws events.Workspace) error {
+	if err := l.publish(ctx, subject("wake", ws), nil); err != nil {
+		return fmt.Errorf("waking the publisher of %s: %w", ws, err)
+	}
+	return nil
+}
+
+// WorkspaceOf returns the workspace in the subject of a message from Wake or Events.
+func WorkspaceOf(subject string) (events.Workspace, error) {
+	parts := strings.SplitN(subject, ".", 4)
+	return events.ParseWorkspace(strings.Join(parts[min(2, len(parts)):], "/"))
+}
+
+// Announce publishes a Rendered event.
+func (l *Ledger) Announce(ctx context.Context, event events.Rendered) error {
+	data, err := json.Marshal(event)
+	if err == nil {
+		err = l.publish(ctx, event.Subject(), data)
+	}
+	if err != nil {
+		return fmt.Errorf("announcing %s@%s: %w", event.Workspace, event.VersionID, err)
+	}
+	return nil
+}
+
+// OldestEvent returns the first persist event that is still queued on a subject, or nil.
+func (l *Ledger) OldestEvent(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+	return first(ctx, l.events, subject, 1)
+}
+
+// DropEvent removes a persist event that has been dealt with.
+func (l *Ledger) DropEvent(ctx context.Context, seq uint64) error {
+	err := l.events.DeleteMsg(ctx, seq)
+	if err != nil {
+		// Another replica may have been quicker.
+		if _, gone := l.events.GetMsg(ctx, seq); errors.Is(gone, jetstream.ErrMsgNotFound) {
+			return nil
+		}
+	}
+	return err
+}
+
+// Backlog describes the unfinished jobs in a queue.
+type Backlog struct {
+	Queue Queue  `json:"queue"`
+	Jobs  uint64 `json:"jobs"`
+	// Oldest is when the oldest of them arrived.
+	Oldest time.Time `json:"oldest,omitzero"`
+}
+
+// Backlog measures a queue, whether or not any worker has ever run.
+func (l *Ledger) Backlog(ctx context.Context, q Queue) (Backlog, error) {
+	backlog, err := l.backlog(ctx, q)
+	if err != nil {
+		return Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
+	}
+	return backlog, nil
+}
+
+func (l *Ledger) backlog(ctx context.Context, q Queue) (Backlog, error) {
+	backlog := Backlog{Queue: q}
+	name, filter := q.source()
+	stream, err := l.js.Stream(ctx, name)
+	if err != nil {
+		return backlog, err
+	}
+	var floor uint64
+	switch consumer, err := stream.Consumer(ctx, string(q)); {
+	case errors.Is(err, jetstream.ErrConsumerNotFound):
+		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+		if err != nil {
+			return backlog, err
+		}
+		for _, n := range info.State.Subjects {
+			backlog.Jobs += n
+		}
+	case err != nil:
+		return backlog, err
+	default:
+		info := consumer.CachedInfo()
+		backlog.Jobs, floor = info.NumPending+uint64(info.NumAckPending), info.AckFloor.Stream
+	}
+	if backlog.Jobs == 0 {
+		return backlog, nil
+	}
+	oldest, err := first(ctx, stream, filter, floor+1)
+	if oldest != nil {
+		backlog.Oldest = oldest.Time
+	}
+	return backlog, err
+}
+
+// Usage is how full a stream is.
+type Usage struct {
+	Stream string `json:"stream"`
+	Bytes  uint64 `json:"bytes"`
+	Limit  int64  `json:"limit"`
+}
+
+// Usage measures the streams that refuse writes when they are full.
+func (l *Ledger) Usage(ctx context.Context) ([]Usage, error) {
+	var all []Usage
+	for _, name := range []string{ledgerStream, eventStream, historyStream, registerStream} {
+		stream, err := l.js.Stream(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("measuring stream %s: %w", name, err)
+		}
+		info := stream.CachedInfo()
+		all = append(all, Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
+	}
+	return all, nil
+}

@@ -1,0 +1,67 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/statemill/statemill/internal/catalog"
+)
+
+// Register is one small value, shared by every process and changed by compare-and-set.
+type Register[T any] struct {
+	ledger  *Ledger
+	subject string
+}
+
+// Revision identifies one value of a register. It is 0 for a register that was never set.
+type Revision uint64
+
+// NewRegister returns the register with a name, which must be valid as the end of a subject.
+func NewRegister[T any](l *Ledger, name string) Register[T] {
+	return Register[T]{l, "statemill.register." + name}
+}
+
+// Get returns the value, or the zero value. On a cluster it may be out of date, which Set detects.
+func (r Register[T]) Get(ctx context.Context) (value T, rev Revision, err error) {
+	msg, err := last(ctx, r.ledger.registers, r.subject)
+	if msg != nil {
+		value, err = catalog.Decode[T](msg.Data)
+		rev = Revision(msg.Sequence)
+	}
+	if err != nil {
+		return value, 0, fmt.Errorf("reading %s: %w", r.subject, err)
+	}
+	return value, rev, nil
+}
+
+// Set stores value if the register is still at rev, and returns ErrConflict if not.
+func (r Register[T]) Set(ctx context.Context, value T, rev Revision) (Revision, error) {
+	data, err := catalog.Encode(value)
+	if err != nil {
+		return 0, err
+	}
+	seq, err := r.ledger.publishIf(ctx, r.ledger.registers, &nats.Msg{Subject: r.subject, Data: data}, r.subject, uint64(rev))
+	if err != nil {
+		return 0, fmt.Errorf("writing %s: %w", r.subject, err)
+	}
+	return Revision(seq), nil
+}
+
+// Update applies change to the value until it is stored or change fails.
+func (r Register[T]) Update(ctx context.Context, change func(*T) error) error {
+	for {
+		value, rev, err := r.Get(ctx)
+		if err == nil {
+			err = change(&value)
+		}
+		if err == nil {
+			_, err = r.Set(ctx, value, rev)
+		}
+		if !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}

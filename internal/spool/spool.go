@@ -1,0 +1,110 @@
+// Package spool holds a stream, compressed, until it is known whether and where to store it.
+package spool
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"hash"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+// Up to this many compressed bytes stay in memory, so that most states never touch a scratch file.
+const memoryLimit = 4 << 20
+
+// An encoder's tables are costly to allocate. One thread each: the parallelism is across versions.
+var encoders = sync.Pool{New: func() any {
+	enc, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20))
+	if err != nil {
+		panic(err) // The options are constants.
+	}
+	return enc
+}}
+
+// Spool compresses and hashes what is written to it. Call Finish to end the stream, and Close to
+// release it.
+type Spool struct {
+	enc    *zstd.Encoder
+	hash   hash.Hash
+	size   int64
+	packed overflow
+}
+
+// New returns an empty spool.
+func New() *Spool {
+	s := &Spool{enc: encoders.Get().(*zstd.Encoder), hash: sha256.New()}
+	s.enc.Reset(&s.packed)
+	return s
+}
+
+func (s *Spool) Write(p []byte) (int, error) {
+	s.hash.Write(p)
+	s.size += int64(len(p))
+	return s.enc.Write(p)
+}
+
+// Finish ends the stream.
+func (s *Spool) Finish() error {
+	err := s.enc.Close()
+	s.enc.Reset(nil)
+	encoders.Put(s.enc)
+	s.enc = nil
+	return err
+}
+
+// Size is the number of bytes written.
+func (s *Spool) Size() int64 { return s.size }
+
+// SHA256 is the hex digest of the bytes written.
+func (s *Spool) SHA256() string { return hex.EncodeToString(s.hash.Sum(nil)) }
+
+// Packed returns a new reader of the finished zstd stream.
+func (s *Spool) Packed() io.Reader {
+	memory := bytes.NewReader(s.packed.memory)
+	if s.packed.file == nil {
+		return memory
+	}
+	return io.MultiReader(memory, io.NewSectionReader(s.packed.file, 0, s.packed.fileSize))
+}
+
+// Close discards the stream.
+func (s *Spool) Close() error {
+	if s.packed.file == nil {
+		return nil
+	}
+	err := s.packed.file.Close()
+	if !s.packed.unlinked {
+		err = errors.Join(err, os.Remove(s.packed.file.Name()))
+	}
+	return err
+}
+
+// overflow keeps the start of a stream in memory, and the rest in a private file.
+type overflow struct {
+	memory   []byte
+	file     *os.File
+	fileSize int64
+	unlinked bool
+}
+
+func (o *overflow) Write(p []byte) (n int, err error) {
+	if o.file == nil {
+		if len(o.memory)+len(p) <= memoryLimit {
+			o.memory = append(o.memory, p...)
+			return len(p), nil
+		}
+		if o.file, err = os.CreateTemp("", "statemill-"); err != nil {
+			return 0, err
+		}
+		// With no name, a crash leaves no secret behind. Windows refuses until the file is closed.
+		o.unlinked = os.Remove(o.file.Name()) == nil
+	}
+	n, err = o.file.Write(p)
+	o.fileSize += int64(n)
+	return n, err
+}
