@@ -1,6 +1,10 @@
 package jsonstate
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/statemill/statemill/pkg/internal/refusal"
+)
 
 // The codes of an [Error]. They are stable.
 const (
@@ -27,3 +31,16 @@ func (e *Error) Error() string { return e.Message }
 
 // ErrFidelity is returned, along with the report, for a result below the minimum that was asked for.
 var ErrFidelity = errors.New("fidelity is below the minimum")
+
+// publicError gives a refusal its code, and leaves any other error as it is.
+func publicError(err error) error {
+	refused, ok := errors.AsType[*refusal.Error](err)
+	if !ok {
+		return err
+	}
+	codes := [...]string{
+		refusal.Invalid: CodeInvalid, refusal.Encrypted: CodeEncrypted,
+		refusal.NewerFormat: CodeNewerFormat, refusal.Limit: CodeLimit,
+	}
+	return &Error{Code: codes[refused.Cause], Message: refused.Message}
+}

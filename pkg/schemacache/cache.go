@@ -1,11 +1,17 @@
 // Package schemacache keeps provider schemas by address and version, and renders state with the
 // versions that fit it.
+//
+// Stored objects never change, so any number of processes can share a store, and keep what they
+// have read for as long as they like.
 package schemacache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -22,15 +28,20 @@ type Store interface {
 
 // Options configures a Cache.
 type Options struct {
-	// MaxBytes bounds the memory that loaded schemas keep. The default is 64 MiB.
+	// MaxBytes bounds the memory that loaded schemas keep between renders. The default is 64 MiB.
 	MaxBytes int64
 }
 
 // Cache is safe for many goroutines, and several processes may share its store with no lock.
-type Cache struct{ store Store }
+type Cache struct {
+	store  Store
+	memory *memory
+}
 
 // New returns a cache over store. It reads nothing until it is used.
-func New(store Store, _ Options) *Cache { return &Cache{store: store} }
+func New(store Store, opts Options) *Cache {
+	return &Cache{store: store, memory: newMemory(cmp.Or(opts.MaxBytes, 64<<20))}
+}
 
 var (
 	// ErrInvalid is matched by errors about a schema dump, a lock file or a pin that cannot be used.
@@ -39,30 +50,36 @@ var (
 	ErrConflict = errors.New("a different schema is already cached")
 )
 
-// ImportOptions configures an import.
-type ImportOptions struct {
-	// Pins names the version of each provider in the dump, which does not say.
-	Pins Pins
-	// Source records where the dump came from.
-	Source string
-	// Replace allows a different schema for a version that is already cached.
-	Replace bool
-	// Unversioned files each provider with no pin under a version made from its content,
-	// 0.0.0-run.HASH, which can then be pinned.
-	Unversioned bool
-}
-
 // Entry describes one cached provider version.
 type Entry struct {
 	Provider string `json:"provider"`
 	Version  string `json:"version"`
 	Source   string `json:"source"`
-	// Size is the bytes that this version added to the store.
+	// Size is the bytes that this version added to the store. What it shares with others is not counted.
 	Size int64 `json:"size"`
 	// Types counts its resource and data source types.
 	Types int `json:"types"`
-	// Changed is set by Import if the import changed the cache.
+	// Changed is set by Import if the import changed what is cached.
 	Changed bool `json:"changed,omitempty"`
+}
+
+// List returns what is cached, by provider and then from the oldest version to the newest.
+func (c *Cache) List(ctx context.Context) ([]Entry, error) {
+	names, err := c.list(ctx, indexPrefix)
+	if err != nil {
+		return nil, err
+	}
+	slices.Reverse(names)
+	slices.SortStableFunc(names, func(a, b indexName) int { return strings.Compare(a.provider, b.provider) })
+	entries := make([]Entry, len(names))
+	for i, name := range names {
+		x, err := c.index(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = x.entry(name)
+	}
+	return entries, nil
 }
 
 // Report says where a document's schemas came from and how well they fit.
@@ -77,22 +94,22 @@ type RenderOptions struct {
 	Pins Pins
 	// Redact nulls every sensitive value, and every string that contains one.
 	Redact bool
-	// RedactWith holds other raw states whose secrets Redact hides as well.
+	// RedactWith holds other raw states whose secrets Redact hides as well. Their schemas are
+	// chosen with the same pins.
 	RedactWith [][]byte
-	// MinFidelity makes a worse result fail with its report and jsonstate.ErrFidelity.
+	// MinFidelity makes a worse result fail with its report and [jsonstate.ErrFidelity].
 	MinFidelity jsonstate.Fidelity
 }
 
-// Import caches the output of `terraform providers schema -json`.
-func (c *Cache) Import(context.Context, []byte, ImportOptions) ([]Entry, error) {
-	return nil, errors.ErrUnsupported
-}
-
-// List returns what is cached, by provider and then version.
-func (c *Cache) List(context.Context) ([]Entry, error) { return nil, errors.ErrUnsupported }
-
-// Render writes the JSON state for a raw state, followed by a newline as Terraform prints it.
-// Nothing is written for a state that is refused, which gives a *jsonstate.Error.
-func (c *Cache) Render(context.Context, io.Writer, []byte, RenderOptions) (*Report, error) {
-	return nil, errors.ErrUnsupported
+// Render is [jsonstate.Render] with the cached schemas, including any that another process has
+// just imported. A state that can never render gives a [*jsonstate.Error]; a fault in the store
+// does not. In either case nothing is written.
+func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts RenderOptions) (*Report, error) {
+	pins, err := opts.Pins.Normalize()
+	if err != nil {
+		return nil, err
+	}
+	return jsonstate.Render(ctx, w, state, &catalog{cache: c, packs: map[digest][]byte{}}, jsonstate.Options{
+		Pins: pins, Redact: opts.Redact, RedactWith: opts.RedactWith, MinFidelity: opts.MinFidelity,
+	})
 }

@@ -9,10 +9,11 @@ import (
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	tfaddr "github.com/hashicorp/terraform-registry-address"
 	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/statemill/statemill/pkg/internal/address"
 )
 
 // Pins maps a fully qualified provider address to a version.
@@ -42,22 +43,18 @@ func (p Pins) Normalize() (Pins, error) {
 }
 
 func (p Pins) add(givenAddress, givenVersion string) error {
-	provider, err := tfaddr.ParseProviderSource(strings.TrimSpace(givenAddress))
-	if err != nil {
+	provider, ok := address.Source(strings.TrimSpace(givenAddress))
+	if !ok {
 		return invalid("%q is not a provider address such as hashicorp/aws", givenAddress)
 	}
-	if !provider.HasKnownNamespace() || provider.Namespace == tfaddr.LegacyProviderNamespace {
-		provider.Namespace = "hashicorp"
-	}
-	address := provider.String()
 	parsed, err := version.NewSemver(strings.TrimSpace(givenVersion))
 	if err != nil || len(givenVersion) > maxVersionLength {
-		return invalid("%s: %q is not one version, such as 6.46.0", address, givenVersion)
+		return invalid("%s: %q is not one version, such as 6.46.0", provider, givenVersion)
 	}
-	if other, ok := p[address]; ok && other != parsed.String() {
-		return invalid("%s is pinned to both %s and %s", address, other, parsed)
+	if other, ok := p[provider]; ok && other != parsed.String() {
+		return invalid("%s is pinned to both %s and %s", provider, other, parsed)
 	}
-	p[address] = parsed.String()
+	p[provider] = parsed.String()
 	return nil
 }
 

@@ -1,0 +1,126 @@
+//go:build e2e
+
+// Command provider is a Terraform provider with no behaviour. It serves the schemas of the one
+// provider in the `terraform providers schema -json` dump that TEST_PROVIDER_SCHEMA names.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	tfjson "github.com/hashicorp/terraform-json"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/zclconf/go-cty/cty"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	data, err := os.ReadFile(os.Getenv("TEST_PROVIDER_SCHEMA"))
+	if err != nil {
+		return err
+	}
+	var dump tfjson.ProviderSchemas
+	if err := json.Unmarshal(data, &dump); err != nil {
+		return err
+	}
+	for address, schemas := range dump.Schemas {
+		return tf6server.Serve(address, func() tfprotov6.ProviderServer { return &server{schemas: schemas} })
+	}
+	return errors.New("the dump has no provider")
+}
+
+// server answers the calls that `terraform show` makes, and no others.
+type server struct {
+	tfprotov6.ProviderServer
+	schemas *tfjson.ProviderSchema
+}
+
+func (s *server) GetProviderSchema(context.Context, *tfprotov6.GetProviderSchemaRequest) (*tfprotov6.GetProviderSchemaResponse, error) {
+	return &tfprotov6.GetProviderSchemaResponse{
+		Provider:          &tfprotov6.Schema{Block: &tfprotov6.SchemaBlock{}},
+		ResourceSchemas:   schemas(s.schemas.ResourceSchemas),
+		DataSourceSchemas: schemas(s.schemas.DataSourceSchemas),
+	}, nil
+}
+
+func (s *server) GetResourceIdentitySchemas(context.Context, *tfprotov6.GetResourceIdentitySchemasRequest) (*tfprotov6.GetResourceIdentitySchemasResponse, error) {
+	identities := map[string]*tfprotov6.ResourceIdentitySchema{}
+	for typeName, from := range s.schemas.ResourceIdentitySchemas {
+		to := &tfprotov6.ResourceIdentitySchema{Version: int64(from.Version)}
+		for name, attribute := range from.Attributes {
+			to.IdentityAttributes = append(to.IdentityAttributes, &tfprotov6.ResourceIdentitySchemaAttribute{
+				Name: name, Type: wireType(attribute.IdentityType), OptionalForImport: true,
+			})
+		}
+		identities[typeName] = to
+	}
+	return &tfprotov6.GetResourceIdentitySchemasResponse{IdentitySchemas: identities}, nil
+}
+
+func schemas(from map[string]*tfjson.Schema) map[string]*tfprotov6.Schema {
+	to := map[string]*tfprotov6.Schema{}
+	for name, schema := range from {
+		to[name] = &tfprotov6.Schema{Version: int64(schema.Version), Block: block(schema.Block)}
+	}
+	return to
+}
+
+func block(from *tfjson.SchemaBlock) *tfprotov6.SchemaBlock {
+	modes := map[tfjson.SchemaNestingMode]tfprotov6.SchemaNestedBlockNestingMode{
+		"single": tfprotov6.SchemaNestedBlockNestingModeSingle,
+		"group":  tfprotov6.SchemaNestedBlockNestingModeGroup,
+		"list":   tfprotov6.SchemaNestedBlockNestingModeList,
+		"set":    tfprotov6.SchemaNestedBlockNestingModeSet,
+		"map":    tfprotov6.SchemaNestedBlockNestingModeMap,
+	}
+	to := &tfprotov6.SchemaBlock{Attributes: attributes(from.Attributes)}
+	for name, nested := range from.NestedBlocks {
+		to.BlockTypes = append(to.BlockTypes, &tfprotov6.SchemaNestedBlock{
+			TypeName: name, Nesting: modes[nested.NestingMode], Block: block(nested.Block),
+		})
+	}
+	return to
+}
+
+func attributes(from map[string]*tfjson.SchemaAttribute) []*tfprotov6.SchemaAttribute {
+	modes := map[tfjson.SchemaNestingMode]tfprotov6.SchemaObjectNestingMode{
+		"single": tfprotov6.SchemaObjectNestingModeSingle,
+		"list":   tfprotov6.SchemaObjectNestingModeList,
+		"set":    tfprotov6.SchemaObjectNestingModeSet,
+		"map":    tfprotov6.SchemaObjectNestingModeMap,
+	}
+	var all []*tfprotov6.SchemaAttribute
+	for name, attribute := range from {
+		to := &tfprotov6.SchemaAttribute{Name: name, Optional: true, Sensitive: attribute.Sensitive, WriteOnly: attribute.WriteOnly}
+		if nested := attribute.AttributeNestedType; nested != nil {
+			to.NestedType = &tfprotov6.SchemaObject{Nesting: modes[nested.NestingMode], Attributes: attributes(nested.Attributes)}
+		} else {
+			to.Type = wireType(attribute.AttributeType)
+		}
+		all = append(all, to)
+	}
+	return all
+}
+
+func wireType(t cty.Type) tftypes.Type {
+	text, err := t.MarshalJSON()
+	if err != nil {
+		panic(err)
+	}
+	parsed, err := tftypes.ParseJSONType(text) //nolint:staticcheck // The library has no other way to read a type.
+	if err != nil {
+		panic(err)
+	}
+	return parsed
+}

@@ -1,0 +1,101 @@
+package scan
+
+import (
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// The bytes that have two-character escapes, and the letters of those escapes.
+const (
+	escapedBytes  = "\"\\\n\r\t\b\f"
+	escapeLetters = "\"\\nrtbf"
+)
+
+// AppendUnquoted decodes the contents of a valid JSON string. As in encoding/json, a byte that is
+// not UTF-8, or half of a surrogate pair, becomes U+FFFD.
+func AppendUnquoted(out, text []byte) []byte {
+	for len(text) > 0 {
+		run := 0
+		for run < len(text) && text[run] != '\\' && text[run] < utf8.RuneSelf {
+			run++
+		}
+		out, text = append(out, text[:run]...), text[run:]
+		if len(text) > 0 {
+			r, size := unquoteRune(text)
+			out, text = utf8.AppendRune(out, r), text[size:]
+		}
+	}
+	return out
+}
+
+func unquoteRune(text []byte) (r rune, size int) {
+	switch {
+	case text[0] != '\\':
+		return utf8.DecodeRune(text)
+	case text[1] == '/':
+		return '/', 2
+	case text[1] != 'u':
+		return rune(escapedBytes[strings.IndexByte(escapeLetters, text[1])]), 2
+	}
+	r = hexRune(text[2:6])
+	if !utf16.IsSurrogate(r) {
+		return r, 6
+	}
+	if len(text) >= 12 && text[6] == '\\' && text[7] == 'u' {
+		if r = utf16.DecodeRune(r, hexRune(text[8:12])); r != utf8.RuneError {
+			return r, 12
+		}
+	}
+	return utf8.RuneError, 6
+}
+
+func hexRune(digits []byte) (r rune) {
+	for _, c := range digits {
+		r = r<<4 | hexDigit(c)
+	}
+	return r
+}
+
+func hexDigit(c byte) rune {
+	switch {
+	case '0' <= c && c <= '9':
+		return rune(c - '0')
+	case 'a' <= c|0x20 && c|0x20 <= 'f':
+		return rune(c|0x20-'a') + 10
+	default:
+		return -1
+	}
+}
+
+// AppendQuoted writes valid UTF-8 as a JSON string, with the escapes that encoding/json chooses.
+func AppendQuoted[T string | []byte](out []byte, text T) []byte {
+	return append(AppendEscaped(append(out, '"'), text), '"')
+}
+
+// AppendEscaped is AppendQuoted without the quotes.
+func AppendEscaped[T string | []byte](out []byte, text T) []byte {
+	const hex = "0123456789abcdef"
+	start := 0
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if plain(c) {
+			continue
+		}
+		if c >= 0x7F {
+			// U+2028 and U+2029 end a line in JavaScript.
+			if c == 0xE2 && i+2 < len(text) && text[i+1] == 0x80 && text[i+2]|1 == 0xA9 {
+				out = append(append(out, text[start:i]...), '\\', 'u', '2', '0', '2', hex[text[i+2]&15])
+				start = i + 3
+			}
+			continue
+		}
+		out, start = append(out, text[start:i]...), i+1
+		if short := strings.IndexByte(escapedBytes, c); short >= 0 {
+			out = append(out, '\\', escapeLetters[short])
+		} else {
+			out = append(out, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		}
+	}
+	return append(out, text[start:]...)
+}

@@ -1,0 +1,271 @@
+// Package statefile reads the outline of a raw state in any format from 1 to 4: its modules,
+// resources, outputs and checks. Attribute values are left for a schema to decode.
+package statefile
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/go-version"
+
+	"github.com/statemill/statemill/pkg/internal/address"
+	"github.com/statemill/statemill/pkg/internal/flatmap"
+	"github.com/statemill/statemill/pkg/internal/refusal"
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/schema"
+)
+
+// State is a raw state, with everything in the order that the JSON state lists it.
+type State struct {
+	TerraformVersion string
+	// Empty is set if there is no output and no resource, not even one without instances.
+	Empty   bool
+	Outputs []Output
+	Root    *Module
+	// Instances is every module's instances.
+	Instances []*Instance
+	Checks    []Check
+}
+
+// Module is one instance of a module.
+type Module struct {
+	Address   string
+	Instances []*Instance
+	Children  []*Module
+}
+
+// Resource is what a resource's instances share.
+type Resource struct {
+	// Address includes the module, and no key.
+	Address    string
+	Data       bool
+	Type, Name string
+}
+
+// Instance is one current or deposed object.
+type Instance struct {
+	*Resource
+	// Number is its position in State.Instances.
+	Number        int
+	Key           address.Key
+	Deposed       string
+	Tainted       bool
+	Provider      *address.Provider
+	SchemaVersion uint64
+	// Attributes is an object, null or absent. Flat is set only if it is absent.
+	Attributes      scan.Value
+	Flat            *flatmap.Map
+	IdentityVersion uint64
+	Identity        scan.Value
+	// SensitivePaths is an array of paths or unset, and Dependencies an array of strings or unset.
+	SensitivePaths, Dependencies scan.Value
+}
+
+// FullAddress returns the instance's address, with its key.
+func (i *Instance) FullAddress() string {
+	return string(i.Key.Append(append(make([]byte, 0, 128), i.Address...)))
+}
+
+// Output is an output of the root module.
+type Output struct {
+	Name       string
+	Value      scan.Value
+	Type       *schema.Type
+	Sensitive  bool
+	Deprecated string
+}
+
+func invalid(format string, args ...any) error { return refusal.New(refusal.Invalid, format, args...) }
+
+// Parse reads a raw state, and goes on using text. Its errors are refusals.
+func Parse(text []byte) (*State, error) {
+	root, err := scan.ParseFile(text)
+	if err != nil {
+		return nil, err
+	}
+	format, err := formatOf(root)
+	if err != nil {
+		return nil, err
+	}
+	p := parser{
+		state:     &State{Empty: true, Root: &Module{}},
+		outputs:   map[string]Output{},
+		providers: map[string]*address.Provider{},
+	}
+	p.modules = map[string]*Module{"": p.state.Root}
+	if err := p.terraformVersion(root); err != nil {
+		return nil, err
+	}
+	if format == 4 {
+		err = p.current(root)
+	} else {
+		err = p.legacy(root, format)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.outputs)) {
+		p.state.Outputs, p.state.Empty = append(p.state.Outputs, p.outputs[name]), false
+	}
+	return p.state, p.arrange(p.state.Root)
+}
+
+// formatOf returns the state's format, or says what else the file is.
+func formatOf(root scan.Value) (int, error) {
+	const pull = "give the raw state, from `terraform state pull`"
+	has := func(name string) bool { return root.Get(name).Kind() != scan.Absent }
+	number := root.Get("version")
+	switch {
+	case root.Kind() != scan.Object:
+		return 0, invalid("the file is JSON, but not an object, so it is not state; %s", pull)
+	case has("encrypted_data"):
+		return 0, refusal.New(refusal.Encrypted, "the state is encrypted by OpenTofu; give the plain state, from `tofu state pull`")
+	case has("planned_values") || has("resource_changes") || has("prior_state"):
+		return 0, invalid("the file is a plan, as printed by `terraform show -json`; %s", pull)
+	case has("provider_schemas"):
+		return 0, invalid("the file holds provider schemas, not state; %s", pull)
+	case has("format_version") && !has("version"):
+		return 0, invalid("the file is already JSON state, as printed by `terraform show -json`; %s", pull)
+	case number.Kind() != scan.Number:
+		return 0, invalid("the file has no numeric \"version\", so it is not state; %s", pull)
+	}
+	format, err := strconv.Atoi(string(number.Text()))
+	switch {
+	case err != nil || format < 1:
+		return 0, invalid("the state's \"version\" is not a format that Terraform ever wrote")
+	case format > 4:
+		return 0, refusal.New(refusal.NewerFormat, "the state has format %d, and this release reads formats 1 to 4; upgrade statemill", format)
+	case format < 4 && holdsOnlySettings(root):
+		return 0, invalid("the file holds backend settings (.terraform/terraform.tfstate), not state; %s", pull)
+	case format < 4 && root.Get("resources").Len() > 0, format == 4 && root.Get("modules").Len() > 0:
+		// Reading on would show a state that has resources as empty.
+		return 0, invalid("the state says that it has format %d, but is laid out as another; restore it from a backup", format)
+	}
+	return format, nil
+}
+
+// holdsOnlySettings also knows the files of releases that wrote an empty root module beside the settings.
+func holdsOnlySettings(root scan.Value) bool {
+	for module := range root.Get("modules").Elements() {
+		if module.Get("resources").Len() > 0 || module.Get("outputs").Len() > 0 {
+			return false
+		}
+	}
+	return !root.Get("backend").Unset() || !root.Get("state_store").Unset()
+}
+
+type parser struct {
+	state   *State
+	outputs map[string]Output
+	// modules and providers are keyed by the text in the state, which many resources repeat.
+	modules   map[string]*Module
+	providers map[string]*address.Provider
+	spare     []Instance
+}
+
+func (p *parser) terraformVersion(root scan.Value) error {
+	v := root.Get("terraform_version")
+	if v.Unset() || v.Kind().IsString() && len(v.Text()) == 0 {
+		return nil
+	}
+	parsed, err := version.NewVersion(v.String())
+	if err != nil {
+		return invalid("the state's \"terraform_version\" is not a version")
+	}
+	p.state.TerraformVersion = parsed.String()
+	return nil
+}
+
+// module returns the module at a path, adding it and those above it as needed.
+func (p *parser) module(path address.Path) (*Module, error) {
+	if len(path) > 2*scan.MaxDepth {
+		return nil, refusal.New(refusal.Limit, "modules are nested past the limit of %d levels", scan.MaxDepth)
+	}
+	text := path.String()
+	if m := p.modules[text]; m != nil {
+		return m, nil
+	}
+	parent, err := p.module(path[:len(path)-2])
+	if err != nil {
+		return nil, err
+	}
+	m := &Module{Address: text}
+	p.modules[text], parent.Children = m, append(parent.Children, m)
+	return m, nil
+}
+
+func (p *parser) resource(m *Module, data bool, typeName, name string) *Resource {
+	p.state.Empty = false
+	dot, mode := "", ""
+	if m.Address != "" {
+		dot = "."
+	}
+	if data {
+		mode = "data."
+	}
+	return &Resource{Address: m.Address + dot + mode + typeName + "." + name, Data: data, Type: typeName, Name: name}
+}
+
+// instance adds an instance to a module. They are allocated in batches, to spare the collector.
+func (p *parser) instance(m *Module, r *Resource) *Instance {
+	if len(p.spare) == 0 {
+		p.spare = make([]Instance, 64)
+	}
+	i := &p.spare[0]
+	i.Resource, p.spare, m.Instances = r, p.spare[1:], append(m.Instances, i)
+	return i
+}
+
+// provider reads a provider's address. A blank one comes from the start of the resource's type.
+func (p *parser) provider(r *Resource, v scan.Value) (*address.Provider, error) {
+	text := v.Bytes()
+	if len(text) == 0 && (v.Unset() || v.Kind().IsString()) {
+		name, _, _ := strings.Cut(r.Type, "_")
+		text = []byte("provider." + name)
+	}
+	if known := p.providers[string(text)]; known != nil {
+		return known, nil
+	}
+	provider, ok := address.ParseProvider(string(text))
+	if !ok {
+		return nil, invalid("%s: the provider address %s is not valid", refusal.Name(r.Address), refusal.Name(string(text)))
+	}
+	p.providers[string(text)] = &provider
+	return &provider, nil
+}
+
+// arrange sorts a module and those beneath it, and numbers their instances.
+func (p *parser) arrange(m *Module) error {
+	slices.SortFunc(m.Instances, compareInstances)
+	for n, i := range m.Instances {
+		if n > 0 && compareInstances(m.Instances[n-1], i) == 0 {
+			return invalid("%s appears twice in the state; remove one of the two", refusal.Name(i.FullAddress()))
+		}
+		i.Number, p.state.Instances = len(p.state.Instances), append(p.state.Instances, i)
+	}
+	slices.SortFunc(m.Children, func(a, b *Module) int { return strings.Compare(a.Address, b.Address) })
+	for _, child := range m.Children {
+		if err := p.arrange(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func compareInstances(a, b *Instance) int {
+	if a.Data != b.Data {
+		if a.Data {
+			return -1
+		}
+		return 1
+	}
+	if a.Resource != b.Resource {
+		if order := cmp.Or(strings.Compare(a.Type, b.Type), strings.Compare(a.Name, b.Name)); order != 0 {
+			return order
+		}
+	}
+	return cmp.Or(a.Key.Compare(b.Key), strings.Compare(a.Deposed, b.Deposed))
+}

@@ -1,0 +1,204 @@
+package value
+
+import (
+	"bytes"
+	"iter"
+	"sort"
+	"strconv"
+
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/schema"
+)
+
+// Sensitivity is what calls parts of a value sensitive.
+type Sensitivity struct {
+	// Types are schemas. They need not be the one that the value was decoded with.
+	Types []*schema.Type
+	// Paths is the state's sensitive_attributes.
+	Paths scan.Value
+	// Thorough also marks what is called sensitive but that Terraform fails to mark, such as an
+	// attribute beneath a dynamic map block. Redaction needs it.
+	Thorough bool
+}
+
+// None reports whether nothing is called sensitive.
+func (s Sensitivity) None() bool {
+	for _, typ := range s.Types {
+		if typ.HasSensitive {
+			return false
+		}
+	}
+	return s.Paths.Len() == 0
+}
+
+// Mark marks what is sensitive, what no type described, and each set that holds either.
+func (t *Tree) Mark(s Sensitivity) {
+	if t.nodes[0].kind != null && (t.fit.Misfits > 0 || !s.None()) {
+		t.markSensitive(s)
+		t.spread(&t.nodes[0])
+	}
+}
+
+func (t *Tree) markSensitive(s Sensitivity) {
+	m := marker{Tree: t, thorough: s.Thorough}
+	for _, typ := range s.Types {
+		m.byType(&t.nodes[0], typ)
+	}
+	for path := range s.Paths.Elements() {
+		n := &t.nodes[0]
+		for step := range path.Elements() {
+			if n = m.follow(n, step); n == nil || n.marked {
+				break
+			}
+		}
+		if n != nil {
+			n.marked = true
+		}
+	}
+}
+
+// spread reports whether anything in a node is marked. An element of a set has no place of its own
+// to be marked at, so the mark goes on the set.
+func (t *Tree) spread(n *node) bool {
+	if n.marked = n.marked || n.kind == stored; n.marked {
+		return true
+	}
+	found := false
+	children := t.children(n)
+	for i := range children {
+		found = t.spread(&children[i]) || found
+	}
+	n.marked = found && n.kind == schema.Set
+	return found
+}
+
+// elements yields a container's children, without the keys of a map.
+func (t *Tree) elements(n *node) iter.Seq[*node] {
+	return func(yield func(*node) bool) {
+		step := 1
+		if n.kind == schema.Map {
+			step = 2
+		}
+		for i := step - 1; i < n.count && yield(&t.nodes[n.first+i]); i += step {
+		}
+	}
+}
+
+// named returns an object's attribute or a map's element, or nil.
+func (t *Tree) named(n *node, name []byte) *node {
+	children := t.children(n)
+	switch n.kind {
+	case schema.Object:
+		if i := n.typ.Find(name); i >= 0 {
+			return &children[i]
+		}
+	case schema.Map:
+		i, found := sort.Find(len(children)/2, func(i int) int {
+			t.scratch = t.scratch[:0]
+			return bytes.Compare(name, children[2*i].contents(&t.scratch))
+		})
+		if found {
+			return &children[2*i+1]
+		}
+	default:
+	}
+	return nil
+}
+
+type marker struct {
+	*Tree
+	thorough bool
+	// members indexes each set that a path leads into, so that many paths cost no more than one walk.
+	members map[*node]map[string]*node
+}
+
+func (m *marker) byType(n *node, typ *schema.Type) {
+	if !typ.HasSensitive || !n.isContainer() {
+		return
+	}
+	if typ.Elem != nil {
+		// A dynamic map block is stored as an object, and Terraform's marks miss its elements.
+		if n.kind != schema.Object || typ.Kind != schema.Dynamic || m.thorough {
+			for element := range m.elements(n) {
+				m.byType(element, typ.Elem)
+			}
+		}
+		return
+	}
+	for i := range typ.Fields {
+		f := &typ.Fields[i]
+		if !f.Sensitive && !f.Type.HasSensitive {
+			continue
+		}
+		var child *node
+		if n.typ == typ {
+			child = &m.children(n)[i]
+		} else if child = m.named(n, []byte(f.Name)); child == nil {
+			continue
+		}
+		child.marked = child.marked || f.Sensitive
+		m.byType(child, f.Type)
+	}
+}
+
+// follow returns the node that one step of a path leads to, or nil.
+func (m *marker) follow(n *node, step scan.Value) *node {
+	if string(step.Get("type").Bytes()) == "get_attr" {
+		if n.kind != schema.Object && !m.thorough {
+			return nil
+		}
+		return m.loosely(n, step.Get("value").Bytes())
+	}
+	if m.keys == nil {
+		m.keys = &Tree{}
+	}
+	if m.keys.Decode(Input{JSON: step.Get("value")}, schema.Leaf(schema.Dynamic)).Misfits > 0 {
+		// The secret is somewhere in here.
+		n.marked = true
+		return n
+	}
+	key := &m.keys.nodes[0]
+	switch {
+	case n.kind == schema.Set:
+		return m.member(n, key)
+	case key.kind == schema.String && (n.kind == schema.Map || m.thorough):
+		return m.loosely(n, key.contents(&m.keys.scratch))
+	case key.kind == schema.Number && (n.kind == schema.List || n.kind == schema.Tuple || m.thorough):
+		return m.loosely(n, key.text)
+	default:
+		return nil
+	}
+}
+
+// loosely finds a child by its name, key or position, whichever the node has.
+func (m *marker) loosely(n *node, name []byte) *node {
+	if n.kind != schema.List && n.kind != schema.Tuple {
+		return m.named(n, name)
+	}
+	if i, err := strconv.Atoi(string(name)); err == nil && i >= 0 && i < n.count {
+		return &m.children(n)[i]
+	}
+	return nil
+}
+
+// member finds the element of a set that equals a key.
+func (m *marker) member(set, key *node) *node {
+	index := m.members[set]
+	if index == nil {
+		index = make(map[string]*node, set.count)
+		for element := range m.elements(set) {
+			index[string(m.appendIdentity(nil, element))] = element
+		}
+		if m.members == nil {
+			m.members = map[*node]map[string]*node{}
+		}
+		m.members[set] = index
+	}
+	found := index[string(m.keys.appendIdentity(nil, key))]
+	if found == nil && key.isContainer() && m.thorough {
+		// Under another version's schema, the element may have gained nulls that the key lacks.
+		set.marked = true
+		return set
+	}
+	return found
+}

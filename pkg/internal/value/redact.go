@@ -1,0 +1,76 @@
+package value
+
+import (
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/secrets"
+)
+
+// MarkAll marks the whole value.
+func (t *Tree) MarkAll() { t.nodes[0].marked = true }
+
+// Collect adds every string at or beneath a mark to the secrets.
+func (t *Tree) Collect(c *secrets.Collector) { t.collect(&t.nodes[0], c, false) }
+
+func (t *Tree) collect(n *node, c *secrets.Collector, marked bool) {
+	switch marked = marked || n.marked; {
+	case n.isContainer():
+		for element := range t.elements(n) {
+			t.collect(element, c, marked)
+		}
+	case marked && n.kind == schema.String:
+		t.scratch = t.scratch[:0]
+		c.Add(n.contents(&t.scratch))
+	case marked && n.kind == stored:
+		// The text was written from a parsed value, so it parses.
+		v, _ := scan.Parse(n.text)
+		for s := range v.Strings() {
+			c.Add(normal(s))
+		}
+	}
+}
+
+// Redact nulls what is marked or undescribed. It also nulls and marks each string that contains a
+// secret, and each map or object with a key that does. It reports whether it nulled anything.
+func (t *Tree) Redact(known *secrets.Set, ownType bool) bool {
+	return t.redact(&t.nodes[0], known, ownType)
+}
+
+// redact takes ownType to mean that attribute names came from the state. A schema's names are no
+// secret, even if someone's password is "password".
+func (t *Tree) redact(n *node, known *secrets.Set, ownType bool) bool {
+	ownType = ownType || n.dynamic
+	if n.marked || n.kind == stored || t.reveals(n, known, ownType) {
+		*n = node{marked: true}
+		return true
+	}
+	found := false
+	for element := range t.elements(n) {
+		found = t.redact(element, known, ownType) || found
+	}
+	return found
+}
+
+// reveals reports whether a string, or one of a container's keys, contains a secret.
+func (t *Tree) reveals(n *node, known *secrets.Set, ownType bool) bool {
+	children := t.children(n)
+	switch n.kind {
+	case schema.String:
+		t.scratch = t.scratch[:0]
+		return known.In(n.contents(&t.scratch))
+	case schema.Map:
+		for i := 0; i < len(children); i += 2 {
+			if t.reveals(&children[i], known, ownType) {
+				return true
+			}
+		}
+	case schema.Object:
+		for i := range children {
+			if (ownType || children[i].undescribed) && known.In([]byte(n.typ.Fields[i].Name)) {
+				return true
+			}
+		}
+	default:
+	}
+	return false
+}

@@ -1,0 +1,201 @@
+package jsonstate
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/statemill/statemill/pkg/internal/address"
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/statefile"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// provider is one provider's part of a state, and the releases that might describe it.
+type provider struct {
+	address string
+	pin     string
+	// releases is in order of preference: the state's own registry host, then the newest.
+	releases []schema.Release
+	// pinned is the position of the release that is pinned or built in, or -1.
+	pinned int
+	groups []*group
+	byName map[schema.Name]*group
+}
+
+// group is the instances of one resource type.
+type group struct {
+	name      schema.Name
+	instances []*statefile.Instance
+	// identities is set if any instance has an identity. If none has, identity schemas do not matter.
+	identities bool
+	// byRelease is filled as releases are asked about.
+	byRelease []*variant
+	byID      map[[2]schema.ID]*variant
+}
+
+// variant is one distinct schema for a resource type. Most releases change few types, so a
+// variant is loaded and tested once for all of the releases that have it.
+type variant struct {
+	ids [2]schema.ID
+	// attributes and identity are set by load, to undescribed where the release has no such schema.
+	attributes, identity *schema.Schema
+	from                 schema.Contents
+
+	// How far the search for one release has got with this variant: the nulls that it adds to each
+	// instance tested so far, their sum, and whether it met one that it does not fit.
+	nullsOf []int
+	nulls   int
+	unfit   bool
+}
+
+// undescribed stands in for a schema that is lacking. Everything passes through it as stored.
+var undescribed = &schema.Schema{Type: schema.Structure(schema.Object, nil)}
+
+// noVariant is the variant of a type that no release has.
+var noVariant = &variant{attributes: undescribed, identity: undescribed}
+
+// group sorts the instances by provider and type, and resolves old provider addresses.
+func (j *job) group(ctx context.Context, schemas Schemas, pins map[string]string) error {
+	byStored, byAddress := map[*address.Provider]*provider{}, map[string]*provider{}
+	byName := map[string][]schema.Release{}
+	for _, i := range j.state.Instances {
+		p := byStored[i.Provider]
+		if p == nil {
+			releases, listed := byName[i.Provider.Name]
+			if !listed {
+				var err error
+				if releases, err = schemas.Releases(ctx, i.Provider.Name); err != nil {
+					return err
+				}
+				byName[i.Provider.Name] = releases
+			}
+			resolved := resolve(i.Provider, pins, releases)
+			if p = byAddress[resolved]; p == nil {
+				p = newProvider(resolved, pins[resolved], releases)
+				byAddress[resolved] = p
+			}
+			byStored[i.Provider] = p
+		}
+		p.add(i)
+	}
+	j.providers = slices.SortedFunc(maps.Values(byAddress), func(a, b *provider) int { return strings.Compare(a.address, b.address) })
+	return nil
+}
+
+func resolve(stored *address.Provider, pins map[string]string, releases []schema.Release) string {
+	if stored.Address != "" {
+		return stored.Address
+	}
+	atHand := make([]string, len(releases))
+	for i, release := range releases {
+		atHand[i] = release.Provider
+	}
+	return stored.Resolve(slices.Collect(maps.Keys(pins)), atHand)
+}
+
+func newProvider(source, pin string, all []schema.Release) *provider {
+	p := &provider{address: source, pin: pin, byName: map[schema.Name]*group{}}
+	for _, wanted := range []string{source, address.Twin(source)} {
+		for _, release := range all {
+			if release.Provider == wanted {
+				p.releases = append(p.releases, release)
+			}
+		}
+	}
+	p.pinned = slices.IndexFunc(p.releases, func(r schema.Release) bool {
+		return r.Provider == source && (r.Version == pin || r.Version == "")
+	})
+	if source == address.Builtin && p.pinned < 0 {
+		p.pinned = len(p.releases)
+		p.releases = append(p.releases, schema.Release{Provider: source, Contents: schema.Builtin()})
+	}
+	return p
+}
+
+func (p *provider) add(i *statefile.Instance) {
+	name := schema.Name{Role: schema.Managed, Type: i.Type}
+	if i.Data {
+		name.Role = schema.Data
+	}
+	g := p.byName[name]
+	if g == nil {
+		g = &group{name: name, byRelease: make([]*variant, len(p.releases)), byID: map[[2]schema.ID]*variant{}}
+		p.byName[name], p.groups = g, append(p.groups, g)
+	}
+	g.instances, g.identities = append(g.instances, i), g.identities || hasIdentity(i)
+}
+
+// variant returns a release's variant of a group's type, without loading it.
+func (p *provider) variant(ctx context.Context, g *group, release int) (v *variant, err error) {
+	if known := g.byRelease[release]; known != nil {
+		return known, nil
+	}
+	from := p.releases[release].Contents
+	var ids [2]schema.ID
+	if ids[0], err = from.ID(ctx, g.name); err != nil {
+		return nil, err
+	}
+	if g.identities && g.name.Role == schema.Managed {
+		if ids[1], err = from.ID(ctx, schema.Name{Role: schema.Identity, Type: g.name.Type}); err != nil {
+			return nil, err
+		}
+	}
+	if v = g.byID[ids]; v == nil {
+		v = &variant{ids: ids, from: from, unfit: ids[0] == schema.ID{}}
+		g.byID[ids] = v
+	}
+	g.byRelease[release] = v
+	return v, nil
+}
+
+func (v *variant) described() bool { return v.ids[0] != schema.ID{} }
+
+func (v *variant) load(ctx context.Context, g *group) (err error) {
+	if v.attributes != nil {
+		return nil
+	}
+	schemas := [2]*schema.Schema{undescribed, undescribed}
+	for n, name := range [2]schema.Name{g.name, {Role: schema.Identity, Type: g.name.Type}} {
+		if v.ids[n] != (schema.ID{}) {
+			if schemas[n], err = v.from.Load(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	v.attributes, v.identity = schemas[0], schemas[1]
+	return nil
+}
+
+// versionFits and identityVersionFits pass any deposed object, as Terraform does.
+func (v *variant) versionFits(i *statefile.Instance) bool {
+	return v.described() && (i.Deposed != "" || i.SchemaVersion == v.attributes.Version)
+}
+
+func (v *variant) identityVersionFits(i *statefile.Instance) bool {
+	return v.identity != undescribed && (i.Deposed != "" || i.IdentityVersion == v.identity.Version)
+}
+
+func hasIdentity(i *statefile.Instance) bool { return i.Identity.Kind() != scan.Absent }
+
+// test measures how well a loaded variant fits an instance, and gives up once past bound.
+func (j *job) test(i *statefile.Instance, v *variant, bound value.Fit) (fit value.Fit) {
+	if !v.versionFits(i) {
+		fit.Misfits++
+	}
+	if hasIdentity(i) {
+		identity := j.tree.Test(value.Input{JSON: i.Identity}, v.identity.Type, value.Unbounded)
+		fit.Nulls, fit.Limit = identity.Nulls, identity.Limit
+		if identity.Misfits > 0 || !v.identityVersionFits(i) {
+			fit.Misfits++
+		}
+	}
+	if bound.Misfits -= fit.Misfits; bound.Misfits < 0 || fit.Limit != "" {
+		return fit
+	}
+	bound.Nulls -= fit.Nulls
+	rest := j.tree.Test(attributes(i), v.attributes.Type, bound)
+	return value.Fit{Misfits: fit.Misfits + rest.Misfits, Nulls: fit.Nulls + rest.Nulls, Limit: rest.Limit}
+}

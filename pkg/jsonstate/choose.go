@@ -1,0 +1,269 @@
+package jsonstate
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/statemill/statemill/pkg/internal/refusal"
+	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/statefile"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// way is how an instance's schema was chosen.
+type way uint8
+
+const (
+	pinned way = iota
+	inferred
+	nearest
+)
+
+func (w way) fidelity() Fidelity {
+	return [...]Fidelity{pinned: Exact, inferred: Inferred, nearest: Partial}[w]
+}
+
+// choice is a decision that many instances share.
+type choice struct {
+	provider *provider
+	group    *group
+	way      way
+	variant  *variant
+	// releases lists those that did equally well. The first is the one used. It is empty if no
+	// release has the type.
+	releases []int
+	// sensitive has the type under each of those releases: what any calls sensitive, is.
+	sensitive []*schema.Type
+}
+
+type result struct {
+	*choice
+	nulls int
+}
+
+// mustFit is the bound for a test that has no use for a schema that does not fit.
+var mustFit = value.Fit{Nulls: math.MaxInt}
+
+// choose gives each of a provider's instances a schema: the pinned release, then one release for
+// all that remain, then the best release for each.
+func (j *job) choose(ctx context.Context, p *provider) error {
+	if p.pinned >= 0 {
+		for _, g := range p.groups {
+			if err := j.choosePinned(ctx, p, g); err != nil {
+				return err
+			}
+		}
+	}
+	remaining := slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return len(g.instances) == 0 })
+	if len(remaining) == 0 {
+		return nil
+	}
+	best, err := j.searchAll(ctx, p, remaining)
+	if err != nil {
+		return err
+	}
+	for _, g := range remaining {
+		if len(best) == 0 {
+			if err := j.chooseEach(ctx, p, g); err != nil {
+				return err
+			}
+			continue
+		}
+		c := newChoice(p, g, inferred, best)
+		for n, i := range g.instances {
+			j.results[i.Number] = result{choice: c, nulls: c.variant.nullsOf[n]}
+		}
+	}
+	return nil
+}
+
+// newChoice takes releases whose variants have been loaded.
+func newChoice(p *provider, g *group, w way, releases []int) *choice {
+	c := &choice{provider: p, group: g, way: w, variant: noVariant, releases: releases}
+	for _, release := range slices.Backward(releases) {
+		c.variant = g.byRelease[release]
+		if t := c.variant.attributes.Type; t.HasSensitive && !slices.Contains(c.sensitive, t) {
+			c.sensitive = append(c.sensitive, t)
+		}
+	}
+	return c
+}
+
+// choosePinned takes out of a group the instances that the pinned release fits.
+func (j *job) choosePinned(ctx context.Context, p *provider, g *group) error {
+	v, err := p.variant(ctx, g, p.pinned)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(v.load(ctx, g), ctx.Err()); err != nil {
+		return err
+	}
+	c := newChoice(p, g, pinned, []int{p.pinned})
+	g.instances = slices.DeleteFunc(g.instances, func(i *statefile.Instance) bool {
+		fit := j.test(i, v, mustFit)
+		j.results[i.Number] = result{choice: c, nulls: fit.Nulls}
+		return fit.Misfits == 0
+	})
+	return nil
+}
+
+// searchAll returns the releases that fit every instance in the groups with the fewest added nulls.
+//
+// Testing every release in full would cost a render for each. So a release is followed only while
+// its nulls stay within a bound, which starts at none and doubles until some release gets to the end.
+func (j *job) searchAll(ctx context.Context, p *provider, groups []*group) ([]int, error) {
+	for bound := 0; ; {
+		var best []int
+		next := math.MaxInt
+		for release := range p.releases {
+			nulls, fits, err := j.follow(ctx, p, groups, release, bound)
+			switch {
+			case err != nil:
+				return nil, err
+			case !fits:
+			case nulls > bound:
+				next = min(next, nulls)
+			case nulls < bound:
+				best, bound = []int{release}, nulls
+			default:
+				best = append(best, release)
+			}
+		}
+		if len(best) > 0 || next == math.MaxInt {
+			return best, nil
+		}
+		bound = max(next, 2*bound)
+	}
+}
+
+// follow tests a release until it does not fit, its nulls pass bound, or it has fitted everything.
+func (j *job) follow(ctx context.Context, p *provider, groups []*group, release, bound int) (nulls int, fits bool, err error) {
+	// What other releases have shown about the same variants is free, and often enough.
+	for _, g := range groups {
+		v, err := p.variant(ctx, g, release)
+		if err != nil || v.unfit {
+			return 0, false, err
+		}
+		nulls += v.nulls
+	}
+	// Most differences show in any instance, so one of each type is tried before the rest of any.
+	for _, reach := range [...]int{1, math.MaxInt} {
+		for _, g := range groups {
+			v := g.byRelease[release]
+			for len(v.nullsOf) < min(reach, len(g.instances)) && nulls <= bound {
+				if err := cmp.Or(v.load(ctx, g), ctx.Err()); err != nil {
+					return 0, false, err
+				}
+				fit := j.test(g.instances[len(v.nullsOf)], v, mustFit)
+				if v.unfit = fit.Misfits > 0; v.unfit {
+					return 0, false, nil
+				}
+				v.nullsOf, v.nulls, nulls = append(v.nullsOf, fit.Nulls), v.nulls+fit.Nulls, nulls+fit.Nulls
+			}
+		}
+	}
+	return nulls, true, nil
+}
+
+// chooseEach gives each instance in a group the release that is best for it alone.
+func (j *job) chooseEach(ctx context.Context, p *provider, g *group) error {
+	var variants []*variant
+	for release := range p.releases {
+		v, err := p.variant(ctx, g, release)
+		if err != nil {
+			return err
+		}
+		if v.described() && !slices.Contains(variants, v) {
+			if err := v.load(ctx, g); err != nil {
+				return err
+			}
+			variants = append(variants, v)
+		}
+	}
+	if len(variants) == 0 {
+		variants = []*variant{noVariant}
+	}
+	r := ranking{job: j, variants: variants, tied: make([]byte, len(variants))}
+	if p.pinned >= 0 {
+		r.pinned = g.byRelease[p.pinned]
+	}
+	choices := [nearest + 1]map[string]*choice{inferred: {}, nearest: {}}
+	for _, i := range g.instances {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		w := inferred
+		fit, found := r.rank(i, mustFit)
+		if !found {
+			w = nearest
+			fit, _ = r.rank(i, value.Unbounded)
+		}
+		if fit.Limit != "" {
+			return refusal.New(refusal.Limit, "%s: %s", refusal.Name(i.FullAddress()), fit.Limit)
+		}
+		c := choices[w][string(r.tied)]
+		if c == nil {
+			c = newChoice(p, g, w, r.releases(p, g, w))
+			choices[w][string(r.tied)] = c
+		}
+		j.results[i.Number] = result{choice: c, nulls: fit.Nulls}
+	}
+	return nil
+}
+
+// ranking finds the best variants for one instance after another.
+type ranking struct {
+	*job
+	variants []*variant
+	pinned   *variant
+	// tied has a 1 for each of the best variants.
+	tied []byte
+	// leader is tried first. It was the best for the last instance, so it sets a tight bound.
+	leader int
+}
+
+// rank finds the variants within a bound that have the fewest misfits, and then the fewest nulls.
+// A pinned variant that does not fit still beats the others with as many misfits.
+func (r *ranking) rank(i *statefile.Instance, bound value.Fit) (best value.Fit, found bool) {
+	start, bestNulls := r.leader, 0
+	for step := range r.variants {
+		n := (start + step) % len(r.variants)
+		fit := r.test(i, r.variants[n], bound)
+		if fit.Misfits > bound.Misfits || fit.Nulls > bound.Nulls {
+			continue
+		}
+		nulls := fit.Nulls
+		if r.variants[n] == r.pinned {
+			nulls = -1
+		}
+		switch order := cmp.Or(cmp.Compare(fit.Misfits, best.Misfits), cmp.Compare(nulls, bestNulls)); {
+		case !found || order < 0:
+			clear(r.tied)
+			best, bestNulls, found, r.leader, r.tied[n] = fit, nulls, true, n, 1
+			if bound.Misfits = fit.Misfits; fit.Misfits == 0 {
+				bound.Nulls = fit.Nulls
+			}
+		case order == 0:
+			best.Limit, r.tied[n] = cmp.Or(best.Limit, fit.Limit), 1
+		}
+	}
+	return best, found
+}
+
+// releases lists the releases that have the best variants, the preferred first.
+func (r *ranking) releases(p *provider, g *group, w way) []int {
+	var releases []int
+	for release, v := range g.byRelease {
+		if n := slices.Index(r.variants, v); n < 0 || r.tied[n] == 0 {
+			continue
+		}
+		if w == nearest && release == p.pinned {
+			releases = slices.Insert(releases, 0, release)
+		} else {
+			releases = append(releases, release)
+		}
+	}
+	return releases
+}

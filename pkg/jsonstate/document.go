@@ -1,0 +1,262 @@
+package jsonstate
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"strconv"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/statemill/statemill/pkg/internal/address"
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/secrets"
+	"github.com/statemill/statemill/pkg/internal/statefile"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// chunkSize keeps the output buffer in the processor's cache, with few writes.
+const chunkSize = 64 << 10
+
+// document writes a job's JSON state. Every member is followed by a comma, which closing its
+// object takes back.
+type document struct {
+	*job
+	w   io.Writer
+	out []byte
+	// secrets is set when redacting.
+	secrets *secrets.Set
+	scratch []byte
+}
+
+func (d *document) raw(text string)    { d.out = append(d.out, text...) }
+func (d *document) close(bracket byte) { d.out = append(value.Close(d.out, bracket), ',') }
+
+// text writes a member that has a string, unless the string is empty. The label has its quotes and colon.
+func (d *document) text(label, text string) {
+	if text != "" {
+		d.out = append(scan.AppendQuoted(append(d.out, label...), text), ',')
+	}
+}
+
+func (d *document) number(label string, n uint64) {
+	d.out = append(strconv.AppendUint(append(d.out, label...), n, 10), ',')
+}
+
+func (d *document) key(label string, key address.Key) {
+	switch key.Kind {
+	case address.IntKey:
+		d.out = append(strconv.AppendInt(append(d.out, label...), key.Int, 10), ',')
+	case address.StringKey:
+		d.out = append(scan.AppendQuoted(append(d.out, label...), norm.NFC.String(key.String)), ',')
+	default:
+	}
+}
+
+// value writes a member that has the decoded value.
+func (d *document) value(label string) {
+	d.out = append(d.tree.AppendValue(append(d.out, label...)), ',')
+}
+
+// flush writes a full buffer, all but the last byte, which may be a comma to take back.
+func (d *document) flush(ctx context.Context) error {
+	if len(d.out) < chunkSize {
+		return nil
+	}
+	last := len(d.out) - 1
+	if _, err := d.w.Write(d.out[:last]); err != nil {
+		return err
+	}
+	d.out = append(d.out[:0], d.out[last])
+	return ctx.Err()
+}
+
+func (d *document) write(ctx context.Context) error {
+	d.out = make([]byte, 0, chunkSize+chunkSize/4)
+	d.raw(`{"format_version":"1.0",`)
+	if !d.state.Empty {
+		d.text(`"terraform_version":`, d.state.TerraformVersion)
+		d.raw(`"values":{`)
+		if err := list(ctx, d, `"outputs":{`, '}', d.state.Outputs, d.output); err != nil {
+			return err
+		}
+		d.raw(`"root_module":`)
+		if err := d.module(ctx, d.state.Root); err != nil {
+			return err
+		}
+		d.close('}')
+		if err := list(ctx, d, `"checks":[`, ']', d.state.Checks, d.check); err != nil {
+			return err
+		}
+	}
+	_, err := d.w.Write(append(value.Close(d.out, '}'), '\n'))
+	return err
+}
+
+// list writes a member that has an array or object of items, unless there are none.
+func list[T any](ctx context.Context, d *document, opening string, bracket byte, items []T, write func(context.Context, T) error) error {
+	if len(items) == 0 {
+		return nil
+	}
+	d.raw(opening)
+	for _, item := range items {
+		if err := write(ctx, item); err != nil {
+			return err
+		}
+	}
+	d.close(bracket)
+	return nil
+}
+
+func (d *document) output(ctx context.Context, o statefile.Output) error {
+	d.tree.Decode(value.Input{JSON: o.Value}, o.Type)
+	d.scratch = d.tree.Type().AppendJSON(d.scratch[:0])
+	// An output has one mark for all of it, so a copy of a secret hides all of it.
+	if d.secrets != nil && (o.Sensitive || d.tree.Redact(d.secrets, true)) {
+		o.Sensitive = true
+		d.tree.MarkAll()
+		d.tree.Redact(d.secrets, true)
+		if d.secrets.In(d.scratch) {
+			d.scratch = append(d.scratch[:0], `"dynamic"`...)
+		}
+	}
+	d.out = strconv.AppendBool(append(scan.AppendQuoted(d.out, o.Name), `:{"sensitive":`...), o.Sensitive)
+	d.raw(",")
+	d.message(`"deprecated":`, o.Deprecated)
+	d.value(`"value":`)
+	d.out = append(append(append(d.out, `"type":`...), d.scratch...), "},"...)
+	return d.flush(ctx)
+}
+
+// message is text for what a configuration wrote, which can quote a secret.
+func (d *document) message(label, text string) {
+	if d.secrets != nil && d.secrets.In(norm.NFC.Bytes([]byte(text))) {
+		d.raw(label + "null,")
+	} else {
+		d.text(label, text)
+	}
+}
+
+func (d *document) module(ctx context.Context, m *statefile.Module) error {
+	d.raw("{")
+	if err := list(ctx, d, `"resources":[`, ']', m.Instances, d.instance); err != nil {
+		return err
+	}
+	d.text(`"address":`, m.Address)
+	if err := list(ctx, d, `"child_modules":[`, ']', m.Children, d.module); err != nil {
+		return err
+	}
+	d.close('}')
+	return d.flush(ctx)
+}
+
+func (d *document) instance(ctx context.Context, i *statefile.Instance) error {
+	r := d.results[i.Number]
+	d.scratch = i.Key.Append(append(d.scratch[:0], i.Address...))
+	d.out = scan.AppendQuoted(append(d.out, `{"address":`...), d.scratch)
+	if i.Data {
+		d.raw(`,"mode":"data",`)
+	} else {
+		d.raw(`,"mode":"managed",`)
+	}
+	d.text(`"type":`, i.Type)
+	d.text(`"name":`, i.Name)
+	d.key(`"index":`, i.Key)
+	d.text(`"provider_name":`, r.provider.address)
+	if i.Deposed == "" {
+		d.number(`"schema_version":`, i.SchemaVersion)
+	} else {
+		d.raw(`"schema_version":0,`)
+	}
+
+	d.decode(i, d.secrets != nil)
+	if d.secrets != nil {
+		d.tree.Redact(d.secrets, false)
+	}
+	if !d.tree.Omitted() {
+		d.value(`"values":`)
+	}
+	d.out = append(d.tree.AppendMarks(append(d.out, `"sensitive_values":`...)), ',')
+
+	d.dependencies(i.Dependencies)
+	if i.Tainted {
+		d.raw(`"tainted":true,`)
+	}
+	d.text(`"deposed_key":`, i.Deposed)
+	if hasIdentity(i) {
+		d.identity(i, r.variant)
+	}
+	d.close('}')
+	return d.flush(ctx)
+}
+
+func (d *document) dependencies(addresses scan.Value) {
+	if addresses.Len() == 0 {
+		return
+	}
+	d.raw(`"depends_on":[`)
+	for v := range addresses.Elements() {
+		// Terraform writes them as it shows them, so few need to be parsed.
+		if text := v.Text(); v.Kind() == scan.PlainString && bytes.IndexByte(text, '[') < 0 &&
+			bytes.IndexByte(text, ' ') < 0 && !bytes.Contains(text, []byte("resource.")) {
+			d.out = v.AppendCompact(d.out)
+		} else {
+			d.out = scan.AppendQuoted(d.out, address.Dependency(v.String()))
+		}
+		d.raw(",")
+	}
+	d.close(']')
+}
+
+func (d *document) identity(i *statefile.Instance, v *variant) {
+	if i.Deposed == "" {
+		d.number(`"identity_schema_version":`, i.IdentityVersion)
+	}
+	schema := undescribed
+	if v.identityVersionFits(i) {
+		schema = v.identity
+	}
+	d.tree.Decode(value.Input{JSON: i.Identity}, schema.Type)
+	if d.secrets != nil {
+		d.tree.Redact(d.secrets, false)
+	}
+	if !d.tree.Omitted() {
+		d.value(`"identity":`)
+	}
+}
+
+func (d *document) check(ctx context.Context, c statefile.Check) error {
+	d.raw(`{"address":{`)
+	d.text(`"kind":`, c.Kind)
+	d.text(`"mode":`, c.Mode)
+	d.text(`"module":`, c.Module)
+	d.text(`"name":`, c.Name)
+	d.text(`"to_display":`, c.Address)
+	d.text(`"type":`, c.Type)
+	d.close('}')
+	d.text(`"status":`, c.Status)
+	err := list(ctx, d, `"instances":[`, ']', c.Objects, d.checkObject)
+	d.close('}')
+	return err
+}
+
+func (d *document) checkObject(ctx context.Context, o statefile.CheckObject) error {
+	d.raw(`{"address":{`)
+	d.key(`"instance_key":`, o.Key)
+	d.text(`"module":`, o.Module)
+	d.text(`"to_display":`, o.Address)
+	d.close('}')
+	d.text(`"status":`, o.Status)
+	err := list(ctx, d, `"problems":[`, ']', o.Messages, d.checkProblem)
+	d.close('}')
+	return err
+}
+
+func (d *document) checkProblem(ctx context.Context, message string) error {
+	d.raw("{")
+	if d.message(`"message":`, message); message == "" {
+		d.raw(`"message":""`)
+	}
+	d.close('}')
+	return d.flush(ctx)
+}

@@ -1,0 +1,160 @@
+// Package jsonstate turns raw Terraform and OpenTofu state into the JSON state that
+// `terraform show -json` prints, from provider schemas and without running a provider.
+//
+// It reads state formats 1 to 4. For a state that Terraform 1.15 accepts under the same schemas, it
+// writes the same bytes. For the rest it drops nothing, and its [Report] says how sure it is.
+// The package uses no network, disk, clock or logger.
+package jsonstate
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/statemill/statemill/pkg/internal/refusal"
+	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/secrets"
+	"github.com/statemill/statemill/pkg/internal/statefile"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// Schemas is the provider schemas that a render chooses from. Get one from [ParseSchemas], or
+// render through package schemacache. Other packages cannot implement it.
+type Schemas interface {
+	schema.Catalog
+}
+
+// ParseSchemas compiles the output of `terraform providers schema -json`. The result is safe for
+// many renders at once, and its schemas count as pinned.
+func ParseSchemas(dump []byte) (Schemas, error) {
+	parsed, err := schema.ParseDump(dump)
+	if err != nil {
+		return nil, fmt.Errorf("reading provider schemas: %w", err)
+	}
+	return parsed, nil
+}
+
+// Options configures a render.
+type Options struct {
+	// Pins maps full provider addresses to the versions that wrote the state, where they are known.
+	Pins map[string]string
+	// Redact nulls every sensitive value, and every string that contains one.
+	Redact bool
+	// RedactWith holds other raw states whose secrets Redact hides as well. Their schemas are
+	// chosen with the same pins.
+	RedactWith [][]byte
+	// MinFidelity makes a worse result fail with its report and [ErrFidelity].
+	MinFidelity Fidelity
+}
+
+// Render writes the JSON state for a raw state to w, in chunks, followed by a newline as Terraform
+// prints it. With nil schemas, only the built-in provider is described.
+//
+// A state that can never render gives an [*Error]. The whole state is checked before the first
+// byte is written, so only w's own error, or ctx ending, can leave part of a document behind.
+func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opts Options) (*Report, error) {
+	report, err := render(ctx, w, state, schemas, opts)
+	return report, publicError(err)
+}
+
+func render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opts Options) (*Report, error) {
+	if opts.MinFidelity != "" && opts.MinFidelity.rank() == 0 {
+		return nil, fmt.Errorf("%q is not a fidelity: use exact, inferred or partial", opts.MinFidelity)
+	}
+	if schemas == nil {
+		schemas = schema.Dump{}
+	}
+	j, err := prepare(ctx, state, schemas, opts.Pins)
+	if err != nil {
+		return nil, err
+	}
+	report, err := j.report(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !report.Fidelity.AtLeast(opts.MinFidelity) {
+		return report, fmt.Errorf("%w: it is %s, not %s", ErrFidelity, report.Fidelity, opts.MinFidelity)
+	}
+	d := document{job: j, w: w}
+	if opts.Redact {
+		var found secrets.Collector
+		j.collect(&found)
+		for _, text := range opts.RedactWith {
+			other, err := prepare(ctx, text, schemas, opts.Pins)
+			if err != nil {
+				return nil, err
+			}
+			other.collect(&found)
+		}
+		d.secrets = found.Set()
+	}
+	if err := d.write(ctx); err != nil {
+		return nil, err
+	}
+	return report, nil
+}
+
+// job is a state that has been checked, with a schema chosen for each instance.
+type job struct {
+	state     *statefile.State
+	providers []*provider
+	// results is indexed by an instance's number.
+	results []result
+	tree    value.Tree
+}
+
+func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]string) (*job, error) {
+	state, err := statefile.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	j := &job{state: state, results: make([]result, len(state.Instances))}
+	for _, output := range state.Outputs {
+		switch fit := j.tree.Test(value.Input{JSON: output.Value}, output.Type, value.Unbounded); {
+		case fit.Limit != "":
+			return nil, refusal.New(refusal.Limit, "%s: %s", refusal.Name("output."+output.Name), fit.Limit)
+		case fit.Misfits > 0:
+			return nil, refusal.New(refusal.Invalid, "%s: the value is not of its type", refusal.Name("output."+output.Name))
+		}
+	}
+	if err := j.group(ctx, schemas, pins); err != nil {
+		return nil, err
+	}
+	for _, p := range j.providers {
+		if err := j.choose(ctx, p); err != nil {
+			return nil, err
+		}
+	}
+	return j, nil
+}
+
+func attributes(i *statefile.Instance) value.Input {
+	return value.Input{JSON: i.Attributes, Flat: i.Flat}
+}
+
+func (j *job) sensitivity(i *statefile.Instance, thorough bool) value.Sensitivity {
+	return value.Sensitivity{Types: j.results[i.Number].sensitive, Paths: i.SensitivePaths, Thorough: thorough}
+}
+
+// decode leaves an instance's attributes in the tree, with their marks.
+func (j *job) decode(i *statefile.Instance, thorough bool) {
+	j.tree.Decode(attributes(i), j.results[i.Number].variant.attributes.Type)
+	j.tree.Mark(j.sensitivity(i, thorough))
+}
+
+// collect gathers the state's secrets, which must all be known before anything is written.
+func (j *job) collect(found *secrets.Collector) {
+	for _, output := range j.state.Outputs {
+		if output.Sensitive {
+			j.tree.Decode(value.Input{JSON: output.Value}, output.Type)
+			j.tree.MarkAll()
+			j.tree.Collect(found)
+		}
+	}
+	for _, i := range j.state.Instances {
+		if j.results[i.Number].way == nearest || !j.sensitivity(i, true).None() {
+			j.decode(i, true)
+			j.tree.Collect(found)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package schemacache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/statemill/statemill/pkg/internal/schema"
+)
+
+// catalog is the cache as one render sees it. It holds on to what it has read, so that a small
+// memory bound cannot make a render read an object twice.
+type catalog struct {
+	cache *Cache
+	packs map[digest][]byte
+}
+
+// Releases lists the store every time, which is how imports by other processes are seen at once.
+func (c *catalog) Releases(ctx context.Context, name string) ([]schema.Release, error) {
+	names, err := c.cache.list(ctx, namePrefix(name))
+	releases := make([]schema.Release, len(names))
+	for i, name := range names {
+		releases[i] = schema.Release{Provider: name.provider, Version: name.version, Contents: &release{catalog: c, name: name}}
+	}
+	return releases, err
+}
+
+// release reads its index when it is first asked something.
+type release struct {
+	*catalog
+	name  indexName
+	index *index
+}
+
+func (r *release) open(ctx context.Context) (err error) {
+	if r.index == nil {
+		r.index, err = r.cache.index(ctx, r.name)
+	}
+	return err
+}
+
+func (r *release) Source(ctx context.Context) (string, error) {
+	if err := r.open(ctx); err != nil {
+		return "", err
+	}
+	return r.index.source, nil
+}
+
+func (r *release) ID(ctx context.Context, name schema.Name) (schema.ID, error) {
+	if err := r.open(ctx); err != nil {
+		return schema.ID{}, err
+	}
+	return r.index.find(hashName(name)).id, nil
+}
+
+// compiledSize is about how many times larger a schema is in memory than its record.
+const compiledSize = 8
+
+func (r *release) Load(ctx context.Context, name schema.Name) (*schema.Schema, error) {
+	if err := r.open(ctx); err != nil {
+		return nil, err
+	}
+	p := r.index.find(hashName(name))
+	key := string(p.id[:])
+	if s, ok := r.cache.memory.get(key); ok {
+		return s.(*schema.Schema), nil
+	}
+	pack, err := r.pack(ctx, p.pack)
+	if err != nil {
+		return nil, r.name.readError(packKey(p.pack), err)
+	}
+	record, _, _ := cutSized(pack[min(uint64(p.offset), uint64(len(pack))):])
+	s, err := schema.Record(record).Schema()
+	if err != nil {
+		return nil, r.name.readError(packKey(p.pack), errDamaged)
+	}
+	r.cache.memory.put(key, s, compiledSize*len(record))
+	return s, nil
+}
+
+func (c *catalog) pack(ctx context.Context, d digest) (pack []byte, err error) {
+	if pack = c.packs[d]; pack == nil {
+		pack, err = fetch(ctx, c.cache, packKey(d), func(object []byte) ([]byte, error) { return unseal(object, packMagic) })
+		c.packs[d] = pack
+	}
+	return pack, err
+}
+
+func (c *Cache) index(ctx context.Context, name indexName) (*index, error) {
+	x, err := fetch(ctx, c, name.key, parseIndex)
+	if err != nil {
+		return nil, name.readError(name.key, err)
+	}
+	return x, nil
+}
+
+// fetch returns a stored object, parsed, from memory if it can.
+func fetch[T any](ctx context.Context, c *Cache, key string, parse func([]byte) (T, error)) (T, error) {
+	loaded, err := c.memory.load(ctx, key, func() (any, int, error) {
+		object, err := c.store.Get(ctx, key)
+		if err != nil {
+			return nil, 0, err
+		}
+		parsed, err := parse(object)
+		return parsed, cap(object), err
+	})
+	parsed, _ := loaded.(T)
+	return parsed, err
+}
+
+func (n indexName) readError(key string, err error) error {
+	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the cached schema of %s %s cannot be read from %s: %w; import it again with --replace", n.provider, n.version, key, err)
+	}
+	return fmt.Errorf("reading the cached schema of %s %s: %w", n.provider, n.version, err)
+}
