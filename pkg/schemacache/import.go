@@ -191,7 +191,7 @@ func (c *Cache) file(ctx context.Context, a *arrival, opts ImportOptions) (Entry
 	if err := c.compare(ctx, a, false); err != nil {
 		return Entry{}, err
 	}
-	if a.current == nil {
+	if a.current == nil || a.currentName.generation < name.generation {
 		return Entry{}, fmt.Errorf("the store does not list %s, which was just written", name.key)
 	}
 	if a.changed {

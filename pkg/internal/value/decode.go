@@ -144,7 +144,7 @@ func (t *Tree) decode(at int, v scan.Value, typ *schema.Type) {
 	case kind == scan.Object && typ.Kind == schema.Map:
 		t.mapping(at, v, typ)
 	case kind == scan.Object && typ.Kind == schema.Dynamic:
-		t.dynamic(at, v)
+		t.dynamic(at, v, typ.Elem != nil)
 	case kind == scan.Array && (typ.Kind == schema.List || typ.Kind == schema.Set || typ.Kind == schema.Tuple):
 		t.sequence(at, v, typ)
 	default:
@@ -260,7 +260,8 @@ func (t *Tree) sequence(at int, v scan.Value, typ *schema.Type) {
 }
 
 // dynamic decodes {"value": ..., "type": ...}. If any of it is amiss, all of it is kept as stored.
-func (t *Tree) dynamic(at int, v scan.Value) {
+// A value that holds blocks cannot be a primitive.
+func (t *Tree) dynamic(at int, v scan.Value, blocks bool) {
 	var value, notation scan.Value
 	for name, item := range v.Members() {
 		switch name := name.Bytes(); {
@@ -274,7 +275,7 @@ func (t *Tree) dynamic(at int, v scan.Value) {
 		}
 	}
 	typ, err := schema.ParseType(notation)
-	if err != nil || value.Kind() == scan.Absent {
+	if err != nil || value.Kind() == scan.Absent || blocks && typ.Kind.Primitive() && !value.Unset() {
 		t.keep(at, v)
 		return
 	}
