@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"strings"
+
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// readInput reads the file that an argument names, or standard input for "-".
+func readInput(console *command.Console, path string) ([]byte, error) {
+	if path == "-" {
+		return io.ReadAll(console.In)
+	}
+	return os.ReadFile(path)
+}
+
+// versionFlags are the flags that name provider versions.
+type versionFlags struct {
+	LockFile string   `placeholder:"FILE" help:"A .terraform.lock.hcl that names the provider versions."`
+	Pin      []string `placeholder:"ADDR=VERSION" help:"A provider's version, such as hashicorp/aws=6.46.0. It overrides the lock file."`
+}
+
+func (f versionFlags) pins() (schemacache.Pins, error) {
+	given := schemacache.Pins{}
+	for _, pin := range f.Pin {
+		provider, version, ok := strings.Cut(pin, "=")
+		if !ok {
+			return nil, command.Usagef("--pin %q: write it as ADDR=VERSION, such as hashicorp/aws=6.46.0", pin)
+		}
+		if other, twice := given[provider]; twice && other != version {
+			return nil, command.Usagef("--pin: %q is given two versions", provider)
+		}
+		given[provider] = version
+	}
+	given, err := given.Normalize()
+	if err != nil {
+		return nil, command.Usagef("--pin: %v", err)
+	}
+	if f.LockFile == "" {
+		return given, nil
+	}
+	text, err := os.ReadFile(f.LockFile)
+	if err != nil {
+		return nil, err
+	}
+	pins, err := schemacache.ParseLockFile(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.LockFile, err)
+	}
+	maps.Copy(pins, given)
+	return pins, nil
+}

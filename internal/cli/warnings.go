@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// shownInstances is how many of a provider's instances a warning names. The report has them all.
+const shownInstances = 3
+
+// fidelityWarnings says, for each provider that is not exact, what happened and what would help.
+func fidelityWarnings(report *jsonstate.Report) []string {
+	var warnings []string
+	for _, p := range report.Providers {
+		if p.Fidelity == jsonstate.Exact {
+			continue
+		}
+		lines := []string{fmt.Sprintf("%s: %s (fidelity: %s).", p.Provider, summarize(p), p.Fidelity)}
+		if len(p.Schemas) > 0 {
+			lines = append(lines, instanceLines(report, p)...)
+		}
+		lines = append(lines, advice(p, report.Missing))
+		warnings = append(warnings, strings.Join(lines, "\n  "))
+	}
+	return warnings
+}
+
+func summarize(p jsonstate.ProviderReport) string {
+	if len(p.Schemas) == 0 {
+		return fmt.Sprintf("no cached schema describes its %s. Kept every attribute as stored and marked it sensitive",
+			counted(p.Instances, "instance"))
+	}
+	if p.Unfit > 0 {
+		return fmt.Sprintf("no cached version fits %d of its %s. Kept what is undescribed as stored and marked it sensitive",
+			p.Unfit, counted(p.Instances, "instance"))
+	}
+	var used []string
+	for _, use := range p.Schemas {
+		if use.Chosen == "inferred" {
+			used = append(used, fmt.Sprintf("%s for %s", use.Version, counted(use.Instances, "instance")))
+		}
+	}
+	summary := "inferred version " + strings.Join(used, ", ")
+	if p.AddedNulls > 0 {
+		summary += ", adding " + counted(p.AddedNulls, "null")
+	}
+	return summary
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// instanceLines gives the first problem of the first few instances that are the provider's worst.
+func instanceLines(report *jsonstate.Report, p jsonstate.ProviderReport) []string {
+	var lines []string
+	count := 0
+	for _, i := range report.Instances {
+		if i.Provider != p.Provider || i.Fidelity != p.Fidelity || len(i.Problems) == 0 {
+			continue
+		}
+		if count++; count > shownInstances {
+			continue
+		}
+		version := i.Version
+		if i.Fidelity == jsonstate.Inferred {
+			version = p.Pinned
+		}
+		lines = append(lines, terminalSafe(i.Address)+": "+describeProblem(version, i.Problems[0]))
+	}
+	if count > shownInstances {
+		lines = append(lines, fmt.Sprintf("and %d more, which --report lists", count-shownInstances))
+	}
+	return lines
+}
+
+func describeProblem(version string, problem jsonstate.Problem) string {
+	schema := "version " + version
+	if version == "" {
+		schema = "the provider"
+	}
+	switch problem.Reason {
+	case "no_schema":
+		return schema + " has no such type"
+	case "schema_version":
+		return schema + " has another schema_version"
+	case "identity":
+		return schema + " does not describe its identity"
+	case "undescribed":
+		return fmt.Sprintf("%s has no attribute %q", schema, problem.Path)
+	default:
+		return fmt.Sprintf("%s has another type for %q", schema, problem.Path)
+	}
+}
+
+// terminalSafe quotes text from a file if it could move the cursor or start a line.
+func terminalSafe(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+const importCommand = "terraform providers schema -json | statemill schemas import - --lock-file .terraform.lock.hcl"
+
+// advice gives the command that would improve a provider's result.
+func advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
+	n := slices.IndexFunc(missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider })
+	switch {
+	case n >= 0 && missing[n].Version != "":
+		return fmt.Sprintf("The pinned version %s is not cached. To cache it, run this where it is installed: %s", p.Pinned, importCommand)
+	case n >= 0:
+		return "To cache the version that wrote the state, run this where it is installed: " + importCommand
+	case p.Pinned != "":
+		return "Another version wrote those instances. To bring them up to date: terraform apply -refresh-only"
+	default:
+		return "For an exact result, add --lock-file .terraform.lock.hcl or --pin " + p.Provider + "=VERSION"
+	}
+}
