@@ -1,0 +1,92 @@
+package render
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/internal/worker"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+func failureID(job string) string { return fmt.Sprintf("r-%.10x", sha256.Sum256([]byte(job))) }
+
+func versionFailureID(v catalog.Version) string { return failureID(v.Workspace.String() + "@" + v.ID) }
+
+// finish stores a result that settles the job, and tells those who wait for it.
+func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Render, report *jsonstate.Report, doc *spool.Spool) error {
+	earlier, err := s.Catalog.Render(ctx, v)
+	// A damaged result is about to be replaced.
+	if err != nil || earlier != nil {
+		if err := s.Catalog.DeleteFailure(ctx, versionFailureID(v)); err != nil {
+			return err
+		}
+	}
+	if err := s.Catalog.PutRender(ctx, v, result, report, doc); err != nil {
+		return err
+	}
+	return s.announce(ctx, v, result)
+}
+
+// keep records a job that was given up. The version is then published without JSON, so it blocks nothing.
+func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure) error {
+	now := time.Now().UTC()
+	failure := catalog.Failure{Stage: catalog.StageRender, Reason: cause.Reason, Message: cause.Err.Error(), Time: now}
+	v, unreadable := ledger.DecodeJob(job.Data)
+	if unreadable != nil {
+		failure.ID = failureID(fmt.Sprint(job.Subject, job.Seq))
+		return s.Catalog.PutFailure(ctx, failure, nil)
+	}
+	failure.ID, failure.Workspace, failure.VersionID = versionFailureID(v), v.Workspace, v.ID
+	if err := s.Catalog.RepairVersion(ctx, v); err != nil {
+		return err
+	}
+	// JSON state from an earlier render is worth more than this reason.
+	result, err := s.Catalog.Render(ctx, v)
+	if err != nil {
+		return err
+	}
+	if result == nil || !result.HasJSON() {
+		result = &catalog.Render{Time: now, Reason: failure.Reason, Message: failure.Message}
+		if err := s.Catalog.PutRender(ctx, v, *result, nil, nil); err != nil {
+			return err
+		}
+	}
+	if err := s.Catalog.PutFailure(ctx, failure, nil); err != nil {
+		return err
+	}
+	return s.announce(ctx, v, *result)
+}
+
+func (s *Stage) announce(ctx context.Context, v catalog.Version, result catalog.Render) error {
+	var group errgroup.Group
+	if v.Live() {
+		group.Go(func() error { return s.Ledger.Wake(ctx, v.Workspace) })
+	}
+	group.Go(func() error {
+		return s.Ledger.Announce(ctx, events.Rendered{
+			Format: events.Format, Workspace: v.Workspace, VersionID: v.ID, Live: v.Live(), Serial: v.Serial, Lineage: v.Lineage, RunID: v.RunID,
+			Fidelity: string(result.Fidelity), Resources: result.Resources, Reason: result.Reason, Message: result.Message, Time: result.Time,
+		})
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	fidelity := cmp.Or(string(result.Fidelity), "none")
+	s.renders.WithLabelValues(fidelity).Inc()
+	level := zap.DebugLevel // A backfill would drown the log.
+	if v.Live() {
+		level = zap.InfoLevel
+	}
+	s.Log.Log(level, "rendered", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.String("fidelity", fidelity))
+	return nil
+}
