@@ -19,8 +19,13 @@ import (
 // Pins maps a fully qualified provider address to a version.
 type Pins map[string]string
 
-// maxVersionLength keeps a version usable as part of a file name.
-const maxVersionLength = 64
+const (
+	// maxVersionLength keeps a version usable as part of a file name.
+	maxVersionLength = 64
+	// maxLockFile is room for about 700 providers.
+	maxLockFile  = 1 << 20
+	giveLockFile = "give the .terraform.lock.hcl that `terraform init` writes"
+)
 
 // invalidError is a message that matches ErrInvalid.
 type invalidError string
@@ -60,9 +65,15 @@ func (p Pins) add(givenAddress, givenVersion string) error {
 
 // ParseLockFile reads the versions in a .terraform.lock.hcl. Its errors match ErrInvalid.
 func ParseLockFile(data []byte) (Pins, error) {
+	if len(data) > maxLockFile {
+		return nil, invalid("the lock file is past the limit of 1 MiB")
+	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, invalid("the lock file is not text: %v", err)
+	}
+	if tooIntricate(data) {
+		return nil, invalid("the file has nested or computed values, so it is not a lock file; %s", giveLockFile)
 	}
 	file, diags := hclsyntax.ParseConfig(data, "", hcl.InitialPos)
 	if diags.HasErrors() {
@@ -105,6 +116,22 @@ func lockFileError(diags hcl.Diagnostics) error {
 	if diags[0].Subject != nil {
 		line = diags[0].Subject.Start.Line
 	}
-	return invalid("line %d of the lock file: %s; give the .terraform.lock.hcl that `terraform init` writes",
-		line, strings.ToLower(diags[0].Summary))
+	return invalid("line %d of the lock file: %s; %s", line, strings.ToLower(diags[0].Summary), giveLockFile)
+}
+
+// tooIntricate guards HCL's parser, which recurses with no limit on brackets and operators, and
+// would overflow the stack. A lock file has two pairs of brackets for each provider.
+func tooIntricate(data []byte) bool {
+	const most = 10_000
+	tokens, _ := hclsyntax.LexConfig(data, "", hcl.InitialPos)
+	count := 0
+	for _, token := range tokens {
+		switch token.Type {
+		case hclsyntax.TokenOQuote, hclsyntax.TokenQuotedLit, hclsyntax.TokenCQuote, hclsyntax.TokenComma,
+			hclsyntax.TokenNewline, hclsyntax.TokenComment, hclsyntax.TokenIdent, hclsyntax.TokenEqual:
+		default:
+			count++
+		}
+	}
+	return count > most
 }
