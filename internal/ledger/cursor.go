@@ -25,7 +25,10 @@ type Cursor struct {
 	Owner    string    `json:"owner,omitempty"`
 	LeaseEnd time.Time `json:"lease_end,omitzero"`
 	// InDoubt is set while the platform may hold a lock or a version of ours that is not accounted for.
+	// An Owner whose lease has ended implies the same.
 	InDoubt bool `json:"in_doubt,omitempty"`
+	// Rebuilt is set once the cursor has been checked against every receipt, as a new one must be.
+	Rebuilt bool `json:"rebuilt,omitempty"`
 }
 
 // Anchor identifies a version on the platform.

@@ -107,6 +107,9 @@ func (c *Client) Host() string { return c.base.Host }
 // Share gives this client one nth of the rate, because the platform's limit is per user.
 func (c *Client) Share(n int) { c.pace.share(n) }
 
+// Inline reports whether the platform has turned out to take content in the create request.
+func (c *Client) Inline() bool { return c.inline.Load() }
+
 // Close releases idle connections.
 func (c *Client) Close() { c.streams.CloseIdleConnections() }
 

@@ -27,15 +27,16 @@ type Version struct {
 	Status    VersionStatus
 	CreatedAt time.Time
 	RunID     string
-	// Raw is where to download the state, and the two others where to upload it. Each may be empty.
-	Raw, RawUpload, JSONUpload Link
+	// Raw and JSON are where to download the state, and the others where to upload it. Each may be empty.
+	Raw, JSON, RawUpload, JSONUpload Link
 }
 
 func newVersion(sv *tfe.StateVersion) Version {
 	v := Version{
 		ID: sv.ID, Serial: sv.Serial, CreatedAt: sv.CreatedAt,
 		Status: VersionStatus(sv.Status),
-		Raw:    newLink(sv.DownloadURL), RawUpload: newLink(sv.UploadURL), JSONUpload: newLink(sv.JSONUploadURL),
+		Raw:    newLink(sv.DownloadURL), JSON: newLink(sv.JSONDownloadURL),
+		RawUpload: newLink(sv.UploadURL), JSONUpload: newLink(sv.JSONUploadURL),
 	}
 	if sv.Run != nil {
 		v.RunID = sv.Run.ID

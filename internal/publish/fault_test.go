@@ -1,0 +1,263 @@
+package publish_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/publish"
+)
+
+var steps = []platformtest.Step{
+	platformtest.StepReadWorkspace, platformtest.StepLock, platformtest.StepReadCurrent, platformtest.StepCreate,
+	platformtest.StepUploadJSON, platformtest.StepUploadRaw, platformtest.StepReadVersion, platformtest.StepUnlock,
+}
+
+var quickReset = http.Header{"X-Ratelimit-Reset": {"0.01"}}
+
+// Each case has a workspace of its own, so they all run at once.
+func TestEveryFaultAtEveryStep(t *testing.T) {
+	t.Parallel()
+	faults := map[string]platformtest.Fault{
+		"500":        {Status: http.StatusInternalServerError, Detail: secret},
+		"outage":     {Status: http.StatusServiceUnavailable, Times: 5},
+		"429":        {Status: http.StatusTooManyRequests, Header: quickReset},
+		"dropped":    {Drop: true},
+		"lost-reply": {At: platformtest.After, Drop: true},
+		"late-502":   {At: platformtest.After, Status: http.StatusBadGateway},
+	}
+	for name, opts := range map[string]platformtest.Options{
+		"current":            {},
+		"slow":               {FinalizeAfter: 50 * time.Millisecond},
+		"pending is current": {PendingIsCurrent: true},
+		"old Enterprise":     {Inline: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			base := newWorld(t, opts)
+			base.config.Concurrency = 16
+			base.start()
+			cases := map[*world]catalog.Version{}
+			for _, step := range steps {
+				for kind, fault := range faults {
+					w := base.workspace(fmt.Sprint(step, "_", kind))
+					w.adopt(w.intrude(state(1)))
+					fault.Step = step
+					w.inject(fault)
+					w.push(2)
+					cases[w] = w.push(3)
+				}
+			}
+			for w, last := range cases {
+				w.settled(last)
+				w.requirePlatform(1, 2, 3)
+			}
+		})
+	}
+}
+
+func TestALockThatIsNotProvenOursIsLeft(t *testing.T) {
+	t.Parallel()
+	for name, reason := range map[string]string{
+		"no reason":            "",
+		"a person's reason":    "maintenance",
+		"another installation": "statemill is publishing v-aaaaaaaaaaaaaaaa",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, platformtest.Options{})
+			w.start()
+			// Someone who shares our token locks just after an unlock whose reply is lost.
+			theirs := platformtest.Lock{User: platformtest.User, Reason: reason}
+			w.inject(platformtest.Fault{Step: platformtest.StepUnlock, At: platformtest.After, Drop: true, Hook: func(context.Context) {
+				w.server.SetLock(w.name, theirs)
+			}})
+			w.push(1)
+			last := w.push(2)
+			ledgertest.Eventually(t, "it has met the lock twice", func() bool { return w.server.Requests().ByStep[platformtest.StepLock] >= 3 })
+			if got := w.server.Lock(w.name); got != theirs {
+				t.Fatalf("the lock is now %+v", got)
+			}
+			w.server.SetLock(w.name, platformtest.Lock{})
+			w.settled(last)
+			w.requirePlatform(1, 2)
+		})
+	}
+}
+
+func TestWithoutLockReasons(t *testing.T) {
+	w := newWorld(t, platformtest.Options{HideLockReason: true})
+	w.start()
+	// The grant is proof enough to go on after a failed upload.
+	w.inject(platformtest.Fault{Step: platformtest.StepUploadRaw, Status: http.StatusInternalServerError})
+	w.settled(w.push(1))
+
+	w.inject(platformtest.Fault{Step: platformtest.StepLock, At: platformtest.After, Drop: true})
+	v := w.push(2)
+	w.held(publish.ReasonLockLeft, "shows no reason")
+	if !w.server.Lock(w.name).Held() {
+		t.Fatal("released a lock without proof")
+	}
+	w.server.SetLock(w.name, platformtest.Lock{})
+	w.settled(v)
+	w.requirePlatform(1, 2)
+}
+
+func TestAVersionThatCannotBeFinishedIsLoud(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	heal := w.server.Inject(platformtest.Fault{Step: platformtest.StepUploadRaw, Status: http.StatusForbidden})
+	w.start()
+	v := w.push(1)
+	w.held(publish.ReasonLockLeft, "pending state version", "403")
+	ledgertest.Eventually(t, "it is logged", func() bool { return w.logs.FilterMessageSnippet("left locked").Len() > 0 })
+	heal()
+	w.settled(v)
+	w.requirePlatform(1)
+}
+
+func TestALockIsReleasedEvenIfItsVersionIsSkipped(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	w.server.Inject(platformtest.Fault{Step: platformtest.StepCreate, Status: http.StatusInternalServerError})
+	heal := w.server.Inject(platformtest.Fault{Step: platformtest.StepUnlock, Status: http.StatusInternalServerError})
+	stop := w.start()
+	v := w.push(1)
+	w.held(publish.ReasonLockLeft)
+	stop()
+	heal()
+	w.must(w.Ledger.Skip(t.Context(), v))
+	w.start()
+	w.settled(v)
+	w.requirePlatform()
+}
+
+func TestShutdownFinishesTheVersionUnderWay(t *testing.T) {
+	w := newWorld(t, platformtest.Options{FinalizeAfter: 300 * time.Millisecond})
+	reached, release := w.server.Pause(platformtest.Fault{Step: platformtest.StepUploadRaw})
+	stop := w.start()
+	w.push(1)
+	<-reached
+	release()
+	stop()
+	w.requirePlatform(1)
+}
+
+func TestShutdownPastTheDrainStillUnlocks(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	w.worker.Drain = 0
+	reached, _ := w.server.Pause(platformtest.Fault{Step: platformtest.StepReadCurrent})
+	stop := w.start()
+	v := w.push(1)
+	<-reached
+	stop()
+	w.requirePlatform()
+	w.start()
+	w.settled(v)
+	w.requirePlatform(1)
+}
+
+func TestTheLeaseIsRenewedAndBoundsEachCall(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	w.worker.Lease = 2 * time.Second
+	reached, abandoned := make(chan struct{}), make(chan struct{})
+	w.inject(platformtest.Fault{Step: platformtest.StepCreate, Hook: func(request context.Context) {
+		close(reached)
+		<-request.Done()
+		close(abandoned)
+	}})
+	w.start()
+	v := w.push(1)
+	<-reached
+	first := w.await("there is a lease", func(c ledger.Cursor) bool { return c.Owner != "" })
+	w.await("it is renewed", func(c ledger.Cursor) bool { return c.LeaseEnd.After(first.LeaseEnd) })
+
+	// Another worker takes over, and dies.
+	w.must(w.Ledger.Cursor(w.ws).Update(t.Context(), func(c *ledger.Cursor) error {
+		c.Owner = "w-other"
+		return nil
+	}))
+	<-abandoned
+	w.settled(v)
+	w.requirePlatform(1)
+}
+
+func TestNothingIsPublishedTwiceAfterNATSIsLost(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	stop := w.start()
+	all := []catalog.Version{w.push(1), w.push(2)}
+	w.settled(all[1])
+	theirs := w.intrude(state(3))
+	all = append(all, w.push(4)) // Abandoned by the adoption, so it has no receipt.
+	w.held(publish.ReasonDiverged)
+	all = append(all, w.adopt(theirs), w.push(5), w.push(1))
+	w.held(publish.ReasonSerial)
+	w.must(w.Ledger.Skip(t.Context(), all[5]))
+	w.settled(all[5])
+	stop()
+	// This one reached the platform, and the crash came before its receipt.
+	all = append(all, w.push(6))
+	w.intrude(state(6))
+
+	rebuilt := ledgertest.New(t)
+	for _, v := range all {
+		w.must(rebuilt.Ledger.Change(t.Context(), w.ws, func(head ledger.Head) error { return rebuilt.Ledger.Append(t.Context(), head, v) }))
+	}
+	w.Ledger = rebuilt.Ledger
+	w.start()
+	w.settled(all[6])
+	w.settled(w.push(7))
+	w.requirePlatform(1, 2, 3, 5, 6, 7)
+}
+
+func TestReplicasUnderRandomFaults(t *testing.T) {
+	base := newWorld(t, platformtest.Options{})
+	base.server.Inject(platformtest.Fault{Every: 23, At: platformtest.After, Drop: true})
+	base.server.Inject(platformtest.Fault{Every: 31, Status: http.StatusBadGateway})
+	base.server.Inject(platformtest.Fault{Every: 41, Status: http.StatusTooManyRequests, Header: quickReset})
+	base.config.Settle = 2 * time.Second
+	for range 3 {
+		base.start()
+	}
+	var workspaces []*world
+	for i := range 10 {
+		workspaces = append(workspaces, base.workspace(fmt.Sprint("w", i)))
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	serials, last := map[*world][]uint64{}, map[*world]catalog.Version{}
+	for serial := range uint64(80) {
+		w := workspaces[random.IntN(len(workspaces))]
+		serials[w], last[w] = append(serials[w], serial), w.push(serial)
+	}
+	for w, v := range last {
+		w.settled(v)
+		w.requirePlatform(serials[w]...)
+	}
+}
+
+func TestReplicasShareTheRateLimit(t *testing.T) {
+	base := newWorld(t, platformtest.Options{RateLimit: 60})
+	base.config.Concurrency = 3
+	last := map[*world]catalog.Version{}
+	for i := range 9 {
+		w := base.workspace(strings.Repeat("w", i+1))
+		for serial := range uint64(4) {
+			last[w] = w.push(serial)
+		}
+	}
+	for range 3 {
+		base.start()
+	}
+	for w, v := range last {
+		w.settled(v)
+		w.requirePlatform(0, 1, 2, 3)
+	}
+	// A few may be refused while the replicas learn of the limit and of each other.
+	if got := base.server.Requests(); got.Limited > 9 {
+		t.Errorf("%d of %d requests were over the limit", got.Limited, got.API)
+	}
+}

@@ -1,0 +1,180 @@
+// Package publish is the stage that sends each workspace's live versions to the platform, in ledger
+// order, and never over anyone else's work. docs/publishing.md gives the rules.
+//
+// A worker leases the workspace's cursor, delivers one version under the platform's lock, stores a
+// receipt and moves the cursor. It keeps no record of its progress within a delivery: whoever comes
+// after a crash learns what happened by asking the platform.
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/platform"
+	"github.com/statemill/statemill/internal/worker"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// turn is how long one workspace keeps a worker before it goes to the back of the queue.
+const turn = 500 * time.Millisecond
+
+// Config says what to publish.
+type Config struct {
+	// Patterns chooses the workspaces. Every replica must have the same.
+	Patterns pattern.Set
+	// MinFidelity is the least that JSON state must have to be uploaded.
+	MinFidelity jsonstate.Fidelity
+	// SchemaWait is how long after its arrival a version may wait to reach MinFidelity.
+	SchemaWait time.Duration
+	// Concurrency is how many workspaces are published at once.
+	Concurrency int
+	// Settle is how long a request with an unknown outcome gets to show its effect before the
+	// version is created afresh. The default is 5 s, or the pool's lease if that is shorter.
+	Settle time.Duration
+}
+
+// Deps is what a Publisher stands on.
+type Deps struct {
+	Ledger  *ledger.Ledger
+	Catalog *catalog.Catalog
+	Pool    *worker.Pool
+	// Platform may be nil if there are no patterns.
+	Platform *platform.Client
+	Log      *zap.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Publisher is one replica of the stage.
+type Publisher struct {
+	config  Config
+	ledger  *ledger.Ledger
+	catalog *catalog.Catalog
+	pool    *worker.Pool
+	client  *platform.Client
+	log     *zap.Logger
+	metrics metrics
+	peers   *ledger.Peers
+
+	// ids maps an events.Workspace to its ID on the platform, which saves a call per version.
+	ids sync.Map
+	// finalizeLag is about how long the platform takes to finalize a version, in nanoseconds.
+	finalizeLag atomic.Int64
+}
+
+// New returns a publisher.
+func New(config Config, deps Deps) *Publisher {
+	config.Settle = cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))
+	return &Publisher{
+		config: config, ledger: deps.Ledger, catalog: deps.Catalog, pool: deps.Pool, client: deps.Platform,
+		log: deps.Log, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Peers("publish"),
+	}
+}
+
+// Run publishes until ctx ends, finishes the versions under way, and returns nil.
+func (p *Publisher) Run(ctx context.Context) error {
+	err := p.ledger.Published().Update(ctx, func(patterns *pattern.Set) error {
+		*patterns = p.config.Patterns
+		return nil
+	})
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	stopListening, err := p.peers.Listen()
+	if err != nil {
+		return err
+	}
+	defer stopListening()
+
+	var sweeper sync.WaitGroup
+	defer sweeper.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if len(p.config.Patterns) > 0 {
+		sweeper.Go(func() { p.sweepUntilDone(ctx) })
+	}
+	return p.pool.Run(ctx, worker.Queue{Name: ledger.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
+}
+
+// errIdle means that a workspace needs nothing more until it is woken again.
+var errIdle = errors.New("nothing to do")
+
+func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
+	ws, err := ledger.WorkspaceOf(job.Subject)
+	if err != nil {
+		p.log.Warn("dropped a wake-up that names no workspace", zap.Error(err))
+		return nil
+	}
+	if !p.config.Patterns.Match(ws) {
+		// During a rollout, a newer replica may have been given this workspace.
+		latest, _, err := p.ledger.Published().Get(ctx)
+		if err == nil && latest.Match(ws) {
+			return worker.Wait(recheck)
+		}
+		return err
+	}
+	for start := time.Now(); time.Since(start) < turn; {
+		err := p.advance(ctx, ws)
+		if errors.Is(err, errIdle) {
+			return nil
+		}
+		if err != nil && !errors.Is(err, ledger.ErrConflict) {
+			return err
+		}
+	}
+	return p.ledger.Wake(ctx, ws)
+}
+
+func (p *Publisher) sweepUntilDone(ctx context.Context) {
+	for start := time.Now(); ; {
+		err := p.sweep(ctx)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		p.log.Warn("cannot look for unpublished versions yet", zap.Error(err))
+		if pause(ctx, backoff(start, time.Second, time.Minute)) != nil {
+			return
+		}
+	}
+}
+
+// sweep wakes the workspaces that are behind. They may have no wake-up, if they did not match the
+// patterns when they were written, or if the ledger has been rebuilt.
+func (p *Publisher) sweep(ctx context.Context) error {
+	var failure error
+	for ws, err := range p.catalog.Workspaces(ctx, events.Workspace{}) {
+		if err != nil {
+			return err
+		}
+		if p.config.Patterns.Match(ws) {
+			// One unreadable workspace must not hide those after it.
+			failure = cmp.Or(p.wakeIfBehind(ctx, ws), failure)
+		}
+	}
+	return failure
+}
+
+func (p *Publisher) wakeIfBehind(ctx context.Context, ws events.Workspace) error {
+	cursor, _, err := p.ledger.Cursor(ws).Get(ctx)
+	if err != nil {
+		return err
+	}
+	head, err := p.ledger.Peek(ctx, ws)
+	if err != nil || head.Version == nil || head.Version.Number <= cursor.Number && !inDoubt(cursor) {
+		return err
+	}
+	return p.ledger.Wake(ctx, ws)
+}

@@ -1,0 +1,184 @@
+package publish_test
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"testing"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/publish"
+)
+
+func TestNeverReplacesSomeoneElsesVersion(t *testing.T) {
+	t.Parallel()
+	for name, theirs := range map[string][]byte{
+		"lower serial than ours": ledgertest.State("lineage", 3, "theirs"),
+		"same serial as ours":    ledgertest.State("lineage", 10, "theirs"),
+		"same serial as last":    ledgertest.State("lineage", 2, "theirs"),
+		"rollback":               state(1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, platformtest.Options{})
+			w.start()
+			w.push(1)
+			w.settled(w.push(2))
+			intruder := w.intrude(theirs)
+			w.push(10)
+			if hold := w.held(publish.ReasonDiverged, intruder.ID, "statemill adopt acme/network"); !hold.Stopped {
+				t.Error("not stopped")
+			}
+
+			w.push(11)
+			w.must(w.Ledger.Resume(t.Context(), w.ws))
+			w.held(publish.ReasonDiverged)
+			w.drained()
+			w.requirePlatform(1, 2, uint64(intruder.Serial))
+
+			w.adopt(intruder)
+			w.settled(w.push(12))
+			w.requirePlatform(1, 2, uint64(intruder.Serial), 12)
+		})
+	}
+}
+
+func TestStateThatWasThereFirstIsLeftAlone(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	w.intrude(state(1))
+	w.start()
+	w.push(2)
+	w.held(publish.ReasonDiverged, "did not come from statemill")
+	w.requirePlatform(1)
+}
+
+func TestKnowsOurStateByItsBytes(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	theirs := w.intrude(state(1))
+	w.start()
+	if receipt := w.settled(w.push(1)); receipt.PlatformID != theirs.ID || receipt.WithJSON {
+		t.Errorf("receipt %+v", receipt)
+	}
+	w.intrude(state(1))
+	w.settled(w.push(2))
+	w.requirePlatform(1, 1, 2)
+}
+
+func TestAWriteDuringAForcedUnlockIsNoticed(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	w.start()
+	w.settled(w.push(1))
+	w.inject(platformtest.Fault{Step: platformtest.StepCreate, Hook: func(context.Context) {
+		w.server.SetLock(w.name, platformtest.Lock{})
+		w.intrude(state(2))
+	}})
+	w.push(3)
+	w.held(publish.ReasonDiverged)
+	w.requirePlatform(1, 2)
+}
+
+func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		reason string
+		write  func(*world) catalog.Version
+	}{
+		"lineage":      {publish.ReasonLineage, func(w *world) catalog.Version { return w.write(ledgertest.State("other", 6, secret)) }},
+		"lower serial": {publish.ReasonSerial, func(w *world) catalog.Version { return w.push(4) }},
+		"same serial":  {publish.ReasonSerial, func(w *world) catalog.Version { return w.write(ledgertest.State("lineage", 5, "forced")) }},
+		"huge serial":  {publish.ReasonRefused, func(w *world) catalog.Version { return w.push(1 << 63) }},
+		"encrypted": {publish.ReasonEncrypted, func(w *world) catalog.Version {
+			return w.write([]byte(`{"serial":6,"lineage":"lineage","encrypted_data":"abc"}`))
+		}},
+		"refused": {publish.ReasonRefused, func(w *world) catalog.Version {
+			w.inject(platformtest.Fault{Step: platformtest.StepCreate, Times: 3, Status: http.StatusUnprocessableEntity, Detail: secret})
+			return w.push(6)
+		}},
+		"damaged": {publish.ReasonDamaged, func(w *world) catalog.Version {
+			v := w.Append(w.t, w.ws, state(6))
+			w.must(w.Catalog.PutRaw(w.t.Context(), v, ledgertest.Spool(w.t, bytes.ToUpper(state(6)))))
+			w.render(v, "exact", document(6))
+			return v
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, platformtest.Options{})
+			w.start()
+			w.settled(w.push(5))
+			bad := tc.write(w)
+			good := w.push(7)
+			w.held(tc.reason, "--skip "+bad.ID)
+			w.drained()
+			w.requirePlatform(5)
+
+			w.must(w.Ledger.Skip(t.Context(), bad))
+			w.settled(good)
+			w.requirePlatform(5, 7)
+			if left := w.server.Unfinished(w.name); len(left) > 0 {
+				t.Errorf("%d unfinished versions", len(left))
+			}
+		})
+	}
+}
+
+func TestAMissingWorkspaceIsNeverCreated(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	w.server.RenameWorkspace(w.name, "acme/elsewhere")
+	w.start()
+	v := w.push(1)
+	w.held(publish.ReasonNoWorkspace, "statemill retry acme/network")
+	if posts := w.server.Requests().ByMethod[http.MethodPost]; posts != 0 {
+		t.Errorf("%d writes", posts)
+	}
+	w.server.CreateWorkspace(w.name)
+	w.must(w.Ledger.Resume(t.Context(), w.ws))
+	w.settled(v)
+	w.requirePlatform(1)
+}
+
+func TestABadTokenHealsWithoutARetry(t *testing.T) {
+	t.Parallel()
+	for token, phrase := range map[string]string{"expired": "TFE_TOKEN is valid", platformtest.ReadOnlyToken: "lacks the permission"} {
+		t.Run(token, func(t *testing.T) {
+			w := newWorld(t, platformtest.Options{})
+			w.token = token
+			stop := w.start()
+			v := w.push(1)
+			w.held(publish.ReasonError, phrase)
+			stop()
+			w.token = platformtest.Token
+			w.start()
+			w.settled(v)
+			w.requirePlatform(1)
+		})
+	}
+}
+
+func TestAnAdoptionOutranksAVisitUnderWay(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	theirs := w.intrude(state(1))
+	reached, release := w.server.Pause(platformtest.Fault{Step: platformtest.StepUnlock})
+	w.start()
+	w.push(2)
+	<-reached
+	w.adopt(theirs)
+	release()
+	w.drained()
+	if c := w.await("it is at rest", func(c ledger.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
+		t.Fatalf("held: %+v", c.Hold)
+	}
+	w.settled(w.push(3))
+	w.requirePlatform(1, 3)
+}
+
+func TestAnAdoptedVersionIsNeverSentBack(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	theirs := w.intrude(state(1))
+	// Ingest died between the commit and the receipt.
+	w.appendWith(theirs.Raw, func(v *catalog.Version) { v.Source = catalog.Source{Kind: catalog.FromAdopt, ID: theirs.ID} })
+	w.start()
+	w.settled(w.push(2))
+	w.requirePlatform(1, 2)
+}
