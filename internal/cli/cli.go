@@ -21,15 +21,26 @@ type globals struct {
 type grammar struct {
 	Globals globals `embed:""`
 
-	Show    showCmd    `cmd:"" help:"Render one state file as JSON state, with no server."`
-	Schemas schemasCmd `cmd:"" help:"Fill and inspect the schema cache."`
+	Serve   serveCmd   `cmd:"" group:"Running" help:"Run all three stages in one process, with NATS built in."`
+	Show    showCmd    `cmd:"" group:"Running" help:"Render one state file as JSON state, with no server."`
+	Schemas schemasCmd `cmd:"" group:"Running" help:"Fill and inspect the schema cache."`
+
+	Push  pushCmd  `cmd:"" group:"Writing" help:"Send a state file to a workspace."`
+	Adopt adoptCmd `cmd:"" group:"Writing" help:"Take the platform's current state as a workspace's head."`
+
+	Versions versionsCmd `cmd:"" group:"Reading" help:"List a workspace's versions, newest first."`
+	Get      getCmd      `cmd:"" group:"Reading" help:"Print a version's JSON state."`
+
+	Status statusCmd `cmd:"" group:"Operating" help:"Show the queues, and where each workspace is."`
+	Failed failedCmd `cmd:"" group:"Operating" help:"List the jobs that were given up."`
+	Retry  retryCmd  `cmd:"" group:"Operating" help:"Resume a stopped workspace, skip a version, or run failed jobs again."`
 }
 
 // Main runs the command and returns its exit code.
 func Main() int {
 	var root grammar
 	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root,
-		kong.Bind(&root.Globals))
+		kong.Bind(&root.Globals), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"})
 }
 
 // localSchemas opens the schema cache directly, with no server.

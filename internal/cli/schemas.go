@@ -2,10 +2,10 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"iter"
 	"path/filepath"
-	"text/tabwriter"
+	"strconv"
 
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/wiring"
@@ -19,15 +19,42 @@ type schemasCmd struct {
 	List   schemasListCmd   `cmd:"" help:"List the cached provider versions."`
 }
 
+// schemaStore is the server's cache if a server is set, and the local one if not.
+type schemaStore interface {
+	ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)
+	Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error]
+}
+
+func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) {
+	if g.Server != "" {
+		return g.client()
+	}
+	cache, err := g.localSchemas(ctx, c.Storage)
+	return localStore{cache}, err
+}
+
+type localStore struct{ cache *schemacache.Cache }
+
+func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	return s.cache.Import(ctx, dump, opts)
+}
+
+func (s localStore) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] {
+	entries, err := s.cache.List(ctx)
+	if err != nil {
+		return func(yield func(schemacache.Entry, error) bool) { yield(schemacache.Entry{}, err) }
+	}
+	return each(entries)
+}
+
 type schemasImportCmd struct {
 	File     string       `arg:"" help:"The output of terraform providers schema -json, or - for standard input."`
 	Versions versionFlags `embed:""`
 	Replace  bool         `help:"Accept a different schema for a version that is already cached."`
 }
 
-// Help is the text beneath the summary in --help.
 func (*schemasImportCmd) Help() string {
-	return "The file does not say which versions it describes, so give the lock file or pins.\n\nExample:\n\n  " + importCommand
+	return "The file does not say which versions it describes, so give the lock file or pins.\n\n" + example(importCommand)
 }
 
 func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
@@ -43,11 +70,11 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 	if c.File != "-" {
 		source += " " + filepath.Base(c.File)
 	}
-	cache, err := g.localSchemas(ctx, parent.Storage)
+	store, err := parent.open(ctx, g)
 	if err != nil {
 		return err
 	}
-	entries, err := cache.Import(ctx, dump, schemacache.ImportOptions{Pins: pins, Source: source, Replace: c.Replace})
+	entries, err := store.ImportSchemas(ctx, dump, schemacache.ImportOptions{Pins: pins, Source: source, Replace: c.Replace})
 	if err != nil {
 		return err
 	}
@@ -64,41 +91,22 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 	return nil
 }
 
-type schemasListCmd struct {
-	JSON bool `name:"json" help:"Print one JSON object per line."`
-}
+type schemasListCmd struct{ listing }
 
-// Help is the text beneath the summary in --help.
 func (*schemasListCmd) Help() string {
-	return "SIZE is what a version added to the cache, beyond the types that it shares with others.\n\nExample:\n\n  statemill schemas list --json"
+	return "SIZE is what a version added to the cache, beyond the types that it shares with others.\n\n" + example("statemill schemas list --json")
 }
 
 func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
-	cache, err := g.localSchemas(ctx, parent.Storage)
+	store, err := parent.open(ctx, g)
 	if err != nil {
 		return err
 	}
-	entries, err := cache.List(ctx)
-	if err != nil {
-		return err
-	}
-	if c.JSON {
-		lines := json.NewEncoder(console.Out)
-		for _, e := range entries {
-			if err := lines.Encode(e); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if len(entries) == 0 {
+	n, err := printList(console.Out, c.listing, store.Schemas(ctx), "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE", func(e schemacache.Entry) []string {
+		return []string{e.Provider, e.Version, strconv.Itoa(e.Types), command.Size(e.Size).String(), e.Source}
+	})
+	if err == nil && n == 0 {
 		console.Notef("no schemas are cached. To add those of a working folder: %s", importCommand)
-		return nil
 	}
-	table := tabwriter.NewWriter(console.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE")
-	for _, e := range entries {
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", e.Provider, e.Version, e.Types, command.Size(e.Size), terminalSafe(e.Source))
-	}
-	return table.Flush()
+	return err
 }

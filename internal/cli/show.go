@@ -22,11 +22,8 @@ type showCmd struct {
 	Storage     wiring.Storage     `embed:""`
 }
 
-// Help is the text beneath the summary in --help.
 func (*showCmd) Help() string {
-	return `Example:
-
-  terraform state pull | statemill show - --lock-file .terraform.lock.hcl`
+	return example("terraform state pull | statemill show - --lock-file .terraform.lock.hcl")
 }
 
 func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console) error {

@@ -3,9 +3,9 @@ package cli
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -73,7 +73,7 @@ func instanceLines(report *jsonstate.Report, p jsonstate.ProviderReport) []strin
 		if i.Fidelity == jsonstate.Inferred {
 			version = p.Pinned
 		}
-		lines = append(lines, terminalSafe(i.Address)+": "+describeProblem(version, i.Problems[0]))
+		lines = append(lines, command.Printable(i.Address)+": "+describeProblem(version, i.Problems[0]))
 	}
 	if count > shownInstances {
 		lines = append(lines, fmt.Sprintf("and %d more, which --report lists", count-shownInstances))
@@ -98,14 +98,6 @@ func describeProblem(version string, problem jsonstate.Problem) string {
 	default:
 		return fmt.Sprintf("%s has another type for %q", schema, problem.Path)
 	}
-}
-
-// terminalSafe quotes text from a file if it could move the cursor or start a line.
-func terminalSafe(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
-	}
-	return text
 }
 
 const importCommand = "terraform providers schema -json | statemill schemas import - --lock-file .terraform.lock.hcl"

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -22,7 +23,11 @@ type Console struct {
 
 // Notef tells the user something that is not the result.
 func (c *Console) Notef(format string, args ...any) {
-	fmt.Fprintf(c.Err, "statemill: "+format+"\n", args...)
+	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
+	for i, line := range lines {
+		lines[i] = Printable(line)
+	}
+	fmt.Fprintln(c.Err, "statemill:", strings.Join(lines, "\n"))
 }
 
 // ExitCode is an error that sets the exit code and prints nothing.

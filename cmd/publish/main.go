@@ -1,0 +1,10 @@
+// Command publish runs statemill's publish stage alone, on an outside NATS server.
+package main
+
+import (
+	"os"
+
+	"github.com/statemill/statemill/internal/wiring"
+)
+
+func main() { os.Exit(wiring.PublishMain()) }

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/wiring"
+)
+
+// client connects to the server that the flags name, or else to the one on the data folder.
+func (g *globals) client() (*api.Client, error) {
+	local := cmp.Or(g.dataFile(wiring.ServerURLFile), "http://"+wiring.DefaultListen)
+	server, token := cmp.Or(g.Server, local), g.Token
+	// The local admin token is never sent to another machine.
+	if token == "" && (server == local || isLoopback(server)) {
+		token = cmp.Or(os.Getenv("STATEMILL_ADMIN_TOKEN"), g.dataFile(wiring.AdminTokenFile))
+	}
+	if token == "" {
+		return nil, errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN")
+	}
+	return api.NewClient(server, token)
+}
+
+// dataFile returns the text of a small file in the data folder, or "" if it cannot be read.
+func (g *globals) dataFile(name string) string {
+	path, err := g.Path(name)
+	if err != nil {
+		return ""
+	}
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
+
+func isLoopback(server string) bool {
+	u, err := url.Parse(server)
+	if err != nil {
+		return false
+	}
+	ip, _ := netip.ParseAddr(u.Hostname())
+	return ip.IsLoopback() || u.Hostname() == "localhost"
+}

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type failedCmd struct {
+	Discard []string `placeholder:"ID" help:"Forget this job instead of listing. A refused event's state is then gone for good."`
+	listing
+}
+
+func (*failedCmd) Help() string {
+	return example("statemill failed", "statemill failed --discard e-5f0c2a9b7d1e4c3a8b60")
+}
+
+func (c *failedCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	for _, id := range c.Discard {
+		if err := client.DiscardFailure(ctx, id); err != nil {
+			return err
+		}
+		console.Notef("discarded %s", id)
+	}
+	if len(c.Discard) > 0 {
+		return nil
+	}
+	n, err := printList(console.Out, c.listing, client.Failures(ctx), "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY", func(f catalog.Failure) []string {
+		return []string{f.ID, timestamp(f.Time), string(f.Stage), strings.Trim(f.Workspace.String(), "/"), f.VersionID, f.Reason, f.Message}
+	})
+	if err == nil && n == 0 {
+		console.Notef("no job has failed")
+	}
+	return err
+}
+
+type retryCmd struct {
+	Target string `arg:"" optional:"" help:"A workspace to resume, as org/name, or the ID of a failed job."`
+	Skip   string `placeholder:"ID" help:"Leave this version of the workspace unpublished."`
+	All    bool   `help:"Run every failed job again."`
+}
+
+func (*retryCmd) Help() string {
+	return example("statemill retry acme/prod", "statemill retry acme/prod --skip v-k3x7q2m5n4p6r2st", "statemill retry --all")
+}
+
+func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	named := strings.Contains(c.Target, "/")
+	ws, err := events.ParseWorkspace(c.Target)
+	switch {
+	case c.All == (c.Target != ""):
+		return command.Usagef("give a workspace, a failed job's ID, or --all")
+	case (named || c.Skip != "") && err != nil:
+		return command.Usagef("%v", err)
+	}
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	done := "running " + c.Target + " again"
+	switch {
+	case c.All:
+		return retryAll(ctx, client, console)
+	case c.Skip != "":
+		err, done = client.Skip(ctx, ws, c.Skip), fmt.Sprintf("skipped %s and resumed %s", c.Skip, ws)
+	case named:
+		err, done = client.Resume(ctx, ws), "resumed "+c.Target
+	default:
+		err = client.RetryFailure(ctx, c.Target)
+	}
+	if err == nil {
+		console.Notef("%s", done)
+	}
+	return err
+}
+
+// retryAll goes oldest first, so that a workspace's refused events keep their order.
+func retryAll(ctx context.Context, client *api.Client, console *command.Console) error {
+	var failures []catalog.Failure
+	for f, err := range client.Failures(ctx) {
+		if err != nil {
+			return err
+		}
+		failures = append(failures, f)
+	}
+	slices.SortFunc(failures, func(a, b catalog.Failure) int { return a.Time.Compare(b.Time) })
+	var errs []error
+	for _, f := range failures {
+		if err := client.RetryFailure(ctx, f.ID); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", f.ID, err))
+		}
+	}
+	console.Notef("running %d of %d failed jobs again", len(failures)-len(errs), len(failures))
+	return errors.Join(errs...)
+}

@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type pushCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	State     string           `arg:"" help:"The raw state, or - for standard input."`
+	Versions  versionFlags     `embed:""`
+	RunID     string           `name:"run-id" placeholder:"ID" help:"The platform's run that wrote the state."`
+	Wait      bool             `help:"Return once the version is rendered and, if its workspace is published, on the platform."`
+	Force     bool             `help:"Make the state the head even if it does not follow the present one."`
+}
+
+func (*pushCmd) Help() string {
+	return example("terraform state pull | statemill push acme/prod - --lock-file .terraform.lock.hcl --wait")
+}
+
+func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	pins, err := c.Versions.pins()
+	if err != nil {
+		return err
+	}
+	state, err := readInput(console, c.State)
+	if err != nil {
+		return err
+	}
+	if state, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), state); err != nil {
+		return fmt.Errorf("%s: %w", c.State, err)
+	}
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	written, err := client.Persist(ctx, events.Persist{Workspace: c.Workspace, Providers: pins, RunID: c.RunID, Force: c.Force, State: state})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(console.Out, "%s@%s: %s, serial %d\n", c.Workspace, written.ID, written.Outcome, written.Serial)
+	if written.Message != "" {
+		console.Notef("the head did not move: %s. To move it anyway, add --force", written.Message)
+	}
+	if !c.Wait {
+		return nil
+	}
+	return awaitVersion(ctx, client, console, written)
+}
+
+// awaitVersion returns once nothing more will happen to a version without an operator.
+func awaitVersion(ctx context.Context, client *api.Client, console *command.Console, written api.Written) error {
+	told := ""
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+		v, err := client.Version(ctx, written.Workspace, written.ID)
+		if err != nil {
+			return err
+		}
+		switch publish := v.Publish; {
+		case v.Render.Status == api.RenderPending, publish.Status == api.PublishQueued:
+		case publish.Status == api.PublishWaiting:
+			if publish.Reason != told {
+				console.Notef("waiting: %s", publish.Message)
+			}
+			told = publish.Reason
+		default:
+			return reportSettled(console, v)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("stopped waiting; %s@%s is stored", v.Workspace, v.ID)
+		case <-time.After(pause):
+		}
+	}
+}
+
+func reportSettled(console *command.Console, v api.Version) error {
+	if v.Render.Status == api.Rendered {
+		console.Notef("rendered %s (fidelity: %s)", counted(v.Render.Resources, "instance"), v.Render.Fidelity)
+	} else {
+		console.Notef("there is no JSON state: %s", v.Render.Message)
+	}
+	switch publish := v.Publish; {
+	case publish.Status == api.PublishStopped, publish.Status == api.PublishBlocked:
+		return fmt.Errorf("stored, but not published (%s): %s", publish.Reason, publish.Message)
+	case publish.Status == api.Published && publish.Message != "":
+		console.Notef("published as %s: %s", publish.PlatformID, publish.Message)
+	case publish.Status == api.Published:
+		console.Notef("published as %s", publish.PlatformID)
+	}
+	if v.Render.Status == api.RenderFailed {
+		return command.ExitCode(1)
+	}
+	return nil
+}

@@ -1,0 +1,18 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/wiring"
+)
+
+type serveCmd struct {
+	Settings wiring.Serve `embed:""`
+}
+
+func (*serveCmd) Help() string { return example(`TFE_TOKEN=... statemill serve --publish 'acme/*'`) }
+
+func (c *serveCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	return c.Settings.Serve(ctx, g.DataDir, console.Err)
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type statusCmd struct {
+	Workspace *events.Workspace `arg:"" optional:"" help:"One workspace, as org/name (default: all of them)."`
+	listing
+}
+
+func (*statusCmd) Help() string {
+	return example("statemill status", "statemill status acme/prod --json")
+}
+
+func (c *statusCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	workspaces := client.Workspaces(ctx)
+	if c.Workspace != nil {
+		ws, err := client.Workspace(ctx, *c.Workspace)
+		if err != nil {
+			return err
+		}
+		workspaces = each([]api.Workspace{ws})
+	} else if !c.JSON {
+		status, err := client.Status(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(console.Out, "%s\n\n", describePipeline(status))
+	}
+	n, err := printList(console.Out, c.listing, workspaces, "WORKSPACE\tSERIAL\tTIME\tJSON\tPUBLISH\tUNPUBLISHED\tWHY", workspaceRow)
+	if err == nil && n == 0 {
+		console.Notef("there are no workspaces yet")
+	}
+	return err
+}
+
+func describePipeline(status api.Status) string {
+	var queues []string
+	for _, q := range status.Queues {
+		if q.Jobs > 0 && !q.Oldest.IsZero() {
+			queues = append(queues, fmt.Sprintf("%d in %s (oldest %s)", q.Jobs, q.Queue, time.Since(q.Oldest).Round(time.Second)))
+		}
+	}
+	if queues == nil {
+		queues = []string{"none"}
+	}
+	failed := "none"
+	if status.Failed > 0 {
+		failed = fmt.Sprintf("%d (see `statemill failed`)", status.Failed)
+	}
+	return fmt.Sprintf("Queued jobs: %s\nFailed jobs: %s", strings.Join(queues, ", "), failed)
+}
+
+func workspaceRow(ws api.Workspace) []string {
+	serial, when, render, publish := "-", "-", "-", "-"
+	var why []string
+	if v := ws.Latest; v != nil {
+		serial, when, render, publish = strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render), string(v.Publish.Status)
+		if v.Render.Message != "" {
+			why = append(why, v.Render.Message)
+		}
+	}
+	if hold := ws.Hold; hold != nil {
+		if publish = string(api.PublishWaiting); hold.Stopped {
+			publish = string(api.PublishStopped)
+		}
+		why = append(why, hold.Reason+": "+hold.Message)
+	}
+	if lock := ws.Lock; lock != nil {
+		why = append(why, fmt.Sprintf("locked by %s since %s (lock %s)", lock.Who, timestamp(lock.Created), lock.ID))
+	}
+	return []string{ws.Name.String(), serial, when, render, publish, strconv.FormatUint(ws.Unpublished, 10), strings.Join(why, "; ")}
+}

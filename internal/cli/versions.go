@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type versionsCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	listing
+}
+
+func (*versionsCmd) Help() string { return example("statemill versions acme/prod") }
+
+func (c *versionsCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	n, err := printList(console.Out, c.listing, client.Versions(ctx, c.Workspace), versionHeading, versionRow)
+	if err == nil && n == 0 {
+		console.Notef("%s has no versions", c.Workspace)
+	}
+	return err
+}
+
+const versionHeading = "ID\tSERIAL\tTIME\tSOURCE\tRESOURCES\tJSON\tPUBLISH\tWHY"
+
+func versionRow(v api.Version) []string {
+	resources, publish := "-", string(v.Publish.Status)
+	if v.Render.Status == api.Rendered {
+		resources = strconv.Itoa(v.Render.Resources)
+	}
+	if !v.Live {
+		publish = "history"
+	}
+	return []string{
+		v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), string(v.Source.Kind), resources, renderWord(v.Render), publish,
+		cmp.Or(v.Render.Message, v.Publish.Message),
+	}
+}
+
+// renderWord is the fidelity or, with no JSON state, the status.
+func renderWord(r api.Render) string { return cmp.Or(string(r.Fidelity), string(r.Status)) }
+
+type getCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	ID        string           `arg:"" default:"latest" help:"The version (default: the latest)."`
+	Raw       bool             `xor:"form" help:"Print the raw state, byte for byte."`
+	Redact    bool             `xor:"form" help:"Null every sensitive value."`
+	Report    bool             `xor:"form" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit."`
+}
+
+func (*getCmd) Help() string {
+	return example("statemill get acme/prod --redact | jq .values.outputs", "statemill get acme/prod --raw > terraform.tfstate")
+}
+
+func (c *getCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	var body io.ReadCloser
+	switch {
+	case c.Raw:
+		body, err = client.Raw(ctx, c.Workspace, c.ID)
+	case c.Report:
+		body, err = client.Report(ctx, c.Workspace, c.ID)
+	default:
+		body, err = client.JSON(ctx, c.Workspace, c.ID, c.Redact)
+	}
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if _, err := io.Copy(console.Out, body); err != nil {
+		return fmt.Errorf("the output is not complete: %w", err)
+	}
+	return nil
+}

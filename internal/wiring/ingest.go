@@ -1,0 +1,31 @@
+package wiring
+
+import (
+	"context"
+	"time"
+
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/intake"
+)
+
+// Ingest is the settings of the ingest stage.
+type Ingest struct {
+	AdminToken    string        `placeholder:"TOKEN" help:"The first token, which may do everything. If unset, serve makes one in the data folder."`
+	MaxStateSize  command.Size  `default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default})."`
+	ClientTimeout time.Duration `default:"30s" help:"How long a client may take over each 64 KiB of a body."`
+}
+
+func (i Ingest) build(_ context.Context, s *services) (stage, error) {
+	if i.AdminToken == "" {
+		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
+	}
+	server := ingest.New(ingest.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Workers: s.workers, Log: s.log.Named("ingest"), Metrics: s.metrics,
+		Intake:        intake.New(s.ledger, s.catalog, int64(i.MaxStateSize)),
+		Tokens:        auth.New(i.AdminToken),
+		ClientTimeout: i.ClientTimeout,
+	})
+	return stage{run: server.Run, handler: server}, nil
+}

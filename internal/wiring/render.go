@@ -1,0 +1,25 @@
+package wiring
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/render"
+)
+
+// Render is the settings of the render stage.
+type Render struct {
+	RenderWorkers uint16       `placeholder:"N" help:"Versions to render at once from each queue (default: two for each CPU)."`
+	RenderSize    command.Size `default:"256MiB" placeholder:"SIZE" help:"Raw state to hold at once in each lane; a larger state renders alone (default: ${default})."`
+}
+
+func (r Render) build(_ context.Context, s *services) (stage, error) {
+	return stage{run: render.New(render.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Workers: s.workers, Log: s.log.Named("render"), Metrics: s.metrics,
+		// A job spends about half of its time waiting for synced writes.
+		Concurrency: cmp.Or(int(r.RenderWorkers), 2*runtime.GOMAXPROCS(0)),
+		MaxBytes:    int64(r.RenderSize),
+	}).Run}, nil
+}

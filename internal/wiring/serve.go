@@ -1,0 +1,119 @@
+package wiring
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/natsd"
+)
+
+// DefaultListen is where serve and ingest listen unless told otherwise.
+const DefaultListen = "127.0.0.1:8480"
+
+// The files through which the CLI finds the server on its data folder.
+const (
+	AdminTokenFile = "admin-token"
+	ServerURLFile  = "server-url"
+)
+
+// Serve is the settings of all three stages in one process.
+type Serve struct {
+	Process            Process `embed:""`
+	NATSListen         string  `name:"nats-listen" group:"NATS" and:"nats-client" placeholder:"HOST:PORT" help:"Open the embedded NATS server to producers and consumers."`
+	NATSClientPassword string  `name:"nats-client-password" group:"NATS" and:"nats-client" placeholder:"PASSWORD" help:"Their password, as the user \"client\"."`
+
+	Ingest  Ingest  `embed:"" group:"Ingest"`
+	Render  Render  `embed:"" group:"Render"`
+	Publish Publish `embed:"" group:"Publish"`
+}
+
+// Serve runs until ctx ends.
+func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
+	if s.NATSListen != "" && (s.Process.NATSURL != "" || s.NATSClientPassword == "") {
+		return command.Usagef("--nats-listen needs a password, and does not go with --nats-url")
+	}
+	log := s.Process.logger(logs)
+	dir, release, err := data.claim()
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	if s.Ingest.AdminToken == "" {
+		path := filepath.Join(dir, AdminTokenFile)
+		if s.Ingest.AdminToken, err = adminToken(path); err != nil {
+			return err
+		}
+		log.Info("the admin token is in a file", zap.String("path", path))
+	}
+
+	connect := func() (*nats.Conn, error) { return s.Process.dial(log) }
+	if s.Process.NATSURL == "" {
+		tlsConfig, err := s.Process.tlsConfig()
+		if err != nil {
+			return err
+		}
+		server, err := natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig}, log)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		if connect = server.Connect; s.NATSListen != "" {
+			log.Info("NATS is open to clients", zap.String("nats_url", server.URL()))
+		}
+	}
+
+	return s.Process.run(ctx, plan{
+		log: log, data: data, connect: connect,
+		stages: []builder{s.Ingest, s.Render, s.Publish},
+		listening: func(url string) error {
+			return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
+		},
+	})
+}
+
+func natsDir(dataDir string) string { return filepath.Join(dataDir, "nats") }
+
+// claim makes the data folder and locks it. Two NATS servers on one folder would corrupt it.
+func (d DataDir) claim() (dir string, release func(), err error) {
+	if dir, err = d.Path(""); err != nil {
+		return "", nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", nil, err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return "", nil, fmt.Errorf("locking the data folder: %w", err)
+	}
+	if !locked {
+		return "", nil, fmt.Errorf("another statemill is running on %s; stop it, or choose another --data-dir", dir)
+	}
+	return dir, func() { _ = lock.Close() }, nil
+}
+
+// adminToken reads the token in a file, and makes one first if there is none.
+func adminToken(path string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if token := strings.TrimSpace(string(text)); token != "" {
+		return token, nil
+	}
+	token := "sm_" + rand.Text()
+	return token, os.WriteFile(path, []byte(token+"\n"), 0o600)
+}
