@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -87,6 +88,9 @@ func (c *Catalog) PutVersion(ctx context.Context, v Version) error {
 	}
 	return put(ctx, c, recordKey(v.Workspace, v.ID), v)
 }
+
+// ErrDeleted means that a version was deleted, and must not come back.
+var ErrDeleted = errors.New("the version was deleted")
 
 // RepairVersion stores a version's record unless it is there.
 func (c *Catalog) RepairVersion(ctx context.Context, v Version) error {

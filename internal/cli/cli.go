@@ -34,6 +34,11 @@ type grammar struct {
 	Status statusCmd `cmd:"" group:"Operating" help:"Show the queues, and where each workspace is."`
 	Failed failedCmd `cmd:"" group:"Operating" help:"List the jobs that were given up."`
 	Retry  retryCmd  `cmd:"" group:"Operating" help:"Resume a stopped workspace, skip a version, or run failed jobs again."`
+
+	schemaCommands
+	backfillCommands
+	historyCommands
+	adminCommands
 }
 
 // Main runs the command and returns its exit code.

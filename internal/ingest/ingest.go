@@ -32,6 +32,7 @@ type Config struct {
 	Metrics prometheus.Registerer
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
 	ClientTimeout time.Duration
+	Hooks         Hooks
 }
 
 // Server is the stage: an http.Handler, and Run for events from NATS.
@@ -67,6 +68,9 @@ func New(config Config) *Server {
 	return s
 }
 
+// signed takes the place of a right on a route that has no token, and checks a signature itself.
+const signed auth.Right = -1
+
 // route is a handler and the right that it needs. If the pattern names a workspace, the token
 // must also cover that.
 type route struct {
@@ -81,5 +85,6 @@ const (
 )
 
 func (s *Server) routes() []route {
-	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes())
+	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
+		s.backfillRoutes(), s.historyRoutes(), s.adminRoutes())
 }

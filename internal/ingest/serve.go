@@ -53,6 +53,9 @@ func (s *Server) serve(route route) http.Handler {
 }
 
 func (s *Server) admit(x *exchange, route route) (err error) {
+	if route.needs == signed {
+		return nil
+	}
 	_, token, basic := x.r.BasicAuth()
 	if scheme, rest, _ := strings.Cut(x.r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
 		token = rest

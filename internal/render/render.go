@@ -71,7 +71,7 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
 	}
 	if err := s.Catalog.RepairVersion(ctx, v); err != nil {
-		return err
+		return unlessDeleted(err)
 	}
 	leave, err := lane.admit(ctx, v.Size, job.Deliveries)
 	if err != nil {

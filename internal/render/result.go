@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,6 +23,14 @@ func failureID(job string) string { return fmt.Sprintf("r-%.10x", sha256.Sum256(
 
 func versionFailureID(v catalog.Version) string { return failureID(v.Workspace.String() + "@" + v.ID) }
 
+// unlessDeleted ends the job of a version that has been deleted meanwhile.
+func unlessDeleted(err error) error {
+	if errors.Is(err, catalog.ErrDeleted) {
+		return nil
+	}
+	return err
+}
+
 // finish stores a result that settles the job, and tells those who wait for it.
 func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	earlier, err := s.Catalog.Render(ctx, v)
@@ -32,7 +41,7 @@ func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Re
 		}
 	}
 	if err := s.Catalog.PutRender(ctx, v, result, report, doc); err != nil {
-		return err
+		return unlessDeleted(err)
 	}
 	return s.announce(ctx, v, result)
 }
@@ -48,7 +57,7 @@ func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure)
 	}
 	failure.ID, failure.Workspace, failure.VersionID = versionFailureID(v), v.Workspace, v.ID
 	if err := s.Catalog.RepairVersion(ctx, v); err != nil {
-		return err
+		return unlessDeleted(err)
 	}
 	// JSON state from an earlier render is worth more than this reason.
 	result, err := s.Catalog.Render(ctx, v)
@@ -58,7 +67,7 @@ func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure)
 	if result == nil || !result.HasJSON() {
 		result = &catalog.Render{Time: now, Reason: failure.Reason, Message: failure.Message}
 		if err := s.Catalog.PutRender(ctx, v, *result, nil, nil); err != nil {
-			return err
+			return unlessDeleted(err)
 		}
 	}
 	if err := s.Catalog.PutFailure(ctx, failure, nil); err != nil {

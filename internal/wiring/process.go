@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/command"
@@ -132,6 +133,8 @@ func (p Process) run(ctx context.Context, plan plan) error {
 	s.log.Info("stopped")
 	return nil
 }
+
+func (s *services) tokens(admin string) *auth.Tokens { return auth.New(admin) }
 
 func (s *services) ready(running context.Context) func(context.Context) error {
 	return func(ctx context.Context) error {

@@ -1,0 +1,42 @@
+STATEMILL_TOOLS ?= $(CURDIR)/.tools
+export STATEMILL_TOOLS
+
+# The tag leaves out a gRPC client for Google Cloud Storage that is never used, and slows every start.
+BUILD_FLAGS = -tags disable_grpc_modules
+
+.PHONY: build test demo tools lint e2e chaos bench dist
+
+# These need only Go.
+
+build:
+	go build $(BUILD_FLAGS) -o bin/ ./cmd/...
+
+test:
+	go test ./...
+
+demo: build
+	go run ./examples/demo
+
+dist:
+	scripts/dist
+
+# These need the real programs that `make tools` installs.
+
+tools:
+	scripts/install-tools
+
+lint:
+	$(STATEMILL_TOOLS)/bin/golangci-lint run ./...
+	go vet -tags e2e ./...
+
+e2e:
+	go test -tags e2e -timeout 20m ./e2e/...
+
+SEEDS ?= 1
+chaos:
+	go test -tags e2e -timeout 0 -count 1 -v ./e2e/chaos -run '^TestChaos$$' -versions 5000 -workspaces 50 -seeds $(SEEDS)
+
+BENCH ?= .
+bench:
+	scripts/install-tools core bench
+	go test -tags e2e -timeout 0 -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./e2e/bench/...

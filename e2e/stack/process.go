@@ -1,0 +1,161 @@
+package stack
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/gofrs/flock"
+
+	"github.com/statemill/statemill/e2e/tftest"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+)
+
+var build = sync.OnceValue(func() error {
+	bin := filepath.Join(tftest.Root(), "bin")
+	if err := os.MkdirAll(bin, 0o750); err != nil {
+		return err
+	}
+	// Several packages' tests run at once. The first builds, and the rest find it done.
+	lock := flock.New(filepath.Join(bin, ".lock"))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
+	cmd := exec.Command("go", "build", "-tags", "disable_grpc_modules", "-o", bin, "./cmd/...", "github.com/nats-io/nats-server/v2")
+	cmd.Dir = tftest.Root()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building the programs: %w\n%s", err, out)
+	}
+	return nil
+})
+
+// Binary returns the path of a freshly built program: one in cmd/, or nats-server.
+func Binary(t testing.TB, name string) string {
+	t.Helper()
+	if err := build(); err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(tftest.Root(), "bin", name)
+}
+
+// Process is a server that a test started. It is killed when the test ends, and the end of its log
+// is shown if the test failed.
+type Process struct {
+	// Address is what the pattern given to Start captured.
+	Address string
+	// Args and Env are used again by Restart.
+	Args, Env []string
+
+	t       testing.TB
+	path    string
+	ready   *regexp.Regexp
+	log     logBuffer
+	cmd     *exec.Cmd
+	stopped chan struct{}
+}
+
+// Start runs a program, and returns once its output matches ready, whose first group is its address.
+func Start(t testing.TB, path string, ready *regexp.Regexp, env []string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, path: path, ready: ready, Env: env, Args: args}
+	t.Cleanup(func() {
+		p.Kill()
+		if log := p.Log(); t.Failed() {
+			t.Logf("the end of the log of %s:\n%s", filepath.Base(path), log[max(0, len(log)-6000):])
+		}
+	})
+	p.Restart()
+	return p
+}
+
+// Restart kills the process if it is running, and starts it again.
+func (p *Process) Restart() {
+	p.t.Helper()
+	p.Kill()
+	from := len(p.Log())
+	cmd, stopped := exec.Command(p.path, p.Args...), make(chan struct{})
+	cmd.Env, cmd.Stdout, cmd.Stderr = p.Env, &p.log, &p.log
+	if err := cmd.Start(); err != nil {
+		p.t.Fatal(err)
+	}
+	p.cmd, p.stopped = cmd, stopped
+	go func() {
+		defer close(stopped)
+		_ = cmd.Wait() // Stop reads the outcome.
+	}()
+	ledgertest.Eventually(p.t, filepath.Base(p.path)+" listens", func() bool {
+		if !p.Running() {
+			p.t.Fatalf("%s ended at its start: %v", filepath.Base(p.path), cmd.ProcessState)
+		}
+		match := p.ready.FindStringSubmatch(p.Log()[from:])
+		if match != nil {
+			p.Address = match[1]
+		}
+		return match != nil
+	})
+}
+
+// Running reports whether the process has yet to end.
+func (p *Process) Running() bool {
+	select {
+	case <-p.stopped:
+		return false
+	default:
+		return p.cmd != nil
+	}
+}
+
+// PID is the running process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Signal sends a signal, if the process is running.
+func (p *Process) Signal(signal os.Signal) {
+	if p.Running() {
+		_ = p.cmd.Process.Signal(signal) // It fails only if the process has just ended.
+	}
+}
+
+// Kill ends the process with no chance to clean up.
+func (p *Process) Kill() {
+	if p.Running() {
+		p.Signal(os.Kill)
+		<-p.stopped
+	}
+}
+
+// Stop sends SIGTERM, and fails the test unless the process then exits with 0.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.Signal(syscall.SIGTERM)
+	ledgertest.Eventually(p.t, filepath.Base(p.path)+" drains", func() bool { return !p.Running() })
+	if !p.cmd.ProcessState.Success() {
+		p.t.Fatalf("%s after SIGTERM: %v", filepath.Base(p.path), p.cmd.ProcessState)
+	}
+}
+
+// Log returns all that the process has printed, across restarts.
+func (p *Process) Log() string { return p.log.String() }
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}

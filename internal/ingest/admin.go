@@ -1,0 +1,3 @@
+package ingest
+
+func (s *Server) adminRoutes() []route { return nil }
