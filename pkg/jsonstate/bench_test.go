@@ -1,3 +1,5 @@
+//go:build unix
+
 package jsonstate_test
 
 import (
@@ -6,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -14,19 +16,6 @@ import (
 
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
-
-// repeat joins count texts with commas. They come in a scrambled order, so that sorting has work to do.
-func repeat(count int, format string) string {
-	texts := make([]string, count)
-	for i := range texts {
-		texts[i] = fmt.Sprintf(format, i*7919%count)
-	}
-	return strings.Join(texts, ",")
-}
-
-func manyModules(n int) []byte {
-	return stateOf(repeat(n, `{"module":"module.m[\"k%d\"]",`+server(`{"id":"x"}`)[1:]))
-}
 
 // BenchmarkAwkward reports, as "x/10x", how many times longer a state ten times the size takes.
 func BenchmarkAwkward(b *testing.B) {
@@ -107,18 +96,25 @@ func discard(b *testing.B, state []byte, schemas jsonstate.Schemas, opts jsonsta
 	}
 }
 
-// compareTimes benchmarks subject, and returns its total time over that of baseline. They take
-// turns, so that other load on the machine slows both.
+// compareTimes benchmarks subject, and returns its processor time over that of baseline, which
+// other load on the machine changes little.
 func compareTimes(b *testing.B, subject, baseline func()) float64 {
 	b.Helper()
-	var base time.Duration
+	timed := func(run func()) time.Duration {
+		var before, after syscall.Rusage
+		err := syscall.Getrusage(syscall.RUSAGE_SELF, &before)
+		run()
+		if err := errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after)); err != nil {
+			b.Fatal(err)
+		}
+		return time.Duration(after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano())
+	}
+	var own, base time.Duration
 	for b.Loop() {
-		subject()
+		own += timed(subject)
 		b.StopTimer()
-		start := time.Now()
-		baseline()
-		base += time.Since(start)
+		base += timed(baseline)
 		b.StartTimer()
 	}
-	return float64(b.Elapsed()) / float64(base)
+	return float64(own) / float64(base)
 }

@@ -75,6 +75,19 @@ func stateOf(resources ...string) []byte {
 	return []byte(`{"version":4,"resources":[` + strings.Join(resources, ",") + `]}`)
 }
 
+// repeat joins count texts with commas. They come in a scrambled order, so that sorting has work to do.
+func repeat(count int, format string) string {
+	texts := make([]string, count)
+	for i := range texts {
+		texts[i] = fmt.Sprintf(format, i*7919%count)
+	}
+	return strings.Join(texts, ",")
+}
+
+func manyModules(n int) []byte {
+	return stateOf(repeat(n, `{"module":"module.m[\"k%d\"]",`+server(`{"id":"x"}`)[1:]))
+}
+
 // shown is the part of a document that most tests look at.
 type shown struct {
 	Values struct {
