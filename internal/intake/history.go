@@ -34,9 +34,12 @@ func (in *Intake) History(ctx context.Context, p Past, s *State) (Result, error)
 	return in.keep(ctx, v, p.Queue, s)
 }
 
+// ContentID is the ID of a past state that has no other, given its SHA-256 in hex.
+func ContentID(digest string) string { return "h-" + digest[:20] }
+
 func (in *Intake) keep(ctx context.Context, v catalog.Version, queue ledger.Queue, s *State) (Result, error) {
 	if v.ID == "" {
-		v.ID = "h-" + v.SHA256[:20]
+		v.ID = ContentID(v.SHA256)
 	}
 	v.Time = v.Time.UTC().Truncate(time.Microsecond)
 	switch known, err := in.catalog.Version(ctx, v.Workspace, v.ID); {
