@@ -28,12 +28,7 @@ var build = sync.OnceValue(func() error {
 		return err
 	}
 	defer lock.Close()
-	cmd := exec.Command("go", "build", "-tags", "disable_grpc_modules", "-o", bin, "./cmd/...", "github.com/nats-io/nats-server/v2")
-	cmd.Dir = tftest.Root()
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building the programs: %w\n%s", err, out)
-	}
-	return nil
+	return goBuild(bin, "./cmd/...", "github.com/nats-io/nats-server/v2")
 })
 
 // Binary returns the path of a freshly built program: one in cmd/, or nats-server.
@@ -43,6 +38,23 @@ func Binary(t testing.TB, name string) string {
 		t.Fatal(err)
 	}
 	return filepath.Join(tftest.Root(), "bin", name)
+}
+
+// Example builds a program in examples/, and returns its path.
+func Example(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	Must(t, goBuild(path, "./examples/"+name))
+	return path
+}
+
+func goBuild(output string, packages ...string) error {
+	cmd := exec.Command("go", append([]string{"build", "-tags", "disable_grpc_modules", "-o", output}, packages...)...)
+	cmd.Dir = tftest.Root()
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", packages, err, out)
+	}
+	return nil
 }
 
 // Process is a server that a test started. It is killed when the test ends, and the end of its log
