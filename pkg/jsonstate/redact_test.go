@@ -86,13 +86,3 @@ func TestRedactBeyondAttributes(t *testing.T) {
 		}
 	}
 }
-
-func TestRedactWithAnotherState(t *testing.T) {
-	t.Parallel()
-	state, other := stateOf(server(`{"id":"old-password"}`)), stateOf(server(`{"password":"old-password"}`))
-	alone, _ := render(t, state, testSchemas(t), jsonstate.Options{Redact: true})
-	together, _ := render(t, state, testSchemas(t), jsonstate.Options{Redact: true, RedactWith: [][]byte{other}})
-	if !strings.Contains(alone, "old-password") || strings.Contains(together, "old-password") {
-		t.Errorf("alone: %s\ntogether: %s", alone, together)
-	}
-}

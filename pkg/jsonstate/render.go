@@ -40,9 +40,6 @@ type Options struct {
 	Pins map[string]string
 	// Redact nulls every sensitive value, and every string that contains one.
 	Redact bool
-	// RedactWith holds other raw states whose secrets Redact hides as well. Their schemas are
-	// chosen with the same pins.
-	RedactWith [][]byte
 	// MinFidelity makes a worse result fail with its report and [ErrFidelity].
 	MinFidelity Fidelity
 }
@@ -79,13 +76,6 @@ func render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 	if opts.Redact {
 		var found secrets.Collector
 		j.collect(&found)
-		for _, text := range opts.RedactWith {
-			other, err := prepare(ctx, text, schemas, opts.Pins)
-			if err != nil {
-				return nil, err
-			}
-			other.collect(&found)
-		}
 		d.secrets = found.Set()
 	}
 	if err := d.write(ctx); err != nil {

@@ -94,9 +94,6 @@ type RenderOptions struct {
 	Pins Pins
 	// Redact nulls every sensitive value, and every string that contains one.
 	Redact bool
-	// RedactWith holds other raw states whose secrets Redact hides as well. Their schemas are
-	// chosen with the same pins.
-	RedactWith [][]byte
 	// MinFidelity makes a worse result fail with its report and [jsonstate.ErrFidelity].
 	MinFidelity jsonstate.Fidelity
 }
@@ -109,7 +106,18 @@ func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts Rend
 	if err != nil {
 		return nil, err
 	}
-	return jsonstate.Render(ctx, w, state, &catalog{cache: c, packs: map[digest][]byte{}}, jsonstate.Options{
-		Pins: pins, Redact: opts.Redact, RedactWith: opts.RedactWith, MinFidelity: opts.MinFidelity,
+	return jsonstate.Render(ctx, w, state, c.catalog(), jsonstate.Options{
+		Pins: pins, Redact: opts.Redact, MinFidelity: opts.MinFidelity,
 	})
 }
+
+// Prepare is [jsonstate.Prepare] with the cached schemas.
+func (c *Cache) Prepare(ctx context.Context, state []byte, pins Pins) (*jsonstate.State, error) {
+	pins, err := pins.Normalize()
+	if err != nil {
+		return nil, err
+	}
+	return jsonstate.Prepare(ctx, state, c.catalog(), pins)
+}
+
+func (c *Cache) catalog() *catalog { return &catalog{cache: c, packs: map[digest][]byte{}} }

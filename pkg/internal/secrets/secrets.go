@@ -76,6 +76,15 @@ type Set struct {
 	// starts has a bit for the hash of each secret's first eight bytes, to rule out most positions.
 	starts []uint64
 	shift  int
+	// also is searched too, if it is set.
+	also *Set
+}
+
+// With returns a set that has the secrets of both. s must come straight from a Collector.
+func (s *Set) With(other *Set) *Set {
+	both := *s
+	both.also = other
+	return &both
 }
 
 func (s *Set) hash(text []byte) uint64 {
@@ -84,6 +93,9 @@ func (s *Set) hash(text []byte) uint64 {
 
 // In reports whether text contains a secret.
 func (s *Set) In(text []byte) bool {
+	if s.also != nil && s.also.In(text) {
+		return true
+	}
 	if len(s.sorted) == 0 {
 		return false
 	}

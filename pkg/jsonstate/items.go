@@ -1,0 +1,107 @@
+package jsonstate
+
+import (
+	"bytes"
+	"context"
+	"sync"
+
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/secrets"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// State is a raw state that has been checked and given its schemas, for rendering one item at a
+// time. It and its items are safe for many goroutines.
+type State struct {
+	job     *job
+	secrets func() *secrets.Set
+	writers sync.Pool
+}
+
+// Prepare does all that [Render] does before it writes, and fails as Render would. The result goes
+// on using state.
+func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string]string) (*State, error) {
+	if schemas == nil {
+		schemas = schema.Dump{}
+	}
+	j, err := prepare(ctx, state, schemas, pins)
+	if err != nil {
+		return nil, publicError(err)
+	}
+	return &State{
+		job: j,
+		secrets: sync.OnceValue(func() *secrets.Set {
+			var found secrets.Collector
+			j.fork().collect(&found)
+			return found.Set()
+		}),
+		writers: sync.Pool{New: func() any { return &document{job: j.fork()} }},
+	}, nil
+}
+
+// fork returns the job with a tree of its own, for use by another goroutine.
+func (j *job) fork() *job {
+	forked := *j
+	forked.tree = value.Tree{}
+	return &forked
+}
+
+// Item is an output or a resource instance.
+type Item struct {
+	// Address is an instance's full address, or output.NAME.
+	Address    string
+	DeposedKey string
+	// Type and Provider are empty for an output.
+	Type, Provider string
+	// Fidelity is that of this item alone.
+	Fidelity Fidelity
+
+	state *State
+	index int
+}
+
+// Items lists the outputs and then the instances, in the JSON state's order.
+func (s *State) Items() []Item {
+	outputs, instances := s.job.state.Outputs, s.job.state.Instances
+	items := make([]Item, 0, len(outputs)+len(instances))
+	for n, o := range outputs {
+		items = append(items, Item{Address: "output." + o.Name, Fidelity: Exact, state: s, index: n})
+	}
+	for n, i := range instances {
+		r := s.job.results[n]
+		items = append(items, Item{
+			Address: i.FullAddress(), DeposedKey: i.Deposed, Type: i.Type, Provider: r.provider.address,
+			Fidelity: r.way.fidelity(), state: s, index: n,
+		})
+	}
+	return items
+}
+
+// AppendJSON appends the object that the JSON state has for the item.
+func (i Item) AppendJSON(dst []byte) []byte { return i.appendWithout(dst, nil) }
+
+// AppendRedacted is AppendJSON as [Options.Redact] would have it. It also hides copies of the
+// other states' secrets.
+func (i Item) AppendRedacted(dst []byte, others ...*State) []byte {
+	hidden := i.state.secrets()
+	for _, other := range others {
+		hidden = other.secrets().With(hidden)
+	}
+	return i.appendWithout(dst, hidden)
+}
+
+func (i Item) appendWithout(dst []byte, hidden *secrets.Set) []byte {
+	d, out := i.state.writers.Get().(*document), bytes.NewBuffer(dst)
+	defer i.state.writers.Put(d)
+	d.w, d.secrets, d.out = out, hidden, d.out[:0]
+	// Only the writer or the context could fail, and these cannot.
+	if i.Type != "" {
+		_ = d.instance(context.Background(), d.state.Instances[i.index])
+		return append(out.Bytes(), d.out[:len(d.out)-1]...)
+	}
+	o := d.state.Outputs[i.index]
+	_ = d.output(context.Background(), o)
+	member := append(out.Bytes(), d.out[:len(d.out)-1]...)[len(dst):]
+	return append(dst, member[len(scan.AppendQuoted(nil, o.Name))+1:]...)
+}
