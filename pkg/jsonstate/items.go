@@ -57,8 +57,9 @@ type Item struct {
 	// Fidelity is that of this item alone.
 	Fidelity Fidelity
 
-	state *State
-	index int
+	state  *State
+	output bool
+	index  int
 }
 
 // Items lists the outputs and then the instances, in the JSON state's order.
@@ -66,7 +67,7 @@ func (s *State) Items() []Item {
 	outputs, instances := s.job.state.Outputs, s.job.state.Instances
 	items := make([]Item, 0, len(outputs)+len(instances))
 	for n, o := range outputs {
-		items = append(items, Item{Address: "output." + o.Name, Fidelity: Exact, state: s, index: n})
+		items = append(items, Item{Address: "output." + o.Name, Fidelity: Exact, state: s, output: true, index: n})
 	}
 	for n, i := range instances {
 		r := s.job.results[n]
@@ -96,7 +97,7 @@ func (i Item) appendWithout(dst []byte, hidden *secrets.Set) []byte {
 	defer i.state.writers.Put(d)
 	d.w, d.secrets, d.out = out, hidden, d.out[:0]
 	// Only the writer or the context could fail, and these cannot.
-	if i.Type != "" {
+	if !i.output {
 		_ = d.instance(context.Background(), d.state.Instances[i.index])
 		return append(out.Bytes(), d.out[:len(d.out)-1]...)
 	}

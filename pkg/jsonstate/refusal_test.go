@@ -85,6 +85,13 @@ func FuzzState(f *testing.F) {
 			if err == nil && (!json.Valid(out.Bytes()) || !utf8.Valid(out.Bytes())) {
 				t.Fatalf("not JSON: %s", &out)
 			}
+			if s, err := jsonstate.Prepare(t.Context(), state, schemas, nil); err == nil && !redact {
+				for _, item := range s.Items() {
+					if text := item.AppendJSON(nil); !bytes.Contains(out.Bytes(), text) {
+						t.Fatalf("%s is not in %s", text, &out)
+					}
+				}
+			}
 		}
 	})
 }

@@ -25,6 +25,9 @@ func TestParseProvider(t *testing.T) {
 		`provider["a/b/c/d"]`:                        {},
 		`provider["../../aws"]`:                      {},
 		`provider[`:                                  {},
+		"\x80/a/b":                                   {},
+		"\x80/a/terraform-provider-b":                {},
+		`provider["bücher.example/a/b"]`:             {Address: "bücher.example/a/b", Name: "b"},
 		`module.a`:                                   {},
 	} {
 		got, ok := ParseProvider(text)

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
 )
 
 // Builtin is the address of the provider that is part of Terraform.
@@ -45,6 +46,9 @@ func parseSource(source string) (Provider, bool) {
 	if !strings.Contains(source, "/") {
 		return Named(source)
 	}
+	if host, rest, _ := strings.Cut(source, "/"); strings.Contains(rest, "/") && !printableHost(host) {
+		return Provider{}, false
+	}
 	parsed, err := tfaddr.ParseProviderSource(source)
 	if err != nil || !parsed.HasKnownNamespace() {
 		return Provider{}, false
@@ -53,6 +57,12 @@ func parseSource(source string) (Provider, bool) {
 		return Named(parsed.Type)
 	}
 	return Provider{Address: parsed.String(), Name: parsed.Type}, true
+}
+
+// printableHost guards the library, which accepts some names that it then panics on printing.
+func printableHost(given string) bool {
+	host, err := svchost.ForComparison(given)
+	return err == nil && svchost.IsValid(svchost.ForDisplay(host.String()))
 }
 
 // Source returns the full address for a source such as "hashicorp/aws" or "aws".
