@@ -1,0 +1,246 @@
+//go:build e2e
+
+package chaos_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/statemill/statemill/e2e/chaos"
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/platform/platformtest"
+)
+
+var (
+	versions   = flag.Int("versions", 200, "versions to write with each seed")
+	workspaces = flag.Int("workspaces", 10, "workspaces to spread them over")
+	seeds      = flag.String("seeds", "", "seeds, such as 1,2,3; without any, a short run leaves out the slower faults")
+)
+
+// patience is how long nothing may move before the run counts as stuck.
+const patience = 3 * time.Minute
+
+// TestChaos breaks a cluster under load, and checks what its clients and the platform saw. A seed
+// fixes the faults and their order, though not what each one catches under way.
+func TestChaos(t *testing.T) {
+	if *seeds == "" {
+		start(t, 0).play([]fault{cutLeader, killStages, killNode})
+		return
+	}
+	for text := range strings.SplitSeq(*seeds, ",") {
+		seed, err := strconv.ParseUint(strings.TrimSpace(text), 10, 64)
+		if err != nil {
+			t.Fatalf("-seeds must be numbers with commas between them: %v", err)
+		}
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			r := start(t, seed)
+			plan := []fault{cutLeader, pauseNode, killNode, pausePublishers, killStages, killStages}
+			r.random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
+			r.play(plan)
+		})
+	}
+}
+
+// run is one seed's cluster and clients.
+type run struct {
+	*stack.Stack
+	*load
+	t                            *testing.T
+	random                       *rand.Rand
+	cluster                      *cluster
+	ingests, renders, publishers []*stack.Process
+
+	// ctx ends, with a cause, when a client gets an answer that it never should.
+	ctx context.Context
+	// due is how many versions the present fault still has to let through.
+	due    int
+	tasks  sync.WaitGroup
+	killed []*stack.Process
+}
+
+func start(t *testing.T, seed uint64) *run {
+	r := &run{t: t, random: rand.New(rand.NewPCG(seed, 0)), cluster: startCluster(t)}
+	r.Stack = stack.New(t, stack.Options{
+		Platform: platformtest.Options{PendingIsCurrent: seed%2 == 1, FinalizeAfter: time.Duration(seed%3) * 10 * time.Millisecond},
+		Env: []string{
+			"STATEMILL_NATS_URL=" + r.cluster.urls(), "STATEMILL_NATS_REPLICAS=3", //S3
+			"STATEMILL_PUBLISH=acme", "STATEMILL_MIN_FIDELITY=exact", "STATEMILL_LEASE=" + lease.String(),
+		},
+	})
+	r.load = &load{http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 256}}, js: r.cluster.js, permits: make(chan struct{}, *versions)}
+	t.Cleanup(r.http.CloseIdleConnections)
+	t.Cleanup(r.keepLogs)
+	for range 2 {
+		ingest := r.Start("ingest")
+		r.ingests, r.replicas = append(r.ingests, ingest), append(r.replicas, ingest.Address)
+		r.renders, r.publishers = append(r.renders, r.Start("render")), append(r.publishers, r.Start("publish"))
+	}
+	r.Ingest = r.ingests[0]
+	for i := range *workspaces {
+		name := fmt.Sprintf("acme/ws-%02d", i)
+		r.Platform.CreateWorkspace(name)
+		r.history.Workspaces = append(r.history.Workspaces, &chaos.Workspace{Name: name})
+	}
+	r.unsettlePlatform()
+	return r
+}
+
+func (r *run) stages() []*stack.Process { return slices.Concat(r.ingests, r.renders, r.publishers) }
+
+// play spreads the versions over the faults, so that every fault meets some however fast the machine is.
+func (r *run) play(plan []fault) {
+	ctx, abort := context.WithCancelCause(r.t.Context())
+	r.ctx = ctx
+	defer r.tasks.Wait()
+	defer abort(nil)
+	background := func(task func() error) {
+		r.tasks.Go(func() {
+			if err := task(); err != nil {
+				abort(err)
+			}
+		})
+	}
+	background(func() error { return r.write(ctx) })
+	for replica := range r.replicas {
+		random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
+		background(func() error { return r.read(ctx, replica, random) })
+	}
+
+	for i, f := range plan {
+		goal := *versions * (i + 1) / len(plan)
+		r.due = goal - int(r.acknowledged.Load())
+		r.t.Logf("%s %s", time.Now().UTC().Format(time.TimeOnly), f.name)
+		f.inflict(r)
+		r.repair()
+		r.await("the writers are done", goal, func() int { return int(r.acknowledged.Load()) })
+		r.await("the publishers keep up", goal-*versions/len(plan), r.published)
+	}
+	close(r.permits)
+	r.await("everything is published", *versions, r.published)
+	r.await("the queues are empty", 0, func() int { return -r.queued() })
+	r.linger(readInterval)
+	abort(nil)
+	r.tasks.Wait()
+	r.judge()
+}
+
+// flow releases the present fault's versions to the writers, evenly over a time.
+func (r *run) flow(over time.Duration) {
+	n, start := r.due, time.Now()
+	r.tasks.Go(func() {
+		for i := 0; i < n && wait(r.ctx, time.Until(start.Add(over*time.Duration(i)/time.Duration(n)))); i++ {
+			r.permits <- struct{}{}
+		}
+	})
+}
+
+// linger keeps things as they are for a time.
+func (r *run) linger(d time.Duration) {
+	r.t.Helper()
+	if !wait(r.ctx, d) {
+		r.t.Fatal(context.Cause(r.ctx))
+	}
+}
+
+// kill notes its victim, so that a process that ends by itself is told apart.
+func (r *run) kill(p *stack.Process) {
+	p.Kill()
+	r.killed = append(r.killed, p)
+}
+
+// repair starts what was killed, as Kubernetes would.
+func (r *run) repair() {
+	r.cluster.awaitWhole()
+	for _, p := range r.killed {
+		p.Restart()
+	}
+	r.killed = nil
+	if slices.ContainsFunc(r.stages(), func(p *stack.Process) bool { return !p.Running() }) {
+		r.t.Fatal("a stage ended by itself")
+	}
+}
+
+// await waits for a count to reach a goal, for as long as it keeps rising.
+func (r *run) await(what string, goal int, count func() int) {
+	r.t.Helper()
+	for best, moved := count(), time.Now(); best < goal; r.linger(200 * time.Millisecond) {
+		if n := count(); n > best {
+			best, moved = n, time.Now()
+		}
+		if time.Since(moved) > patience {
+			r.t.Errorf("stuck at %d of %d, waiting until %s:\n%s", best, goal, what, r.Try("status").Out)
+			r.judge()
+			r.t.FailNow()
+		}
+	}
+}
+
+// published counts the serials that the platform has.
+func (r *run) published() (n int) {
+	for _, ws := range r.history.Workspaces {
+		n += len(slices.CompactFunc(r.Platform.Versions(ws.Name), func(a, b platformtest.Version) bool { return a.Serial == b.Serial }))
+	}
+	return n
+}
+
+func (r *run) queued() (n int) {
+	status, err := r.Client().Status(r.ctx)
+	stack.Must(r.t, err)
+	for _, q := range status.Queues {
+		n += int(q.Jobs)
+	}
+	return n
+}
+
+// judge completes the history, and checks it.
+func (r *run) judge() {
+	var writes, reads, tenures, published int
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, ws := range r.history.Workspaces {
+		ws.Published, ws.PlatformLock = r.Platform.Versions(ws.Name), r.Platform.Lock(ws.Name)
+		if len(ws.Writes) > 0 {
+			described, err := r.Client().Workspace(r.t.Context(), stack.Workspace(r.t, ws.Name))
+			stack.Must(r.t, err)
+			if described.Lock != nil {
+				ws.Holder = described.Lock.ID
+			}
+		}
+		writes, reads, tenures, published = writes+len(ws.Writes), reads+len(ws.Reads), tenures+len(ws.Tenures), published+len(ws.Published)
+	}
+	violations := r.history.Check()
+	for _, v := range violations[:min(len(violations), 30)] {
+		r.t.Error(v)
+	}
+	if failed := r.CLI("failed", "--json"); failed != "" {
+		r.t.Errorf("jobs were given up:\n%s", failed)
+	}
+	r.t.Logf("%d versions acknowledged, %d published, %d head reads, %d locks, %d violations", writes, published, reads, tenures, len(violations))
+}
+
+// keepLogs leaves a failed run's whole logs for `go test -artifacts`.
+func (r *run) keepLogs() {
+	if !r.t.Failed() {
+		return
+	}
+	all := map[string][]*stack.Process{"ingest": r.ingests, "render": r.renders, "publish": r.publishers}
+	for _, n := range r.cluster.nodes {
+		all["nats"] = append(all["nats"], n.Process)
+	}
+	for name, processes := range all {
+		for i, p := range processes {
+			stack.Must(r.t, os.WriteFile(filepath.Join(r.t.ArtifactDir(), fmt.Sprintf("%s-%d.log", name, i)), []byte(p.Log()), 0o600))
+		}
+	}
+}

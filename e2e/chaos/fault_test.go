@@ -1,0 +1,156 @@
+//go:build e2e
+
+package chaos_test
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/platform/platformtest"
+)
+
+const (
+	lease = 4 * time.Second
+	// pauseTime lets another worker take over, and move on, before the paused one wakes.
+	pauseTime = 2*lease + time.Second
+	// outageTime outlasts an election, and most of the time for which the old leader goes on answering.
+	outageTime = 13 * time.Second
+)
+
+// fault breaks something, for a while. It lets its share of the versions flow meanwhile.
+type fault struct {
+	name    string
+	inflict func(*run)
+}
+
+var (
+	cutLeader       = fault{"cut off the ledger's leader", (*run).cutLeader}
+	pauseNode       = fault{"pause a NATS node", (*run).pauseNode}
+	killNode        = fault{"kill a NATS node", (*run).killNode}
+	pausePublishers = fault{"pause each publisher in mid-delivery", (*run).pausePublishers}
+	killStages      = fault{"kill every stage", (*run).killStages}
+)
+
+var publishSteps = []platformtest.Step{
+	platformtest.StepLock, platformtest.StepReadCurrent, platformtest.StepCreate, platformtest.StepUploadJSON,
+	platformtest.StepUploadRaw, platformtest.StepReadVersion, platformtest.StepUnlock,
+}
+
+func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
+
+// unsettlePlatform makes every step lose some replies, and meet some 429s and 502s, for the whole run.
+func (r *run) unsettlePlatform() {
+	rare := min(400, *versions/4)
+	for _, step := range publishSteps {
+		for _, f := range []platformtest.Fault{
+			{At: platformtest.After, Drop: true},
+			{At: pick(r.random, []platformtest.Moment{platformtest.Before, platformtest.After}), Status: http.StatusBadGateway},
+			{Status: http.StatusTooManyRequests, Header: http.Header{"X-RateLimit-Reset": {"0.1"}}},
+		} {
+			f.Step, f.Every = step, 2+rare/2+r.random.IntN(1+rare)
+			r.Platform.Inject(f)
+		}
+	}
+}
+
+// cutLeader leaves one ingest replica on the cut-off node, where reads are stale, and one with the
+// majority, where the heads move on.
+func (r *run) cutLeader() {
+	leader, first := r.cluster.leader(), r.random.IntN(2)
+	for i, ingest := range r.ingests {
+		env := ingest.Env
+		ingest.Env = append(slices.Clone(env), "STATEMILL_NATS_URL="+r.cluster.nodes[(leader+(first+i)%2)%3].url)
+		ingest.Restart()
+		ingest.Env = env
+	}
+	r.flow(outageTime + pauseTime/2)
+	for _, l := range r.cluster.nodes[leader].links {
+		l.cut()
+		defer l.mend()
+	}
+	r.outage(slices.Concat(r.renders, r.publishers))
+}
+
+// victimNode favours the ledger's leader.
+func (r *run) victimNode() *node {
+	return r.cluster.nodes[(r.cluster.leader()+pick(r.random, []int{0, 0, 1, 2}))%3]
+}
+
+func (r *run) pauseNode() {
+	n := r.victimNode()
+	r.flow(outageTime + pauseTime/2)
+	r.linger(time.Second)
+	n.Signal(syscall.SIGSTOP)
+	defer n.Signal(syscall.SIGCONT)
+	r.outage(r.stages())
+}
+
+func (r *run) killNode() {
+	n := r.victimNode()
+	r.flow(outageTime)
+	r.linger(time.Second)
+	n.Kill()
+	r.pause(pick(r.random, r.stages()), pauseTime)
+	n.Restart()
+}
+
+// outage lets outageTime pass, in which one of the processes is paused and one is killed.
+func (r *run) outage(processes []*stack.Process) {
+	before := time.Duration(r.random.Int64N(int64(outageTime - pauseTime)))
+	r.linger(before)
+	r.pause(pick(r.random, processes), pauseTime)
+	r.kill(pick(r.random, processes))
+	r.linger(outageTime - pauseTime - before)
+}
+
+func (r *run) pause(p *stack.Process, d time.Duration) {
+	p.Signal(syscall.SIGSTOP)
+	defer p.Signal(syscall.SIGCONT)
+	if slices.Contains(r.publishers, p) {
+		r.history.Pauses = append(r.history.Pauses, time.Now())
+	}
+	r.linger(d)
+}
+
+// midDelivery returns while the platform holds back some publisher's request, or its reply.
+func (r *run) midDelivery() (release func()) {
+	reached, release := r.Platform.Pause(platformtest.Fault{
+		Step: pick(r.random, publishSteps), At: pick(r.random, []platformtest.Moment{platformtest.Before, platformtest.After}),
+	})
+	select {
+	case <-reached:
+	case <-time.After(lease): // The publishers may have nothing to send.
+	}
+	return release
+}
+
+func (r *run) pausePublishers() {
+	r.flow(2 * pauseTime)
+	for _, publisher := range r.publishers {
+		// The request is let go once the publisher is stopped.
+		time.AfterFunc(100*time.Millisecond, r.midDelivery())
+		r.pause(publisher, pauseTime)
+	}
+}
+
+// killStages ends every stage process once: most with SIGKILL, and some as an upgrade would.
+func (r *run) killStages() {
+	r.flow(2 * lease)
+	stages := r.stages()
+	for _, i := range r.random.Perm(len(stages)) {
+		r.linger(time.Duration(r.random.Int64N(int64(time.Second))))
+		switch p := stages[i]; {
+		case slices.Contains(r.publishers, p):
+			release := r.midDelivery()
+			p.Kill()
+			release()
+		case r.random.IntN(4) == 0:
+			p.Stop()
+		}
+		stages[i].Restart()
+	}
+}
