@@ -74,7 +74,7 @@ func start(t *testing.T, seed uint64) *run {
 	r.Stack = stack.New(t, stack.Options{
 		Platform: platformtest.Options{PendingIsCurrent: seed%2 == 1, FinalizeAfter: time.Duration(seed%3) * 10 * time.Millisecond},
 		Env: []string{
-			"STATEMILL_NATS_URL=" + r.cluster.urls(), "STATEMILL_NATS_REPLICAS=3", //S3
+			"STATEMILL_NATS_URL=" + r.cluster.urls(), "STATEMILL_NATS_REPLICAS=3",
 			"STATEMILL_PUBLISH=acme", "STATEMILL_MIN_FIDELITY=exact", "STATEMILL_LEASE=" + lease.String(),
 		},
 	})

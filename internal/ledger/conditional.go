@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -11,6 +12,8 @@ import (
 
 // ErrConflict means that someone else wrote first. Read again, and decide again.
 var ErrConflict = errors.New("lost a race with another writer")
+
+var errBehind = errors.New("the NATS server that answered is behind the others")
 
 const (
 	// JetStream's answer while another conditional write on the subject is being replicated.
@@ -26,7 +29,8 @@ const (
 // unanswered reports whether JetStream may or may not have acted.
 func unanswered(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrDisconnected) ||
-		errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) || hasCode(err, codeUnavailable)
+		errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) || hasCode(err, codeUnavailable) ||
+		errors.Is(err, errBehind)
 }
 
 func hasCode(err error, code jetstream.ErrorCode) bool {
@@ -78,15 +82,22 @@ func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *na
 	case !doubt:
 		return 0, ErrConflict
 	}
-	// The write that beat this one may be its own earlier attempt.
-	next, err := first(ctx, stream, msg.Subject, last+1)
+	// The write that beat this one may be its own earlier attempt. One or the other is there, so
+	// only a deposed leader finds neither.
+	winner, _, err := insist(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		winner, err := stream.GetMsg(ctx, last+1, jetstream.WithGetMsgSubject(guard))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			err = errBehind
+		}
+		return winner, err
+	})
 	if err != nil {
 		return 0, err
 	}
-	if next == nil || string(next.Data) != string(msg.Data) {
+	if winner.Subject != msg.Subject || !bytes.Equal(winner.Data, msg.Data) {
 		return 0, ErrConflict
 	}
-	return next.Sequence, nil
+	return winner.Sequence, nil
 }
 
 // first returns the first message on a subject from a sequence on, or nil.

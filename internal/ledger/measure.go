@@ -1,0 +1,90 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Backlog describes the unfinished jobs in a queue.
+type Backlog struct {
+	Queue Queue  `json:"queue"`
+	Jobs  uint64 `json:"jobs"`
+	// Oldest is when the oldest of them arrived.
+	Oldest time.Time `json:"oldest,omitzero"`
+}
+
+// Backlog measures a queue, whether or not any worker has ever run.
+func (l *Ledger) Backlog(ctx context.Context, q Queue) (Backlog, error) {
+	backlog, err := l.backlog(ctx, q)
+	if err != nil {
+		return Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
+	}
+	return backlog, nil
+}
+
+func (l *Ledger) backlog(ctx context.Context, q Queue) (Backlog, error) {
+	name, filter := q.source()
+	stream, err := l.js.Stream(ctx, name)
+	if err != nil {
+		return Backlog{}, err
+	}
+	jobs, done, err := count(ctx, stream, q)
+	if err != nil {
+		return Backlog{}, err
+	}
+	// A consumer's counts can miss a job that is being handed out, so the stream has the last word.
+	oldest, err := first(ctx, stream, filter, done+1)
+	if oldest == nil {
+		return Backlog{Queue: q}, err
+	}
+	return Backlog{Queue: q, Jobs: max(1, jobs), Oldest: oldest.Time}, nil
+}
+
+// count returns the number of unfinished jobs, and a sequence up to which there is none.
+func count(ctx context.Context, stream jetstream.Stream, q Queue) (jobs, done uint64, err error) {
+	// Only the ledger keeps a job once it is done.
+	if q == Live {
+		consumer, err := stream.Consumer(ctx, string(q))
+		if err == nil {
+			info := consumer.CachedInfo()
+			return info.NumPending + uint64(info.NumAckPending), info.AckFloor.Stream, nil
+		}
+		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+			return 0, 0, err
+		}
+	}
+	_, filter := q.source()
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err != nil {
+		return 0, 0, err
+	}
+	for _, n := range info.State.Subjects {
+		jobs += n
+	}
+	return jobs, 0, nil
+}
+
+// Usage is how full a stream is.
+type Usage struct {
+	Stream string `json:"stream"`
+	Bytes  uint64 `json:"bytes"`
+	Limit  int64  `json:"limit"`
+}
+
+// Usage measures the streams that refuse writes when they are full.
+func (l *Ledger) Usage(ctx context.Context) ([]Usage, error) {
+	var all []Usage
+	for _, name := range []string{ledgerStream, eventStream, historyStream, registerStream} {
+		stream, err := l.js.Stream(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("measuring stream %s: %w", name, err)
+		}
+		info := stream.CachedInfo()
+		all = append(all, Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
+	}
+	return all, nil
+}
