@@ -39,13 +39,16 @@ type grammar struct {
 	backfillCommands
 	historyCommands
 	adminCommands
+
+	Version    versionCmd    `cmd:"" group:"Installing" help:"Print this program's version."`
+	Completion completionCmd `cmd:"" group:"Installing" help:"Print the line that turns on a shell's completion."`
 }
 
 // Main runs the command and returns its exit code.
 func Main() int {
 	var root grammar
 	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root,
-		kong.Bind(&root.Globals), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"})
+		kong.Bind(&root.Globals), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"})
 }
 
 // localSchemas opens the schema cache directly, with no server.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -22,6 +23,9 @@ const (
 
 // Intake is safe for many goroutines and many processes.
 type Intake struct {
+	// Tracer may be set before the first write.
+	Tracer *telemetry.Tracer
+
 	ledger  *ledger.Ledger
 	catalog *catalog.Catalog
 	maxSize int64
@@ -163,7 +167,16 @@ func (in *Intake) commit(ctx context.Context, w Write, v catalog.Version, s *Sta
 	if err != nil {
 		return Result{}, err
 	}
-	return result, in.catalog.RepairVersion(ctx, result.Version)
+	return in.finish(ctx, result, s)
+}
+
+// finish is the last step of every write, once the version is in its queue.
+func (in *Intake) finish(ctx context.Context, result Result, s *State) (Result, error) {
+	err := in.catalog.RepairVersion(ctx, result.Version)
+	if result.Outcome != Unchanged {
+		in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
+	}
+	return result, err
 }
 
 // known returns the version that this write repeats, if any.

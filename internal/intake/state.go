@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,6 +26,7 @@ type State struct {
 	// MD5 is the bytes' digest in hex.
 	MD5 string
 
+	arrived   time.Time
 	raw       *spool.Spool
 	serial    uint64
 	lineage   string
@@ -47,7 +49,7 @@ func (in *Intake) MaxSize() int64 { return in.maxSize }
 // Read takes in a raw state in one pass, holding no more of it in memory than its longest string.
 // An error from r is returned as it is.
 func (in *Intake) Read(r io.Reader) (*State, error) {
-	s := &State{raw: spool.New(), has: map[string]bool{}}
+	s := &State{arrived: time.Now(), raw: spool.New(), has: map[string]bool{}}
 	digest := md5.New()
 	source := &recorder{r: io.TeeReader(io.LimitReader(r, in.maxSize+1), io.MultiWriter(s.raw, digest))}
 	err := s.parse(bufio.NewReaderSize(source, 64<<10))

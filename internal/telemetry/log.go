@@ -1,4 +1,4 @@
-// Package telemetry is how a process reports on itself: logs, metrics and health.
+// Package telemetry is how a process reports on itself: logs, metrics, traces and health.
 package telemetry
 
 import (
