@@ -2,15 +2,20 @@ package wiring
 
 import (
 	"context"
-	"errors"
-	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/blobstore/bucket"
+	"github.com/statemill/statemill/internal/command"
 )
 
-func openBackend(_ context.Context, location string) (blobstore.Backend, error) {
-	if strings.Contains(location, "://") {
-		return nil, errors.New("--blob-url must be a folder")
+func openBackend(ctx context.Context, location string) (blobstore.Backend, error) {
+	if !bucket.IsURL(location) {
+		return blobstore.NewFolder(location), nil
 	}
-	return blobstore.NewFolder(location), nil
+	// The SDKs refresh credentials under this context, and must go on doing so while work drains.
+	opened, err := bucket.Open(context.WithoutCancel(ctx), location)
+	if err != nil {
+		return nil, command.Usagef("--blob-url: %v", err)
+	}
+	return opened.Backend(), nil
 }

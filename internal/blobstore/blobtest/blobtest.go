@@ -21,6 +21,7 @@ func Run(t *testing.T, open func(*testing.T) blobstore.Backend) {
 		"write, replace and delete":      lifeCycle,
 		"a failed write changes nothing": failedWrite,
 		"listing":                        listing,
+		"a long listing":                 longListing,
 		"keys cannot escape":             badKeys,
 		"writes race with deletes":       racing,
 	} {
@@ -110,7 +111,31 @@ func listing(t *testing.T, s *blobstore.Store) {
 	wantKeys(t, s, blobstore.Query{Prefix: "w/", After: "w/b/1"}, "w/b/2", "w/c")
 	wantKeys(t, s, blobstore.Query{Prefix: "w/", Shallow: true}, "w/a/", "w/b/", "w/c")
 	wantKeys(t, s, blobstore.Query{Prefix: "w/", Shallow: true, After: "w/a/"}, "w/b/", "w/c")
+	wantKeys(t, s, blobstore.Query{Prefix: "w/", After: "w/b/"}, "w/b/1", "w/b/2", "w/c")
+	wantKeys(t, s, blobstore.Query{Prefix: "w/b/", After: "w/a/x"}, "w/b/1", "w/b/2")
+	wantKeys(t, s, blobstore.Query{Prefix: "w/b/", After: "w/c"})
 	wantKeys(t, s, blobstore.Query{Prefix: "none/"})
+
+	// A server that walks folders puts prod/ before prod-eu/, and byte order does not.
+	for _, key := range []string{"o/prod/1", "o/prod-eu/1", "o/prod_x/1"} {
+		put(t, s, key, "x")
+	}
+	wantKeys(t, s, blobstore.Query{Prefix: "o/", Shallow: true}, "o/prod-eu/", "o/prod/", "o/prod_x/")
+	wantKeys(t, s, blobstore.Query{Prefix: "o/", Shallow: true, After: "o/prod-eu/"}, "o/prod/", "o/prod_x/")
+	wantKeys(t, s, blobstore.Query{Prefix: "o/", Shallow: true, After: "o/prod/"}, "o/prod_x/")
+}
+
+// longListing takes a bucket more than one page.
+func longListing(t *testing.T, s *blobstore.Store) {
+	var keys, folders []string
+	for i := range 140 {
+		folder := fmt.Sprintf("w/%03d/", i)
+		keys, folders = append(keys, folder+"key"), append(folders, folder)
+		put(t, s, folder+"key", "")
+	}
+	wantKeys(t, s, blobstore.Query{Prefix: "w/"}, keys...)
+	wantKeys(t, s, blobstore.Query{Prefix: "w/", After: keys[2]}, keys[3:]...)
+	wantKeys(t, s, blobstore.Query{Prefix: "w/", After: folders[2], Shallow: true}, folders[3:]...)
 }
 
 func badKeys(t *testing.T, s *blobstore.Store) {
