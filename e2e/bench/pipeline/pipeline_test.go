@@ -1,0 +1,106 @@
+//go:build e2e
+
+package pipeline_test
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/fleet"
+)
+
+func BenchmarkThroughput(b *testing.B) {
+	const each = 60
+	s, l := start(b, false), newLoad(1, each)
+	latencies := s.run(l, 0)
+	versions := float64(len(latencies))
+	b.ReportMetric(versions/latencies[len(latencies)-1].Seconds(), "versions/s")
+	b.ReportMetric(float64(s.Platform.Requests().API)/versions, "API-calls/version")
+	b.ReportMetric(s.Ingest.PeakMiB(), "peak-MiB")
+	s.Ingest.Stop()
+	b.ReportMetric(s.Ingest.CPU().Seconds()*1000/versions, "CPU-ms/version")
+
+	var raw, stored int64
+	for _, states := range l {
+		for _, state := range states {
+			raw += int64(len(state))
+		}
+	}
+	stack.Must(b, filepath.WalkDir(s.Dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil {
+			stored += info.Size()
+		}
+		return err
+	}))
+	b.ReportMetric(100*float64(stored)/float64(raw), "%-stored")
+}
+
+func BenchmarkLatency(b *testing.B) {
+	const perSecond, each, history = 50, 30, 10_000
+	dir := b.TempDir()
+	for n := range history {
+		path := filepath.Join(dir, "old", fmt.Sprint("ws-", n%200), fmt.Sprintf("terraform.tfstate.%d.backup", 1_600_000_000+n))
+		stack.Must(b, os.MkdirAll(filepath.Dir(path), 0o700))
+		stack.Must(b, os.WriteFile(path, fleet.State{Instances: instances, Seed: uint64(n % 200), Serial: uint64(n)}.Bytes(), 0o600))
+	}
+	syscall.Sync() // Those files are not the server's to wait for.
+	s := start(b, false)
+	quiet, busy := newLoad(1, each), newLoad(1+each, each)
+
+	alone := s.run(quiet, perSecond)
+	backfill := s.Command("backfill", "dir", dir, "--wait")
+	stack.Must(b, backfill.Start())
+	begin, ended := time.Now(), make(chan error, 1)
+	go func() { ended <- backfill.Wait() }()
+	beside := s.run(busy, perSecond)
+	if len(ended) > 0 {
+		b.Fatalf("the backfill ended before the live load did: %v", <-ended)
+	}
+	stack.Must(b, <-ended)
+
+	b.ReportMetric(percentile(alone, 50), "p50-ms")
+	b.ReportMetric(percentile(alone, 99), "p99-ms")
+	b.ReportMetric(percentile(beside, 50), "backfill-p50-ms")
+	b.ReportMetric(percentile(beside, 99), "backfill-p99-ms")
+	b.ReportMetric(percentile(beside, 99)/percentile(alone, 99), "p99-ratio")
+	b.ReportMetric(history/time.Since(begin).Seconds(), "backfilled/s")
+}
+
+func BenchmarkHugeState(b *testing.B) {
+	path := filepath.Join(b.TempDir(), "huge.tfstate")
+	file, err := os.Create(path)
+	stack.Must(b, err)
+	stack.Must(b, fleet.State{Instances: 210_000, Serial: 1}.Write(file))
+	stack.Must(b, file.Close())
+	for _, split := range []bool{false, true} {
+		b.Run(map[bool]string{false: "serve", true: "stages"}[split], func(b *testing.B) {
+			s := start(b, split)
+			state, err := os.Open(path)
+			stack.Must(b, err)
+			begin := time.Now()
+			stack.Must(b, s.post(name(0), state))
+			v := s.Await(name(0), api.Latest, stack.Published)
+			if got := s.Platform.Versions(name(0))[0]; !v.Publish.WithJSON || int64(len(got.Raw)) != v.Size {
+				b.Fatalf("the platform has %d of %d bytes: %+v", len(got.Raw), v.Size, v.Publish)
+			}
+			b.ReportMetric(time.Since(begin).Seconds(), "s")
+			b.ReportMetric(float64(v.Size)/1e6, "MB")
+			b.ReportMetric(s.Render.PeakMiB()*(1<<20)/float64(v.Size), "peak/size")
+			if split {
+				b.ReportMetric(s.Ingest.PeakMiB(), "ingest-MiB")
+				b.ReportMetric(s.Publish.PeakMiB(), "publish-MiB")
+			}
+		})
+	}
+}
