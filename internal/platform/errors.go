@@ -104,6 +104,17 @@ func About(err error, topic Topic) bool {
 	return ok && e.Topic == topic
 }
 
+// Passing reports whether a call failed in a way that says nothing about the next try: with no
+// usable reply, or with one that blames the platform or the moment.
+func Passing(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || errors.Is(err, ErrTooLarge) || errors.Is(err, errNoLink) {
+		return false
+	}
+	return e.Status == 0 || e.Status >= http.StatusInternalServerError ||
+		e.Status == http.StatusRequestTimeout || e.Status == http.StatusTooManyRequests
+}
+
 // Refused reports whether the platform turned a request down, so that it surely had no effect.
 // After any other error the outcome is unknown.
 func Refused(err error) bool {

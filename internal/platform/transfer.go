@@ -47,7 +47,10 @@ func (c *Client) Upload(ctx context.Context, to Link, content Content) error {
 // Download streams a state. The reader fails with ErrTooLarge past limit bytes. The token goes only
 // to the platform's own origin.
 func (c *Client) Download(ctx context.Context, from Link, limit int64) (io.ReadCloser, error) {
-	const action = "download the state"
+	return c.download(ctx, "download the state", from, limit)
+}
+
+func (c *Client) download(ctx context.Context, action string, from Link, limit int64) (io.ReadCloser, error) {
 	var body io.ReadCloser
 	err := c.call(ctx, action, func() error {
 		resp, err := c.follow(ctx, http.MethodGet, from, nil, http.Header{
@@ -57,22 +60,31 @@ func (c *Client) Download(ctx context.Context, from Link, limit int64) (io.ReadC
 		if err != nil {
 			return err
 		}
+		if resp.StatusCode == http.StatusNoContent {
+			_ = resp.Body.Close()
+			return &Error{Status: http.StatusNotFound}
+		}
 		if resp.ContentLength > limit {
 			_ = resp.Body.Close()
 			return &Error{cause: ErrTooLarge}
 		}
-		body = download{http.MaxBytesReader(nil, resp.Body, limit)}
+		body = download{http.MaxBytesReader(nil, resp.Body, limit), action}
 		return nil
 	})
 	return body, err
 }
 
-type download struct{ io.ReadCloser }
+type download struct {
+	io.ReadCloser
+	action string
+}
 
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
 	if _, past := errors.AsType[*http.MaxBytesError](err); past {
 		err = ErrTooLarge
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		err = &Error{Action: d.action, cause: err}
 	}
 	return n, err
 }

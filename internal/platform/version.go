@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"strings"
 	"time"
 
 	tfe "github.com/hashicorp/go-tfe"
@@ -19,6 +20,9 @@ const (
 	Finalized VersionStatus = "finalized"
 	Discarded VersionStatus = "discarded"
 )
+
+// Deleted reports whether the version has lost its data, for now or for good.
+func (s VersionStatus) Deleted() bool { return strings.HasSuffix(string(s), "_deleted") }
 
 // Version is a state version on the platform. Its lineage and checksum cannot be read back.
 type Version struct {
@@ -106,26 +110,18 @@ func (v Version) hadState() bool { return v.Status != Pending && v.Status != Dis
 // another arrives between two pages. The sequence ends at the first error.
 func (c *Client) Versions(ctx context.Context, org, name string) iter.Seq2[Version, error] {
 	return func(yield func(Version, error) bool) {
-		options := &tfe.StateVersionListOptions{Organization: org, Workspace: name, ListOptions: tfe.ListOptions{PageNumber: 1, PageSize: 100}}
-		for {
-			var page *tfe.StateVersionList
-			err := c.call(ctx, "list the state versions", func() (err error) {
-				page, err = c.api.StateVersions.List(ctx, options)
-				return err
-			})
+		for number := 1; number > 0; {
+			page, err := c.VersionPage(ctx, org, name, number)
 			if err != nil {
 				yield(Version{}, err)
 				return
 			}
-			for _, sv := range page.Items {
-				if !yield(newVersion(sv), nil) {
+			for _, v := range page.Items {
+				if !yield(v, nil) {
 					return
 				}
 			}
-			if page.Pagination == nil || page.NextPage <= options.PageNumber {
-				return
-			}
-			options.PageNumber = page.NextPage
+			number = page.Next
 		}
 	}
 }

@@ -17,7 +17,11 @@ type Workspace struct {
 	Org, Name string
 	// HasState is false if the reply named no current version, which not every server does.
 	HasState bool
-	Lock     Lock
+	// CurrentID is that version's ID.
+	CurrentID string
+	// Dir is where in its configuration the workspace's runs take place.
+	Dir  string
+	Lock Lock
 }
 
 // Lock is a workspace's lock. It has no ID, and every user of one token is the same holder.
@@ -72,30 +76,34 @@ func (c *Client) Unlock(ctx context.Context, workspaceID string) error {
 
 type relation struct{ Data struct{ ID string } }
 
-// workspaceDocument is decoded here because go-tfe's Workspace has no locked-reason.
-type workspaceDocument struct {
-	Data struct {
-		ID         string
-		Attributes struct {
-			Name         string
-			Locked       bool
-			LockedReason string `json:"locked-reason"`
-		}
-		Relationships struct {
-			Organization relation
-			LockedBy     relation `json:"locked-by"`
-			Current      relation `json:"current-state-version"`
-		}
+// workspaceResource is decoded here because go-tfe's Workspace has no locked-reason.
+type workspaceResource struct {
+	ID         string
+	Attributes struct {
+		Name         string
+		Locked       bool
+		LockedReason string `json:"locked-reason"`
+		Dir          string `json:"working-directory"`
 	}
-	Included []struct {
-		ID         string
-		Attributes struct{ Name, Username string }
+	Relationships struct {
+		Organization relation
+		LockedBy     relation `json:"locked-by"`
+		Current      relation `json:"current-state-version"`
 	}
 }
 
-func (c *Client) workspaceCall(ctx context.Context, action, method, path string, body any) (Workspace, error) {
-	var doc workspaceDocument
-	err := c.call(ctx, action, func() error {
+func (r workspaceResource) workspace() Workspace {
+	attributes, related := r.Attributes, r.Relationships
+	return Workspace{
+		ID: r.ID, Org: related.Organization.Data.ID, Name: attributes.Name, Dir: attributes.Dir,
+		HasState: related.Current.Data.ID != "", CurrentID: related.Current.Data.ID,
+		Lock: Lock{Held: attributes.Locked, HolderID: related.LockedBy.Data.ID, Reason: attributes.LockedReason},
+	}
+}
+
+// decode makes a request, and reads its reply into document.
+func (c *Client) decode(ctx context.Context, action, method, path string, body, document any) error {
+	return c.call(ctx, action, func() error {
 		req, err := c.api.NewRequest(method, path, body)
 		if err != nil {
 			return err
@@ -104,20 +112,25 @@ func (c *Client) workspaceCall(ctx context.Context, action, method, path string,
 		if err := req.Do(ctx, &reply); err != nil {
 			return err
 		}
-		if err := json.Unmarshal(reply.Bytes(), &doc); err != nil || doc.Data.ID == "" {
-			return errNotAPI
-		}
-		return nil
+		return json.Unmarshal(reply.Bytes(), document)
 	})
-	if err != nil {
+}
+
+func (c *Client) workspaceCall(ctx context.Context, action, method, path string, body any) (Workspace, error) {
+	var doc struct {
+		Data     workspaceResource
+		Included []struct {
+			ID         string
+			Attributes struct{ Name, Username string }
+		}
+	}
+	if err := c.decode(ctx, action, method, path, body, &doc); err != nil {
 		return Workspace{}, err
 	}
-	attributes, related := doc.Data.Attributes, doc.Data.Relationships
-	w := Workspace{
-		ID: doc.Data.ID, Org: related.Organization.Data.ID, Name: attributes.Name,
-		HasState: related.Current.Data.ID != "",
-		Lock:     Lock{Held: attributes.Locked, HolderID: related.LockedBy.Data.ID, Reason: attributes.LockedReason},
+	if doc.Data.ID == "" {
+		return Workspace{}, newError(action, errNotAPI)
 	}
+	w := doc.Data.workspace()
 	for _, included := range doc.Included {
 		if included.ID == w.Lock.HolderID {
 			w.Lock.HolderName = cmp.Or(included.Attributes.Username, included.Attributes.Name)

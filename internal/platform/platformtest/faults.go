@@ -26,7 +26,10 @@ const (
 	// StepDownload is the API request that redirects to a signed URL; StepFetch follows it.
 	StepDownload Step = "download"
 	StepFetch    Step = "fetch"
-	StepOther    Step = "other"
+	// StepRunSchemas and StepConfiguration redirect too.
+	StepRunSchemas    Step = "run-schemas"
+	StepConfiguration Step = "configuration"
+	StepOther         Step = "other"
 )
 
 // Moment places a fault before or after a request takes effect.

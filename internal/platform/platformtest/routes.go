@@ -38,6 +38,9 @@ func (s *Server) apiRoutes() http.Handler {
 		{"GET /api/v2/state-versions/{version}", StepReadVersion, found(s.readVersion)},
 		{"GET /api/state-versions/{version}/hosted_state", StepDownload, found(s.redirectTo(rawState))},
 		{"GET /api/state-versions/{version}/hosted_json_state", StepDownload, found(s.redirectTo(jsonState))},
+		{"GET /api/v2/organizations", StepOther, s.listOrganizations},
+		{"GET /api/v2/runs/{run}/plan/json-schema", StepRunSchemas, found(s.redirectToRun(func(r Run) []byte { return r.Schemas }))},
+		{"GET /api/v2/runs/{run}/configuration-version/download", StepConfiguration, found(s.redirectToRun(func(r Run) []byte { return r.Configuration }))},
 		{"/", StepOther, func(request) reply { return notFound() }},
 	} {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -151,7 +154,10 @@ func (s *Server) subject(r *http.Request) *workspace {
 		return v.workspace
 	}
 	if o, ok := s.objects[r.PathValue("secret")]; ok {
-		return o.version.workspace
+		return o.workspace()
+	}
+	if run, ok := s.runs[r.PathValue("run")]; ok {
+		return run.workspace
 	}
 	if id := r.PathValue("workspace"); id != "" {
 		return s.workspaces[id]

@@ -61,6 +61,10 @@ type Options struct {
 	PendingIsCurrent bool
 	// KeepOnlyCurrent drops the content of superseded versions, so long benchmarks stay small.
 	KeepOnlyCurrent bool
+	// DiscardJSON accepts an upload of JSON state and does not keep it, as OTF does.
+	DiscardJSON bool
+	// OldestFirst lists versions in that order. The documentation states none.
+	OldestFirst bool
 }
 
 // Server is a running stand-in. Its methods are safe for concurrent use.
@@ -78,6 +82,7 @@ type Server struct {
 	mu         sync.Mutex
 	workspaces map[string]*workspace // by name and by ID
 	versions   map[string]*version
+	runs       map[string]run
 	objects    map[string]object // by the secret in the signed URL
 	faults     []*fault
 	windows    map[string]*window // by user
@@ -91,6 +96,7 @@ func Start(opts Options) *Server {
 		closing:    make(chan struct{}),
 		workspaces: map[string]*workspace{},
 		versions:   map[string]*version{},
+		runs:       map[string]run{},
 		objects:    map[string]object{},
 		windows:    map[string]*window{},
 		requests:   Requests{ByMethod: map[string]int{}, ByStep: map[Step]int{}},

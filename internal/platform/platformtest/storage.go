@@ -25,11 +25,26 @@ type object struct {
 	version *version
 	kind    contentKind
 	upload  bool
+	// A run's file has these in place of a version.
+	file  []byte
+	owner *workspace
+}
+
+func (o object) workspace() *workspace {
+	if o.version == nil {
+		return o.owner
+	}
+	return o.version.workspace
 }
 
 func (o object) content() []byte {
-	if o.kind == jsonState {
+	switch {
+	case o.version == nil:
+		return o.file
+	case o.kind == jsonState:
 		return o.version.JSON
+	case o.version.generate != nil:
+		return o.version.generate()
 	}
 	return o.version.Raw
 }
@@ -65,7 +80,7 @@ func (s *Server) storageRoutes() http.Handler {
 func (s *Server) redirectTo(kind contentKind) handler {
 	return func(r request) reply {
 		o := object{version: s.versions[r.PathValue("version")], kind: kind}
-		if o.version.Status != StatusFinalized || o.content() == nil {
+		if o.version.Status != StatusFinalized || o.version.generate == nil && o.content() == nil {
 			return notFound()
 		}
 		return reply{status: http.StatusFound, location: s.sign(o)}
@@ -93,6 +108,7 @@ func (s *Server) upload(r request) reply {
 		return refuse(http.StatusLengthRequired, "an upload needs a Content-Length")
 	case v.Status == StatusDiscarded:
 		return refuse(http.StatusConflict, "the version was discarded")
+	case o.kind == jsonState && s.opts.DiscardJSON:
 	case o.kind == jsonState:
 		// Terraform sends both at once, so JSON may arrive after the version has finalized.
 		v.JSON = r.body

@@ -13,6 +13,9 @@ type version struct {
 	workspace *workspace
 	// finalizeAt is zero until raw state has arrived.
 	finalizeAt time.Time
+	// generate stands in for Raw, and takesJSON offers an upload URL. Only Seed sets them.
+	generate  func() []byte
+	takesJSON bool
 }
 
 // createRequest is the body of a create call. encoding/json decodes the base64 fields.
@@ -123,7 +126,7 @@ func (s *Server) finalize(v *version) {
 
 func (s *Server) describeVersion(v *version) fields { return s.describeWithUploads(v, nil) }
 
-// describeWithUploads is for the reply to a create, the only place that shows upload URLs.
+// describeWithUploads is for the reply to a create, the only documented place that shows upload URLs.
 func (s *Server) describeWithUploads(v *version, uploads fields) fields {
 	attributes := fields{
 		"serial": v.Serial, "created-at": v.CreatedAt.Format("2006-01-02T15:04:05.000Z"), "size": len(v.Raw),
@@ -140,6 +143,8 @@ func (s *Server) describeWithUploads(v *version, uploads fields) fields {
 		attributes["hosted-state-download-url"] = "/api/state-versions/" + v.ID + "/hosted_state"
 		if v.JSON != nil {
 			attributes["hosted-json-state-download-url"] = s.URL + "/api/state-versions/" + v.ID + "/hosted_json_state"
+		} else if v.takesJSON {
+			attributes["hosted-json-state-upload-url"] = s.sign(object{version: v, kind: jsonState, upload: true})
 		}
 	}
 	relationships := fields{"run": fields{"data": nil}}
@@ -162,9 +167,11 @@ func (s *Server) readCurrent(r request) reply {
 }
 
 func (s *Server) listVersions(r request) reply {
-	newestFirst := slices.Clone(r.workspace.versions)
-	slices.Reverse(newestFirst)
-	return page(r, newestFirst, s.describeVersion)
+	listed := slices.Clone(r.workspace.versions)
+	if !s.opts.OldestFirst {
+		slices.Reverse(listed)
+	}
+	return page(r, listed, s.describeVersion)
 }
 
 // readOutputs serves `terraform output` from json-state-outputs. Sensitive values are withheld.

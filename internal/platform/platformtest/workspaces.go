@@ -10,6 +10,7 @@ import (
 
 type workspace struct {
 	id, org, name string
+	dir           string
 	lock          Lock
 	// lockedAt is how many versions there were when the lock was taken.
 	lockedAt int
@@ -41,7 +42,7 @@ func related(kind, id string) fields { return fields{"data": fields{"type": kind
 
 func (s *Server) describeWorkspace(w *workspace) fields {
 	attributes := fields{
-		"name": w.name, "locked": w.lock.Held(), "locked-reason": nil,
+		"name": w.name, "locked": w.lock.Held(), "locked-reason": nil, "working-directory": w.dir,
 		"execution-mode": "local", "operations": false, "terraform-version": "latest",
 		"permissions": fields{"can-lock": true, "can-unlock": true},
 	}
