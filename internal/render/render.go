@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,33 +34,65 @@ type Config struct {
 	Concurrency int
 	// MaxBytes bounds the raw state that each of the two lanes holds at once.
 	MaxBytes int64
+	// Poll is how often the stage looks for new schemas.
+	Poll time.Duration
 }
 
 // Stage renders versions in any order.
 type Stage struct {
 	Config
 	renders *prometheus.CounterVec
+	missing prometheus.Gauge
+	// seen is a recent snapshot of the cache.
+	seen atomic.Pointer[snapshot]
 }
 
 // New returns the stage.
 func New(config Config) *Stage {
-	return &Stage{Config: config, renders: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
-		Name: "statemill_renders_total", Help: "Versions rendered, by fidelity; none means no JSON state.",
-	}, []string{"fidelity"})}
+	with := promauto.With(config.Metrics)
+	s := &Stage{
+		Config: config,
+		renders: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "statemill_renders_total", Help: "Versions rendered, by fidelity; none means no JSON state.",
+		}, []string{"fidelity"}),
+		missing: with.NewGauge(prometheus.GaugeOpts{
+			Name: "statemill_missing_schemas", Help: "Provider schemas that stored versions lack. Every replica reports the same number.",
+		}),
+	}
+	s.seen.Store(&snapshot{})
+	return s
 }
 
 // Run renders until ctx ends.
 func (s *Stage) Run(ctx context.Context) error {
 	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
+	turns := newPrecedence(s.Concurrency)
+	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
+		ledger.Live: func(ctx context.Context, job worker.Job) error {
+			defer turns.live()()
+			return s.handle(ctx, live, job)
+		},
+		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job) },
+		ledger.Bulk: func(ctx context.Context, job worker.Job) error {
+			done, err := turns.bulk(ctx)
+			if err != nil {
+				return err
+			}
+			defer done()
+			return s.handle(ctx, history, job)
+		},
+	}
+	_, _ = s.look(ctx) // It only spares the first versions a second render, and watch reports a failure.
 	group, ctx := errgroup.WithContext(ctx)
-	for queue, lane := range map[ledger.Queue]*lane{ledger.Live: live, ledger.Recent: history, ledger.Bulk: history} {
+	for queue, handle := range handlers {
 		group.Go(func() error {
-			return s.Workers.Run(ctx, worker.Queue{
-				Name:        queue,
-				Concurrency: s.Concurrency,
-				Handle:      func(ctx context.Context, job worker.Job) error { return s.handle(ctx, lane, job) },
-				Keep:        s.keep,
-			})
+			return s.Workers.Run(ctx, worker.Queue{Name: queue, Concurrency: s.Concurrency, Handle: handle, Keep: s.keep})
+		})
+	}
+	for _, loop := range []func(context.Context){s.watch, s.count} {
+		group.Go(func() error {
+			loop(ctx)
+			return nil
 		})
 	}
 	return group.Wait()
@@ -77,7 +110,7 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 	if err != nil {
 		return err
 	}
-	doc := spool.New()
+	before, doc := *s.seen.Load(), spool.New()
 	defer doc.Close()
 	report, err := func() (*jsonstate.Report, error) {
 		defer leave()
@@ -87,10 +120,13 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 	refusal, refused := errors.AsType[*jsonstate.Error](err)
 	switch {
 	case err == nil:
-		return s.finish(ctx, v, catalog.Render{
+		if err := s.finish(ctx, v, catalog.Render{
 			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
 			Size: doc.Size(), SHA256: doc.SHA256(),
-		}, report, doc)
+		}, report, doc); err != nil {
+			return err
+		}
+		return s.requeueIfOvertaken(ctx, v, report, before)
 	case !refused:
 		return err
 	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:

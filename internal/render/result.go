@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,16 +35,37 @@ func unlessDeleted(err error) error {
 // finish stores a result that settles the job, and tells those who wait for it.
 func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	earlier, err := s.Catalog.Render(ctx, v)
+	var marked []string
 	// A damaged result is about to be replaced.
 	if err != nil || earlier != nil {
 		if err := s.Catalog.DeleteFailure(ctx, versionFailureID(v)); err != nil {
 			return err
 		}
+		marked = markedProviders(earlier, report)
+	}
+	// The marks go first, so that whoever sees the result can count on them.
+	if err := s.Catalog.SetWants(ctx, v, result.Missing, marked); err != nil {
+		return err
 	}
 	if err := s.Catalog.PutRender(ctx, v, result, report, doc); err != nil {
 		return unlessDeleted(err)
 	}
 	return s.announce(ctx, v, result)
+}
+
+// markedProviders lists those that a version may have marks for. A render that was cut short, or
+// ran beside another, can have left some that the earlier result does not name.
+func markedProviders(earlier *catalog.Render, report *jsonstate.Report) (providers []string) {
+	if earlier != nil {
+		providers = earlier.Wanted()
+	}
+	if report != nil {
+		for _, p := range report.Providers {
+			providers = append(providers, p.Provider)
+		}
+	}
+	slices.Sort(providers)
+	return slices.Compact(providers)
 }
 
 // keep records a job that was given up. The version is then published without JSON, so it blocks nothing.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/render"
@@ -21,5 +22,6 @@ func (r Render) build(_ context.Context, s *services) (stage, error) {
 		// A job spends about half of its time waiting for synced writes.
 		Concurrency: cmp.Or(int(r.RenderWorkers), 2*runtime.GOMAXPROCS(0)),
 		MaxBytes:    int64(r.RenderSize),
+		Poll:        2 * time.Second,
 	}).Run}, nil
 }

@@ -1,0 +1,187 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Want marks a version whose render another schema could improve. It is an empty blob, so a
+// listing says all that there is to know.
+type Want struct {
+	jsonstate.Missing
+	Workspace events.Workspace `json:"workspace"`
+	VersionID string           `json:"version_id"`
+	// Arrived is when a live version arrived, to the second. It is zero for history.
+	Arrived time.Time `json:"arrived,omitzero"`
+}
+
+const (
+	wantedDir  = "wanted/"
+	anyVersion = "any"
+	// No schema can be cached for an address that is longer than a file's name.
+	longestName = 255
+)
+
+func newWant(v Version, missing jsonstate.Missing) Want {
+	w := Want{Missing: missing, Workspace: v.Workspace, VersionID: v.ID}
+	if v.Live() {
+		w.Arrived = v.Time
+	}
+	return w
+}
+
+func wantedNameDir(name string) string { return wantedDir + url.QueryEscape(name) + "/" }
+
+// Position is the want's key, which resumes a listing after it. The provider's short name comes
+// first, because a schema from another host or namespace can serve an old state.
+func (w Want) Position() string {
+	return wantedNameDir(path.Base(w.Provider)) + strings.Join([]string{
+		url.QueryEscape(w.Provider), escape(cmp.Or(w.Version, anyVersion)), escape(w.Workspace.Org), escape(w.Workspace.Name),
+		escape(w.VersionID) + "." + string(w.Fidelity) + "." + strconv.FormatInt(max(w.Arrived.Unix(), 0), 10),
+	}, "/")
+}
+
+func parseWant(key string) (w Want, ok bool) {
+	parts, file := strings.Split(key, "/"), strings.Split(path.Base(key), ".")
+	if len(parts) != 7 || len(file) != 3 {
+		return w, false
+	}
+	provider, errProvider := url.QueryUnescape(parts[2])
+	ws, errWorkspace := events.ParseWorkspace(unescape(parts[4] + "/" + parts[5]))
+	arrived, errArrived := strconv.ParseInt(file[2], 10, 64)
+	w = Want{Missing: jsonstate.Missing{Provider: provider, Fidelity: jsonstate.Fidelity(file[1])}, Workspace: ws, VersionID: unescape(file[0])}
+	if parts[3] != anyVersion {
+		w.Version = unescape(parts[3])
+	}
+	if arrived > 0 {
+		w.Arrived = time.Unix(arrived, 0).UTC()
+	}
+	return w, errors.Join(errProvider, errWorkspace, errArrived) == nil
+}
+
+// SetWants marks what a version lacks. It first removes any other mark for the given providers,
+// which are those that an earlier render might have marked.
+func (c *Catalog) SetWants(ctx context.Context, v Version, missing []jsonstate.Missing, earlier []string) error {
+	for _, provider := range earlier {
+		for _, version := range slices.Compact([]string{"", v.Pins[provider]}) {
+			for _, fidelity := range []jsonstate.Fidelity{jsonstate.Partial, jsonstate.Inferred} {
+				m := jsonstate.Missing{Provider: provider, Version: version, Fidelity: fidelity}
+				if slices.Contains(missing, m) || !markable(m) {
+					continue
+				}
+				if err := c.blobs.Delete(ctx, newWant(v, m).Position()); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	for _, m := range missing {
+		if !markable(m) {
+			continue
+		}
+		key := newWant(v, m).Position()
+		marked, err := c.blobs.Exists(ctx, key)
+		if err == nil && !marked {
+			err = c.blobs.Put(ctx, key, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func markable(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= longestName }
+
+// DeleteWants removes a version's marks. Its render says which they are, so that must still be stored.
+func (c *Catalog) DeleteWants(ctx context.Context, v Version) error {
+	result, err := c.Render(ctx, v)
+	if errors.Is(err, ErrCorrupt) {
+		return nil // Wanter drops the marks when it meets them.
+	}
+	if result == nil {
+		return err
+	}
+	return c.SetWants(ctx, v, nil, result.Wanted())
+}
+
+// Wanted returns the providers that the render lacks a schema for.
+func (r Render) Wanted() []string {
+	providers := make([]string, len(r.Missing))
+	for i, m := range r.Missing {
+		providers[i] = m.Provider
+	}
+	return providers
+}
+
+// Wants yields the marks for providers with a short name such as "aws", or for all with "", after
+// a Position if one is given.
+func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want, error] {
+	query := blobstore.Query{Prefix: wantedDir, After: after}
+	if name != "" {
+		query.Prefix = wantedNameDir(name)
+	}
+	return func(yield func(Want, error) bool) {
+		for key, err := range c.blobs.Scan(ctx, query) {
+			if w, ok := parseWant(key); (ok || err != nil) && !yield(w, err) {
+				return
+			}
+		}
+	}
+}
+
+// Wanter returns the version behind a mark. If that was deleted, it drops the mark and returns nil.
+func (c *Catalog) Wanter(ctx context.Context, w Want) (*Version, error) {
+	v, err := c.Version(ctx, w.Workspace, w.VersionID)
+	if v == nil && (err == nil || errors.Is(err, ErrDeleted)) {
+		return nil, c.blobs.Delete(ctx, w.Position())
+	}
+	return v, err
+}
+
+// MissingSchema is a schema that stored versions lack.
+type MissingSchema struct {
+	Provider string `json:"provider"`
+	// Version is empty if no pin says which is needed.
+	Version string `json:"version,omitempty"`
+	// Versions counts the state versions that lack it, and Partial those of them that no cached schema fits.
+	Versions int `json:"versions"`
+	Partial  int `json:"partial"`
+}
+
+// MissingSchemas adds up the marks of the workspaces that a pattern covers, in order of provider.
+func (c *Catalog) MissingSchemas(ctx context.Context, covered pattern.Pattern) ([]MissingSchema, error) {
+	found := map[[2]string]MissingSchema{}
+	for w, err := range c.Wants(ctx, "", "") {
+		if err != nil {
+			return nil, err
+		}
+		if !covered.Match(w.Workspace) {
+			continue
+		}
+		key := [2]string{w.Provider, w.Version}
+		m := found[key]
+		m.Provider, m.Version, m.Versions = w.Provider, w.Version, m.Versions+1
+		if w.Fidelity == jsonstate.Partial {
+			m.Partial++
+		}
+		found[key] = m
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b MissingSchema) int {
+		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Version, b.Version))
+	}), nil
+}

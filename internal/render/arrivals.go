@@ -1,0 +1,102 @@
+package render
+
+import (
+	"context"
+	"path"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// snapshot is what the cache held at one moment, by the short name of the provider. It never changes.
+type snapshot map[string][]schemacache.Revision
+
+// look lists the cache, and remembers the result for the renders that start from now on.
+func (s *Stage) look(ctx context.Context) (snapshot, error) {
+	revisions, err := s.Schemas.Revisions(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	now := snapshot{}
+	for _, r := range revisions {
+		now[path.Base(r.Provider)] = append(now[path.Base(r.Provider)], r)
+	}
+	s.seen.Store(&now)
+	return now, nil
+}
+
+// watch polls, because a schema can reach the shared store through a CLI that no server hears of.
+func (s *Stage) watch(ctx context.Context) {
+	s.repeat(ctx, s.Poll, "cannot queue the versions that new schemas could improve", func() error {
+		now, err := s.look(ctx)
+		if err != nil {
+			return err
+		}
+		return s.sweep(ctx, now)
+	})
+}
+
+// count keeps the gauge of missing schemas. That lists every mark, so it rests the longer the more there are.
+func (s *Stage) count(ctx context.Context) {
+	var next time.Time
+	s.repeat(ctx, 5*s.Poll, "cannot count the missing schemas", func() error {
+		start := time.Now()
+		if start.Before(next) {
+			return nil
+		}
+		missing, err := s.Catalog.MissingSchemas(ctx, "*")
+		if err == nil {
+			s.missing.Set(float64(len(missing)))
+			next = start.Add(min(50*time.Since(start), 5*time.Minute))
+		}
+		return err
+	})
+}
+
+func (s *Stage) repeat(ctx context.Context, every time.Duration, failure string, do func() error) {
+	for {
+		if err := do(); err != nil && ctx.Err() == nil {
+			s.Log.Warn(failure, zap.Error(err))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(every):
+		}
+	}
+}
+
+// requeueIfOvertaken queues a version again if its schemas changed after before was taken. The
+// sweep for that change may have come too early to see this render's marks, or have led to a
+// better result that this one has just overwritten. Only a render that wants a schema pays for a listing.
+func (s *Stage) requeueIfOvertaken(ctx context.Context, v catalog.Version, report *jsonstate.Report, before snapshot) error {
+	for _, p := range report.Providers {
+		name := path.Base(p.Provider)
+		now := (*s.seen.Load())[name]
+		if slices.ContainsFunc(report.Missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider }) {
+			var err error
+			if now, err = s.Schemas.Revisions(ctx, name); err != nil {
+				return err
+			}
+		}
+		if slices.Equal(now, before[name]) {
+			continue
+		}
+		// Or the next render would start from the same snapshot, and be queued again in its turn.
+		if _, err := s.look(ctx); err != nil {
+			return err
+		}
+		queue := ledger.Bulk
+		if v.Live() {
+			queue = ledger.Recent
+		}
+		return s.Ledger.Enqueue(ctx, queue, v)
+	}
+	return nil
+}

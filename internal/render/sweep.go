@@ -1,0 +1,179 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+const (
+	sweepRegister = "schemas"
+	// A live version this young may have a publish or a person waiting for it.
+	youth = 24 * time.Hour
+	// sweepWidth hides a bucket's latency.
+	sweepWidth = 8
+)
+
+// progress is how far the replicas have got with the schemas that arrived. If it is lost, every
+// schema counts as new, which costs only time.
+//
+// Young versions are queued at once. The rest wait until schemas stop arriving and the jobs of the
+// last sweep are done, so that a search that tries ten releases does not render all history ten times.
+type progress struct {
+	// Young and All are the schemas for which those versions have been queued.
+	Young snapshot `json:"young"`
+	All   snapshot `json:"all"`
+	// Queued is when the last sweep of all versions ended.
+	Queued time.Time `json:"queued,omitzero"`
+	// Until keeps other replicas out. Once it passes, the worst they can do is to queue a version twice.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// changedSince returns the names that have new or different schemas, and the revisions that took another's place.
+func (now snapshot) changedSince(before snapshot) (names []string, replaced []schemacache.Revision) {
+	for name, revisions := range now {
+		if slices.Equal(revisions, before[name]) {
+			continue
+		}
+		names = append(names, name)
+		for _, r := range revisions {
+			if slices.ContainsFunc(before[name], func(old schemacache.Revision) bool {
+				return old.Provider == r.Provider && old.Version == r.Version && old.ID != r.ID
+			}) {
+				replaced = append(replaced, r)
+			}
+		}
+	}
+	return names, replaced
+}
+
+// sweep takes the next step, if one is due and no other replica is taking it.
+func (s *Stage) sweep(ctx context.Context, now snapshot) error {
+	register := ledger.NewRegister[progress](s.Ledger, sweepRegister)
+	p, rev, err := register.Get(ctx)
+	if err != nil || time.Now().Before(p.Until) {
+		return err
+	}
+	names, _ := now.changedSince(p.Young)
+	young := len(names) > 0
+	var replaced []schemacache.Revision
+	if !young {
+		if names, replaced = now.changedSince(p.All); len(names) == 0 {
+			return nil
+		}
+		if backlog, err := s.Ledger.Backlog(ctx, ledger.Bulk); err != nil || backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
+			return err
+		}
+	}
+	p.Until = time.Now().Add(s.Workers.Lease())
+	if _, err := register.Set(ctx, p, rev); errors.Is(err, ledger.ErrConflict) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	failure := s.queueWanting(ctx, names, young)
+	if failure == nil && len(replaced) > 0 {
+		failure = s.queueUsers(ctx, replaced)
+	}
+	return errors.Join(failure, register.Update(ctx, func(p *progress) error {
+		p.Until = time.Time{}
+		if !young {
+			p.Queued = time.Now()
+		}
+		switch {
+		case failure != nil:
+		case young:
+			p.Young = now
+		default:
+			p.All = now
+		}
+		return nil
+	}))
+}
+
+// queueWanting queues either the young versions that want one of the providers, or the others.
+func (s *Stage) queueWanting(ctx context.Context, names []string, young bool) error {
+	var wants []catalog.Want
+	found := map[string]bool{}
+	for _, name := range names {
+		for w, err := range s.Catalog.Wants(ctx, name, "") {
+			if err != nil {
+				return err
+			}
+			if id := w.Workspace.String() + "@" + w.VersionID; !found[id] && young == (time.Since(w.Arrived) < youth) {
+				found[id], wants = true, append(wants, w)
+			}
+		}
+	}
+	queue := ledger.Bulk
+	if young {
+		queue = ledger.Recent
+		slices.SortFunc(wants, func(a, b catalog.Want) int { return b.Arrived.Compare(a.Arrived) })
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(sweepWidth)
+	for _, w := range wants {
+		group.Go(func() error {
+			v, err := s.Catalog.Wanter(ctx, w)
+			if v == nil {
+				return err
+			}
+			return s.Ledger.Enqueue(ctx, queue, *v)
+		})
+	}
+	if len(wants) > 0 {
+		s.Log.Info("schemas arrived", zap.Strings("providers", names), zap.Int("versions", len(wants)), zap.String("queue", string(queue)))
+	}
+	return group.Wait()
+}
+
+// queueUsers queues the versions that were rendered with a schema that has since been replaced.
+// They wanted nothing, so no mark leads to them, and every report has to be read. That is rare.
+func (s *Stage) queueUsers(ctx context.Context, replaced []schemacache.Revision) error {
+	for ws, err := range s.Catalog.Workspaces(ctx, events.Workspace{}) {
+		if err != nil {
+			return err
+		}
+		for v, err := range s.Catalog.Versions(ctx, ws, "") {
+			if err != nil {
+				return err
+			}
+			report, err := s.Catalog.Report(ctx, v)
+			if errors.Is(err, catalog.ErrCorrupt) || report != nil && uses(report, replaced) {
+				err = s.Ledger.Enqueue(ctx, ledger.Bulk, v)
+			}
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// uses also counts a version that only fitted as well, because it had a say in what is sensitive.
+func uses(report *jsonstate.Report, revisions []schemacache.Revision) bool {
+	for _, p := range report.Providers {
+		for _, use := range p.Schemas {
+			if slices.ContainsFunc(revisions, func(r schemacache.Revision) bool {
+				return r.Provider == use.Provider && r.Version == use.Version ||
+					r.Provider == p.Provider && slices.Contains(use.AlsoFit, r.Version) ||
+					slices.Contains(use.AlsoFit, r.Provider+"@"+r.Version)
+			}) {
+				return true
+			}
+		}
+	}
+	return false
+}
