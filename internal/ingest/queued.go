@@ -34,8 +34,13 @@ func (s *Server) handleEvent(ctx context.Context, job worker.Job) error {
 	ws, _ := ledger.WorkspaceOf(job.Subject)
 	for {
 		msg, err := s.Ledger.OldestEvent(ctx, job.Subject)
-		if err != nil || msg == nil || msg.Sequence > job.Seq {
+		if err != nil {
 			return err
+		}
+		if msg == nil || msg.Sequence > job.Seq {
+			// Another worker has dropped this event, and then it will not come back. Or a deposed
+			// leader answered that lacks it, and then an acknowledgement would lose it.
+			return worker.Wait(lockPoll)
 		}
 		id := fmt.Sprintf("e-%.10x", sha256.Sum256(fmt.Appendf(nil, "%d %d", msg.Sequence, msg.Time.UnixNano())))
 		err = s.takeEvent(ctx, id, ws, msg.Data)
