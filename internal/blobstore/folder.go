@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	scratchDir = ".tmp"
+	scratchDir = ".statemill-tmp"
 	// No write takes this long, so a scratch file this old was left by a crash.
 	scratchLife = time.Hour
 )
@@ -36,7 +36,10 @@ func NewFolder(dir string) *Folder { return &Folder{root: filepath.Clean(dir)} }
 func (f *Folder) path(key string) string { return filepath.Join(f.root, filepath.FromSlash(key)) }
 
 // Close implements Backend.
-func (f *Folder) Close() error { return nil }
+func (f *Folder) Close() error {
+	_ = os.Remove(f.path(scratchDir)) // It stays if another process is writing.
+	return nil
+}
 
 // Open implements Backend.
 func (f *Folder) Open(_ context.Context, key string) (io.ReadCloser, error) {

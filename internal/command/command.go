@@ -52,6 +52,7 @@ func Main(name, description string, grammar any, options ...kong.Option) int {
 		kong.Name(name),
 		kong.Description(description),
 		kong.DefaultEnvars("STATEMILL"),
+		kong.Resolvers(kong.ResolverFunc(secretFiles)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(console),

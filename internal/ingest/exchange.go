@@ -43,10 +43,12 @@ func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	x := &exchange{ResponseWriter: w, r: r, ctx: r.Context(), control: http.NewResponseController(w), timeout: timeout}
+	// The server drains a body that the handler leaves unread. With none, a deadline would only cancel the request.
+	var deadline time.Time
 	if r.ContentLength != 0 {
-		// The server drains a body that the handler leaves unread.
-		_ = x.control.SetReadDeadline(time.Now().Add(timeout))
+		deadline = time.Now().Add(timeout)
 	}
+	_ = x.control.SetReadDeadline(deadline)
 	return x
 }
 

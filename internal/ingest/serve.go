@@ -53,6 +53,10 @@ func (s *Server) serve(route route) http.Handler {
 }
 
 func (s *Server) admit(x *exchange, route route) (err error) {
+	// A browser that has shown the web page adds its password to forms that other sites post here.
+	if new(http.CrossOriginProtection).Check(x.r) != nil {
+		return fail(http.StatusForbidden, "forbidden", "a page on another site may not write here")
+	}
 	if route.needs == signed {
 		return nil
 	}

@@ -78,7 +78,7 @@ func openStreams(ctx context.Context, js jetstream.JetStream, cat *catalog.Catal
 func (c Config) streams(identity string) []jetstream.StreamConfig {
 	all := []jetstream.StreamConfig{
 		{
-			Name: ledgerStream, Subjects: []string{"statemill.ledger.>", "statemill.fence.>"},
+			Name: ledgerStream, Subjects: []string{"statemill.ledger.>", "statemill.fence.>", "statemill.restored.>"},
 			MaxBytes: c.LedgerBytes, Discard: jetstream.DiscardNew, AllowRollup: true, AllowMsgTTL: true,
 		},
 		{
@@ -164,6 +164,12 @@ func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
 		return ErrLost
 	}
 	return nil
+}
+
+// Unavailable reports whether an error of Open may pass, as while a cluster forms or elects a leader.
+func Unavailable(err error) bool {
+	const codeNoPeers, codeNotLeader, codeStreamOffline = 10005, 10009, 10118
+	return unanswered(err) || hasCode(err, codeNoPeers) || hasCode(err, codeNotLeader) || hasCode(err, codeStreamOffline)
 }
 
 // Ping checks that the ledger answers.

@@ -15,7 +15,7 @@ func openBackend(ctx context.Context, location string) (blobstore.Backend, error
 	// The SDKs refresh credentials under this context, and must go on doing so while work drains.
 	opened, err := bucket.Open(context.WithoutCancel(ctx), location)
 	if err != nil {
-		return nil, command.Usagef("--blob-url: %v", err)
+		return nil, command.Usagef("%v", err)
 	}
 	return opened.Backend(), nil
 }

@@ -1,9 +1,13 @@
 package wiring
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/url"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
@@ -15,6 +19,13 @@ import (
 // NATS is the settings for JetStream.
 type NATS struct {
 	NATSURL      string       `name:"nats-url" placeholder:"URL" help:"An outside NATS server, or several with commas. It must sync every write."`
+	NATSUser     string       `name:"nats-user" placeholder:"NAME" help:"User on the outside server."`
+	NATSPassword string       `name:"nats-password" placeholder:"PASSWORD" help:"That user's password."`
+	NATSToken    string       `name:"nats-token" placeholder:"TOKEN" help:"Token for the outside server, in place of a user."`
+	NATSCreds    string       `name:"nats-creds" placeholder:"FILE" help:"A .creds file with a user's JWT and seed."`
+	NATSCA       string       `name:"nats-ca" placeholder:"FILE" help:"Authorities to trust, in PEM; requires TLS (default: the system's, for a tls:// URL)."`
+	NATSCert     string       `name:"nats-cert" and:"nats-tls" placeholder:"FILE" help:"Client certificate in PEM."`
+	NATSKey      string       `name:"nats-key" and:"nats-tls" placeholder:"FILE" help:"The client certificate's private key in PEM."`
 	NATSReplicas int          `name:"nats-replicas" default:"1" help:"Copies of each stream; 3 on a cluster."`
 	LedgerSize   command.Size `default:"4GiB" placeholder:"SIZE" help:"Limit of the ledger's stream (default: ${default})."`
 	QueueSize    command.Size `default:"512MiB" placeholder:"SIZE" help:"Limit of each queue's stream (default: ${default})."`
@@ -24,11 +35,15 @@ func (n NATS) ledgerConfig() ledger.Config {
 	return ledger.Config{Replicas: n.NATSReplicas, LedgerBytes: int64(n.LedgerSize), QueueBytes: int64(n.QueueSize)}
 }
 
-// dial connects to an outside server.
+// dial connects to an outside server. The files are read again at each reconnection, so they can be rotated.
 func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
-	conn, err := nats.Connect(n.NATSURL,
+	options := []nats.Option{
 		nats.Name("statemill"),
 		nats.MaxReconnects(-1),
+		// The default closes the connection for good after two refusals, as while credentials are rotated.
+		nats.IgnoreAuthErrorAbort(),
+		nats.UserInfo(n.NATSUser, n.NATSPassword),
+		nats.Token(n.NATSToken),
 		nats.DisconnectErrHandler(func(conn *nats.Conn, err error) {
 			if !conn.IsClosed() {
 				log.Warn("lost the connection to NATS", zap.Error(err))
@@ -36,7 +51,17 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("connected to NATS again") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reports an error", zap.Error(err)) }),
-	)
+	}
+	if n.NATSCreds != "" {
+		options = append(options, nats.UserCredentials(n.NATSCreds))
+	}
+	if n.NATSCA != "" {
+		options = append(options, nats.RootCAs(n.NATSCA))
+	}
+	if n.NATSCert != "" {
+		options = append(options, nats.ClientCert(n.NATSCert, n.NATSKey))
+	}
+	conn, err := nats.Connect(n.NATSURL, options...)
 	if _, quotesPassword := errors.AsType[*url.Error](err); quotesPassword {
 		return nil, command.Usagef("--nats-url is not a URL such as nats://host:4222")
 	}
@@ -44,4 +69,28 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 		return nil, fmt.Errorf("connecting to --nats-url: %w", err)
 	}
 	return conn, nil
+}
+
+// unreachable tells a server that is not up yet from one that has turned the connection down.
+func unreachable(err error) bool {
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Op != "remote error" // crypto/tls reports the server's refusal so.
+	}
+	return !errors.Is(err, nats.ErrTLS) && (errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF))
+}
+
+// await repeats a call for as long as its error is one that passes, since stages and NATS start in any order.
+func await[T any](ctx context.Context, log *zap.Logger, passes func(error) bool, call func() (T, error)) (T, error) {
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		result, err := call()
+		if err == nil || ctx.Err() != nil || !passes(err) {
+			return result, err
+		}
+		log.Warn("waiting for NATS", zap.Error(err))
+		select {
+		case <-ctx.Done():
+			return result, ctx.Err()
+		case <-time.After(pause):
+		}
+	}
 }

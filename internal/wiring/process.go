@@ -2,11 +2,8 @@ package wiring
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"time"
 
@@ -35,6 +32,7 @@ type Process struct {
 	LogFormat string        `default:"${log_format}" enum:"text,json" help:"text or json."`
 	Lease     time.Duration `default:"20s" help:"How long a silent worker keeps its job, from 1s to 30s."`
 	Drain     time.Duration `default:"20s" help:"How long running work may go on after SIGTERM."`
+	Traces    bool          `help:"Send OpenTelemetry traces to the collector that OTEL_EXPORTER_OTLP_ENDPOINT names."`
 
 	Storage  `group:"Storage"`
 	NATS     `group:"NATS"`
@@ -45,6 +43,7 @@ type Process struct {
 type services struct {
 	log      *zap.Logger
 	metrics  *prometheus.Registry
+	tracer   *telemetry.Tracer
 	blobs    *blobstore.Store
 	catalog  *catalog.Catalog
 	schemas  *schemacache.Cache
@@ -74,64 +73,85 @@ func (p Process) logger(w io.Writer) *zap.Logger {
 	return telemetry.NewLogger(w, p.LogLevel, p.LogFormat == "json")
 }
 
-func (p Process) tlsConfig() (*tls.Config, error) {
-	if p.TLSCert == "" {
-		return nil, nil
-	}
-	cert, err := tls.LoadX509KeyPair(p.TLSCert, p.TLSKey)
-	if err != nil {
-		return nil, fmt.Errorf("loading --tls-cert and --tls-key: %w", err)
-	}
-	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}, nil
-}
-
 // run serves until ctx ends, and then drains.
-func (p Process) run(ctx context.Context, plan plan) error {
+func (p Process) run(stop context.Context, plan plan) error {
 	if p.Lease < time.Second || p.Lease > 30*time.Second {
 		return command.Usagef("--lease must be from 1s to 30s")
 	}
-	blobs, err := p.OpenBlobs(ctx, plan.data)
+	blobs, err := p.OpenBlobs(stop, plan.data)
 	if err != nil {
 		return err
 	}
 	defer blobs.Close()
-	conn, err := plan.connect()
+	s := &services{log: plan.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
+	if p.Traces {
+		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
+			return err
+		}
+		defer s.tracer.Close()
+	}
+	listener, url, err := p.listen(stop)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	defer func() { _ = conn.FlushTimeout(time.Second) }() // The last acknowledgements; if lost, their jobs repeat.
 
-	s := &services{log: plan.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
-	if s.ledger, err = ledger.Open(ctx, conn, s.catalog, p.ledgerConfig()); err != nil {
+	var front door
+	var conn *nats.Conn
+	group, ctx := errgroup.WithContext(stop)
+	group.Go(func() error {
+		return p.serveHTTP(ctx, s.log, listener, telemetry.Handler(s.metrics, front.ready, s.log, &front))
+	})
+	group.Go(func() (err error) {
+		if conn, err = await(ctx, s.log, unreachable, plan.connect); err != nil {
+			return err
+		}
+		handler, err := p.start(ctx, group, s, conn, plan.stages)
+		if err == nil && plan.listening != nil {
+			err = plan.listening(url)
+		}
+		if err == nil {
+			front.open.Store(&started{handler, s.ready(ctx)})
+			s.log.Info("listening", zap.String("url", url))
+		}
 		return err
+	})
+	err = group.Wait()
+	if conn != nil {
+		_ = conn.FlushTimeout(time.Second) // The last acknowledgements; if lost, their jobs repeat.
+		conn.Close()
+	}
+	if err != nil && (stop.Err() == nil || front.open.Load() != nil) {
+		return err
+	}
+	s.log.Info("stopped")
+	return nil
+}
+
+// start opens the ledger, runs the stages in group, and returns their HTTP handler.
+func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, conn *nats.Conn, builders []builder) (handler http.Handler, err error) {
+	s.ledger, err = await(ctx, s.log, ledger.Unavailable, func() (*ledger.Ledger, error) {
+		return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
+	})
+	if err != nil {
+		return nil, err
 	}
 	s.workers = worker.NewPool(s.ledger, worker.Config{Lease: p.Lease, Drain: p.Drain}, s.log, s.metrics)
 
 	var stages []stage
-	handler := http.NotFoundHandler()
-	for _, settings := range plan.stages {
+	handler = http.NotFoundHandler()
+	for _, settings := range builders {
 		built, err := settings.build(ctx, s)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if stages = append(stages, built); built.handler != nil {
 			handler = built.handler
 		}
 	}
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return p.serveHTTP(ctx, plan, telemetry.Handler(s.metrics, s.ready(ctx), s.log, handler))
-	})
 	for _, stage := range stages {
 		group.Go(func() error { return stage.run(ctx) })
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	s.log.Info("stopped")
-	return nil
+	return handler, nil
 }
 
 func (s *services) tokens(admin string) *auth.Tokens { return auth.New(admin) }
@@ -150,48 +170,4 @@ func (s *services) ready(running context.Context) func(context.Context) error {
 		}
 		return err
 	}
-}
-
-func (p Process) serveHTTP(ctx context.Context, plan plan, handler http.Handler) error {
-	tlsConfig, err := p.tlsConfig()
-	if err != nil {
-		return err
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.Listen)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	defer listener.Close()
-	url := "http://" + listener.Addr().String()
-	if tlsConfig != nil {
-		url, listener = "https://"+listener.Addr().String(), tls.NewListener(listener, tlsConfig)
-	}
-	if plan.listening != nil {
-		if err := plan.listening(url); err != nil {
-			return err
-		}
-	}
-	plan.log.Info("listening", zap.String("url", url))
-
-	server := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          zap.NewStdLog(plan.log.Named("http")),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	plan.log.Info("draining")
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.Drain)
-	defer cancel()
-	if server.Shutdown(drain) != nil {
-		return server.Close()
-	}
-	return nil
 }
