@@ -1,3 +1,121 @@
 package cli
 
-type backfillCommands struct{}
+import (
+	"context"
+
+	"github.com/statemill/statemill/internal/backfill"
+	"github.com/statemill/statemill/internal/blobstore/bucket"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+type backfillCommands struct {
+	Backfill backfillCmd `cmd:"" group:"Writing" help:"Load past versions, and give each of them JSON state."`
+	Replay   replayCmd   `cmd:"" group:"Writing" help:"Publish a workspace's history into an empty workspace on the platform."`
+}
+
+type backfillCmd struct {
+	Platform backfillPlatformCmd `cmd:"" help:"Load the state versions of workspaces on the platform."`
+	Dir      backfillDirCmd      `cmd:"" help:"Load the state files and backups beneath a folder."`
+	Bucket   backfillBucketCmd   `cmd:"" help:"Load every version of the state in an S3 bucket, or the current state in another."`
+}
+
+func (*backfillCmd) Help() string {
+	return "A backfill only reads its source, and never moves a workspace's head. Run it again to resume, or to load what is new.\n\n" +
+		example("statemill backfill platform acme --wait")
+}
+
+type backfillPlatformCmd struct {
+	Workspaces  pattern.Pattern    `arg:"" name:"org[/glob]" help:"An organisation, or some of its workspaces, such as acme/prod-*."`
+	Flags       backfillFlags      `embed:""`
+	Rate        float64            `default:"20" placeholder:"N" help:"API requests a second, of the 30 that the token's user may make; 0 is as many as the platform allows (default: ${default})."`
+	Attach      bool               `help:"Upload JSON state to the versions that offer a URL for it, and read it back. Implies --wait."`
+	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"inferred" help:"Never attach JSON state below this fidelity: ${enum}."`
+	Platform    wiring.Platform    `embed:""`
+}
+
+func (*backfillPlatformCmd) Help() string {
+	return example("TFE_TOKEN=... statemill backfill platform 'acme/prod-*' --rate 10 --wait")
+}
+
+func (c *backfillPlatformCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	if c.Rate < 0 {
+		return command.Usagef("--rate must be 0 or more")
+	}
+	client, err := c.Platform.Connect(c.Rate)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	job, err := c.Flags.start(ctx, g, console)
+	if err != nil {
+		return err
+	}
+	if c.Attach {
+		job.attacher = &backfill.Attacher{Client: client, Server: job.server, MinFidelity: c.MinFidelity, Workers: job.Workers}
+	}
+	return job.run(ctx, backfill.Platform{Client: client, Workspaces: c.Workspaces, Store: job.server, Workers: job.Workers, Notef: job.progress.notef})
+}
+
+// namingFlags say which workspace a path belongs to.
+type namingFlags struct {
+	Org string          `placeholder:"ORG" help:"The workspaces' organisation (default: the folder's or the bucket's name)."`
+	Map []backfill.Rule `sep:"none" placeholder:"REGEXP=NAME" help:"Load the paths that match into NAME or ORG/NAME, in which $$1 is the first group; with no NAME, leave them out. May be repeated."`
+}
+
+// Validate is called by the flag parser.
+func (f namingFlags) Validate() error {
+	if f.Org == "" {
+		return nil
+	}
+	_, err := events.ParseWorkspace(f.Org + "/name")
+	return err
+}
+
+func (f namingFlags) naming() backfill.Naming { return backfill.Naming{Org: f.Org, Rules: f.Map} }
+
+const namingHelp = "A path's folders, joined by hyphens, name its workspace: prod/vpc/terraform.tfstate is ORG/prod-vpc. --dry-run shows the names.\n\n"
+
+type backfillDirCmd struct {
+	Path   string        `arg:"" help:"A folder, or one state file."`
+	Naming namingFlags   `embed:""`
+	Flags  backfillFlags `embed:""`
+}
+
+func (*backfillDirCmd) Help() string {
+	return namingHelp + example("statemill backfill dir ./live --org acme --dry-run", `statemill backfill dir ./dumps --map '\.json$=acme/prod'`)
+}
+
+func (c *backfillDirCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	job, err := c.Flags.start(ctx, g, console)
+	if err != nil {
+		return err
+	}
+	return job.run(ctx, backfill.Dir{Path: c.Path, Naming: c.Naming.naming(), Workers: job.Workers, Notef: job.progress.notef})
+}
+
+type backfillBucketCmd struct {
+	URL    string        `arg:"" help:"An s3://, gs:// or azblob:// URL of a bucket, or of a folder in one."`
+	Naming namingFlags   `embed:""`
+	Flags  backfillFlags `embed:""`
+}
+
+func (*backfillBucketCmd) Help() string {
+	return namingHelp + example("statemill backfill bucket 's3://acme-state?region=eu-west-1' --org acme --wait")
+}
+
+func (c *backfillBucketCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	source, err := bucket.Open(ctx, c.URL)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	job, err := c.Flags.start(ctx, g, console)
+	if err != nil {
+		return err
+	}
+	return job.run(ctx, backfill.Bucket{Bucket: source, Naming: c.Naming.naming()})
+}

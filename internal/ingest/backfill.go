@@ -22,8 +22,8 @@ const maxNotification = 1 << 20
 
 // Hooks is what the route for run notifications needs.
 type Hooks struct {
-	// Secrets are the keys that may sign a notification. With none, every notification is refused.
-	Secrets []string
+	// Secret is the key that signs notifications. With none, every notification is refused.
+	Secret string
 	// Notify records that a workspace may have new versions on the platform.
 	Notify func(context.Context, events.Workspace) error
 }
@@ -97,9 +97,7 @@ func (s *Server) takeNotification(x *exchange) error {
 
 func (h Hooks) verify(body []byte, signature string) bool {
 	claimed, err := hex.DecodeString(signature)
-	return err == nil && slices.ContainsFunc(h.Secrets, func(secret string) bool {
-		mac := hmac.New(sha512.New, []byte(secret))
-		mac.Write(body)
-		return hmac.Equal(mac.Sum(nil), claimed)
-	})
+	mac := hmac.New(sha512.New, []byte(h.Secret))
+	mac.Write(body)
+	return err == nil && h.Secret != "" && hmac.Equal(mac.Sum(nil), claimed)
 }

@@ -56,5 +56,5 @@ func (in *Intake) keep(ctx context.Context, v catalog.Version, queue ledger.Queu
 	if err := in.ledger.Enqueue(ctx, queue, v); err != nil {
 		return Result{}, err
 	}
-	return Result{Outcome: KeptAsHistory, Version: v}, in.catalog.RepairVersion(ctx, v)
+	return in.finish(ctx, Result{Outcome: KeptAsHistory, Version: v}, s)
 }

@@ -1,0 +1,184 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/backfill"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// shownFailures keeps a summary on one screen. --json has them all.
+const shownFailures = 20
+
+// backfillFlags are the flags of every source.
+type backfillFlags struct {
+	Wait    bool `help:"Return once every version is rendered."`
+	DryRun  bool `help:"List what would be loaded, and download nothing."`
+	JSON    bool `name:"json" help:"Print the summary as JSON or, with --dry-run, one object per version."`
+	Workers int  `default:"8" placeholder:"N" help:"Versions to load at once (default: ${default})."`
+}
+
+// backfillJob is one run of a backfill.
+type backfillJob struct {
+	backfillFlags
+	console  *command.Console
+	progress *progress
+	server   *backfill.Server
+	attacher *backfill.Attacher
+}
+
+func (f backfillFlags) start(ctx context.Context, g *globals, console *command.Console) (*backfillJob, error) {
+	if f.Workers < 1 {
+		return nil, command.Usagef("--workers must be 1 or more")
+	}
+	client, err := g.client()
+	if err != nil {
+		return nil, err
+	}
+	job := &backfillJob{backfillFlags: f, console: console, progress: newProgress(console)}
+	job.server, err = backfill.Reach(ctx, client, job.progress.notef)
+	return job, err
+}
+
+func (j *backfillJob) run(ctx context.Context, source backfill.Source) error {
+	j.console.Notef("listing the source")
+	items, err := source.List(ctx)
+	loader := &backfill.Loader{Store: j.server, Workers: j.Workers, Done: j.advance}
+	if err == nil {
+		err = loader.Sift(ctx, items)
+	}
+	if err != nil {
+		return stoppedBy(ctx, err)
+	}
+	if j.DryRun {
+		return j.list(items)
+	}
+
+	stopped := j.load(ctx, loader, items)
+	summary := backfill.Summarize(items)
+	if j.JSON {
+		err = json.NewEncoder(j.console.Out).Encode(summary)
+	} else {
+		printSummary(j.console.Out, summary)
+	}
+	switch {
+	case stopped != nil:
+		return fmt.Errorf("%w. Run the same command again to resume", stoppedBy(ctx, stopped))
+	case err == nil && len(summary.Failures) > 0:
+		return command.ExitCode(1)
+	}
+	return err
+}
+
+// stoppedBy replaces the errors that a signal causes on its way out.
+func stoppedBy(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+func (j *backfillJob) advance(*backfill.Item) { j.progress.advance() }
+
+func (j *backfillJob) load(ctx context.Context, loader *backfill.Loader, items []*backfill.Item) error {
+	err := j.progress.during("loading", len(backfill.Select(items, backfill.Remaining)), func() error { return loader.Load(ctx, items) })
+	if err == nil {
+		err = j.server.Inspect(ctx, items, j.Workers)
+	}
+	if err == nil && (j.Wait || j.attacher != nil) {
+		waiting := backfill.Unrendered(items)
+		err = j.progress.during("rendering", len(waiting), func() error { return j.server.Await(ctx, waiting, j.advance) })
+	}
+	if err == nil && j.attacher != nil {
+		j.console.Notef("attaching JSON state")
+		err = j.attacher.Attach(ctx, items)
+	}
+	return err
+}
+
+// plannedVersion is a line of --dry-run.
+type plannedVersion struct {
+	Workspace events.Workspace `json:"workspace"`
+	ID        string           `json:"id"`
+	Time      time.Time        `json:"time"`
+	Source    catalog.Source   `json:"source"`
+	RunID     string           `json:"run_id,omitempty"`
+}
+
+func (j *backfillJob) list(items []*backfill.Item) error {
+	var planned []plannedVersion
+	for _, it := range backfill.Select(items, backfill.Remaining) {
+		planned = append(planned, plannedVersion{it.Workspace, it.ID, it.Time.UTC(), it.Source, it.RunID})
+	}
+	_, err := printList(j.console.Out, listing{JSON: j.JSON}, each(planned), "WORKSPACE\tID\tTIME\tFROM", func(v plannedVersion) []string {
+		return []string{v.Workspace.String(), v.ID, timestamp(v.Time), v.Source.ID}
+	})
+	summary := backfill.Summarize(items)
+	j.console.Notef("would load %s (%d already present, %d skipped)", counted(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
+	printFailures(j.console.Err, summary.Failures)
+	if err == nil && len(summary.Failures) > 0 {
+		return command.ExitCode(1)
+	}
+	return err
+}
+
+func printSummary(w io.Writer, s backfill.Summary) {
+	counts := s.Outcomes
+	fmt.Fprintf(w, "%s: %d loaded, %d already present, %d skipped, %d failed", counted(s.Workspaces, "workspace"), counts.Loaded, counts.Present, counts.Skipped, counts.Failed)
+	if counts.Remaining > 0 {
+		fmt.Fprintf(w, ", %d remaining", counts.Remaining)
+	}
+	fmt.Fprintln(w)
+	printCounts(w, "Skipped", s.Skipped)
+	printCounts(w, "JSON state", s.Fidelity)
+	if len(s.Attach) > 0 {
+		s.Attach["attached"] += 0 // The figure that was asked for is shown even if it is none.
+		printCounts(w, "On the platform", s.Attach)
+	}
+	if len(s.Missing) > 0 {
+		fmt.Fprintln(w, "Missing schemas:")
+		for _, m := range s.Missing {
+			fmt.Fprintf(w, "  %s, for %s\n", command.Printable(strings.TrimSpace(m.Provider+" "+m.Version)), counted(m.StateVersions, "version"))
+		}
+		fmt.Fprintln(w, "To fetch them:", s.Fetch)
+	}
+	printFailures(w, s.Failures)
+}
+
+// printCounts prints the largest first.
+func printCounts(w io.Writer, label string, counts map[string]int) {
+	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	for i, name := range names {
+		names[i] = fmt.Sprintf("%d %s", counts[name], command.Printable(strings.ReplaceAll(name, "_", " ")))
+	}
+	if len(names) > 0 {
+		fmt.Fprintf(w, "%s: %s\n", label, strings.Join(names, ", "))
+	}
+}
+
+func printFailures(w io.Writer, failures []backfill.Failure) {
+	if len(failures) > 0 {
+		fmt.Fprintln(w, "Failures:")
+	}
+	for _, f := range failures[:min(len(failures), shownFailures)] {
+		what := f.Source
+		if f.Workspace != (events.Workspace{}) {
+			what += " (" + f.Workspace.String() + ")"
+		}
+		fmt.Fprintf(w, "  %s\n", command.Printable(what+": "+f.Message))
+	}
+	if more := len(failures) - shownFailures; more > 0 {
+		fmt.Fprintf(w, "  and %d more, which a run with --json lists\n", more)
+	}
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/backfill"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+type replayCmd struct {
+	Workspace   events.Workspace   `arg:"" help:"The workspace whose history to send, as org/name."`
+	To          events.Workspace   `required:"" env:"STATEMILL_REPLAY_TO" placeholder:"ORG/NAME" help:"The workspace on the platform. It must exist, and have no state."`
+	From        string             `env:"STATEMILL_REPLAY_FROM" placeholder:"ID" help:"The first version to send (default: the oldest)."`
+	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"inferred" help:"Refuse to start if any JSON state is below this fidelity: ${enum}."`
+	DryRun      bool               `help:"Show the plan, and send nothing."`
+	Yes         bool               `help:"On a terminal, do not ask before sending."`
+	Rate        float64            `default:"20" placeholder:"N" help:"API requests a second; 0 is as many as the platform allows (default: ${default})."`
+	Platform    wiring.Platform    `embed:""`
+}
+
+func (*replayCmd) Help() string {
+	return "Versions go oldest first, with their serials, lineage and JSON state. The platform cannot take them back. Run it again to resume.\n\n" +
+		example("TFE_TOKEN=... statemill replay acme-state/prod-vpc --to acme/prod-vpc --dry-run")
+}
+
+func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	if c.Rate < 0 {
+		return command.Usagef("--rate must be 0 or more")
+	}
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	replay := backfill.Replay{Workspace: c.Workspace, To: c.To, From: c.From, MinFidelity: c.MinFidelity}
+	if replay.Client, err = c.Platform.Connect(c.Rate); err != nil {
+		return err
+	}
+	defer replay.Client.Close()
+	progress := newProgress(console)
+	if replay.Server, err = backfill.Reach(ctx, client, progress.notef); err != nil {
+		return err
+	}
+	plan, err := replay.Plan(ctx)
+	if err != nil {
+		return stoppedBy(ctx, err)
+	}
+	if err := c.show(console, plan, replay.Client.Host()); err != nil || c.DryRun {
+		return err
+	}
+	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !agrees(ctx, console) {
+		return errors.New("sent nothing")
+	}
+
+	sent, withJSON := 0, 0
+	err = progress.during("sending", len(plan.Send), func() error {
+		return replay.Run(ctx, plan, func(s backfill.Sent) {
+			if sent++; s.WithJSON {
+				withJSON++
+			}
+			progress.advance()
+		})
+	})
+	fmt.Fprintf(console.Out, "Sent %s to %s, %d with JSON state.\n", counted(sent, "version"), c.To, withJSON)
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted. Run the same command again to resume")
+	}
+	return err
+}
+
+func (c *replayCmd) show(console *command.Console, plan *backfill.Plan, host string) error {
+	_, err := printList(console.Out, listing{}, each(plan.Send), "ID\tSERIAL\tTIME\tJSON", func(v api.Version) []string {
+		return []string{v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render)}
+	})
+	fmt.Fprintf(console.Out, "Plan: send %s of %s to %s on %s", counted(len(plan.Send), "version"), c.Workspace, c.To, host)
+	if plan.Done > 0 {
+		fmt.Fprintf(console.Out, ", which has the first %d", plan.Done)
+	}
+	fmt.Fprintln(console.Out, ".")
+	return err
+}
+
+// agrees asks the user. A signal is a no.
+func agrees(ctx context.Context, console *command.Console) bool {
+	fmt.Fprint(console.Err, "The platform cannot take versions back. Send them? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(console.In).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,62 @@
+package platform
+
+import (
+	"io"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// lenient accepts whatever Terraform's own decoder does.
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+// OutputsOfJSON returns a JSON state's values.outputs. They come before the resources, so only the
+// start of the document is read.
+func OutputsOfJSON(document io.Reader) ([]byte, error) {
+	decoder := jsontext.NewDecoder(document, lenient)
+	for _, name := range []string{"values", "outputs"} {
+		if found, err := enter(decoder, name, "root_module"); err != nil || !found {
+			return []byte("{}"), err
+		}
+	}
+	return decoder.ReadValue()
+}
+
+// OutputsOfRaw returns the same from a raw state that has no JSON, since outputs carry their own
+// types. It returns nil if the state has none in the form that format 4 gives them.
+func OutputsOfRaw(state io.Reader) []byte {
+	var outputs map[string]struct {
+		Sensitive bool           `json:"sensitive"`
+		Value     jsontext.Value `json:"value"`
+		Type      jsontext.Value `json:"type"`
+	}
+	decoder := jsontext.NewDecoder(state, lenient)
+	if found, _ := enter(decoder, "outputs"); !found || json.UnmarshalDecode(decoder, &outputs) != nil {
+		return nil
+	}
+	encoded, err := json.Marshal(outputs, lenient, json.Deterministic(true))
+	if err != nil {
+		return nil
+	}
+	return encoded
+}
+
+// enter moves into the next object, up to the value of the named member. It gives up at any of stops.
+func enter(decoder *jsontext.Decoder, name string, stops ...string) (bool, error) {
+	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+		return false, err
+	}
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil || token.Kind() == '}' || slices.Contains(stops, token.String()) {
+			return false, err
+		}
+		if token.String() == name {
+			return true, nil
+		}
+		if err := decoder.SkipValue(); err != nil {
+			return false, err
+		}
+	}
+}
