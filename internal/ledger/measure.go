@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 // Backlog describes the unfinished jobs in a queue.
@@ -87,4 +91,39 @@ func (l *Ledger) Usage(ctx context.Context) ([]Usage, error) {
 		all = append(all, Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
 	}
 	return all, nil
+}
+
+// Holds follows which workspaces are held. It is for one goroutine at a time.
+type Holds struct {
+	ledger *Ledger
+	// seen is the last write of a cursor that has been read.
+	seen uint64
+	held map[events.Workspace]Hold
+}
+
+// Holds returns a follower that has read nothing yet.
+func (l *Ledger) Holds() *Holds { return &Holds{ledger: l, held: map[events.Workspace]Hold{}} }
+
+// Read returns the holds, in a map that the next call reuses. It reads only the cursors that have
+// changed since the last call, so idle workspaces cost nothing.
+func (h *Holds) Read(ctx context.Context) (map[events.Workspace]Hold, error) {
+	for {
+		msg, err := first(ctx, h.ledger.registers, registerPrefix+"cursor.>", h.seen+1)
+		if err != nil {
+			return nil, fmt.Errorf("reading the cursors: %w", err)
+		}
+		if msg == nil {
+			return h.held, nil
+		}
+		ws, badName := WorkspaceOf(strings.TrimPrefix(msg.Subject, "statemill."))
+		cursor, badValue := catalog.Decode[Cursor](msg.Data)
+		if err := errors.Join(badName, badValue); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", msg.Subject, err)
+		}
+		if h.seen = msg.Sequence; cursor.Hold == nil {
+			delete(h.held, ws)
+		} else {
+			h.held[ws] = *cursor.Hold
+		}
+	}
 }

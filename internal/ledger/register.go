@@ -10,6 +10,8 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 )
 
+const registerPrefix = "statemill.register."
+
 // Register is one small value, shared by every process and changed by compare-and-set.
 type Register[T any] struct {
 	ledger  *Ledger
@@ -21,7 +23,7 @@ type Revision uint64
 
 // NewRegister returns the register with a name, which must be valid as the end of a subject.
 func NewRegister[T any](l *Ledger, name string) Register[T] {
-	return Register[T]{l, "statemill.register." + name}
+	return Register[T]{l, registerPrefix + name}
 }
 
 // Get returns the value, or the zero value. On a cluster it may be out of date, which Set detects.

@@ -26,6 +26,12 @@ func (d *delivery) compare(ctx context.Context) error {
 	case err != nil:
 		return err
 	case digest == v.SHA256:
+		// A paused worker may have begun a second copy. Only a newer version can free the lock from
+		// that, so this is the one duplicate that is allowed.
+		if d.lock.jammed && platform.About(d.lock.unlock(ctx), platform.TopicPending) {
+			d.lock.jammed = false
+			return nil
+		}
 		d.created = current
 		if d.parcel.note == "" && !current.JSON.Offered() {
 			d.parcel.note = "the platform already had this state, and shows no JSON state for it"

@@ -1,6 +1,7 @@
 package publish_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/internal/publish"
 )
@@ -119,6 +121,29 @@ func TestAVersionThatCannotBeFinishedIsLoud(t *testing.T) {
 	heal()
 	w.settled(v)
 	w.requirePlatform(1)
+}
+
+func TestAnAbandonedSecondCopyDoesNotJamTheLock(t *testing.T) {
+	w := newWorld(t, platformtest.Options{})
+	late, err := platform.New(platform.Config{Address: w.server.URL, Token: w.token})
+	w.must(err)
+	defer late.Close()
+	remote, err := late.Workspace(t.Context(), w.ws.Org, w.ws.Name)
+	w.must(err)
+	v := w.push(1)
+	// A worker that was paused past its lease sends its create just before the unlock, and no more.
+	w.inject(platformtest.Fault{Step: platformtest.StepUnlock, Hook: func(ctx context.Context) {
+		if _, err := late.Create(ctx, remote.ID, platform.Draft{Serial: 1, Lineage: v.Lineage, MD5: v.MD5}); err != nil {
+			t.Error(err)
+		}
+	}})
+	w.start()
+	w.settled(w.push(2))
+	// The platform may delete the first copy's data, since both were made under one lock.
+	got := w.server.Versions(w.name)
+	if len(got) != 3 || !bytes.Equal(got[1].Raw, state(1)) || !bytes.Equal(got[1].JSON, document(1)) || w.server.Lock(w.name).Held() {
+		t.Errorf("want serials 1, 1 and 2, whole and unlocked; got %+v", got)
+	}
 }
 
 func TestALockIsReleasedEvenIfItsVersionIsSkipped(t *testing.T) {

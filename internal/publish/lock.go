@@ -40,6 +40,8 @@ type lock struct {
 	// unmarked is set while we hold a lock on a platform that does not show reasons. The grant is
 	// then the only proof, and it lapses with an unlock whose outcome is unknown.
 	unmarked bool
+	// jammed is set if the lock was taken over with a version pending that did not finalize in time.
+	jammed bool
 }
 
 // acquire takes the lock for a version, or takes over one that an earlier worker left.
@@ -105,6 +107,7 @@ func (l *lock) contend(ctx context.Context) (again bool, err error) {
 		case !platform.About(err, platform.TopicPending):
 			return err == nil, err
 		case time.Since(start) >= l.config.Settle:
+			l.jammed = true
 			return false, nil // Carry on under this lock. A new version discards the pending one.
 		}
 		if err := pause(ctx, backoff(start, minPoll, maxPoll)); err != nil {

@@ -1,0 +1,80 @@
+package status_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+func TestTheGaugesFollowThePipeline(t *testing.T) {
+	env, ctx := ledgertest.New(t), t.Context()
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(status.New(env.Ledger, env.Catalog).Collector(zap.NewNop()))
+	// scrape names each series by its metric and its labels' values.
+	scrape := func() map[string]float64 {
+		families, err := registry.Gather()
+		must(err)
+		series := map[string]float64{}
+		for _, family := range families {
+			for _, metric := range family.GetMetric() {
+				name := strings.TrimPrefix(family.GetName(), "statemill_")
+				for _, label := range metric.GetLabel() {
+					name += " " + label.GetValue()
+				}
+				series[name] = metric.GetGauge().GetValue()
+			}
+		}
+		return series
+	}
+	hold := func(org, name string, hold *ledger.Hold) {
+		must(env.Ledger.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *ledger.Cursor) error {
+			c.Hold = hold
+			return nil
+		}))
+	}
+
+	_, err := env.Ledger.Published().Set(ctx, pattern.Set{"acme"}, 0)
+	must(err)
+	env.Append(t, events.Workspace{Org: "acme", Name: "a"}, ledgertest.State("lineage", 1, "a"))
+	must(env.Catalog.PutFailure(ctx, catalog.Failure{ID: "f", Stage: catalog.StageRender}, nil))
+	hold("acme", "a", &ledger.Hold{Reason: "diverged", Stopped: true, Message: "one"})
+	hold("acme", "b", &ledger.Hold{Reason: "diverged", Stopped: true, Message: "another"})
+	hold("acme", "c", &ledger.Hold{Reason: "lock_left"})
+	hold("unpublished", "a", &ledger.Hold{Reason: "lock_left"})
+	got := scrape()
+	for name, want := range map[string]float64{
+		"status_up": 1, "queue_jobs live": 1, "failed_jobs": 1, "queue_oldest_seconds bulk": 0,
+		"held_workspaces diverged true": 2, "held_workspaces lock_left false": 1,
+		"stream_limit_bytes STATEMILL_LEDGER": float64(ledgertest.Config.LedgerBytes),
+	} {
+		if value, found := got[name]; !found || value != want {
+			t.Errorf("want %s = %v in %v", name, want, got)
+		}
+	}
+	if got["queue_oldest_seconds live"] == 0 || got["stream_bytes STATEMILL_LEDGER"] == 0 {
+		t.Errorf("the waiting version does not show in %v", got)
+	}
+
+	hold("acme", "a", nil)
+	ledgertest.Eventually(t, "one workspace is left stopped", func() bool { return scrape()["held_workspaces diverged true"] == 1 })
+	env.Conn.Close()
+	ledgertest.Eventually(t, "only the outage is reported", func() bool {
+		got := scrape()
+		return len(got) == 1 && got["status_up"] == 0
+	})
+}
