@@ -165,7 +165,8 @@ type Entry struct {
 // starts after seq, which is the Seq of any earlier entry, or 0.
 func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint64) (*Entry, error) {
 	for {
-		msg, err := first(ctx, l.ledger, versionSubject(ws), seq+1)
+		// The wildcard also finds the records that recovery has restored.
+		msg, err := first(ctx, l.ledger, subject("*", ws)+".version", seq+1)
 		if err != nil {
 			return nil, fmt.Errorf("reading the ledger of %s: %w", ws, err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -80,6 +81,7 @@ func rest(cursor ledger.Cursor, blocked error) error {
 // visit goes to the platform under a lease: to deliver a parcel, or with none, to release a lock
 // that an earlier worker may have left.
 func (p *Publisher) visit(ctx context.Context, ws events.Workspace, cursor ledger.Cursor, rev ledger.Revision, load *parcel) error {
+	start := time.Now()
 	cleanup, cancel := outlast(ctx, cleanupTime)
 	defer cancel()
 	lease, err := claim(cleanup, p.ledger.Cursor(ws), cursor, rev, p.pool.Lease())
@@ -100,8 +102,11 @@ func (p *Publisher) visit(ctx context.Context, ws events.Workspace, cursor ledge
 	}
 	failure = lock.releaseAfter(failure)
 	// The receipt follows the unlock, so a cursor rebuilt from receipts never passes a lock of ours.
-	if load != nil && failure == nil {
-		failure = p.record(cleanup, load.Version, receipt)
+	if load != nil {
+		if failure == nil {
+			failure = p.record(cleanup, load.Version, receipt)
+		}
+		p.tracer.Record(telemetry.Publish, load.Version, start, failure)
 	}
 
 	var hold *ledger.Hold

@@ -21,6 +21,7 @@ import (
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
+	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -53,6 +54,8 @@ type Deps struct {
 	Platform *platform.Client
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
+	// Tracer may be nil.
+	Tracer *telemetry.Tracer
 }
 
 // Publisher is one replica of the stage.
@@ -64,6 +67,7 @@ type Publisher struct {
 	client  *platform.Client
 	log     *zap.Logger
 	metrics metrics
+	tracer  *telemetry.Tracer
 	peers   *ledger.Peers
 
 	// ids maps an events.Workspace to its ID on the platform, which saves a call per version.
@@ -77,7 +81,7 @@ func New(config Config, deps Deps) *Publisher {
 	config.Settle = cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))
 	return &Publisher{
 		config: config, ledger: deps.Ledger, catalog: deps.Catalog, pool: deps.Pool, client: deps.Platform,
-		log: deps.Log, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Peers("publish"),
+		log: deps.Log, metrics: newMetrics(deps.Metrics), tracer: deps.Tracer, peers: deps.Ledger.Peers("publish"),
 	}
 }
 
