@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/diff"
+)
+
+// changeFormat is the flags of a command that prints changes.
+type changeFormat struct {
+	listing
+	Color string `enum:"auto,always,never" default:"auto" help:"When to use colour: ${enum}. auto means on a terminal, unless NO_COLOR is set."`
+}
+
+// changePrinter writes changes like a plan. Flush returns the first error.
+type changePrinter struct {
+	*bufio.Writer
+	colour bool
+}
+
+func (f changeFormat) printer(w io.Writer) changePrinter {
+	file, isFile := w.(*os.File)
+	wanted := isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return changePrinter{bufio.NewWriterSize(w, 64<<10), f.Color == "always" || f.Color == "auto" && wanted}
+}
+
+// ANSI's codes for the styles.
+const (
+	bold   = "1"
+	faint  = "2"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+// paint is the way for all text from a state, which it makes safe for a terminal.
+func (p changePrinter) paint(style, text string) string {
+	if text = command.Printable(text); !p.colour || style == "" {
+		return text
+	}
+	return "\x1b[" + style + "m" + text + "\x1b[0m"
+}
+
+func styleOf(action diff.Action) string {
+	switch action {
+	case diff.Added:
+		return green
+	case diff.Removed:
+		return red
+	case diff.Changed:
+		return yellow
+	default:
+		return ""
+	}
+}
+
+func (p changePrinter) symbol(action diff.Action) string {
+	return p.paint(styleOf(action), action.Symbol())
+}
+
+func (p changePrinter) json(item any) {
+	encoder := json.NewEncoder(p)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(item) // Only the writer can fail, and it remembers.
+}
+
+// maxPathWidth keeps one long path from pushing every value of its resource to the right.
+const maxPathWidth = 40
+
+func (p changePrinter) change(c diff.Change) {
+	fmt.Fprintln(p, p.symbol(c.Action), p.paint(bold, c.Title()))
+	width := 0
+	for _, a := range c.Attributes {
+		if n := utf8.RuneCountInString(a.Path); n <= maxPathWidth {
+			width = max(width, n)
+		}
+	}
+	for _, a := range c.Attributes {
+		fmt.Fprintf(p, "    %s %-*s =", p.symbol(a.Action), width, p.paint("", a.Path))
+		switch lines := a.Lines(); {
+		case a.Sensitive:
+			fmt.Fprintln(p, "", p.paint(faint, "(sensitive value)"))
+		case lines != nil:
+			fmt.Fprintln(p)
+			for _, line := range lines {
+				fmt.Fprintln(p, "       ", p.paint(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
+			}
+		case a.Action == diff.Changed:
+			fmt.Fprintln(p, "", p.paint("", a.OldText()), p.paint(yellow, "->"), p.paint("", a.NewText()))
+		default:
+			fmt.Fprintln(p, "", p.paint("", a.OldText()+a.NewText()))
+		}
+	}
+	fmt.Fprintln(p)
+}
+
+func (p changePrinter) summary(t diff.Tally) {
+	if t.Total() == 0 {
+		fmt.Fprintln(p, "No differences.")
+		return
+	}
+	fmt.Fprintf(p, "%s %d added, %d changed, %d removed. %s %d changed.\n",
+		p.paint(bold, "Resources:"), t.Added, t.Changed, t.Removed, p.paint(bold, "Outputs:"), t.Outputs)
+}

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+type diffCmd struct {
+	Old      string `arg:"" help:"A raw state file, - for standard input, or WORKSPACE@ID. The ID may be latest."`
+	New      string `arg:"" help:"The same, for the state to compare it with."`
+	ExitCode bool   `help:"Exit with 1 if there are differences."`
+	changeFormat
+	Versions versionFlags   `embed:""`
+	Storage  wiring.Storage `embed:""`
+}
+
+func (*diffCmd) Help() string {
+	return "A sensitive value shows only that it changed. Two files need no server.\n\n" + example(
+		"statemill diff terraform.tfstate.backup terraform.tfstate --lock-file .terraform.lock.hcl",
+		"statemill diff acme/staging@latest acme/prod@latest --json",
+	)
+}
+
+func (c *diffCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	changes, err := c.changes(ctx, g, console)
+	if err != nil {
+		return err
+	}
+	out := c.printer(console.Out)
+	var tally diff.Tally
+	for change, err := range changes {
+		if err != nil {
+			return errors.Join(err, out.Flush())
+		}
+		if tally.Count(change); c.JSON {
+			out.json(change)
+		} else {
+			out.change(change)
+		}
+	}
+	if !c.JSON {
+		out.summary(tally)
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	notePartial(console, tally)
+	if c.ExitCode && tally.Total() > 0 {
+		return command.ExitCode(1)
+	}
+	return nil
+}
+
+func notePartial(console *command.Console, tally diff.Tally) {
+	if tally.Partial > 0 {
+		console.Notef("no cached schema fits %d of these instances, so what is undescribed counts as sensitive. `statemill schemas --help` says how to add one",
+			tally.Partial)
+	}
+}
+
+// operand is a file or, if stored is set, a version.
+type operand struct {
+	text   string
+	stored *api.Ref
+}
+
+// parseOperand prefers a file, if one has a name like a version's.
+func parseOperand(text string) (operand, error) {
+	if _, err := os.Stat(text); text == "-" || !errors.Is(err, fs.ErrNotExist) {
+		return operand{text: text}, nil
+	}
+	if ref, err := api.ParseRef(text); err == nil {
+		return operand{text: text, stored: &ref}, nil
+	}
+	if _, err := events.ParseWorkspace(text); err == nil {
+		return operand{}, fmt.Errorf("there is no file %s; for a workspace, write %[1]s@latest or %[1]s@ID", text)
+	}
+	return operand{}, fmt.Errorf("there is no file %s, and it is not a version such as acme/prod@latest", text)
+}
+
+func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Console) (iter.Seq2[diff.Change, error], error) {
+	if c.Old == "-" && c.New == "-" {
+		return nil, command.Usagef("only one of the two states can come from standard input")
+	}
+	pins, err := c.Versions.pins()
+	if err != nil {
+		return nil, err
+	}
+	var operands [2]operand
+	var client *api.Client
+	for n, text := range []string{c.Old, c.New} {
+		if operands[n], err = parseOperand(text); err == nil && operands[n].stored != nil {
+			client, err = g.client()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if operands[0].stored != nil && operands[1].stored != nil {
+		return client.Diff(ctx, *operands[0].stored, *operands[1].stored), nil
+	}
+
+	cache, err := g.localSchemas(ctx, c.Storage)
+	if err != nil {
+		return nil, err
+	}
+	var sides [2]diff.Side
+	var group errgroup.Group
+	for n, o := range operands {
+		group.Go(func() (err error) {
+			var raw []byte
+			pins := pins
+			if o.stored != nil {
+				raw, pins, err = download(ctx, client, *o.stored)
+			} else {
+				raw, err = readInput(console, o.text)
+			}
+			if err != nil {
+				return err
+			}
+			state, err := cache.Prepare(ctx, raw, pins)
+			if err != nil {
+				return fmt.Errorf("%s: %w", o.text, err)
+			}
+			sides[n] = diff.All(state)
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return diff.Changes(ctx, sides[0], sides[1]), nil
+}
+
+// download returns a version's raw state and pins.
+func download(ctx context.Context, client *api.Client, ref api.Ref) ([]byte, schemacache.Pins, error) {
+	v, err := client.Version(ctx, ref.Workspace, ref.ID)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err := client.Raw(ctx, v.Workspace, v.ID)
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading the raw state of %s, to compare it with a file: %w", ref, err)
+	}
+	defer body.Close()
+	raw, err := io.ReadAll(body)
+	return raw, v.Pins, err
+}

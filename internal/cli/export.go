@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/wiring"
+)
+
+type exportCmd struct {
+	Workspaces  pattern.Pattern `arg:"" default:"*" help:"The workspaces, such as acme/prod or acme/prod-* (default: all of them)."`
+	To          string          `env:"STATEMILL_EXPORT_TO" placeholder:"DIR|URL" help:"Write files to this folder, or s3://, gs:// or azblob:// URL."`
+	Resources   bool            `env:"STATEMILL_EXPORT_RESOURCES" help:"Write one resource instance per line, to standard output unless --to is given."`
+	AllVersions bool            `env:"STATEMILL_EXPORT_ALL_VERSIONS" help:"Export every version, and not only the latest."`
+	Unredacted  bool            `env:"STATEMILL_EXPORT_UNREDACTED" help:"Keep the secrets in."`
+}
+
+func (*exportCmd) Help() string {
+	return example("statemill export --to states", "statemill export acme/prod --all-versions --to s3://audit/states",
+		"statemill export --resources | jq -r .type | sort | uniq -c")
+}
+
+// exportWidth is how many files are written at once.
+const exportWidth = 4
+
+func (c *exportCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	if c.To == "" && !c.Resources {
+		return command.Usagef("give --to DIR or --to URL for files, or --resources for lines on standard output")
+	}
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	job := export{exportCmd: c, client: client, console: console, names: map[string]bool{}}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(1)
+	if c.To != "" {
+		if job.target, err = (wiring.Storage{BlobURL: c.To}).OpenBlobs(ctx, g.DataDir); err != nil {
+			return fmt.Errorf("--to: %w", err)
+		}
+		defer job.target.Close()
+		group.SetLimit(exportWidth)
+	}
+	listErr := job.start(ctx, group)
+	// A failed write also ends the listing, so its error is the cause.
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if listErr != nil {
+		return listErr
+	}
+	return job.conclude()
+}
+
+// export is one run of the command.
+type export struct {
+	*exportCmd
+	client  *api.Client
+	console *command.Console
+	// target is nil for standard output.
+	target *blobstore.Store
+	// names holds the names that are taken, in lower case.
+	names   map[string]bool
+	written atomic.Int64
+	// skipped counts the versions with no JSON state, and missed those of them that could have it.
+	skipped, missed int
+}
+
+func (e *export) start(ctx context.Context, group *errgroup.Group) error {
+	for ws, err := range e.client.Workspaces(ctx) {
+		if err != nil {
+			return err
+		}
+		if !e.Workspaces.Match(ws.Name) {
+			continue
+		}
+		for v, err := range e.versions(ctx, ws) {
+			if err != nil {
+				return err
+			}
+			if v.Render.Status != api.Rendered {
+				e.skip(v)
+				continue
+			}
+			name := e.name(v)
+			group.Go(func() error {
+				if err := e.write(ctx, v, name); err != nil {
+					return fmt.Errorf("exporting %s@%s: %w", v.Workspace, v.ID, err)
+				}
+				e.written.Add(1)
+				return nil
+			})
+		}
+	}
+	return nil
+}
+
+func (e *export) versions(ctx context.Context, ws api.Workspace) iter.Seq2[api.Version, error] {
+	if e.AllVersions {
+		return e.client.Versions(ctx, ws.Name)
+	}
+	return each([]api.Version{*ws.Latest})
+}
+
+func (e *export) skip(v api.Version) {
+	why := v.Render.Message
+	if v.Render.Status == api.RenderPending {
+		why = "it is not rendered yet"
+	}
+	e.console.Notef("skipped %s@%s: %s", v.Workspace, v.ID, why)
+	if e.skipped++; v.Render.Status != api.RenderUnsupported {
+		e.missed++
+	}
+}
+
+func (e *export) name(v api.Version) string {
+	name := v.Workspace.String()
+	if e.AllVersions {
+		name += fmt.Sprintf("/%s-serial-%d-%s", v.Time.UTC().Format("20060102T150405Z"), v.Serial, v.ID)
+	}
+	// On some disks, acme/Prod would overwrite acme/prod.
+	if e.names[strings.ToLower(name)] {
+		name += "." + v.ID
+	}
+	e.names[strings.ToLower(name)] = true
+	if e.Resources {
+		return name + ".jsonl"
+	}
+	return name + ".json"
+}
+
+func (e *export) write(ctx context.Context, v api.Version, name string) error {
+	doc, err := e.client.JSON(ctx, v.Workspace, v.ID, !e.Unredacted)
+	if err != nil {
+		return err
+	}
+	defer doc.Close()
+	switch {
+	case e.target == nil:
+		return writeResourceLines(e.console.Out, v, doc)
+	case e.Resources:
+		r, w := io.Pipe()
+		defer r.Close()
+		go func() { w.CloseWithError(writeResourceLines(w, v, doc)) }()
+		return e.target.Write(ctx, name, r)
+	default:
+		return e.target.Write(ctx, name, doc)
+	}
+}
+
+func (e *export) conclude() error {
+	written := int(e.written.Load())
+	if written+e.skipped == 0 {
+		return fmt.Errorf("no workspace matches %s; `statemill status` lists them", e.Workspaces)
+	}
+	if e.target != nil {
+		form := "redacted"
+		if e.Unredacted {
+			form = "secrets included"
+		}
+		e.console.Notef("wrote %s (%s)", counted(written, "file"), form)
+	}
+	if e.missed > 0 {
+		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", counted(e.missed, "version"))
+	}
+	return nil
+}

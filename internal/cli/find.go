@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/pattern"
+)
+
+type findCmd struct {
+	ID         string          `arg:"" optional:"" name:"id-or-arn" help:"The whole value of an instance's id or arn."`
+	Type       string          `env:"STATEMILL_FIND_TYPE" placeholder:"TYPE" help:"A resource type, such as aws_instance."`
+	Provider   string          `env:"STATEMILL_FIND_PROVIDER" placeholder:"ADDR" help:"A provider, such as aws or hashicorp/aws."`
+	Workspaces pattern.Pattern `env:"STATEMILL_FIND_WORKSPACES" default:"*" placeholder:"GLOB" help:"Search only these workspaces, such as acme/prod-*."`
+	listing
+}
+
+func (*findCmd) Help() string {
+	return "It searches each workspace's latest version, and never matches a sensitive value.\n\n" + example(
+		"statemill find i-0abc123def4567890",
+		"statemill find --type aws_db_instance --workspaces 'acme/prod-*' --json",
+	)
+}
+
+// shownSkips is how many of the workspaces that could not be searched are named.
+const shownSkips = 5
+
+func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	if c.ID == "" && c.Type == "" && c.Provider == "" {
+		return command.Usagef("say what to find: an ID or ARN, --type or --provider")
+	}
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	encoder := json.NewEncoder(console.Out)
+	encoder.SetEscapeHTML(false)
+	matches, skips := 0, 0
+	for found, err := range client.Find(ctx, api.Search{ID: c.ID, Type: c.Type, Provider: c.Provider, Workspaces: c.Workspaces}) {
+		if err != nil {
+			return err
+		}
+		if found.Skipped != "" {
+			if skips++; skips <= shownSkips {
+				console.Notef("%s was not fully searched: %s", found.Workspace, found.Skipped)
+			}
+			continue
+		}
+		if matches++; c.JSON {
+			err = encoder.Encode(found)
+		} else {
+			// A table would print nothing until the search had ended.
+			title := diff.Change{Address: found.Address, DeposedKey: found.DeposedKey}.Title()
+			_, err = fmt.Fprintf(console.Out, "%s\t%s\t%s\n", found.Workspace, command.Printable(title), command.Printable(cmp.Or(found.ID, found.ARN, "-")))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if skips > shownSkips {
+		console.Notef("nor were %d more", skips-shownSkips)
+	}
+	switch {
+	case matches > 0:
+	case c.Type == "" && c.Provider == "":
+		console.Notef("no instance has that ID or ARN. To search by type or provider, use --type or --provider")
+	default:
+		console.Notef("no instance matches")
+	}
+	return nil
+}

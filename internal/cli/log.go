@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type logCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	Address   string           `arg:"" help:"An instance, a resource with all its instances, a module, or output.NAME."`
+	changeFormat
+}
+
+func (*logCmd) Help() string {
+	return example("statemill log acme/prod aws_db_instance.main", `statemill log acme/prod 'module.app["api"].aws_instance.web[0]' --json`)
+}
+
+func (c *logCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	out := c.printer(console.Out)
+	var tally diff.Tally
+	for entry, err := range client.Log(ctx, c.Workspace, c.Address) {
+		if err != nil {
+			return err
+		}
+		for _, change := range entry.Changes {
+			tally.Count(change)
+		}
+		switch {
+		case entry.Skipped != "":
+			console.Notef("skipped %s (serial %d): %s", entry.ID, entry.Serial, entry.Skipped)
+		case c.JSON:
+			out.json(entry)
+		default:
+			out.entry(entry)
+		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+	if tally.Total() == 0 {
+		console.Notef("no version of %s has %s. Give the address as `terraform state list` prints it, with its module", c.Workspace, c.Address)
+	}
+	notePartial(console, tally)
+	return nil
+}
+
+func (p changePrinter) entry(e api.LogEntry) {
+	heading := fmt.Sprintf("version %s  serial %d  %s  %s", e.ID, e.Serial, timestamp(e.Time), e.Source.Kind)
+	if e.RunID != "" {
+		heading += "  " + e.RunID
+	}
+	fmt.Fprintln(p, p.paint(cyan, heading))
+	for _, change := range e.Changes {
+		p.change(change)
+	}
+}

@@ -1,0 +1,245 @@
+package diff
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/statemill/statemill/internal/compact"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// value is a part of an item, both as it is and redacted. The two have the same shape, down to what
+// redaction has nulled. Nothing but shown, and the names in it, may reach an Attribute.
+type value struct {
+	name         compact.Value
+	plain, shown compact.Value
+}
+
+func (v value) hidden() bool { return v.shown.Unset() && !v.plain.Unset() }
+
+func (v value) children() []value {
+	children := make([]value, 0, min(64, len(v.shown)/16))
+	for name, shown := range v.shown.Children() {
+		children = append(children, value{name: name, shown: shown})
+	}
+	n := 0
+	for _, plain := range v.plain.Children() {
+		children[n].plain = plain
+		n++
+	}
+	return children
+}
+
+// comparer holds one goroutine's buffers. Each has an entry for before, and one for after.
+type comparer struct {
+	states              []*jsonstate.State
+	plain, shown, terse [2][]byte
+	primed              bool
+	path                []byte
+	found               []Attribute
+}
+
+func (c *comparer) compare(p pair) (Change, bool) {
+	items := [2]*jsonstate.Item{p.before, p.after}
+	for side, item := range items {
+		if c.plain[side] = c.plain[side][:0]; item != nil {
+			c.plain[side] = item.AppendJSON(c.plain[side])
+		}
+	}
+	if bytes.Equal(c.plain[0], c.plain[1]) {
+		return Change{}, false
+	}
+	item := cmp.Or(p.after, p.before)
+	change := Change{Address: item.Address, DeposedKey: item.DeposedKey, Type: item.Type, Action: Changed}
+	member, flag, root := "values", "tainted", ""
+	if item.Type == "" {
+		member, flag, root = "value", "sensitive", "value"
+	}
+	var values [2]value
+	var flags [2]bool
+	for side, plain := range c.plain {
+		values[side].plain, flags[side] = compact.Value(plain).Get(member), string(compact.Value(plain).Get(flag)) == "true"
+	}
+	switch {
+	case p.before == nil:
+		change.Action = Added
+	case p.after == nil:
+		change.Action = Removed
+	case flags[0] == flags[1] && c.same(values[0].plain, values[1].plain):
+		return Change{}, false
+	default:
+		c.prime(p)
+	}
+	for side, item := range items {
+		if item != nil {
+			c.shown[side] = item.AppendRedacted(c.shown[side][:0], c.states...)
+			values[side].shown = compact.Value(c.shown[side]).Get(member)
+			change.Partial = change.Partial || item.Fidelity == jsonstate.Partial
+		}
+	}
+
+	c.found, c.path = []Attribute{}, append(c.path[:0], root...)
+	if change.Action == Changed && flags[0] != flags[1] {
+		c.found = append(c.found, Attribute{
+			Path: "(" + flag + ")", Action: Changed, Old: strconv.AppendBool(nil, flags[0]), New: strconv.AppendBool(nil, flags[1]),
+		})
+	}
+	c.walk(values[0], values[1])
+	change.Attributes = c.found
+	return change, change.Action != Changed || len(c.found) > 0
+}
+
+// prime makes the two states find their secrets at the same time. Each does so when it first redacts.
+func (c *comparer) prime(p pair) {
+	if !c.primed {
+		var other sync.WaitGroup
+		other.Go(func() { p.before.AppendRedacted(nil) })
+		p.after.AppendRedacted(nil)
+		other.Wait()
+		c.primed = true
+	}
+}
+
+// same takes a null member for an absent one, because a newer schema adds them. It need not know
+// sets from lists: the renderer has put sets in order.
+func (c *comparer) same(before, after compact.Value) bool {
+	if before.Unset() || after.Unset() {
+		return before.Unset() == after.Unset()
+	}
+	c.terse[0], c.terse[1] = before.AppendWithoutNulls(c.terse[0][:0]), after.AppendWithoutNulls(c.terse[1][:0])
+	return bytes.Equal(c.terse[0], c.terse[1])
+}
+
+// walk records the differences at c.path and beneath it.
+func (c *comparer) walk(before, after value) {
+	switch {
+	case bytes.Equal(before.plain, after.plain):
+	case before.plain == nil && !after.plain.Unset():
+		c.list(Added, after)
+	case after.plain == nil && !before.plain.Unset():
+		c.list(Removed, before)
+	case before.hidden() || after.hidden():
+		// A place that is sensitive on one side is hidden on both, however short its value.
+		if !c.same(before.plain, after.plain) {
+			c.record(Attribute{Action: Changed, Sensitive: true})
+		}
+	case before.plain.IsObject() && after.plain.IsObject():
+		c.walkObjects(before.children(), after.children())
+	case before.plain.IsArray() && after.plain.IsArray():
+		c.walkArrays(before.children(), after.children())
+	case isLeaf(before.plain) && isLeaf(after.plain):
+		c.record(Attribute{Action: Changed, Old: bytes.Clone(before.shown), New: bytes.Clone(after.shown)})
+	default:
+		c.walkUnlike(before, after)
+	}
+}
+
+// walkUnlike is for a value that was set, unset, or given another type.
+func (c *comparer) walkUnlike(before, after value) {
+	if !before.plain.Unset() && !after.plain.Unset() && !(bytes.Equal(before.plain, before.shown) && bytes.Equal(after.plain, after.shown)) {
+		// There is no telling which place on the other side holds the secret now.
+		c.record(Attribute{Action: Changed, Sensitive: true})
+		return
+	}
+	if !before.plain.Unset() {
+		c.list(Removed, before)
+	}
+	if !after.plain.Unset() {
+		c.list(Added, after)
+	}
+}
+
+func isLeaf(v compact.Value) bool { return !v.Unset() && (!v.IsObject() && !v.IsArray() || len(v) == 2) }
+
+func (c *comparer) walkObjects(before, after []value) {
+	byName := func(a, b value) int { return bytes.Compare(a.name, b.name) }
+	slices.SortStableFunc(before, byName)
+	slices.SortStableFunc(after, byName)
+	for parent := len(c.path); len(before)+len(after) > 0; c.path = c.path[:parent] {
+		var old, now value
+		hasOld := len(after) == 0 || len(before) > 0 && byName(before[0], after[0]) <= 0
+		hasNow := len(before) == 0 || len(after) > 0 && byName(before[0], after[0]) >= 0
+		if hasOld {
+			old, before = before[0], before[1:]
+			now.name = old.name
+		}
+		if hasNow {
+			now, after = after[0], after[1:]
+		}
+		if !bytes.Equal(old.plain, now.plain) {
+			c.path = appendName(c.path, now.name)
+			c.walk(old, now)
+		}
+	}
+}
+
+// walkArrays gives an element its index after the change or, if it was removed, before.
+func (c *comparer) walkArrays(before, after []value) {
+	keys := func(elements []value) []string {
+		keys := make([]string, len(elements))
+		for n, e := range elements {
+			c.terse[0] = e.plain.AppendWithoutNulls(c.terse[0][:0])
+			keys[n] = string(c.terse[0])
+		}
+		return keys
+	}
+	parent := len(c.path)
+	at := func(index int) { c.path = appendIndex(c.path[:parent], index) }
+	for _, g := range gaps(keys(before), keys(after)) {
+		i, j := g.before.from, g.after.from
+		for ; i < g.before.to && j < g.after.to; i, j = i+1, j+1 {
+			at(j)
+			c.walk(before[i], after[j])
+		}
+		for ; i < g.before.to; i++ {
+			at(i)
+			c.list(Removed, before[i])
+		}
+		for ; j < g.after.to; j++ {
+			at(j)
+			c.list(Added, after[j])
+		}
+	}
+	c.path = c.path[:parent]
+}
+
+// list records the leaves of a value that only one side has. Like a plan, it leaves out the members
+// that are null or empty.
+func (c *comparer) list(action Action, v value) {
+	if v.hidden() {
+		c.record(Attribute{Action: action, Sensitive: true})
+		return
+	}
+	parent, count := len(c.path), len(c.found)
+	leaf := v.shown
+	if leaf.IsObject() || leaf.IsArray() {
+		leaf = compact.Value{leaf[0], leaf[len(leaf)-1]}
+		for n, child := range v.children() {
+			switch {
+			case child.name == nil:
+				c.path = appendIndex(c.path, n)
+			case child.plain.Unset(), string(child.shown) == "[]", string(child.shown) == "{}":
+				continue
+			default:
+				c.path = appendName(c.path, child.name)
+			}
+			c.list(action, child)
+			c.path = c.path[:parent]
+		}
+	}
+	switch {
+	case len(c.found) > count, parent == 0:
+	case action == Added:
+		c.record(Attribute{Action: action, New: bytes.Clone(leaf)})
+	default:
+		c.record(Attribute{Action: action, Old: bytes.Clone(leaf)})
+	}
+}
+
+func (c *comparer) record(a Attribute) {
+	a.Path = cmp.Or(string(c.path), "(all attributes)")
+	c.found = append(c.found, a)
+}

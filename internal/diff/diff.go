@@ -1,0 +1,138 @@
+// Package diff compares two states by resource, output and attribute path. It compares the real
+// values, and reports only redacted ones.
+package diff
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"runtime"
+	"slices"
+
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Action is what happened to a resource instance, an output or an attribute.
+type Action string
+
+// The actions.
+const (
+	Added   Action = "added"
+	Changed Action = "changed"
+	Removed Action = "removed"
+)
+
+// Change is a resource instance or an output that differs.
+type Change struct {
+	// Address is output.NAME for an output.
+	Address    string `json:"address"`
+	DeposedKey string `json:"deposed_key,omitempty"`
+	// Type is empty for an output.
+	Type   string `json:"type,omitempty"`
+	Action Action `json:"action"`
+	// Partial is set if no schema fits one side, so that what is undescribed counts as sensitive.
+	Partial    bool        `json:"partial,omitempty"`
+	Attributes []Attribute `json:"attributes"`
+}
+
+// Attribute is one place that differs.
+type Attribute struct {
+	Path   string `json:"path"`
+	Action Action `json:"action"`
+	// Sensitive takes the place of Old and New.
+	Sensitive bool `json:"sensitive,omitempty"`
+	// Old and New are each a string, number or boolean, an empty collection, or null in a list.
+	Old json.RawMessage `json:"old,omitempty"`
+	New json.RawMessage `json:"new,omitempty"`
+}
+
+// Side is one of the two states. The zero Side is a state with nothing in it.
+type Side struct {
+	state *jsonstate.State
+	items []jsonstate.Item
+}
+
+// All returns the side that has all of a state.
+func All(state *jsonstate.State) Side {
+	items := state.Items()
+	// A plan lists outputs last.
+	if n := slices.IndexFunc(items, func(i jsonstate.Item) bool { return i.Type != "" }); n > 0 {
+		items = slices.Concat(items[n:], items[:n])
+	}
+	return Side{state, items}
+}
+
+// Within returns the side that has what is at an address or beneath it: an output, an instance, a
+// resource's instances, or a module's. The secrets of the whole state stay hidden.
+func Within(state *jsonstate.State, address string) Side {
+	side := All(state)
+	side.items = slices.DeleteFunc(side.items, func(i jsonstate.Item) bool {
+		n := len(address)
+		return len(i.Address) < n || i.Address[:n] != address || len(i.Address) > n && i.Address[n] != '.' && i.Address[n] != '['
+	})
+	return side
+}
+
+// pair is an item in both states. It is nil in one that lacks it.
+type pair struct{ before, after *jsonstate.Item }
+
+// batchSize is enough pairs to be worth a goroutine.
+const batchSize = 128
+
+// Changes yields what differs, resources first and in the order of the JSON state. Its only error is ctx's.
+func Changes(ctx context.Context, before, after Side) iter.Seq2[Change, error] {
+	var states []*jsonstate.State
+	for _, side := range []Side{before, after} {
+		if side.state != nil {
+			states = append(states, side.state)
+		}
+	}
+	batches := func(yield func([]pair, error) bool) {
+		slices.Chunk(match(before.items, after.items), batchSize)(func(batch []pair) bool { return yield(batch, nil) })
+	}
+	return parallel.FlatMap(ctx, runtime.GOMAXPROCS(0), batches, func(_ context.Context, batch []pair) ([]Change, error) {
+		c := comparer{states: states}
+		var changes []Change
+		for _, p := range batch {
+			if change, differs := c.compare(p); differs {
+				changes = append(changes, change)
+			}
+		}
+		return changes, nil
+	})
+}
+
+// match pairs items by address, keeping each that was removed near its old neighbours.
+func match(before, after []jsonstate.Item) []pair {
+	type key struct{ address, deposed, typ string }
+	index := make(map[key]int, len(before))
+	for n, i := range before {
+		index[key{i.Address, i.DeposedKey, i.Type}] = n
+	}
+	kept, partners := make([]bool, len(before)), make([]int, len(after))
+	for n, i := range after {
+		partner, found := index[key{i.Address, i.DeposedKey, i.Type}]
+		if partners[n] = -1; found {
+			partners[n], kept[partner] = partner, true
+		}
+	}
+	pairs, next := make([]pair, 0, len(after)), 0
+	for n, partner := range partners {
+		// Outputs come last, also those that were removed.
+		for ; next < len(before) && (next <= partner || !kept[next] && (before[next].Type != "" || after[n].Type == "")); next++ {
+			if !kept[next] {
+				pairs = append(pairs, pair{before: &before[next]})
+			}
+		}
+		if pairs = append(pairs, pair{after: &after[n]}); partner >= 0 {
+			pairs[len(pairs)-1].before = &before[partner]
+		}
+	}
+	for ; next < len(before); next++ {
+		if !kept[next] {
+			pairs = append(pairs, pair{before: &before[next]})
+		}
+	}
+	return pairs
+}

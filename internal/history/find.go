@@ -1,0 +1,91 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"runtime"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/compact"
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Find searches the latest version of each workspace in a token's scope.
+func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Search) iter.Seq2[api.Found, error] {
+	// More than the processors can use, because each also waits for the ledger and the blob store.
+	width := runtime.GOMAXPROCS(0) + 8
+	return parallel.FlatMap(ctx, width, r.catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]api.Found, error) {
+		if !scope.Match(ws) || !search.Workspaces.Match(ws) {
+			return nil, nil
+		}
+		v, err := r.status.Find(ctx, ws, api.Latest)
+		if v == nil {
+			return nil, err
+		}
+		held := share{room: r.room}
+		defer held.release()
+		if err := held.await(ctx, v.Size); err != nil {
+			return nil, err
+		}
+		where := api.Found{Workspace: ws, VersionID: v.ID}
+		state, err := r.prepare(ctx, *v)
+		if reason, ok := unreadable(err); ok {
+			where.Skipped = reason
+			return []api.Found{where}, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		return findIn(state, search, where), nil
+	})
+}
+
+// findIn compares the ID with redacted values only. A quick look in the unredacted text would let
+// the time taken tell whether a guess at a secret was right.
+func findIn(state *jsonstate.State, search api.Search, where api.Found) []api.Found {
+	var all []api.Found
+	var text []byte
+	provider, undescribed := "/"+strings.ToLower(search.Provider), 0
+	for _, item := range state.Items() {
+		if item.Type == "" || search.Type != "" && item.Type != search.Type || search.Provider != "" && !strings.HasSuffix("/"+item.Provider, provider) {
+			continue
+		}
+		text = item.AppendRedacted(text[:0])
+		found := where
+		found.ID, found.ARN = identifiers(compact.Value(text).Get("values"))
+		switch {
+		case search.ID == "", search.ID == found.ID, search.ID == found.ARN:
+			found.Address, found.DeposedKey, found.Type, found.Provider = item.Address, item.DeposedKey, item.Type, item.Provider
+			all = append(all, found)
+		case item.Fidelity == jsonstate.Partial && found.ID == "":
+			undescribed++
+		}
+	}
+	if undescribed > 0 {
+		where.Skipped = fmt.Sprintf("no cached schema fits %d of its instances, so their IDs count as sensitive", undescribed)
+		all = append(all, where)
+	}
+	return all
+}
+
+func identifiers(values compact.Value) (id, arn string) {
+	for name, value := range values.Children() {
+		switch string(name) {
+		case `"arn"`:
+			arn, _ = value.Text()
+		case `"id"`:
+			// Attributes are in order of name, so there is no more to find.
+			id, isText := value.Text()
+			if !isText && !value.Unset() && !value.IsObject() && !value.IsArray() {
+				id = string(value)
+			}
+			return id, arn
+		}
+	}
+	return "", arn
+}

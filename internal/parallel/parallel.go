@@ -1,0 +1,59 @@
+// Package parallel works on several items of a stream at once, and keeps their order.
+package parallel
+
+import (
+	"context"
+	"iter"
+	"sync"
+)
+
+// FlatMap yields the results of work for each item, with up to width items in hand at once. It ends
+// at the first error, and only when no call of work is still running.
+func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, error], work func(context.Context, In) ([]Out, error)) iter.Seq2[Out, error] {
+	type result struct {
+		out []Out
+		err error
+	}
+	return func(yield func(Out, error) bool) {
+		ctx, cancel := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+
+		var pending []chan result
+		// drain yields results until no more than keep are pending.
+		drain := func(keep int) bool {
+			for ; len(pending) > keep; pending = pending[1:] {
+				r := <-pending[0]
+				if r.err != nil {
+					yield(*new(Out), r.err)
+					return false
+				}
+				for _, out := range r.out {
+					if !yield(out, nil) {
+						return false
+					}
+				}
+			}
+			return true
+		}
+		for item, err := range items {
+			if err == nil {
+				err = ctx.Err()
+			}
+			done := make(chan result, 1)
+			if pending = append(pending, done); err != nil {
+				done <- result{err: err}
+				break
+			}
+			running.Go(func() {
+				out, err := work(ctx, item)
+				done <- result{out, err}
+			})
+			if !drain(width - 1) {
+				return
+			}
+		}
+		drain(0)
+	}
+}
