@@ -2,10 +2,8 @@
 package auth
 
 import (
-	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
+	"fmt"
 
 	"github.com/statemill/statemill/internal/pattern"
 )
@@ -27,6 +25,43 @@ const (
 	Admin
 )
 
+// Role is a named set of rights.
+type Role string
+
+// The roles.
+const (
+	RoleRedacted Role = "redacted"
+	RoleRead     Role = "read"
+	RoleWrite    Role = "write"
+	RoleSchemas  Role = "schemas"
+	RoleAdmin    Role = "admin"
+)
+
+// rights is empty for a role that only a later release knows.
+func (r Role) rights() Right {
+	switch r {
+	case RoleRedacted:
+		return List
+	case RoleRead:
+		return List | Read
+	case RoleWrite:
+		return List | Read | Write // Terraform reads the state before it writes.
+	case RoleSchemas:
+		return List | Schemas
+	case RoleAdmin:
+		return List | Read | Write | Schemas | Admin
+	default:
+		return 0
+	}
+}
+
+func (r Role) check() error {
+	if r.rights() == 0 {
+		return fmt.Errorf("%.40q is not a role: want redacted, read, write, schemas or admin", r)
+	}
+	return nil
+}
+
 // Grant is what a token may do.
 type Grant struct {
 	// Name identifies the token in logs.
@@ -38,20 +73,8 @@ type Grant struct {
 // Has reports whether the grant includes a right.
 func (g Grant) Has(right Right) bool { return g.Rights&right == right }
 
+// Everywhere reports whether the grant covers every workspace that there can be.
+func (g Grant) Everywhere() bool { return g.Workspaces == "*" || g.Workspaces == "*/*" }
+
 // ErrUnknown means that a token is not one of ours.
 var ErrUnknown = errors.New("the token is missing or not valid: send it as a Bearer token, or as the Basic password")
-
-// Tokens checks tokens.
-type Tokens struct{ admin [sha256.Size]byte }
-
-// New returns a checker that knows the admin token.
-func New(adminToken string) *Tokens { return &Tokens{admin: sha256.Sum256([]byte(adminToken))} }
-
-// Check returns a token's grant, or ErrUnknown.
-func (t *Tokens) Check(_ context.Context, token string) (Grant, error) {
-	digest := sha256.Sum256([]byte(token))
-	if token == "" || subtle.ConstantTimeCompare(digest[:], t.admin[:]) != 1 {
-		return Grant{}, ErrUnknown
-	}
-	return Grant{Name: "admin", Rights: List | Read | Write | Schemas | Admin, Workspaces: "*"}, nil
-}

@@ -1,3 +1,5 @@
 package cli
 
-type adminCommands struct{}
+type adminCommands struct {
+	Tokens tokensCmd `cmd:"" group:"Operating" help:"Make, list and revoke tokens."`
+}

@@ -159,17 +159,18 @@ func replyPage[Item, Out any](x *exchange, items iter.Seq2[Item, error], positio
 		if err != nil {
 			return err
 		}
-		if len(page.Items) == limit {
-			page.Next = last
-			break
-		}
 		out, err := describe(item)
 		if err != nil {
 			return err
 		}
-		if out != nil {
-			page.Items, last = append(page.Items, *out), position(item)
+		if out == nil {
+			continue // Not even a next page may tell of what the token does not cover.
 		}
+		if len(page.Items) == limit {
+			page.Next = last
+			break
+		}
+		page.Items, last = append(page.Items, *out), position(item)
 	}
 	return x.reply(http.StatusOK, page)
 }

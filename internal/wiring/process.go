@@ -154,7 +154,7 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 	return handler, nil
 }
 
-func (s *services) tokens(admin string) *auth.Tokens { return auth.New(admin) }
+func (s *services) tokens(admin string) *auth.Tokens { return auth.New(admin, s.blobs) }
 
 func (s *services) ready(running context.Context) func(context.Context) error {
 	return func(ctx context.Context) error {

@@ -2,7 +2,6 @@ package wiring
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/natsd"
 )
@@ -114,6 +114,6 @@ func adminToken(path string) (string, error) {
 	if token := strings.TrimSpace(string(text)); token != "" {
 		return token, nil
 	}
-	token := "sm_" + rand.Text()
+	token := auth.NewSecret()
 	return token, os.WriteFile(path, []byte(token+"\n"), 0o600)
 }

@@ -1,0 +1,162 @@
+package auth_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"iter"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/blobstore"
+)
+
+// watched counts a folder's listings, and can make them fail.
+type watched struct {
+	blobstore.Backend
+	listings atomic.Int64
+	down     atomic.Bool
+}
+
+var errDown = errors.New("down")
+
+func (w *watched) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
+	if w.listings.Add(1); w.down.Load() {
+		return func(yield func(string, error) bool) { yield("", errDown) }
+	}
+	return w.Backend.Scan(ctx, q)
+}
+
+// replicas runs a test on a fake clock, with two checkers on one store.
+func replicas(t *testing.T, test func(t *testing.T, store *watched, here, there *auth.Tokens)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		store := &watched{Backend: blobstore.NewFolder(t.TempDir())}
+		test(t, store, auth.New("first", blobstore.New(store)), auth.New("first", blobstore.New(store)))
+	})
+}
+
+func create(t *testing.T, tokens *auth.Tokens, name string) string {
+	t.Helper()
+	secret, err := tokens.Create(t.Context(), auth.Token{Name: name, Role: auth.RoleRead, Workspaces: "acme"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(time.Microsecond) // The fake clock would otherwise stand still.
+	return secret
+}
+
+func wantCheck(t *testing.T, tokens *auth.Tokens, secret string, want error) {
+	t.Helper()
+	if _, err := tokens.Check(t.Context(), secret); !errors.Is(err, want) {
+		t.Errorf("Check = %v, want %v", err, want)
+	}
+}
+
+func TestANewTokenWorksEverywhereAtOnceAndARevokedOneSoonStops(t *testing.T) {
+	replicas(t, func(t *testing.T, _ *watched, here, there *auth.Tokens) {
+		other := create(t, here, "other")
+		wantCheck(t, there, other, nil)
+		secret := create(t, here, "ci")
+		for _, replica := range []*auth.Tokens{here, there} {
+			if grant, err := replica.Check(t.Context(), secret); err != nil || grant != (auth.Grant{Name: "ci", Rights: auth.List | auth.Read, Workspaces: "acme"}) {
+				t.Errorf("Check = %+v, %v", grant, err)
+			}
+		}
+		if err := here.Revoke(t.Context(), "ci"); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Microsecond)
+		wantCheck(t, here, secret, auth.ErrUnknown)
+		time.Sleep(auth.RevocationDelay)
+		wantCheck(t, there, secret, auth.ErrUnknown)
+		wantCheck(t, there, other, nil)
+		if err := here.Revoke(t.Context(), "ci"); !errors.Is(err, auth.ErrNotFound) {
+			t.Errorf("a second Revoke = %v", err)
+		}
+	})
+}
+
+func TestRequestsDoNotEachCostAListing(t *testing.T) {
+	replicas(t, func(t *testing.T, store *watched, here, there *auth.Tokens) {
+		secret := create(t, here, "ci")
+		store.listings.Store(0)
+		for range 1000 {
+			wantCheck(t, there, secret, nil)
+			wantCheck(t, there, "first", nil)
+			wantCheck(t, there, "", auth.ErrUnknown)
+			time.Sleep(time.Millisecond)
+		}
+		if n := store.listings.Load(); n != 1 {
+			t.Errorf("a second of valid requests took %d listings", n)
+		}
+		var wg sync.WaitGroup
+		for range 1000 {
+			wg.Go(func() { wantCheck(t, there, auth.NewSecret(), auth.ErrUnknown) })
+			time.Sleep(time.Millisecond)
+		}
+		wg.Wait()
+		if n := store.listings.Load(); n > 7 {
+			t.Errorf("a second of wrong tokens took %d listings", n)
+		}
+	})
+}
+
+func TestAnOutageDoesNotKeepATokenAlive(t *testing.T) {
+	replicas(t, func(t *testing.T, store *watched, here, _ *auth.Tokens) {
+		secret := create(t, here, "ci")
+		wantCheck(t, here, secret, nil)
+		store.down.Store(true)
+		time.Sleep(auth.RevocationDelay)
+		wantCheck(t, here, secret, errDown)
+		wantCheck(t, here, "first", nil)
+		store.down.Store(false)
+		time.Sleep(time.Microsecond)
+		wantCheck(t, here, secret, nil)
+	})
+}
+
+func TestOnlyAHashIsStored(t *testing.T) {
+	replicas(t, func(t *testing.T, store *watched, here, there *auth.Tokens) {
+		secret, blobs := create(t, here, "ci"), blobstore.New(store)
+		keys, err := blobs.List(t.Context(), "")
+		if err != nil || len(keys) != 1 {
+			t.Fatal(keys, err)
+		}
+		data, err := blobs.Get(t.Context(), keys[0])
+		if err != nil || bytes.Contains(bytes.ToUpper(append(data, keys[0]...)), []byte(strings.TrimPrefix(secret, "sm_"))) {
+			t.Errorf("%s holds %s, %v", keys[0], data, err)
+		}
+		// One damaged record shuts out nobody else.
+		if err := blobs.Put(t.Context(), "tokens/damaged.json", []byte("{")); err != nil {
+			t.Fatal(err)
+		}
+		wantCheck(t, there, secret, nil)
+		if tokens, damage, err := here.List(t.Context()); len(tokens) != 1 || len(damage) != 1 || err != nil {
+			t.Errorf("List = %v, %v, %v", tokens, damage, err)
+		}
+	})
+}
+
+func TestBadTokensAreNotMade(t *testing.T) {
+	replicas(t, func(t *testing.T, _ *watched, here, _ *auth.Tokens) {
+		create(t, here, "ci")
+		for token, want := range map[auth.Token]error{
+			{Name: "ci", Role: auth.RoleRead, Workspaces: "*"}:     auth.ErrTaken,
+			{Name: "admin", Role: auth.RoleRead, Workspaces: "*"}:  auth.ErrInvalid,
+			{Name: "a\nb", Role: auth.RoleRead, Workspaces: "*"}:   auth.ErrInvalid,
+			{Name: "new", Role: "root", Workspaces: "*"}:           auth.ErrInvalid,
+			{Name: "new", Role: auth.RoleRead}:                     auth.ErrInvalid,
+			{Name: "new", Role: auth.RoleRead, Workspaces: "a/[b"}: auth.ErrInvalid,
+		} {
+			if _, err := here.Create(t.Context(), token); !errors.Is(err, want) {
+				t.Errorf("Create(%+v) = %v, want %v", token, err, want)
+			}
+		}
+	})
+}
