@@ -91,14 +91,15 @@ func Run(t testing.TB, opts Options) *Stack {
 }
 
 var (
-	listening     = regexp.MustCompile(`listening.*"url": ?"([^"]+)"`)
+	// Listening matches the line in which a statemill server gives its URL.
+	Listening     = regexp.MustCompile(`listening.*"url": ?"([^"]+)"`)
 	natsListening = regexp.MustCompile(`(?s)Listening for client connections on (\S+).*Server is ready`)
 )
 
 // Start runs one more of statemill's servers. Its Address is a URL, which a restart keeps.
 func (s *Stack) Start(program string, args ...string) *Process {
 	s.t.Helper()
-	p := Start(s.t, Binary(s.t, program), listening, slices.Clone(s.Env), args...)
+	p := Start(s.t, Binary(s.t, program), Listening, slices.Clone(s.Env), args...)
 	_, hostPort, _ := strings.Cut(p.Address, "://")
 	p.Env = append(p.Env, "STATEMILL_LISTEN="+hostPort)
 	return p

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/wiring"
 )
 
@@ -18,7 +19,11 @@ func (g *globals) client() (*api.Client, error) {
 	server, token := cmp.Or(g.Server, local), g.Token
 	// The local admin token is never sent to another machine.
 	if token == "" && (server == local || isLoopback(server)) {
-		token = cmp.Or(os.Getenv("STATEMILL_ADMIN_TOKEN"), g.dataFile(wiring.AdminTokenFile))
+		admin, err := command.Secret("STATEMILL_ADMIN_TOKEN")
+		if err != nil {
+			return nil, err
+		}
+		token = cmp.Or(admin, g.dataFile(wiring.AdminTokenFile))
 	}
 	if token == "" {
 		return nil, errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN")

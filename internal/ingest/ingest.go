@@ -62,6 +62,7 @@ func New(config Config) *Server {
 			Name: "statemill_writes_total", Help: "States taken in, by source and outcome.",
 		}, []string{"source", "outcome"}),
 	}
+	config.Metrics.MustRegister(s.status.Collector(config.Log))
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))
 	}

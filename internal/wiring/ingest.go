@@ -25,6 +25,7 @@ func (i Ingest) build(_ context.Context, s *services) (stage, error) {
 		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
 	}
 	in := intake.New(s.ledger, s.catalog, int64(i.MaxStateSize))
+	in.Tracer = s.tracer
 	hooks, follow, err := i.Follow.build(s, in)
 	if err != nil {
 		return stage{}, err

@@ -20,7 +20,7 @@ type Publish struct {
 }
 
 func (p Publish) build(_ context.Context, s *services) (stage, error) {
-	deps := publish.Deps{Ledger: s.ledger, Catalog: s.catalog, Pool: s.workers, Log: s.log.Named("publish"), Metrics: s.metrics}
+	deps := publish.Deps{Ledger: s.ledger, Catalog: s.catalog, Pool: s.workers, Log: s.log.Named("publish"), Metrics: s.metrics, Tracer: s.tracer}
 	if len(p.Publish) > 0 {
 		var err error
 		if deps.Platform, err = s.platform.Connect(p.PublishRate); err != nil {
