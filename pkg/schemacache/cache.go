@@ -16,7 +16,8 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Store holds the cache's objects. Keys start with "schemas/", and use only [a-z0-9._!-] and "/".
+// Store holds the cache's objects, and must be safe for many goroutines.
+// Keys start with "schemas/", and use only [a-z0-9._!-] and "/".
 type Store interface {
 	// Get returns an object, or an error that matches fs.ErrNotExist.
 	Get(ctx context.Context, key string) ([]byte, error)

@@ -32,7 +32,7 @@ func (c *Cache) Fits(ctx context.Context, state []byte, only Pins) ([]Fit, error
 	if err != nil {
 		return nil, err
 	}
-	schemas := narrowed{&catalog{cache: c, packs: map[digest][]byte{}}, only}
+	schemas := narrowed{c.catalog(), only}
 	// With no pins, hardly any state is exact, so the document is not written.
 	report, err := jsonstate.Render(ctx, io.Discard, state, schemas, jsonstate.Options{MinFidelity: jsonstate.Exact})
 	if err != nil && !errors.Is(err, jsonstate.ErrFidelity) {

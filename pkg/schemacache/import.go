@@ -1,6 +1,7 @@
 package schemacache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,6 +78,8 @@ type arrival struct {
 	provider, version string
 	records           map[nameHash]schema.Record
 	ids               map[nameHash]schema.ID
+	// order sorts the names by type, so that an identity lies beside its resource.
+	order []nameHash
 
 	// The rest is set by compare. current is nil if the version is new, or is damaged and to be replaced.
 	current     *index
@@ -87,9 +90,10 @@ type arrival struct {
 
 func newArrival(provider, version string, records schema.Records) (*arrival, error) {
 	a := &arrival{provider: provider, version: version, records: map[nameHash]schema.Record{}, ids: map[nameHash]schema.ID{}}
-	for name, record := range records {
+	byType := func(a, b schema.Name) int { return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Role, b.Role)) }
+	for _, name := range slices.SortedFunc(maps.Keys(records), byType) {
 		hash := hashName(name)
-		a.records[hash], a.ids[hash] = record, record.ID()
+		a.records[hash], a.ids[hash], a.order = records[name], records[name].ID(), append(a.order, hash)
 	}
 	const longestFileName = 255
 	switch {
@@ -161,7 +165,7 @@ func (a *arrival) difference() (conflict, gains, loses bool) {
 	return conflict, gains, loses
 }
 
-// file writes a pack of the records that are new, and then the index that makes them current.
+// file writes packs of the records that are new, and then the index that makes them current.
 func (c *Cache) file(ctx context.Context, a *arrival, opts ImportOptions) (Entry, error) {
 	if !a.changed && !opts.Replace {
 		return a.current.entry(a.currentName), nil
@@ -175,13 +179,14 @@ func (c *Cache) file(ctx context.Context, a *arrival, opts ImportOptions) (Entry
 			return Entry{}, err
 		}
 	}
-	pack, d := a.pack(places, shared)
-	object := encodeIndex(places, opts.Source, len(pack))
+	packs, size := a.pack(places, shared), 0
+	for _, pack := range packs {
+		size += len(pack)
+	}
+	object := encodeIndex(places, opts.Source, size)
 	name := newIndexName(a.provider, a.version, a.currentName.generation+1, digestOf(object))
-	if pack != nil {
-		if err := c.store.Put(ctx, packKey(d), pack); err != nil {
-			return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", a.provider, a.version, err)
-		}
+	if err := c.putPacks(ctx, packs); err != nil {
+		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", a.provider, a.version, err)
 	}
 	if err := c.store.Put(ctx, name.key, object); err != nil {
 		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", a.provider, a.version, err)
@@ -216,33 +221,4 @@ func (c *Cache) findShared(ctx context.Context, names []indexName, shared map[sc
 		}
 	}
 	return nil
-}
-
-// pack gives every schema that has no place one, and returns the pack for those that could not
-// be shared, or nil if all could.
-func (a *arrival) pack(places map[nameHash]place, shared map[schema.ID]place) ([]byte, digest) {
-	pack := []byte(packMagic)
-	for _, name := range sortedNames(a.ids) {
-		if _, placed := places[name]; placed {
-			continue
-		}
-		id := a.ids[name]
-		if _, stored := shared[id]; !stored {
-			shared[id] = place{id: id, offset: uint32(len(pack))}
-			pack = appendSized(pack, a.records[name])
-		}
-		places[name] = shared[id]
-	}
-	if len(pack) == len(packMagic) {
-		return nil, digest{}
-	}
-	pack = seal(pack)
-	d := digestOf(pack)
-	for name, p := range places {
-		if p.pack == (digest{}) {
-			p.pack = d
-			places[name] = p
-		}
-	}
-	return pack, d
 }

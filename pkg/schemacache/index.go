@@ -77,8 +77,8 @@ type index struct {
 	packs, rows []byte
 }
 
-// encodeIndex takes the size of the pack that was written for this version.
-func encodeIndex(places map[nameHash]place, source string, packSize int) []byte {
+// encodeIndex takes the size of the packs that were written for this version.
+func encodeIndex(places map[nameHash]place, source string, added int) []byte {
 	var packs, rows []byte
 	numbers := map[digest]uint16{}
 	for _, name := range sortedNames(places) {
@@ -89,7 +89,7 @@ func encodeIndex(places map[nameHash]place, source string, packSize int) []byte 
 		rows = append(append(rows, name[:]...), p.id[:]...)
 		rows = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(rows, numbers[p.pack]), p.offset)
 	}
-	out := binary.BigEndian.AppendUint32([]byte(indexMagic), uint32(packSize))
+	out := binary.BigEndian.AppendUint32([]byte(indexMagic), uint32(added))
 	return seal(append(appendSized(appendSized(out, []byte(source)), packs), rows...))
 }
 
