@@ -181,13 +181,25 @@ func (v *variant) identityVersionFits(i *statefile.Instance) bool {
 func hasIdentity(i *statefile.Instance) bool { return i.Identity.Kind() != scan.Absent }
 
 // test measures how well a loaded variant fits an instance, and gives up once past bound.
-func (j *job) test(i *statefile.Instance, v *variant, bound value.Fit) (fit value.Fit) {
+func (j *job) test(i *statefile.Instance, v *variant, bound value.Fit) value.Fit {
+	if j.room < 0 {
+		return value.Fit{Misfits: 1, Limit: tooMuchGrowth}
+	}
+	fit := j.measure(i, v, bound)
+	// An instance counts once, however many variants it is tested with.
+	if extra := fit.Growth - j.growth[i.Number]; extra > 0 {
+		j.growth[i.Number], j.room = fit.Growth, j.room-int64(extra)
+	}
+	return fit
+}
+
+func (j *job) measure(i *statefile.Instance, v *variant, bound value.Fit) (fit value.Fit) {
 	if !v.versionFits(i) {
 		fit.Misfits++
 	}
 	if hasIdentity(i) {
 		identity := j.tree.Test(value.Input{JSON: i.Identity}, v.identity.Type, value.Unbounded)
-		fit.Nulls, fit.Limit = identity.Nulls, identity.Limit
+		fit.Nulls, fit.Growth, fit.Limit = identity.Nulls, identity.Growth, identity.Limit
 		if identity.Misfits > 0 || !v.identityVersionFits(i) {
 			fit.Misfits++
 		}
@@ -197,5 +209,5 @@ func (j *job) test(i *statefile.Instance, v *variant, bound value.Fit) (fit valu
 	}
 	bound.Nulls -= fit.Nulls
 	rest := j.tree.Test(attributes(i), v.attributes.Type, bound)
-	return value.Fit{Misfits: fit.Misfits + rest.Misfits, Nulls: fit.Nulls + rest.Nulls, Limit: rest.Limit}
+	return value.Fit{Misfits: fit.Misfits + rest.Misfits, Nulls: fit.Nulls + rest.Nulls, Growth: fit.Growth + rest.Growth, Limit: rest.Limit}
 }

@@ -86,3 +86,20 @@ func TestRedactBeyondAttributes(t *testing.T) {
 		}
 	}
 }
+
+func TestRedactOldStates(t *testing.T) {
+	t.Parallel()
+	for name, state := range map[string][]byte{
+		"a module's sensitive output": []byte(`{"version":3,"modules":[
+			{"path":["root"],"resources":{"any_note.a":{"primary":{"id":"has top-secret"}}}},
+			{"path":["root","db"],"outputs":{"password":{"sensitive":true,"type":"string","value":"top-secret"}}}]}`),
+		"a path into flat attributes": stateOf(resource("any_note",
+			`{"attributes_flat":{"id":"top-secret"},"sensitive_attributes":[[{"type":"get_attr","value":"id"}]]}`)),
+	} {
+		plain, _ := render(t, state, testSchemas(t), jsonstate.Options{})
+		redacted, _ := render(t, state, testSchemas(t), jsonstate.Options{Redact: true})
+		if !strings.Contains(plain, `top-secret","text":null},"sensitive_values":{}`) || !strings.Contains(redacted, `{"id":null,"text":null}`) {
+			t.Errorf("%s:\n   plain %sredacted %s", name, plain, redacted)
+		}
+	}
+}

@@ -16,7 +16,14 @@ func TestRefusals(t *testing.T) {
 	const invalid, limit = jsonstate.CodeInvalid, jsonstate.CodeLimit
 	with := func(resources ...string) string { return string(stateOf(resources...)) }
 	inModule := func(module string) string { return with(`{"module":"` + module + `",` + resource("any_note")[1:]) }
-	manyAttributes := `["list",["object",{"a` + strings.Join(strings.Split("bcdefghijk", ""), `":"bool","`) + `":"bool"}]]`
+	list := func(count int, element, elementType string) string {
+		return `{"value":[` + element + strings.Repeat(","+element, count-1) + `],"type":["list",` + elementType + `]}`
+	}
+	many := func(count int, instance string) string {
+		return resource("any_server", repeat(count, `{"index_key":%d,"schema_version":1,`+instance+`}`))
+	}
+	long := strings.Repeat("a", 100_000)
+	wide := `["object",{"` + long + `":"bool"}]`
 	for _, c := range []struct{ state, code, message string }{
 		{" \n", invalid, "empty"},
 		{`{"version":4,"outputs":{"o":{"value":"hunter2`, invalid, "truncated"},
@@ -25,6 +32,13 @@ func TestRefusals(t *testing.T) {
 		{"<html>hunter2", invalid, "HTML"},
 		{"PK\x03\x04hunter2", invalid, "saved plan"},
 		{"\x1f\x8bhunter2", invalid, "gzip"},
+		{"version https://git-lfs.github.com/spec/v1\n", invalid, "git lfs pull"},
+		{"{\x00\n\x00}\x00", invalid, "no byte-order mark"},
+		{"{\"version\":\"hunter2\x00\x00\x00", invalid, "truncated"},
+		{"{\"version\":4,\n}", invalid, "comma before a closing bracket"},
+		{"// hunter2\n{}", invalid, "no comments"},
+		{"{\"version\":4}\n::debug::hunter2", invalid, "line 2 (offset 14): there is more text after"},
+		{`{"version":"ENC[hunter2]","sops":{}}`, jsonstate.CodeEncrypted, "SOPS"},
 		{`["hunter2"]`, invalid, "not an object"},
 		{`{"version":"hunter2"}`, invalid, `"version"`},
 		{`{"format_version":"1.0","values":{}}`, invalid, "already JSON state"},
@@ -50,7 +64,14 @@ func TestRefusals(t *testing.T) {
 		{with(server(`{"size":"1e999999999"}`)), limit, "any_server.a: a number expands"},
 		{`{"version":4,"outputs":{"o":{"value":"1e-5000","type":"number"}}}`, limit, "output.o: a number expands"},
 		{with(resource("any_server", `{"schema_version":1,"attributes_flat":{"zones.#":"4000000000"}}`)), limit, "absent values"},
-		{with(server(`{"extra":{"type":` + manyAttributes + `,"value":[{}` + strings.Repeat(",{}", 100_000) + `]}}`)), limit, "absent values"},
+		{with(server(`{"extra":` + list(400, "{}", wide) + `}`)), limit, "any_server.a: writing out exponents and absent values"},
+		{with(server(`{"extra":` + list(9000, "1e4000", `"number"`) + `}`)), limit, "limit of 32 MiB"},
+		{with(server(`{"extra":` + list(40, `"1p-4000"`, `"number"`) + `}`)), limit, "limit of 32 MiB"},
+		{with(many(20, `"attributes":{"extra":`+list(8000, `"1e4000"`, `"number"`)+`}`)), limit, "limit of 256 MiB"},
+		{`{"version":4,"outputs":{` + repeat(20, `"o%d":`+list(300, "{}", wide)) + `}}`, limit, "limit of 256 MiB"},
+		{with(`{"module":"module.` + long + `",` + many(400, `"attributes":{}`)[1:]), limit, "addresses written in full"},
+		{inModule("module." + long + strings.Repeat(".module.a", 400)), limit, "addresses written in full"},
+		{`{"version":3,"modules":[{"path":["root","` + long + `"],"resources":{` + repeat(400, `"a.b%d":{}`) + `}}]}`, limit, "addresses written in full"},
 	} {
 		var out bytes.Buffer
 		report, err := jsonstate.Render(t.Context(), &out, []byte(c.state), testSchemas(t), jsonstate.Options{})

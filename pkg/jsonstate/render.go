@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/statemill/statemill/pkg/internal/refusal"
 	"github.com/statemill/statemill/pkg/internal/schema"
@@ -91,16 +92,33 @@ type job struct {
 	// results is indexed by an instance's number.
 	results []result
 	tree    value.Tree
+	// growth is the most that each instance has grown by in a test, and room is how much more the
+	// whole state may.
+	growth []int
+	room   int64
 }
+
+// A state may grow by this much, so that a small file cannot ask for a document without end.
+const (
+	freeGrowth    = 256 << 20
+	growthPerByte = 64
+	tooMuchGrowth = "writing out exponents and absent values adds more than the limit of 256 MiB and 64 times the state's size"
+)
 
 func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]string) (*job, error) {
 	state, err := statefile.Parse(text)
 	if err != nil {
 		return nil, err
 	}
-	j := &job{state: state, results: make([]result, len(state.Instances))}
+	j := &job{
+		state: state, results: make([]result, len(state.Instances)),
+		growth: make([]int, len(state.Instances)), room: freeGrowth + growthPerByte*int64(len(text)),
+	}
 	for _, output := range state.Outputs {
-		switch fit := j.tree.Test(value.Input{JSON: output.Value}, output.Type, value.Unbounded); {
+		fit := j.tree.Test(value.Input{JSON: output.Value}, output.Type, value.Unbounded)
+		switch j.room -= int64(fit.Growth); {
+		case j.room < 0:
+			return nil, refusal.New(refusal.Limit, tooMuchGrowth)
 		case fit.Limit != "":
 			return nil, refusal.New(refusal.Limit, "%s: %s", refusal.Name("output."+output.Name), fit.Limit)
 		case fit.Misfits > 0:
@@ -111,7 +129,9 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 		return nil, err
 	}
 	for _, p := range j.providers {
-		if err := j.choose(ctx, p); err != nil {
+		if err := j.choose(ctx, p); j.room < 0 {
+			return nil, refusal.New(refusal.Limit, tooMuchGrowth)
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -123,7 +143,12 @@ func attributes(i *statefile.Instance) value.Input {
 }
 
 func (j *job) sensitivity(i *statefile.Instance, thorough bool) value.Sensitivity {
-	return value.Sensitivity{Types: j.results[i.Number].sensitive, Paths: i.SensitivePaths, Thorough: thorough}
+	s := value.Sensitivity{Types: j.results[i.Number].sensitive, Thorough: thorough}
+	// Terraform takes no notice of paths into flat attributes.
+	if i.Flat == nil || thorough {
+		s.Paths = i.SensitivePaths
+	}
+	return s
 }
 
 // decode leaves an instance's attributes in the tree, with their marks.
@@ -134,7 +159,7 @@ func (j *job) decode(i *statefile.Instance, thorough bool) {
 
 // collect gathers the state's secrets, which must all be known before anything is written.
 func (j *job) collect(found *secrets.Collector) {
-	for _, output := range j.state.Outputs {
+	for _, output := range slices.Concat(j.state.Outputs, j.state.InnerOutputs) {
 		if output.Sensitive {
 			j.tree.Decode(value.Input{JSON: output.Value}, output.Type)
 			j.tree.MarkAll()

@@ -3,6 +3,7 @@ package schemacache_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -118,6 +119,24 @@ func TestVersionsShareTypes(t *testing.T) {
 	}
 }
 
+func TestRenderReadsFewOfManyTypes(t *testing.T) {
+	t.Parallel()
+	var lines, instances []string
+	for n := range 2000 {
+		lines = append(lines, fmt.Sprintf("x_t%d: id an_attribute_that_only_this_type_has_%[1]d", n))
+		instances = append(instances, fmt.Sprintf("x_t%d: an_attribute_that_only_this_type_has_%[1]d", n))
+	}
+	store := newStore()
+	mustImport(t, schemacache.New(store, schemacache.Options{}), dump(official, lines...), pinned("1.0.0"))
+	for count, gets := range map[int]int{1: 2, len(instances): len(store.objects)} {
+		store.gets = 0
+		_, report := render(t, schemacache.New(store, schemacache.Options{}), stateOf(official, instances[:count]...), pinned("1.0.0").Pins)
+		if report.Fidelity != jsonstate.Exact || store.gets != gets || len(store.objects) < 5 {
+			t.Errorf("%d types: %s, after reading %d of %d objects", count, report.Fidelity, store.gets, len(store.objects))
+		}
+	}
+}
+
 func TestRacingImportsAgree(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
@@ -163,7 +182,7 @@ module "later" {}
 func TestParseLockFile(t *testing.T) {
 	t.Parallel()
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(lockFile)
-	for _, text := range []string{lockFile, "\ufeff" + lockFile, utf16, strings.ReplaceAll(lockFile, "\n", "\r\n")} {
+	for _, text := range []string{lockFile, "\ufeff" + lockFile, utf16, strings.ReplaceAll(lockFile, "\n", "\r\n"), strings.ReplaceAll("# A comment.\n"+lockFile, "\n", "\r")} {
 		got, err := schemacache.ParseLockFile([]byte(text))
 		if diff := cmp.Diff(schemacache.Pins{official: "1.2.3", "example.com/a/b": "2.0.0-beta1"}, got); err != nil || diff != "" {
 			t.Errorf("%.10q: %v\n%s", text, err, diff)
@@ -172,6 +191,8 @@ func TestParseLockFile(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"hunter2": 1}`:                                          "line 1",
 		"\nprovider \"x\" {}":                                     "line 2",
+		"#\n<<<<<<< hunter2\n":                                    "line 2 of the lock file: there is a merge conflict",
+		"terraform {\n}\n":                                        "locks no provider",
 		`provider "x" { version = 1 }`:                            "quoted string",
 		`provider "x" { version = "${1e9999}" }`:                  "quoted string",
 		`provider "x" { version = "new" }`:                        "not one version",

@@ -1,6 +1,7 @@
 package schemacache
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,6 +73,11 @@ func ParseLockFile(data []byte) (Pins, error) {
 	if err != nil {
 		return nil, invalid("the lock file is not text: %v", err)
 	}
+	// HCL does not end a line at a lone CR, so the opening comment would hide every provider.
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	if before, _, found := bytes.Cut(append([]byte("\n"), data...), []byte("\n<<<<<<<")); found {
+		return nil, invalid("line %d of the lock file: there is a merge conflict; keep one side of it", bytes.Count(before, []byte("\n"))+1)
+	}
 	if tooIntricate(data) {
 		return nil, invalid("the file has nested or computed values, so it is not a lock file; %s", giveLockFile)
 	}
@@ -85,6 +91,9 @@ func ParseLockFile(data []byte) (Pins, error) {
 	})
 	if diags.HasErrors() {
 		return nil, lockFileError(diags)
+	}
+	if body := file.Body.(*hclsyntax.Body); len(content.Blocks) == 0 && len(body.Blocks)+len(body.Attributes) > 0 {
+		return nil, invalid("the file locks no provider; %s", giveLockFile)
 	}
 	pins := Pins{}
 	for _, block := range content.Blocks {
@@ -123,6 +132,9 @@ func lockFileError(diags hcl.Diagnostics) error {
 // would overflow the stack. A lock file has two pairs of brackets for each provider.
 func tooIntricate(data []byte) bool {
 	const most = 10_000
+	if len(data) <= most {
+		return false
+	}
 	tokens, _ := hclsyntax.LexConfig(data, "", hcl.InitialPos)
 	count := 0
 	for _, token := range tokens {

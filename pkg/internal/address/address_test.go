@@ -18,6 +18,7 @@ func TestParseProvider(t *testing.T) {
 		`provider["registry.opentofu.org/-/aws"]`:                         named,
 		`provider.aws`:                 named,
 		`module.0net.provider.aws.1st`: named,
+		`provider.aws.${var.region}`:   named,
 		`aws.west`:                     named,
 		`aws`:                          named,
 		`provider.terraform`:           {Address: Builtin, Name: "terraform"},

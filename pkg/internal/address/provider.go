@@ -76,7 +76,8 @@ func Source(source string) (string, bool) {
 func ParseProvider(text string) (Provider, bool) {
 	path, ok := Parse(text)
 	if !ok {
-		// Before 0.12, the names of modules and aliases could start with a digit.
+		// Before 0.12, the names of modules and aliases could start with a digit, and an alias was
+		// not checked at all.
 		if strings.Contains(text, "[") {
 			return Provider{}, false
 		}
@@ -90,9 +91,9 @@ func ParseProvider(text string) (Provider, bool) {
 		rest = rest[1:]
 	}
 	switch {
-	case len(rest) == 0 || len(rest) > 2:
+	case len(rest) == 0:
 		return Provider{}, false
-	case rest[0].Name == "provider" && rest[0].Key.Kind == StringKey:
+	case rest[0].Name == "provider" && rest[0].Key.Kind == StringKey && len(rest) <= 2:
 		return parseSource(rest[0].Key.String)
 	case rest[0].Key.Kind == NoKey:
 		return parseSource(rest[0].Name)

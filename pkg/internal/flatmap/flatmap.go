@@ -34,9 +34,9 @@ func New(entries []Entry, format int) *Map {
 
 // Expand writes the map as a JSON object of an object type, with its primitives still strings.
 // An entry that the type has no place for becomes a member under its flat key, so none is lost.
-// Expand gives up if counts call for more than maxFill elements that have no entry.
-func (m *Map) Expand(t *schema.Type, maxFill int) (text []byte, ok bool) {
-	x := expansion{Map: m, used: make([]bool, len(m.entries)), fill: maxFill, out: []byte{'{'}}
+// It also counts the elements that have no entry. Past maxGaps, the text is not whole.
+func (m *Map) Expand(t *schema.Type, maxGaps int) (text []byte, gaps int) {
+	x := expansion{Map: m, used: make([]bool, len(m.entries)), fill: maxGaps, out: []byte{'{'}}
 	x.fields("", t)
 	for i, entry := range m.entries {
 		if !x.used[i] && !x.saysNothing(entry) {
@@ -44,7 +44,7 @@ func (m *Map) Expand(t *schema.Type, maxFill int) (text []byte, ok bool) {
 			x.out = scan.AppendQuoted(x.out, entry.Value)
 		}
 	}
-	return append(x.out, '}'), x.fill >= 0
+	return append(x.out, '}'), maxGaps - x.fill
 }
 
 type expansion struct {

@@ -51,11 +51,11 @@ var cases = []struct {
 func TestExpand(t *testing.T) {
 	t.Parallel()
 	for _, c := range cases {
-		if got, ok := New(entries(c.flat), c.format).Expand(testType(t), 10); !ok || string(got) != c.want {
+		if got, gaps := New(entries(c.flat), c.format).Expand(testType(t), 10); gaps > 10 || string(got) != c.want {
 			t.Errorf("format %d, %s:\n got %s\nwant %s", c.format, c.flat, got, c.want)
 		}
 	}
-	if _, ok := New(entries("l.#=9223372036854775807"), 3).Expand(testType(t), 10); ok {
+	if _, gaps := New(entries("l.#=9223372036854775807"), 3).Expand(testType(t), 10); gaps <= 10 {
 		t.Error("an endless count was accepted")
 	}
 }
@@ -74,8 +74,8 @@ func FuzzFlatmap(f *testing.F) {
 				want[entry.Key] = given[i].Value
 			}
 		}
-		text, ok := New(given, format).Expand(typ, 1000)
-		if !ok {
+		text, gaps := New(given, format).Expand(typ, 1000)
+		if gaps > 1000 {
 			return
 		}
 		v, err := scan.Parse(text)

@@ -1,6 +1,9 @@
 package scan
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+)
 
 const (
 	// MaxDigits is the most digits that a number may have once it is written with no exponent.
@@ -68,9 +71,12 @@ func countDigits(text []byte) int {
 }
 
 // TooLong reports whether the number is past MaxDigits, as written or in full.
-func (n Decimal) TooLong() bool {
+func (n Decimal) TooLong() bool { return n.written > MaxDigits || n.Len() > MaxDigits }
+
+// Len counts the number's digits once it is written in full.
+func (n Decimal) Len() int {
 	whole, fraction := max(n.Point, 1), max(int64(len(n.Digits))-n.Point, 0)
-	return n.written > MaxDigits || whole+fraction > MaxDigits
+	return int(min(whole+fraction, math.MaxInt32))
 }
 
 // Append writes the number in full, with no exponent. It must not be too long.
@@ -91,8 +97,9 @@ func (n Decimal) Append(out []byte) []byte {
 }
 
 func appendZeros(out []byte, count int) []byte {
-	for range count {
-		out = append(out, '0')
+	const zeros = "0000000000000000000000000000000000000000000000000000000000000000"
+	for ; count > 0; count -= len(zeros) {
+		out = append(out, zeros[:min(count, len(zeros))]...)
 	}
 	return out
 }

@@ -7,7 +7,6 @@
 package scan
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -63,7 +62,7 @@ func Parse(text []byte) (Value, error) {
 	}
 	if at = d.value(at, 0); at != failed {
 		if at = skipSpace(text, at); at < len(text) {
-			d.unexpected(at)
+			d.trailing(at)
 		}
 	}
 	if d.err != nil {
@@ -306,34 +305,4 @@ func (d *document) digits(start int) int {
 		return d.unexpected(at)
 	}
 	return at
-}
-
-func (d *document) line(at int) int { return 1 + bytes.Count(d.text[:at], []byte("\n")) }
-
-func (d *document) pastLimit(at int, problem string) int {
-	d.err = refusal.New(refusal.Limit, "line %d: %s", d.line(at), problem)
-	return failed
-}
-
-// unexpected names the likely cause of a syntax error, and quotes nothing.
-func (d *document) unexpected(at int) int {
-	var problem string
-	switch rest := d.text[at:]; {
-	case len(bytes.TrimSpace(rest)) == 0:
-		problem = fmt.Sprintf("unexpected end of JSON after %d bytes: the file is truncated; download or copy it again", len(d.text))
-	case bytes.HasPrefix(rest, []byte("<<<<<<<")):
-		problem = fmt.Sprintf("line %d: the file has a merge conflict; keep one side of it whole", d.line(at))
-	case len(d.tokens) > 0:
-		problem = fmt.Sprintf("line %d (offset %d): the file is not valid JSON", d.line(at), at)
-	case rest[0] == '<':
-		problem = "the file is HTML or XML, not JSON; it may be an error page from a failed download"
-	case bytes.HasPrefix(rest, []byte("PK\x03\x04")):
-		problem = "the file is a zip archive, such as a saved plan, not JSON"
-	case bytes.HasPrefix(rest, []byte("\x1f\x8b")):
-		problem = "the file is compressed with gzip, not JSON; unpack it first"
-	default:
-		problem = fmt.Sprintf("line %d: the file does not start with JSON", d.line(at))
-	}
-	d.err = refusal.New(refusal.Invalid, "%s", problem)
-	return failed
 }

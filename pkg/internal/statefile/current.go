@@ -68,7 +68,10 @@ func (p *parser) currentResource(v scan.Value) error {
 	if err != nil {
 		return err
 	}
-	r := p.resource(m, string(mode.Bytes()) == "data", typeName, name)
+	r, err := p.resource(m, string(mode.Bytes()) == "data", typeName, name)
+	if err != nil {
+		return err
+	}
 	if !r.Data && string(mode.Bytes()) != "managed" {
 		return invalid(`%s: the mode must be "managed" or "data"`, refusal.Name(r.Address))
 	}

@@ -19,26 +19,21 @@ func (p *parser) legacy(root scan.Value, format int) error {
 	for module := range f.ofKind("modules", root.Get("modules"), scan.Array).Elements() {
 		f.ofKind("modules", module, scan.Object)
 		path := legacyPath(&f, module.Get("path"))
-		for key, v := range f.ofKind("resources", module.Get("resources"), scan.Object).Members() {
-			m, err := p.module(path)
-			if err != nil {
-				return err
-			}
-			if err := p.legacyResource(m, key.String(), v, format); err != nil {
-				return err
-			}
-		}
-		if len(path) > 0 {
-			continue
+		if err := p.legacyResources(path, f.ofKind("resources", module.Get("resources"), scan.Object), format); err != nil {
+			return err
 		}
 		for name, v := range f.ofKind("outputs", module.Get("outputs"), scan.Object).Members() {
 			output := Output{Name: name.String(), Value: v}
 			if format > 1 {
 				output.Value, output.Sensitive = v.Get("value"), f.flag("sensitive", v.Get("sensitive"))
-				f.check("outputs", output.Value.Kind() != scan.Absent)
 			}
 			output.Type = asCollection(impliedType(output.Value))
-			p.outputs[output.Name] = output
+			if len(path) == 0 {
+				f.check("outputs", output.Value.Kind() != scan.Absent)
+				p.outputs[output.Name] = output
+			} else if !output.Value.Unset() {
+				p.state.InnerOutputs = append(p.state.InnerOutputs, output)
+			}
 		}
 	}
 	return f.err("the state's modules")
@@ -56,6 +51,22 @@ func legacyPath(f *fields, v scan.Value) address.Path {
 	return path
 }
 
+func (p *parser) legacyResources(path address.Path, resources scan.Value, format int) error {
+	if resources.Len() == 0 {
+		return nil
+	}
+	m, err := p.module(path)
+	if err != nil {
+		return err
+	}
+	for key, v := range resources.Members() {
+		if err := p.legacyResource(m, key.String(), v, format); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // legacyResource reads the objects under a key such as "data.aws_ami.base" or "aws_instance.web.2".
 func (p *parser) legacyResource(m *Module, key string, v scan.Value, format int) error {
 	rest, data := strings.CutPrefix(key, "data.")
@@ -69,7 +80,10 @@ func (p *parser) legacyResource(m *Module, key string, v scan.Value, format int)
 	if len(parts) < 2 || err != nil || v.Kind() != scan.Object {
 		return invalid("the resource %s is not valid", refusal.Name(key))
 	}
-	r := p.resource(m, data, parts[0], parts[1])
+	r, err := p.resource(m, data, parts[0], parts[1])
+	if err != nil {
+		return err
+	}
 	provider, err := p.provider(r, v.Get("provider"))
 	if err != nil {
 		return err

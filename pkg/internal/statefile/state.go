@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hashicorp/go-version"
@@ -24,7 +23,9 @@ type State struct {
 	// Empty is set if there is no output and no resource, not even one without instances.
 	Empty   bool
 	Outputs []Output
-	Root    *Module
+	// InnerOutputs is the outputs of other modules, which only old formats have and nothing shows.
+	InnerOutputs []Output
+	Root         *Module
 	// Instances is every module's instances.
 	Instances []*Instance
 	Checks    []Check
@@ -94,6 +95,7 @@ func Parse(text []byte) (*State, error) {
 		state:     &State{Empty: true, Root: &Module{}},
 		outputs:   map[string]Output{},
 		providers: map[string]*address.Provider{},
+		room:      freeAddresses + addressesPerByte*int64(len(text)),
 	}
 	p.modules = map[string]*Module{"": p.state.Root}
 	if err := p.terraformVersion(root); err != nil {
@@ -113,50 +115,6 @@ func Parse(text []byte) (*State, error) {
 	return p.state, p.arrange(p.state.Root)
 }
 
-// formatOf returns the state's format, or says what else the file is.
-func formatOf(root scan.Value) (int, error) {
-	const pull = "give the raw state, from `terraform state pull`"
-	has := func(name string) bool { return root.Get(name).Kind() != scan.Absent }
-	number := root.Get("version")
-	switch {
-	case root.Kind() != scan.Object:
-		return 0, invalid("the file is JSON, but not an object, so it is not state; %s", pull)
-	case has("encrypted_data"):
-		return 0, refusal.New(refusal.Encrypted, "the state is encrypted by OpenTofu; give the plain state, from `tofu state pull`")
-	case has("planned_values") || has("resource_changes") || has("prior_state"):
-		return 0, invalid("the file is a plan, as printed by `terraform show -json`; %s", pull)
-	case has("provider_schemas"):
-		return 0, invalid("the file holds provider schemas, not state; %s", pull)
-	case has("format_version") && !has("version"):
-		return 0, invalid("the file is already JSON state, as printed by `terraform show -json`; %s", pull)
-	case number.Kind() != scan.Number:
-		return 0, invalid("the file has no numeric \"version\", so it is not state; %s", pull)
-	}
-	format, err := strconv.Atoi(string(number.Text()))
-	switch {
-	case err != nil || format < 1:
-		return 0, invalid("the state's \"version\" is not a format that Terraform ever wrote")
-	case format > 4:
-		return 0, refusal.New(refusal.NewerFormat, "the state has format %d, and this release reads formats 1 to 4; upgrade statemill", format)
-	case format < 4 && holdsOnlySettings(root):
-		return 0, invalid("the file holds backend settings (.terraform/terraform.tfstate), not state; %s", pull)
-	case format < 4 && root.Get("resources").Len() > 0, format == 4 && root.Get("modules").Len() > 0:
-		// Reading on would show a state that has resources as empty.
-		return 0, invalid("the state says that it has format %d, but is laid out as another; restore it from a backup", format)
-	}
-	return format, nil
-}
-
-// holdsOnlySettings also knows the files of releases that wrote an empty root module beside the settings.
-func holdsOnlySettings(root scan.Value) bool {
-	for module := range root.Get("modules").Elements() {
-		if module.Get("resources").Len() > 0 || module.Get("outputs").Len() > 0 {
-			return false
-		}
-	}
-	return !root.Get("backend").Unset() || !root.Get("state_store").Unset()
-}
-
 type parser struct {
 	state   *State
 	outputs map[string]Output
@@ -164,6 +122,22 @@ type parser struct {
 	modules   map[string]*Module
 	providers map[string]*address.Provider
 	spare     []Instance
+	// room is how many more bytes of addresses there may be.
+	room int64
+}
+
+// Every module, resource and instance repeats the address of what holds it, so one long name could
+// otherwise fill all memory.
+const (
+	freeAddresses    = 32 << 20
+	addressesPerByte = 4
+)
+
+func (p *parser) spend(address string) error {
+	if p.room -= int64(len(address)); p.room < 0 {
+		return refusal.New(refusal.Limit, "%s: addresses written in full pass the limit of 32 MiB and 4 times the state's size", refusal.Name(address))
+	}
+	return nil
 }
 
 func (p *parser) terraformVersion(root scan.Value) error {
@@ -171,8 +145,11 @@ func (p *parser) terraformVersion(root scan.Value) error {
 	if v.Unset() || v.Kind().IsString() && len(v.Text()) == 0 {
 		return nil
 	}
-	parsed, err := version.NewVersion(v.String())
-	if err != nil {
+	// The library needs far more time and memory than the text's length.
+	const longest = 256
+	text := v.String()
+	parsed, err := version.NewVersion(text[:min(len(text), longest)])
+	if err != nil || len(text) > longest {
 		return invalid("the state's \"terraform_version\" is not a version")
 	}
 	p.state.TerraformVersion = parsed.String()
@@ -188,6 +165,9 @@ func (p *parser) module(path address.Path) (*Module, error) {
 	if m := p.modules[text]; m != nil {
 		return m, nil
 	}
+	if err := p.spend(text); err != nil {
+		return nil, err
+	}
 	parent, err := p.module(path[:len(path)-2])
 	if err != nil {
 		return nil, err
@@ -197,7 +177,7 @@ func (p *parser) module(path address.Path) (*Module, error) {
 	return m, nil
 }
 
-func (p *parser) resource(m *Module, data bool, typeName, name string) *Resource {
+func (p *parser) resource(m *Module, data bool, typeName, name string) (*Resource, error) {
 	p.state.Empty = false
 	dot, mode := "", ""
 	if m.Address != "" {
@@ -206,7 +186,8 @@ func (p *parser) resource(m *Module, data bool, typeName, name string) *Resource
 	if data {
 		mode = "data."
 	}
-	return &Resource{Address: m.Address + dot + mode + typeName + "." + name, Data: data, Type: typeName, Name: name}
+	r := &Resource{Address: m.Address + dot + mode + typeName + "." + name, Data: data, Type: typeName, Name: name}
+	return r, p.spend(r.Address)
 }
 
 // instance adds an instance to a module. They are allocated in batches, to spare the collector.
@@ -243,6 +224,9 @@ func (p *parser) arrange(m *Module) error {
 	for n, i := range m.Instances {
 		if n > 0 && compareInstances(m.Instances[n-1], i) == 0 {
 			return invalid("%s appears twice in the state; remove one of the two", refusal.Name(i.FullAddress()))
+		}
+		if err := p.spend(i.Address); err != nil {
+			return err
 		}
 		i.Number, p.state.Instances = len(p.state.Instances), append(p.state.Instances, i)
 	}

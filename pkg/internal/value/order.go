@@ -36,6 +36,8 @@ func compareItems(a, b item) int {
 	}
 }
 
+func (s *sorter) start(count int) { s.items, s.keys = withRoom(s.items[:0], count), s.keys[:0] }
+
 // sort puts the items in order, and reports whether they were not already in order and distinct.
 func (s *sorter) sort() bool {
 	for i := 1; i < len(s.items); i++ {
@@ -50,13 +52,14 @@ func (s *sorter) sort() bool {
 // sortMap orders a map by key. Of entries with one key, the last is kept.
 func (t *Tree) sortMap(n *node) {
 	s, entries := &t.sorter, t.children(n)
-	s.items, s.keys, s.moved = s.items[:0], s.keys[:0], s.moved[:0]
+	s.start(len(entries) / 2)
 	for i := 0; i < len(entries); i += 2 {
 		s.items = append(s.items, item{key: entries[i].contents(&s.keys), at: i})
 	}
 	if !s.sort() {
 		return
 	}
+	s.moved = withRoom(s.moved[:0], len(entries))
 	for i, it := range s.items {
 		if i+1 == len(s.items) || !bytes.Equal(it.key, s.items[i+1].key) {
 			s.moved = append(s.moved, entries[it.at], entries[it.at+1])
@@ -69,14 +72,14 @@ func (t *Tree) sortMap(n *node) {
 // the text that cty hashes.
 func (t *Tree) sortSet(n *node) {
 	s, elements := &t.sorter, t.children(n)
-	s.items, s.keys, s.moved = s.items[:0], s.keys[:0], s.moved[:0]
+	s.start(len(elements))
 	for i := range elements {
 		e := &elements[i]
 		it := item{key: e.text, at: i, kind: e.kind}
 		if start := len(s.keys); e.kind == schema.String {
 			it.key = e.contents(&s.keys)
 		} else if e.isContainer() {
-			s.keys = t.appendHash(s.keys, e)
+			s.keys = t.appendHash(withRoom(s.keys, 256), e)
 			it.key = s.keys[start:]
 		}
 		s.items = append(s.items, it)
@@ -84,6 +87,7 @@ func (t *Tree) sortSet(n *node) {
 	if !s.sort() {
 		return
 	}
+	s.moved = withRoom(s.moved[:0], len(elements))
 	for rest := s.items; len(rest) > 0; {
 		ties := 1
 		for ties < len(rest) && compareItems(rest[0], rest[ties]) == 0 {

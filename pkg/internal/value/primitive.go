@@ -1,12 +1,6 @@
 package value
 
 import (
-	"bytes"
-	"cmp"
-	"math/big"
-	"strconv"
-
-	"github.com/zclconf/go-cty/cty"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/statemill/statemill/pkg/internal/scan"
@@ -58,78 +52,6 @@ func boolean(text []byte) []byte {
 	default:
 		return nil
 	}
-}
-
-// isShortInteger reports whether a JSON number is an integer of up to ten digits, which cty both
-// writes and hashes as it stands.
-func isShortInteger(text []byte) bool {
-	for i, c := range text {
-		if (c < '0' || c > '9') && (c != '-' || i > 0) {
-			return false
-		}
-	}
-	return len(text) <= 10
-}
-
-// exactDigits is well within the 154 digits that cty's 512 bits hold. Up to here, a number that
-// is parsed and printed comes back with the same digits, so there is no need to do either.
-const exactDigits = 140
-
-// number returns a number as cty writes it, in full with no exponent, or nil if text is not one.
-func (t *Tree) number(text []byte) []byte {
-	n, ok := scan.ParseDecimal(text)
-	if ok && n.TooLong() {
-		t.fit.Limit = scan.TooManyDigits
-		return nil
-	}
-	start := len(t.text)
-	if ok && len(n.Digits) <= exactDigits {
-		t.text = n.Append(t.text)
-		return t.text[start:]
-	}
-	if !ok && !hasSmallBinaryExponent(text) {
-		return nil
-	}
-	parsed, err := cty.ParseNumberVal(string(text))
-	if err != nil {
-		return nil
-	}
-	t.text = parsed.AsBigFloat().Append(t.text, 'f', -1)
-	return t.text[start:]
-}
-
-// hasSmallBinaryExponent knows strings such as "1p4", which cty takes for 16.
-func hasSmallBinaryExponent(text []byte) bool {
-	p := bytes.IndexAny(text, "pP")
-	if p < 0 || p > exactDigits {
-		return false
-	}
-	_, err := strconv.ParseInt(string(text[p+1:]), 10, 13)
-	return err == nil
-}
-
-// compareNumbers orders numbers as cty writes them. Minus zero comes just before zero.
-func compareNumbers(a, b []byte) int {
-	switch negativeA, negativeB := a[0] == '-', b[0] == '-'; {
-	case negativeA && negativeB:
-		return compareNumbers(b[1:], a[1:])
-	case negativeA:
-		return -1
-	case negativeB:
-		return 1
-	}
-	wholeA, _, _ := bytes.Cut(a, []byte("."))
-	wholeB, _, _ := bytes.Cut(b, []byte("."))
-	return cmp.Or(cmp.Compare(len(wholeA), len(wholeB)), bytes.Compare(a, b))
-}
-
-// appendNumberHash writes a number to ten significant digits, as cty does to order a set.
-func appendNumberHash(out, text []byte) []byte {
-	if isShortInteger(text) {
-		return append(out, text...)
-	}
-	n, _, _ := big.ParseFloat(string(text), 10, 512, big.ToNearestEven)
-	return n.Append(out, 'g', 10)
 }
 
 // contents returns a string node's decoded text. If that needs room, it is added to *buffer.

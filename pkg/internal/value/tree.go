@@ -1,0 +1,151 @@
+// Package value decodes stored JSON against a type, as cty would, and writes it as Terraform shows it.
+//
+// Building cty values costs thousands of allocations for one instance. Here an instance becomes a
+// flat slice of nodes that point into the input, and the next instance uses the same memory.
+package value
+
+import (
+	"math"
+	"slices"
+
+	"github.com/statemill/statemill/pkg/internal/flatmap"
+	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/schema"
+)
+
+// A few bytes of input can ask for any amount of output, and a value is held in memory whole.
+const (
+	maxGrowth     = 32 << 20
+	tooMuchGrowth = "writing out exponents and absent values adds more than the limit of 32 MiB"
+	// maxFlatGaps is far more than Terraform ever left: it wrote no entry only for an empty block.
+	maxFlatGaps     = 1000
+	tooManyFlatGaps = "the counts of flat lists pass the limit of 1000 absent values"
+)
+
+// Beyond the kinds of type, a node can be one of these.
+const (
+	null schema.Kind = 0
+	// stored is a value that the type does not describe, kept as it was.
+	stored = schema.Object + 1
+)
+
+type node struct {
+	// text is a leaf as it will be written, without the quotes of a string.
+	text []byte
+	// typ is nil only for an absent attribute or a stored value.
+	typ *schema.Type
+	// first and count place the children in Tree.nodes. A map's are keys and values in turn.
+	first, count int
+	kind         schema.Kind
+	// form says how a string's text is escaped.
+	form   scan.Kind
+	marked bool
+	// undescribed is set on a stored attribute whose name the type lacks.
+	undescribed bool
+	// dynamic is set if the value brought its own type.
+	dynamic bool
+}
+
+// Fit says how well a value fits a type.
+type Fit struct {
+	// Misfits counts the attributes that the type lacks, and the values that it does not take.
+	Misfits int
+	// Nulls counts the attributes that the value lacks.
+	Nulls int
+	// Growth is the bytes that nulls and exponents add to the value when it is written.
+	Growth int
+	// Limit describes a limit that the value passes under this type, which also counts as a misfit.
+	Limit string
+}
+
+// Unbounded is the bound that lets a test run to its end.
+var Unbounded = Fit{Misfits: math.MaxInt, Nulls: math.MaxInt}
+
+// Input is stored attributes: JSON, or flat if Flat is set. Absent JSON is an empty object.
+type Input struct {
+	JSON scan.Value
+	Flat *flatmap.Map
+}
+
+// Tree holds one decoded value at a time. The zero value is ready to use.
+type Tree struct {
+	nodes []node
+	// text holds the leaves that had to be rewritten.
+	text []byte
+
+	fit, bound Fit
+	// testing skips the work that cannot change the fit: rewriting text, and sorting.
+	testing   bool
+	inDynamic bool
+
+	scratch []byte
+	sorter  sorter
+	// keys decodes the keys in sensitive paths.
+	keys *Tree
+}
+
+// Decode replaces the tree with a value. What does not fit is kept as it was stored. If the fit
+// names a limit, the tree is not whole.
+func (t *Tree) Decode(in Input, typ *schema.Type) Fit { return t.run(in, typ, Unbounded, false) }
+
+// Test measures a fit, and gives up once either of its counts passes bound. It leaves no usable tree.
+func (t *Tree) Test(in Input, typ *schema.Type, bound Fit) Fit { return t.run(in, typ, bound, true) }
+
+func (t *Tree) run(in Input, typ *schema.Type, bound Fit, testing bool) Fit {
+	t.nodes, t.text = append(t.nodes[:0], node{}), t.text[:0]
+	t.fit, t.bound, t.testing = Fit{}, bound, testing
+	v := in.JSON
+	if in.Flat != nil {
+		text, gaps := in.Flat.Expand(typ, maxFlatGaps)
+		if gaps > maxFlatGaps {
+			return Fit{Misfits: 1, Limit: tooManyFlatGaps}
+		}
+		// Looking for an absent element takes as long as writing a hundred bytes.
+		t.grow(100 * gaps)
+		var err error
+		if v, err = scan.Parse(text); err != nil {
+			return Fit{Misfits: 1, Limit: err.Error()}
+		}
+	}
+	if v.Kind() == scan.Absent {
+		t.object(0, v, typ)
+	} else {
+		t.decode(0, v, typ)
+	}
+	return t.fit
+}
+
+func (t *Tree) spent() bool {
+	return t.fit.Misfits > t.bound.Misfits || t.fit.Nulls > t.bound.Nulls
+}
+
+func (t *Tree) pastLimit(limit string) {
+	t.fit.Limit, t.bound.Misfits = limit, -1
+	t.fit.Misfits++
+}
+
+func (t *Tree) grow(bytes int) {
+	if t.fit.Growth += bytes; t.fit.Growth > maxGrowth {
+		t.pastLimit(tooMuchGrowth)
+	}
+}
+
+// branch makes a node a container, and returns the position of its first child.
+func (t *Tree) branch(at int, typ *schema.Type, count int) int {
+	first := len(t.nodes)
+	t.nodes = withRoom(t.nodes, count)[:first+count]
+	clear(t.nodes[first:])
+	t.nodes[at] = node{kind: typ.Kind, typ: typ, first: first, count: count}
+	return first
+}
+
+// withRoom is slices.Grow, but doubles. Growing a large slice by quarters, as append does, touches
+// five times its memory.
+func withRoom[T any](s []T, count int) []T {
+	if cap(s)-len(s) >= count {
+		return s
+	}
+	return slices.Grow(s, max(count, 2*cap(s)-len(s)))
+}
+
+func (t *Tree) children(n *node) []node { return t.nodes[n.first : n.first+n.count] }
