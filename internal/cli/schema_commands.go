@@ -1,3 +1,5 @@
 package cli
 
-type schemaCommands struct{}
+type schemaCommands struct {
+	Rerender rerenderCmd `cmd:"" group:"Operating" help:"Render stored versions again from their raw state."`
+}

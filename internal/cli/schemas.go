@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"path/filepath"
 	"strconv"
 
+	"github.com/statemill/statemill/internal/acquire"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -15,42 +18,68 @@ import (
 type schemasCmd struct {
 	Storage wiring.Storage `embed:""`
 
+	Add    schemasAddCmd    `cmd:"" help:"Cache the schemas of installed providers."`
+	Sync   schemasSyncCmd   `cmd:"" help:"Upload a working folder's schemas to the server, and pin them for a workspace."`
+	Fetch  schemasFetchCmd  `cmd:"" help:"Download providers from a registry or mirror, and cache their schemas."`
 	Import schemasImportCmd `cmd:"" help:"Cache the output of terraform providers schema -json."`
-	List   schemasListCmd   `cmd:"" help:"List the cached provider versions."`
+	List   schemasListCmd   `cmd:"" help:"List the cached provider versions, and those that stored versions lack."`
 }
 
 // schemaStore is the server's cache if a server is set, and the local one if not.
 type schemaStore interface {
-	ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)
-	Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error]
+	acquire.Store
+	Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error)
+	MissingSchemas(ctx context.Context) ([]catalog.MissingSchema, error)
 }
 
 func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) {
 	if g.Server != "" {
 		return g.client()
 	}
-	cache, err := g.localSchemas(ctx, c.Storage)
-	return localStore{cache}, err
+	blobs, err := c.Storage.OpenBlobs(ctx, g.DataDir)
+	return localSchemaStore{localStore{c.Storage.Schemas(blobs)}, catalog.New(blobs)}, err
 }
 
-type localStore struct{ cache *schemacache.Cache }
+// localStore is the local cache as an acquire.Store.
+type localStore struct{ *schemacache.Cache }
+
+type localSchemaStore struct {
+	localStore
+	catalog *catalog.Catalog
+}
+
+func (s localSchemaStore) MissingSchemas(ctx context.Context) ([]catalog.MissingSchema, error) {
+	return s.catalog.MissingSchemas(ctx, "*")
+}
 
 func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
-	return s.cache.Import(ctx, dump, opts)
+	return s.Import(ctx, dump, opts)
 }
 
 func (s localStore) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] {
-	entries, err := s.cache.List(ctx)
+	entries, err := s.List(ctx)
 	if err != nil {
 		return func(yield func(schemacache.Entry, error) bool) { yield(schemacache.Entry{}, err) }
 	}
 	return each(entries)
 }
 
+type replaceFlag struct {
+	Replace bool `help:"Accept a different schema for a version that is already cached."`
+}
+
+func describeEntry(e schemacache.Entry) string {
+	outcome := "already cached"
+	if e.Changed {
+		outcome = "cached"
+	}
+	return fmt.Sprintf("%s %s: %s (%s)", e.Provider, e.Version, outcome, counted(e.Types, "type"))
+}
+
 type schemasImportCmd struct {
 	File     string       `arg:"" help:"The output of terraform providers schema -json, or - for standard input."`
 	Versions versionFlags `embed:""`
-	Replace  bool         `help:"Accept a different schema for a version that is already cached."`
+	Replace  replaceFlag  `embed:""`
 }
 
 func (*schemasImportCmd) Help() string {
@@ -74,7 +103,7 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 	if err != nil {
 		return err
 	}
-	entries, err := store.ImportSchemas(ctx, dump, schemacache.ImportOptions{Pins: pins, Source: source, Replace: c.Replace})
+	entries, err := store.ImportSchemas(ctx, dump, schemacache.ImportOptions{Pins: pins, Source: source, Replace: c.Replace.Replace})
 	if err != nil {
 		return err
 	}
@@ -82,11 +111,7 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 		console.Notef("the file has only the built-in provider, which needs no import")
 	}
 	for _, e := range entries {
-		outcome := "already cached"
-		if e.Changed {
-			outcome = "cached"
-		}
-		fmt.Fprintf(console.Out, "%s %s: %s (%s)\n", e.Provider, e.Version, outcome, counted(e.Types, "type"))
+		fmt.Fprintln(console.Out, describeEntry(e))
 	}
 	return nil
 }
@@ -94,7 +119,8 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 type schemasListCmd struct{ listing }
 
 func (*schemasListCmd) Help() string {
-	return "SIZE is what a version added to the cache, beyond the types that it shares with others.\n\n" + example("statemill schemas list --json")
+	return "SIZE is what a version added to the cache, beyond the types that it shares with others. " +
+		"A second table has the schemas that stored versions lack.\n\n" + example("statemill schemas list --json")
 }
 
 func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
@@ -105,8 +131,32 @@ func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd
 	n, err := printList(console.Out, c.listing, store.Schemas(ctx), "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE", func(e schemacache.Entry) []string {
 		return []string{e.Provider, e.Version, strconv.Itoa(e.Types), command.Size(e.Size).String(), e.Source}
 	})
-	if err == nil && n == 0 {
-		console.Notef("no schemas are cached. To add those of a working folder: %s", importCommand)
+	if err != nil {
+		return err
 	}
+	if n == 0 {
+		console.Notef("no schemas are cached. To add those of a working folder: statemill schemas add DIR")
+	}
+	missing, err := store.MissingSchemas(ctx)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	if n > 0 && !c.JSON {
+		fmt.Fprintln(console.Out)
+	}
+	rows := make([]missingRow, len(missing))
+	for i, m := range missing {
+		rows[i] = missingRow{m, true}
+	}
+	_, err = printList(console.Out, c.listing, each(rows), "MISSING\tVERSION\tSTATE VERSIONS\tPARTIAL", func(m missingRow) []string {
+		return []string{m.Provider, cmp.Or(m.Version, "unknown"), strconv.Itoa(m.Versions), strconv.Itoa(m.Partial)}
+	})
+	console.Notef("to get what is missing: statemill schemas fetch --missing")
 	return err
+}
+
+// missingRow says in JSON which table it is from.
+type missingRow struct {
+	catalog.MissingSchema
+	Missing bool `json:"missing"`
 }

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
+	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -14,22 +17,30 @@ import (
 )
 
 type showCmd struct {
-	State       string             `arg:"" default:"terraform.tfstate" help:"The raw state, or - for standard input (default: ${default})."`
+	State       string             `arg:"" optional:"" help:"The raw state, or - for standard input (default: terraform.tfstate, or that of the selected workspace)."`
 	Versions    versionFlags       `embed:""`
 	Report      string             `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit."`
 	Redact      bool               `help:"Null every sensitive value, and every string that contains one."`
 	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"partial" help:"Print nothing, and fail, below this fidelity: ${enum}."`
+	Provider    providerFlags      `embed:""`
 	Storage     wiring.Storage     `embed:""`
 }
 
 func (*showCmd) Help() string {
-	return example("terraform state pull | statemill show - --lock-file .terraform.lock.hcl")
+	return "In a working folder it uses the lock file. An installed provider whose schema is not cached is checked against that, and run once.\n\n" +
+		example("statemill show", "terraform state pull | statemill show -")
 }
 
 func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	if c.State == "" {
+		if c.State = defaultState(); !exists(c.State) {
+			return fmt.Errorf("there is no %s here. Name a state file or, for a remote backend, run: terraform state pull | statemill show -", c.State)
+		}
+	}
 	if sameFile(c.Report, c.State) {
 		return command.Usagef("--report names the state itself, which it would overwrite")
 	}
+	c.Versions.LockFile = cmp.Or(c.Versions.LockFile, findLockFile(c.State))
 	pins, err := c.Versions.pins()
 	if err != nil {
 		return err
@@ -42,19 +53,56 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	report, err := cache.Render(ctx, console.Out, state, schemacache.RenderOptions{
-		Pins: pins, Redact: c.Redact, MinFidelity: c.MinFidelity,
-	})
+	report, err := c.render(ctx, cache, state, pins, console)
 	if _, refused := errors.AsType[*jsonstate.Error](err); refused && c.State != "-" {
 		return fmt.Errorf("%s: %w", c.State, err)
 	}
 	if report == nil {
 		return err
 	}
-	for _, warning := range fidelityWarnings(report) {
+	for _, warning := range fidelityWarnings(report, adviser{state: c.State, serverSet: g.Server != ""}) {
 		console.Notef("%s", warning)
 	}
 	return errors.Join(err, c.writeReport(report))
+}
+
+// render first asks for an exact result where providers are installed. That costs nothing when
+// their schemas are cached, and otherwise prints nothing and says which to read.
+func (c *showCmd) render(ctx context.Context, cache *schemacache.Cache, state []byte, pins schemacache.Pins, console *command.Console) (*schemacache.Report, error) {
+	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, MinFidelity: jsonstate.Exact}
+	if folder := filepath.Dir(c.Versions.LockFile); c.Versions.LockFile != "" && exists(acquire.InstallDir(folder)) {
+		report, err := cache.Render(ctx, console.Out, state, opts)
+		if !errors.Is(err, jsonstate.ErrFidelity) {
+			return report, err
+		}
+		if err := c.readInstalled(ctx, cache, folder, report.Missing, console); err != nil {
+			return nil, err
+		}
+	}
+	opts.MinFidelity = c.MinFidelity
+	return cache.Render(ctx, console.Out, state, opts)
+}
+
+// readInstalled only tells of a provider that cannot be read. That lowers the fidelity, which --min-fidelity can refuse.
+func (c *showCmd) readInstalled(ctx context.Context, cache *schemacache.Cache, folder string, missing []jsonstate.Missing, console *command.Console) error {
+	lock, err := acquire.ReadLock(c.Versions.LockFile)
+	if err != nil {
+		return err
+	}
+	a := acquire.Acquirer{
+		Store: localStore{cache}, Lock: lock, Timeout: c.Provider.ProviderTimeout,
+		Done: func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) },
+	}
+	for _, m := range missing {
+		r := acquire.Release{Provider: m.Provider, Version: m.Version}
+		if _, locked := lock[r]; !locked {
+			continue
+		}
+		if err := a.AddInstalled(ctx, folder, r); err != nil && ctx.Err() == nil {
+			console.Notef("%v", err)
+		}
+	}
+	return ctx.Err()
 }
 
 func sameFile(a, b string) bool {

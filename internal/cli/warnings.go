@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -13,7 +15,7 @@ import (
 const shownInstances = 3
 
 // fidelityWarnings says, for each provider that is not exact, what happened and what would help.
-func fidelityWarnings(report *jsonstate.Report) []string {
+func fidelityWarnings(report *jsonstate.Report, a adviser) []string {
 	var warnings []string
 	for _, p := range report.Providers {
 		if p.Fidelity == jsonstate.Exact {
@@ -23,7 +25,7 @@ func fidelityWarnings(report *jsonstate.Report) []string {
 		if len(p.Schemas) > 0 {
 			lines = append(lines, instanceLines(report, p)...)
 		}
-		lines = append(lines, advice(p, report.Missing))
+		lines = append(lines, a.advice(p, report.Missing))
 		warnings = append(warnings, strings.Join(lines, "\n  "))
 	}
 	return warnings
@@ -102,17 +104,44 @@ func describeProblem(version string, problem jsonstate.Problem) string {
 
 const importCommand = "terraform providers schema -json | statemill schemas import - --lock-file .terraform.lock.hcl"
 
+// adviser knows what a command needs so that it can be run as it is printed.
+type adviser struct {
+	state string
+	// serverSet means that `schemas` would fill the server's cache, and not the one that was used.
+	serverSet bool
+}
+
 // advice gives the command that would improve a provider's result.
-func advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
+func (a adviser) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
+	fetch := "statemill schemas fetch"
+	if a.serverSet {
+		fetch += " --server ''"
+	}
 	n := slices.IndexFunc(missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider })
 	switch {
+	case n >= 0 && strings.HasPrefix(p.Provider, "terraform.io/builtin/"):
+		return "A newer Terraform wrote those instances. To cache its schemas: " + importCommand + " --pin " + p.Provider + "=TERRAFORM_VERSION"
 	case n >= 0 && missing[n].Version != "":
-		return fmt.Sprintf("The pinned version %s is not cached. To cache it, run this where it is installed: %s", p.Pinned, importCommand)
+		return fmt.Sprintf("The pinned version is not cached. To get it: %s %s@%s", fetch, p.Provider, p.Pinned)
 	case n >= 0:
-		return "To cache the version that wrote the state, run this where it is installed: " + importCommand
+		fetch += " --for " + shellWord(a.state)
+		if !acquire.DefaultAllow().Covers(p.Provider) {
+			return "To find a version that fits, if you trust the provider's code: " + fetch + " --allow " + p.Provider
+		}
+		return "To find a version that fits: " + fetch
 	case p.Pinned != "":
 		return "Another version wrote those instances. To bring them up to date: terraform apply -refresh-only"
 	default:
 		return "For an exact result, add --lock-file .terraform.lock.hcl or --pin " + p.Provider + "=VERSION"
 	}
+}
+
+// shellWord quotes text if a shell would act on any of it.
+func shellWord(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./", r)
+	}) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/statemill/statemill/internal/acquire"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/registry"
+)
+
+type schemasFetchCmd struct {
+	Providers []string `arg:"" optional:"" name:"address" help:"Providers, as ADDRESS[@VERSION]. The version defaults to the lock file's, or else the newest. With none, all that the lock file names."`
+	For       string   `placeholder:"STATE" help:"Search for the versions that fit this raw state, or standard input for -."`
+	Missing   bool     `help:"Fetch what the server's stored versions lack."`
+
+	Allow    []acquire.Rule `placeholder:"PATTERN" help:"Providers that --for and --missing may run, as NAMESPACE/NAME on the public registries, or HOST/NAMESPACE/NAME (default: hashicorp/*)."`
+	Mirror   string         `placeholder:"URL" help:"Download from this network mirror, and not from registries."`
+	LockFile string         `placeholder:"FILE" help:"A lock file whose versions to take, and whose checksums they must match (default: the working folder's)."`
+	Replace  replaceFlag    `embed:""`
+	Provider providerFlags  `embed:""`
+}
+
+func (*schemasFetchCmd) Help() string {
+	return "Each package is checked against its checksum, the registry's signature and the lock file, and is then run. " +
+		"Tokens come from where Terraform keeps them.\n\n" +
+		example("statemill schemas fetch hashicorp/aws@6.46.0", "statemill schemas fetch --for terraform.tfstate",
+			"statemill schemas fetch --missing --allow 'hashicorp/*,acme/*'")
+}
+
+func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
+	searching := c.For != "" || c.Missing
+	switch {
+	case c.For != "" && c.Missing, searching && len(c.Providers) > 0:
+		return command.Usagef("give addresses, --for or --missing, and only one of them")
+	case searching && c.Replace.Replace:
+		return command.Usagef("--replace needs the providers to be named")
+	}
+	a := c.Provider.acquirer(nil, c.Replace, console)
+	if a.Allow = c.Allow; len(a.Allow) == 0 {
+		a.Allow = acquire.DefaultAllow()
+	}
+	a.Progress = func(r acquire.Release, size int64) io.WriteCloser { return downloadProgress(console, r, size) }
+	err := c.connect(a, console)
+	if lockFile := cmp.Or(c.LockFile, findLockFile(cmp.Or(c.For, "-"))); err == nil && lockFile != "" {
+		a.Lock, err = acquire.ReadLock(lockFile)
+	}
+	if err != nil {
+		return err
+	}
+	if c.Missing {
+		client, err := g.client()
+		if err != nil {
+			return err
+		}
+		a.Store = client
+		return fetchMissing(ctx, a, client, console)
+	}
+	store, err := parent.open(ctx, g)
+	if err != nil {
+		return err
+	}
+	if a.Store = store; c.For != "" {
+		return fetchFor(ctx, a, store, c.For, console)
+	}
+	return c.fetchNamed(ctx, a, console)
+}
+
+func (c *schemasFetchCmd) connect(a *acquire.Acquirer, console *command.Console) error {
+	credentials, err := registry.Credentials()
+	if err != nil {
+		console.Notef("%v", err)
+	}
+	client := registry.NewClient(http.DefaultTransport, credentials)
+	if c.Mirror == "" {
+		a.Source = client.Registries()
+		return nil
+	}
+	if a.Source, err = client.Mirror(c.Mirror); err != nil {
+		return command.Usagef("--mirror: %v", err)
+	}
+	return nil
+}
+
+func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *acquire.Acquirer, console *command.Console) error {
+	var releases []acquire.Release
+	for _, text := range c.Providers {
+		address, version, _ := strings.Cut(text, "@")
+		r, err := acquire.ParseRelease(address, version)
+		if err != nil {
+			return command.Usagef("%v", err)
+		}
+		r.Version = cmp.Or(r.Version, a.Lock.Pins()[r.Provider])
+		releases = append(releases, r)
+	}
+	if len(releases) == 0 {
+		if releases = a.Lock.Releases(); len(releases) == 0 {
+			return command.Usagef("there is no lock file with providers here, so give an address such as hashicorp/aws, --for or --missing")
+		}
+	}
+	if err := a.ListCached(ctx); err != nil {
+		return err
+	}
+	return attemptAll(ctx, console, releases, func(r acquire.Release) error {
+		if r.Version == "" {
+			versions, err := a.Published(ctx, r.Provider)
+			if err != nil {
+				return err
+			}
+			r.Version = versions[len(versions)-1]
+		}
+		return unlessCached(ctx, a, r, func() error { return a.Fetch(ctx, r) })
+	})
+}
+
+// downloadProgress draws a bar on a terminal, and gives a log one line.
+func downloadProgress(console *command.Console, r acquire.Release, size int64) io.WriteCloser {
+	what := "downloading " + r.String()
+	if size > 0 {
+		what += " (" + command.Size(size).String() + ")"
+	}
+	console.Notef("%s", what)
+	screen := io.Discard
+	if file, ok := console.Err.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		screen = file
+	}
+	return quietBar{progressbar.NewOptions64(cmp.Or(size, -1), progressbar.OptionSetWriter(screen), progressbar.OptionShowBytes(true),
+		progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}
+}
+
+// quietBar keeps a fault in drawing from failing the download.
+type quietBar struct{ bar *progressbar.ProgressBar }
+
+func (q quietBar) Write(p []byte) (int, error) {
+	_ = q.bar.Add(len(p))
+	return len(p), nil
+}
+
+func (q quietBar) Close() error {
+	_ = q.bar.Finish()
+	return nil
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/statemill/statemill/internal/acquire"
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// providerFlags are the flags of every command that may run a provider.
+type providerFlags struct {
+	ProviderTimeout time.Duration `default:"2m" placeholder:"DURATION" help:"How long a provider may take to give its schemas (default: ${default})."`
+}
+
+func (f providerFlags) Validate() error {
+	if f.ProviderTimeout <= 0 {
+		return errors.New("--provider-timeout must be more than 0")
+	}
+	return nil
+}
+
+// acquirer prints a line for each release that it reads.
+func (f providerFlags) acquirer(store acquire.Store, replace replaceFlag, console *command.Console) *acquire.Acquirer {
+	return &acquire.Acquirer{
+		Store: store, Timeout: f.ProviderTimeout, Replace: replace.Replace,
+		Done: func(e schemacache.Entry) { fmt.Fprintln(console.Out, describeEntry(e)) },
+	}
+}
+
+// attemptAll goes on after a failure, so that one bad provider costs no others. It tells each at once.
+func attemptAll[T any](ctx context.Context, console *command.Console, items []T, attempt func(T) error) (failure error) {
+	for _, item := range items {
+		err := attempt(item)
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
+		}
+		if err != nil {
+			console.Notef("%v", err)
+			failure = command.ExitCode(1)
+		}
+	}
+	return failure
+}
+
+// unlessCached runs read for a release that the cache lacks.
+func unlessCached(ctx context.Context, a *acquire.Acquirer, r acquire.Release, read func() error) error {
+	entry, cached, err := a.Cached(ctx, r)
+	if cached {
+		entry.Changed = false
+		a.Done(entry)
+	}
+	if err != nil || cached {
+		return err
+	}
+	return read()
+}
+
+type schemasAddCmd struct {
+	Dir      string        `arg:"" default:"." help:"A working folder, a plugin cache or a filesystem mirror (default: the current folder)."`
+	LockFile string        `placeholder:"FILE" help:"A .terraform.lock.hcl whose checksums a cache's or mirror's packages must match."`
+	Replace  replaceFlag   `embed:""`
+	Provider providerFlags `embed:""`
+}
+
+func (*schemasAddCmd) Help() string {
+	return "It runs every provider that it finds. Those of a working folder must first match its lock file.\n\n" +
+		example("statemill schemas add .", "statemill schemas add ~/.terraform.d/plugin-cache")
+}
+
+func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
+	store, err := parent.open(ctx, g)
+	if err != nil {
+		return err
+	}
+	a := c.Provider.acquirer(store, c.Replace, console)
+	ownLock := filepath.Join(c.Dir, acquire.LockFile)
+	working := exists(ownLock)
+	if working || c.LockFile != "" {
+		if a.Lock, err = acquire.ReadLock(cmp.Or(c.LockFile, ownLock)); err != nil {
+			return err
+		}
+	}
+	if working && len(a.Lock) > 0 {
+		return attemptAll(ctx, console, a.Lock.Releases(), func(r acquire.Release) error { return a.AddInstalled(ctx, c.Dir, r) })
+	}
+	packages, err := acquire.Scan(c.Dir)
+	if err != nil {
+		return err
+	}
+	if len(packages) == 0 {
+		return fmt.Errorf("%s has no provider for %s: give a working folder after `terraform init`, or a plugin cache or mirror with HOST/NAMESPACE/NAME in it",
+			c.Dir, registry.Platform)
+	}
+	return attemptAll(ctx, console, packages, func(p acquire.Package) error { return a.Add(ctx, p) })
+}
+
+type schemasSyncCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	Dir       string           `arg:"" default:"." help:"Its working folder, after terraform init (default: the current folder)."`
+	Replace   replaceFlag      `embed:""`
+	Provider  providerFlags    `embed:""`
+}
+
+func (*schemasSyncCmd) Help() string {
+	return "The workspace's next versions are rendered with the lock file's provider versions. Earlier ones keep their pins.\n\n" +
+		example("terraform init && statemill schemas sync acme/prod && terraform apply")
+}
+
+func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	lock, err := acquire.ReadLock(filepath.Join(c.Dir, acquire.LockFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		// `terraform init` writes none for a configuration that needs no provider.
+		if !exists(acquire.DataDir(c.Dir)) || exists(acquire.InstallDir(c.Dir)) {
+			return fmt.Errorf("%s has no %s: run `terraform init` there first", c.Dir, acquire.LockFile)
+		}
+	} else if err != nil {
+		return err
+	}
+	client, err := g.client()
+	if err != nil {
+		return err
+	}
+	a := c.Provider.acquirer(client, c.Replace, console)
+	a.Lock = lock
+	if err := a.ListCached(ctx); err != nil {
+		return err
+	}
+	if attemptAll(ctx, console, lock.Releases(), func(r acquire.Release) error {
+		return unlessCached(ctx, a, r, func() error { return a.AddInstalled(ctx, c.Dir, r) })
+	}) != nil {
+		return fmt.Errorf("the pins of %s were not changed", c.Workspace)
+	}
+	if err := client.SetPins(ctx, c.Workspace, lock.Pins()); err != nil {
+		return err
+	}
+	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, counted(len(lock), "provider"))
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,117 @@
+package provider
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-plugin"
+)
+
+// process is go-plugin's runner for one provider. Its own would hand over our standard input, and
+// kill the provider but not what the provider started.
+type process struct {
+	ctx             context.Context
+	executable, dir string
+	handshakeEnv    []string
+
+	// cmd is set once the provider has started.
+	cmd         *exec.Cmd
+	out, errOut io.ReadCloser
+	stderr      excerpt
+	ending      sync.Once
+}
+
+func (p *process) Start(context.Context) error {
+	executable, err := filepath.Abs(p.executable)
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(executable)
+	cmd.Dir, cmd.SysProcAttr = p.dir, ownGroup()
+	cmd.Env = append(p.handshakeEnv, plugin.EnvUnixSocketDir+"="+p.dir)
+	for _, name := range []string{"HOME", "TMPDIR", "USERPROFILE", "TMP"} {
+		cmd.Env = append(cmd.Env, name+"="+p.dir)
+	}
+	if p.out, err = cmd.StdoutPipe(); err != nil {
+		return err
+	}
+	if p.errOut, err = cmd.StderrPipe(); err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	p.cmd = cmd
+	context.AfterFunc(p.ctx, p.end)
+	return nil
+}
+
+// end kills the provider and its children. A provider has nothing to save.
+func (p *process) end() {
+	if p.cmd == nil {
+		return
+	}
+	p.ending.Do(func() {
+		killGroup(p.cmd.Process)
+		// What is in the pipes is still read, but a child that left the group cannot hold them open.
+		time.AfterFunc(time.Second, func() { _, _ = p.out.Close(), p.errOut.Close() })
+	})
+}
+
+func (p *process) Kill(context.Context) error {
+	p.end()
+	return nil
+}
+
+func (p *process) ID() string {
+	if p.cmd == nil {
+		return ""
+	}
+	return strconv.Itoa(p.cmd.Process.Pid)
+}
+
+func (p *process) Wait(context.Context) error      { return p.cmd.Wait() }
+func (p *process) Name() string                    { return p.executable }
+func (p *process) Stdout() io.ReadCloser           { return p.out }
+func (p *process) Stderr() io.ReadCloser           { return p.errOut }
+func (p *process) Diagnose(context.Context) string { return "" }
+
+func (p *process) PluginToHost(network, address string) (string, string, error) {
+	return network, address, nil
+}
+
+func (p *process) HostToPlugin(network, address string) (string, string, error) {
+	return network, address, nil
+}
+
+// excerpt keeps the start of a stream. That is where a crash gives its cause.
+type excerpt struct{ text []byte }
+
+func (e *excerpt) Write(p []byte) (int, error) {
+	const most = 64 << 10
+	e.text = append(e.text, p[:min(len(p), most-len(e.text))]...)
+	return len(p), nil
+}
+
+// lastWords returns the end of an error's message: the first lines of an ended provider's
+// standard error that are not its structured log.
+func (p *process) lastWords() string {
+	var lines []string
+	for line := range bytes.Lines(p.stderr.text) {
+		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '{' && len(lines) < 3 {
+			lines = append(lines, fmt.Sprintf("%.200s", line))
+		}
+	}
+	if len(lines) == 0 {
+		return ""
+	}
+	return ". It said:\n  " + strings.Join(lines, "\n  ")
+}
