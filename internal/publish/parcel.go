@@ -85,7 +85,7 @@ func (p *Publisher) fill(ctx context.Context, load *parcel, render catalog.Rende
 	}
 	if !render.HasJSON() {
 		return read(draft.Raw, func(r io.Reader) (err error) {
-			draft.Outputs = outputsOfRaw(r)
+			draft.Outputs = platform.OutputsOfRaw(r)
 			_, err = io.Copy(io.Discard, r) // Tells a failing store from a state with no outputs.
 			return err
 		})
@@ -105,7 +105,7 @@ func (p *Publisher) fill(ctx context.Context, load *parcel, render catalog.Rende
 	}
 	// Outputs carry their own types, so they are right at any fidelity.
 	return read(document, func(r io.Reader) (err error) {
-		draft.Outputs, err = outputsOfJSON(r)
+		draft.Outputs, err = platform.OutputsOfJSON(r)
 		return err
 	})
 }

@@ -148,6 +148,10 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 			handler = built.handler
 		}
 	}
+	group.Go(func() error {
+		s.ledger.StayConnected(ctx)
+		return nil
+	})
 	for _, stage := range stages {
 		group.Go(func() error { return stage.run(ctx) })
 	}
