@@ -21,11 +21,11 @@ type historyServer struct {
 
 func (s *Server) historyRoutes() []route {
 	h := historyServer{s, history.New(s.Catalog, s.Schemas, s.status)}
-	return []route{
+	return append([]route{
 		{"GET " + versionPath + "/diff", auth.List, s.withVersion(h.diff)},
 		{"GET " + workspacePath + "/log", auth.List, h.log},
 		{"GET /v1/find", auth.List, h.find},
-	}
+	}, h.pageRoutes()...)
 }
 
 func (h historyServer) diff(x *exchange, to catalog.Version) error {

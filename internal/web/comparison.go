@@ -1,0 +1,110 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type comparison struct {
+	// From is nil if To is the oldest version.
+	From    *catalog.Version
+	To      catalog.Version
+	Tally   diff.Tally
+	Changes []change
+	Pager   pager
+}
+
+// change is as much of a diff.Change as a page can hold.
+type change struct {
+	Title  string
+	Action diff.Action
+	Rows   []attribute
+	// Attributes counts them all, and Omitted those that have no row.
+	Attributes, Omitted int
+}
+
+type attribute struct {
+	Path, Old, New string
+	Action         diff.Action
+	Sensitive      bool
+	Lines          []diff.Line
+}
+
+// maxRows is the attributes, and lines of text, that are shown for one change.
+const maxRows = 200
+
+// Comparison shows what changed between the versions that the parameters from and to name. By
+// default, to is the latest and from is the one before it.
+func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
+	to, err := s.find(ctx, r.Workspace, cmp.Or(r.Query.Get("to"), api.Latest))
+	if err != nil {
+		return Page{}, err
+	}
+	data := comparison{To: *to}
+	if id := r.Query.Get("from"); id != "" {
+		data.From, err = s.find(ctx, r.Workspace, id)
+	} else {
+		data.From, err = s.previous(ctx, *to)
+	}
+	if err != nil {
+		return Page{}, err
+	}
+	skip, _ := strconv.Atoi(r.Query.Get("after")) // With none, it starts from the first.
+	next := ""
+	for c, err := range s.History.Diff(ctx, data.From, data.To) {
+		if err != nil {
+			return Page{}, err
+		}
+		switch data.Tally.Count(c); {
+		case data.Tally.Total() <= skip:
+		case len(data.Changes) < pageSize:
+			data.Changes = append(data.Changes, abridge(c))
+		case next == "":
+			next = strconv.Itoa(data.Tally.Total() - 1)
+		}
+	}
+	data.Pager = newPager(r, next, "First", "More changes")
+	return Page{template: "comparison", Title: "Changes in " + r.Workspace.String(), Section: "workspaces", Data: data}, nil
+}
+
+func (s *Site) find(ctx context.Context, ws events.Workspace, id string) (*catalog.Version, error) {
+	v, err := s.Status.Find(ctx, ws, id)
+	if v == nil && err == nil {
+		err = notFound("%s has no version %.80q", ws, id)
+	}
+	return v, err
+}
+
+func (s *Site) previous(ctx context.Context, v catalog.Version) (*catalog.Version, error) {
+	for older, err := range s.Catalog.Versions(ctx, v.Workspace, v.Position()) {
+		return &older, err
+	}
+	return nil, nil
+}
+
+func abridge(c diff.Change) change {
+	out := change{Title: text(c.Title()), Action: c.Action, Attributes: len(c.Attributes)}
+	room := maxRows
+	for _, a := range c.Attributes {
+		if room <= 0 {
+			break
+		}
+		row := attribute{Path: text(a.Path), Old: text(a.OldText()), New: text(a.NewText()), Action: a.Action, Sensitive: a.Sensitive}
+		lines := a.Lines()
+		for _, line := range lines[:min(len(lines), room)] {
+			row.Lines = append(row.Lines, diff.Line{Action: line.Action, Text: text(line.Text)})
+		}
+		if len(lines) > room {
+			row.Lines = append(row.Lines, diff.Line{Text: "... statemill diff shows the rest"})
+		}
+		out.Rows, room = append(out.Rows, row), room-1-len(lines)
+	}
+	out.Omitted = out.Attributes - len(out.Rows)
+	return out
+}
