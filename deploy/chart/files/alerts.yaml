@@ -1,0 +1,88 @@
+# Prometheus rules. docs/operations.md says what to do for each alert.
+# Every ingest replica reports the same gauges, so they are combined with max.
+groups:
+  - name: statemill
+    rules:
+      - alert: StatemillDown
+        expr: max by (namespace) (statemill_status_up) == 0 or absent(statemill_status_up)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No ingest replica can reach both NATS and the blob store, so applies fail.
+
+      - alert: StatemillRequestsFailing
+        expr: |
+          sum by (namespace) (rate(statemill_http_requests_total{code=~"5.."}[5m]))
+            / sum by (namespace) (rate(statemill_http_requests_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests get a server error."
+
+      - alert: StatemillOldestEventWaiting
+        # An event rightly waits out an apply's lock, and a wake-up a missing schema.
+        expr: |
+          max by (namespace, queue) (statemill_queue_oldest_seconds{queue=~"live|recent"}) > 300
+            or max by (namespace, queue) (statemill_queue_oldest_seconds{queue=~"events|wake"}) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The oldest job in the {{ $labels.queue }} queue has waited {{ $value | humanizeDuration }}."
+
+      - alert: StatemillQueueUnattended
+        expr: |
+          max by (namespace, queue) (statemill_queue_jobs) > 0
+            unless sum by (namespace, queue) (rate(statemill_jobs_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.queue }} queue has jobs, and no worker is getting through any."
+
+      - alert: StatemillJobsFailed
+        expr: max by (namespace) (statemill_failed_jobs) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} jobs were given up. `statemill failed` lists them."
+
+      - alert: StatemillWorkspacesStopped
+        expr: max by (namespace, reason) (statemill_held_workspaces{stopped="true"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} workspaces have stopped publishing ({{ $labels.reason }}). `statemill status` says what to do."
+
+      - alert: StatemillWorkspacesWaiting
+        expr: max by (namespace, reason) (statemill_held_workspaces{stopped="false", reason!="lock_left"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Workspaces have been waiting to publish for an hour ({{ $labels.reason }}). `statemill status` says why."
+
+      - alert: StatemillPlatformLockLeft
+        expr: max by (namespace) (statemill_held_workspaces{reason="lock_left"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} workspaces are left locked on the platform, which blocks their runs. `statemill status` names them."
+
+      - alert: StatemillPublishingBehind
+        expr: histogram_quantile(0.5, sum by (namespace, le) (rate(statemill_publish_lag_seconds_bucket[15m]))) > 1800
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most versions take over half an hour to reach the platform.
+
+      - alert: StatemillStreamFilling
+        expr: max by (namespace, stream) (statemill_stream_bytes / statemill_stream_limit_bytes) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stream }} is {{ $value | humanizePercentage }} full. A full stream refuses writes."
+
+      - alert: StatemillSchemasMissing
+        expr: max by (namespace) (statemill_missing_schemas) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} provider schemas are missing. Run `statemill schemas fetch --missing`."

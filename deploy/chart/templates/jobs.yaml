@@ -1,0 +1,57 @@
+{{- $server := printf "http://%s-ingest:8480" (include "statemill.name" .) }}
+{{- if or .Values.schemaFetch.enabled .Values.backfill.args }}
+---
+# The jobs go through ingest, and have no access to the blob store or to NATS.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "statemill.metadata" (list $ "jobs") | nindent 2 }}
+{{- end }}
+
+{{- with .Values.schemaFetch }}
+{{- if .enabled }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "statemill.metadata" (list $ "schema-fetch") | nindent 2 }}
+spec:
+  schedule: {{ .schedule | quote }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      activeDeadlineSeconds: 3600
+      template:
+        {{- include "statemill.pod" (dict "root" $ "component" "schema-fetch" "values" . "stage" false
+          "command" (concat (list "statemill" "schemas" "fetch" "--missing") .args)
+          "env" (dict "STATEMILL_SERVER" $server "STATEMILL_DATA_DIR" "/tmp/data")
+          "files" (dict "STATEMILL_TOKEN_FILE" (list (required "schemaFetch needs a tokenSecret" .tokenSecret) "token"))) | nindent 8 }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.backfill }}
+{{- if .args }}
+{{- if and (eq (first .args) "platform") (not $.Values.platform.readTokenSecret) }}
+{{- fail "a backfill from the platform needs platform.readTokenSecret" }}
+{{- end }}
+{{- $pod := include "statemill.pod" (dict "root" $ "component" "backfill" "values" . "stage" false
+  "command" (concat (list "statemill" "backfill") .args)
+  "env" (dict "STATEMILL_SERVER" $server "TFE_ADDRESS" $.Values.platform.address)
+  "files" (dict
+    "STATEMILL_TOKEN_FILE" (list (required "backfill needs a tokenSecret" .tokenSecret) "token")
+    "TFE_TOKEN_FILE" (list $.Values.platform.readTokenSecret "token"))
+  "envSecret" .credentialsSecret) }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  {{- /* A Job cannot be changed, so another pod gets another name. */}}
+  {{- include "statemill.metadata" (list $ (printf "backfill-%s" (sha256sum $pod | trunc 8))) | nindent 2 }}
+spec:
+  # A backfill that is run again resumes.
+  backoffLimit: 4
+  template:
+    {{- $pod | nindent 4 }}
+{{- end }}
+{{- end }}

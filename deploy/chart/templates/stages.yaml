@@ -1,0 +1,86 @@
+{{- $platform := .Values.platform }}
+{{- $nats := .Values.nats }}
+{{- $ingest := .Values.ingest }}
+{{- if not (regexMatch "^(s3|gs|azblob)://" .Values.blobs.url) }}
+{{- fail "set blobs.url to an s3://, gs:// or azblob:// URL: pods share no folder" }}
+{{- end }}
+{{- if and $platform.writeTokenSecret (eq $platform.writeTokenSecret $platform.readTokenSecret) }}
+{{- fail "platform.readTokenSecret must be another Secret than platform.writeTokenSecret: only publish may hold a token that writes" }}
+{{- end }}
+{{- if and .Values.publish.workspaces (not $platform.writeTokenSecret) }}
+{{- fail "publish.workspaces needs platform.writeTokenSecret" }}
+{{- end }}
+{{- if and (or $ingest.watch $ingest.hookSecret) (not $platform.readTokenSecret) }}
+{{- fail "ingest.watch and ingest.hookSecret need platform.readTokenSecret" }}
+{{- end }}
+
+{{- $sharedEnv := dict
+  "STATEMILL_LISTEN" ":8480"
+  "STATEMILL_BLOB_URL" .Values.blobs.url
+  "STATEMILL_NATS_URL" $nats.url
+  "STATEMILL_NATS_REPLICAS" $nats.replicas
+  "STATEMILL_LEDGER_SIZE" $nats.ledgerSize
+  "STATEMILL_QUEUE_SIZE" $nats.queueSize
+  "STATEMILL_TRACES" (empty .Values.tracesEndpoint | ternary "" "true")
+  "OTEL_EXPORTER_OTLP_ENDPOINT" .Values.tracesEndpoint }}
+{{- $sharedFiles := dict
+  "STATEMILL_NATS_CREDS" (list $nats.credsSecret "nats.creds")
+  "STATEMILL_NATS_CA" (list $nats.caSecret "ca.crt")
+  "STATEMILL_NATS_CERT" (list $nats.certSecret "tls.crt")
+  "STATEMILL_NATS_KEY" (list $nats.certSecret "tls.key") }}
+{{- if and $nats.passwordSecret (not $nats.credsSecret) }}
+{{- $_ := set $sharedEnv "STATEMILL_NATS_USER" $nats.user }}
+{{- $_ := set $sharedFiles "STATEMILL_NATS_PASSWORD_FILE" (list $nats.passwordSecret "password") }}
+{{- end }}
+
+{{- $env := dict
+  "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch))
+  "render" dict
+  "publish" (dict "TFE_ADDRESS" $platform.address "STATEMILL_PUBLISH" (join "," .Values.publish.workspaces)) }}
+{{- $files := dict
+  "ingest" (dict
+    "STATEMILL_ADMIN_TOKEN_FILE" (list (required "set ingest.adminTokenSecret" $ingest.adminTokenSecret) "token")
+    "STATEMILL_HOOK_SECRET_FILE" (list $ingest.hookSecret "token")
+    "TFE_TOKEN_FILE" (list $platform.readTokenSecret "token"))
+  "render" dict
+  "publish" (dict "TFE_TOKEN_FILE" (list $platform.writeTokenSecret "token")) }}
+
+{{- range $stage := list "ingest" "render" "publish" }}
+{{- $values := get $.Values $stage }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "statemill.metadata" (list $ $stage) | nindent 2 }}
+spec:
+  {{- if le (int $values.maxReplicas) (int $values.replicas) }}
+  replicas: {{ $values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "statemill.selector" (list $ $stage) | nindent 6 }}
+  template:
+    {{- include "statemill.pod" (dict "root" $ "component" $stage "values" $values "stage" true "command" (list $stage)
+      "env" (merge (get $env $stage) $sharedEnv) "files" (merge (get $files $stage) $sharedFiles)
+      "envSecret" $.Values.blobs.credentialsSecret) | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "statemill.metadata" (list $ $stage) | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  # No pod is ready while NATS is down, and that must not stop a node from draining.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "statemill.selector" (list $ $stage) | nindent 6 }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "statemill.metadata" (list $ "stages") | nindent 2 }}
+  annotations: {{ toJson .Values.blobs.serviceAccountAnnotations }}
