@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/blobstore/bucket"
@@ -68,11 +69,10 @@ type namingFlags struct {
 
 // Validate is called by the flag parser.
 func (f namingFlags) Validate() error {
-	if f.Org == "" {
-		return nil
+	if _, err := events.ParseWorkspace(f.Org + "/name"); err != nil && f.Org != "" {
+		return errors.New("--org takes letters, digits, - and _")
 	}
-	_, err := events.ParseWorkspace(f.Org + "/name")
-	return err
+	return nil
 }
 
 func (f namingFlags) naming() backfill.Naming { return backfill.Naming{Org: f.Org, Rules: f.Map} }

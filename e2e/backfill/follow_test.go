@@ -1,0 +1,163 @@
+package backfill_test
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/platform/platformtest"
+)
+
+const secret = "hook-secret"
+
+var watching = []string{"STATEMILL_WATCH=acme/prod*", "STATEMILL_WATCH_INTERVAL=30ms", "STATEMILL_WATCH_RATE=0"}
+
+func notify(t *testing.T, url string, body []byte, signature string) int {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/v1/hooks/platform", bytes.NewReader(body))
+	stack.Must(t, err)
+	req.Header.Set(platformtest.SignatureHeader, signature)
+	resp, err := http.DefaultClient.Do(req)
+	stack.Must(t, err)
+	defer resp.Body.Close()
+	return resp.StatusCode
+}
+
+// fresh is a version that is written now.
+func fresh(serial int, content func(int) []byte) platformtest.Past {
+	return platformtest.Past{Serial: int64(serial), State: func() []byte { return content(serial) }}
+}
+
+// await returns once the platform has had n more requests of a kind.
+func await(t *testing.T, s *stack.Stack, step platformtest.Step, n int) {
+	t.Helper()
+	n += requests(s, step)
+	ledgertest.Eventually(t, "the platform is asked again", func() bool { return requests(s, step) >= n })
+}
+
+func TestNotifications(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_HOOK_SECRET=" + secret, "TFE_TOKEN=" + platformtest.ReadOnlyToken}})
+	seed(s, prod, 1)
+	s.Platform.AddRun(prod, platformtest.Run{ID: "run-1", Schemas: fleet.Schemas()})
+	early, late := fresh(2, awsState), fresh(3, awsState)
+	early.Run, late.Run, late.Status = "run-1", "run-1", platformtest.StatusPending
+	first, second := s.Platform.Seed(prod, early), s.Platform.Seed(prod, late)
+
+	body, signature := platformtest.Notification(secret, prod, "run-1")
+	_, otherKey := platformtest.Notification("another", prod, "run-1")
+	for _, wrong := range []string{"", "text", signature[:64], otherKey} {
+		equal(t, "the reply to a bad signature", notify(t, s.URL(), body, wrong), http.StatusUnauthorized)
+	}
+	equal(t, "the reply to a changed body", notify(t, s.URL(), append(body, ' '), signature), http.StatusUnauthorized)
+	verification, itsSignature := platformtest.Notification(secret, "", "")
+	equal(t, "the reply to a verification", notify(t, s.URL(), verification, itsSignature), http.StatusOK)
+	equal(t, "requests so far", s.Platform.Requests().API, 0)
+
+	equal(t, "the reply", notify(t, s.URL(), body, signature), http.StatusOK)
+	if v := s.Await(prod, first, stack.Rendered); v.Live || v.RunID != "run-1" || v.Render.Fidelity != "exact" {
+		t.Errorf("the run's first version is %+v", v)
+	}
+	s.Platform.SetStatus(second, platformtest.StatusFinalized)
+	s.Await(prod, second, stack.Rendered)
+
+	before := s.Versions(prod)
+	for range 2 {
+		looks := requests(s, platformtest.StepListVersions)
+		equal(t, "the reply to a repeat", notify(t, s.URL(), body, signature), http.StatusOK)
+		ledgertest.Eventually(t, "it is answered", func() bool { return requests(s, platformtest.StepListVersions) > looks })
+	}
+	equal(t, "versions after the repeats", s.Versions(prod), before)
+	equal(t, "serials", serials(s, prod), []uint64{2, 3})
+	equal(t, "downloads", requests(s, platformtest.StepDownload), 2)
+	onlyReads(t, s)
+}
+
+func TestWithNoSecretEveryNotificationIsRefused(t *testing.T) {
+	t.Parallel()
+	body, signature := platformtest.Notification("", prod, "run-1")
+	equal(t, "the reply", notify(t, stack.Run(t, stack.Options{}).URL(), body, signature), http.StatusUnauthorized)
+}
+
+func TestPollingTakesWhatIsNew(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{Env: watching})
+	seed(s, "acme/dev", 1)
+	s.Platform.CreateWorkspace("acme/unwatched-yet")
+	var current string
+	for serial := 1; serial <= 150; serial++ {
+		current = s.Platform.Seed("acme/unwatched-yet", past(serial, state))
+	}
+	s.Platform.RenameWorkspace("acme/unwatched-yet", prod)
+	s.Await(prod, current, stack.Rendered)
+
+	await(t, s, platformtest.StepListWorkspaces, 2)
+	looks := requests(s, platformtest.StepListVersions)
+	await(t, s, platformtest.StepListWorkspaces, 3)
+	equal(t, "listings of a workspace that has not changed", requests(s, platformtest.StepListVersions), looks)
+
+	s.Ingest.Stop()
+	s.Platform.Seed(prod, fresh(151, state))
+	s.Platform.Seed(prod, fresh(152, func(int) []byte { return []byte("not state") }))
+	current = s.Platform.Seed(prod, fresh(153, state))
+	s.Ingest.Restart()
+	s.Await(prod, current, stack.Rendered)
+	await(t, s, platformtest.StepListWorkspaces, 3)
+	equal(t, "serials", serials(s, prod), []uint64{150, 151, 153})
+	equal(t, "pages read of a long history", requests(s, platformtest.StepListVersions), looks+1)
+	equal(t, "downloads", requests(s, platformtest.StepDownload), 4)
+	equal(t, "a workspace that does not match", serials(s, "acme/dev"), nil)
+	contains(t, s.Ingest.Log(), "could not follow the platform", "not valid JSON")
+}
+
+func TestWhatStatemillPublishedIsNotTakenInAgain(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{Env: append(slices.Clone(watching), "STATEMILL_PUBLISH=acme")})
+	s.Platform.CreateWorkspace(prod)
+	// The receipt follows the unlock, so until then only its bytes show whose the version is.
+	reached, release := s.Platform.Pause(platformtest.Fault{Step: platformtest.StepUnlock})
+	s.Push(prod, state(1))
+	<-reached
+	await(t, s, platformtest.StepListWorkspaces, 3)
+	equal(t, "a backfill before the receipt", outcomes(load(t, s, 0, "platform", prod)), [4]int{0, 1, 0, 0})
+	release()
+	s.Await(prod, s.Push(prod, state(2)).ID, stack.Published)
+	await(t, s, platformtest.StepListWorkspaces, 3)
+
+	downloads := requests(s, platformtest.StepDownload)
+	equal(t, "a backfill after it", outcomes(load(t, s, 0, "platform", prod)), [4]int{0, 2, 0, 0})
+	equal(t, "its downloads", requests(s, platformtest.StepDownload), downloads)
+
+	foreign, err := s.Platform.Write(prod, state(3))
+	stack.Must(t, err)
+	s.Await(prod, foreign.ID, stack.Rendered)
+	equal(t, "serials", serials(s, prod), []uint64{1, 2, 3})
+	equal(t, "the head's serial", s.Await(prod, "latest", stack.Rendered).Serial, 2)
+}
+
+func TestOneReplicaPollsAndAnotherTakesOver(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{Split: true, Env: append(slices.Clone(watching), "STATEMILL_LEASE=3s", "STATEMILL_HOOK_SECRET="+secret)})
+	const leads = "this replica follows the platform"
+	ledgertest.Eventually(t, "the first replica leads", func() bool { return strings.Contains(s.Ingest.Log(), leads) })
+	first, second := s.Ingest, s.Start("ingest")
+	s.Ingest = second
+
+	ids := seed(s, "acme/unwatched", 1)
+	body, signature := platformtest.Notification(secret, "acme/unwatched", "run-1")
+	equal(t, "the other replica's reply", notify(t, second.Address, body, signature), http.StatusOK)
+	s.Await("acme/unwatched", ids[0], stack.Rendered)
+	await(t, s, platformtest.StepListWorkspaces, 10)
+	if strings.Contains(second.Log(), leads) {
+		t.Fatal("both replicas follow the platform")
+	}
+
+	first.Kill()
+	s.Await(prod, seed(s, prod, 1)[0], stack.Rendered)
+	contains(t, second.Log(), leads)
+}
