@@ -24,6 +24,9 @@ const Format = 1
 const (
 	identityKey   = "statemill.json"
 	workspacesDir = "workspaces/"
+	rawDir        = "raw/"
+	renderDir     = "json/"
+	packedSuffix  = ".zst"
 )
 
 // Catalog reads and writes one blob store. What is not stored gives an error that matches fs.ErrNotExist.
@@ -47,8 +50,8 @@ func Decode[T any](data []byte) (T, error) {
 	err := json.Unmarshal(data, &r)
 	if r.Format > Format {
 		err = fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", r.Format, Format)
-	} else if err == nil && r.Format < 1 {
-		err = errors.New("it is not a statemill record")
+	} else if err != nil || r.Format < 1 {
+		err = ErrCorrupt
 	}
 	return r.Value, err
 }
@@ -158,4 +161,12 @@ func (c *Catalog) Workspaces(ctx context.Context, after events.Workspace) iter.S
 			}
 		}
 	}
+}
+
+// HasWorkspace reports whether a workspace has anything stored.
+func (c *Catalog) HasWorkspace(ctx context.Context, ws events.Workspace) (bool, error) {
+	for _, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: workspaceDir(ws), Shallow: true}) {
+		return err == nil, err
+	}
+	return false, nil
 }

@@ -18,7 +18,9 @@ import (
 // ErrCorrupt means that a blob does not hold the bytes that its record describes.
 var ErrCorrupt = errors.New("the stored bytes are damaged")
 
-func rawKey(v Version) string { return workspaceDir(v.Workspace) + "raw/" + escape(v.ID) + ".zst" }
+func rawKey(v Version) string {
+	return workspaceDir(v.Workspace) + rawDir + escape(v.ID) + packedSuffix
+}
 
 // PutRaw stores a version's raw state from a finished spool.
 func (c *Catalog) PutRaw(ctx context.Context, v Version, state *spool.Spool) error {

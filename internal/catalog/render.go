@@ -34,10 +34,12 @@ func (r Render) HasJSON() bool { return r.Fidelity != "" }
 // cannot disagree. The first two are in frames that zstd's own tools skip.
 const skippableFrame = 0x184D2A50
 
-func renderKey(v Version) string { return workspaceDir(v.Workspace) + "json/" + escape(v.ID) + ".zst" }
+func renderKey(v Version) string {
+	return workspaceDir(v.Workspace) + renderDir + escape(v.ID) + packedSuffix
+}
 
 // PutRender stores a result with its report and the JSON state in a finished spool. Both are nil
-// for a version that has no JSON state.
+// for a version that has no JSON state. If the version has been deleted, it returns ErrDeleted.
 func (c *Catalog) PutRender(ctx context.Context, v Version, result Render, report *jsonstate.Report, doc *spool.Spool) error {
 	head, err := appendFrame(nil, result)
 	if err != nil {
@@ -46,10 +48,14 @@ func (c *Catalog) PutRender(ctx context.Context, v Version, result Render, repor
 	if head, err = appendFrame(head, report); err != nil {
 		return err
 	}
-	if doc == nil {
-		return c.blobs.Put(ctx, renderKey(v), head)
+	var blob io.Reader = bytes.NewReader(head)
+	if doc != nil {
+		blob = io.MultiReader(blob, doc.Packed())
 	}
-	return c.blobs.Write(ctx, renderKey(v), io.MultiReader(bytes.NewReader(head), doc.Packed()))
+	if err := c.blobs.Write(ctx, renderKey(v), blob); err != nil {
+		return err
+	}
+	return c.eraseIfBuried(ctx, v)
 }
 
 func appendFrame[T any](dst []byte, value T) ([]byte, error) {

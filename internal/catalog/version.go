@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -80,25 +79,22 @@ func indexName(v Version) string {
 	return fmt.Sprintf("%016x.%016x.%s.%s", math.MaxInt64-uint64(v.Time.UnixMicro()), math.MaxUint64-v.Serial, lane, escape(v.ID))
 }
 
-// PutVersion stores a version's record. The index entry goes first, so that a stored record is
-// always listed.
+func indexKey(v Version) string { return indexDir(v.Workspace) + indexName(v) }
+
+// PutVersion stores a version's record unless it is there, or returns ErrDeleted. The index entry
+// goes first, so that a stored record is always listed.
 func (c *Catalog) PutVersion(ctx context.Context, v Version) error {
-	if err := c.blobs.Put(ctx, indexDir(v.Workspace)+indexName(v), nil); err != nil {
-		return err
-	}
-	return put(ctx, c, recordKey(v.Workspace, v.ID), v)
-}
-
-// ErrDeleted means that a version was deleted, and must not come back.
-var ErrDeleted = errors.New("the version was deleted")
-
-// RepairVersion stores a version's record unless it is there.
-func (c *Catalog) RepairVersion(ctx context.Context, v Version) error {
 	found, err := c.blobs.Exists(ctx, recordKey(v.Workspace, v.ID))
 	if err != nil || found {
 		return err
 	}
-	return c.PutVersion(ctx, v)
+	if err := c.requireAlive(ctx, v); err != nil {
+		return err
+	}
+	if err := c.blobs.Put(ctx, indexKey(v), nil); err != nil {
+		return err
+	}
+	return put(ctx, c, recordKey(v.Workspace, v.ID), v)
 }
 
 // Version returns one record, or nil if there is none.

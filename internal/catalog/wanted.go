@@ -107,8 +107,8 @@ func (c *Catalog) SetWants(ctx context.Context, v Version, missing []jsonstate.M
 
 func markable(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= longestName }
 
-// DeleteWants removes a version's marks. Its render says which they are, so that must still be stored.
-func (c *Catalog) DeleteWants(ctx context.Context, v Version) error {
+// deleteWants removes a version's marks. Its render says which they are, so that must still be stored.
+func (c *Catalog) deleteWants(ctx context.Context, v Version) error {
 	result, err := c.Render(ctx, v)
 	if errors.Is(err, ErrCorrupt) {
 		return nil // Wanter drops the marks when it meets them.
@@ -147,7 +147,7 @@ func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want,
 // Wanter returns the version behind a mark. If that was deleted, it drops the mark and returns nil.
 func (c *Catalog) Wanter(ctx context.Context, w Want) (*Version, error) {
 	v, err := c.Version(ctx, w.Workspace, w.VersionID)
-	if v == nil && (err == nil || errors.Is(err, ErrDeleted)) {
+	if v == nil && err == nil {
 		return nil, c.blobs.Delete(ctx, w.Position())
 	}
 	return v, err

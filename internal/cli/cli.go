@@ -25,20 +25,26 @@ type grammar struct {
 	Show    showCmd    `cmd:"" group:"Running" help:"Render one state file as JSON state, with no server."`
 	Schemas schemasCmd `cmd:"" group:"Running" help:"Fill and inspect the schema cache."`
 
-	Push  pushCmd  `cmd:"" group:"Writing" help:"Send a state file to a workspace."`
-	Adopt adoptCmd `cmd:"" group:"Writing" help:"Take the platform's current state as a workspace's head."`
+	Push     pushCmd     `cmd:"" group:"Writing" help:"Send a state file to a workspace."`
+	Adopt    adoptCmd    `cmd:"" group:"Writing" help:"Take the platform's current state as a workspace's head."`
+	Backfill backfillCmd `cmd:"" group:"Writing" help:"Load past versions, and give each of them JSON state."`
+	Replay   replayCmd   `cmd:"" group:"Writing" help:"Publish a workspace's history into an empty workspace on the platform."`
 
 	Versions versionsCmd `cmd:"" group:"Reading" help:"List a workspace's versions, newest first."`
 	Get      getCmd      `cmd:"" group:"Reading" help:"Print a version's JSON state."`
+	Diff     diffCmd     `cmd:"" group:"Reading" help:"Show what changed between two state files or versions."`
+	Log      logCmd      `cmd:"" group:"Reading" help:"Show the versions in which a resource changed, and how."`
+	Find     findCmd     `cmd:"" group:"Reading" help:"Find the workspaces that have an ID, an ARN, a resource type or a provider."`
+	Export   exportCmd   `cmd:"" group:"Reading" help:"Write JSON states to a folder or bucket, or print one resource per line."`
 
-	Status statusCmd `cmd:"" group:"Operating" help:"Show the queues, and where each workspace is."`
-	Failed failedCmd `cmd:"" group:"Operating" help:"List the jobs that were given up."`
-	Retry  retryCmd  `cmd:"" group:"Operating" help:"Resume a stopped workspace, skip a version, or run failed jobs again."`
-
-	schemaCommands
-	backfillCommands
-	historyCommands
-	adminCommands
+	Status   statusCmd   `cmd:"" group:"Operating" help:"Show the queues, and where each workspace is."`
+	Failed   failedCmd   `cmd:"" group:"Operating" help:"List the jobs that were given up."`
+	Retry    retryCmd    `cmd:"" group:"Operating" help:"Resume a stopped workspace, skip a version, or run failed jobs again."`
+	Rerender rerenderCmd `cmd:"" group:"Operating" help:"Render stored versions again from their raw state."`
+	Tokens   tokensCmd   `cmd:"" group:"Operating" help:"Make, list and revoke tokens."`
+	Delete   deleteCmd   `cmd:"" group:"Operating" help:"Delete a workspace, or its versions before a date."`
+	Verify   verifyCmd   `cmd:"" group:"Operating" help:"Check every record and blob."`
+	Recover  recoverCmd  `cmd:"" group:"Operating" help:"Rebuild the ledger from the blob store, after NATS has lost its data."`
 
 	Version    versionCmd    `cmd:"" group:"Installing" help:"Print this program's version."`
 	Completion completionCmd `cmd:"" group:"Installing" help:"Print the line that turns on a shell's completion."`

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -54,4 +56,20 @@ func (f versionFlags) pins() (schemacache.Pins, error) {
 	}
 	maps.Copy(pins, given)
 	return pins, nil
+}
+
+// agrees asks the user. A signal is a no.
+func agrees(ctx context.Context, console *command.Console, question string) bool {
+	fmt.Fprint(console.Err, question, " [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(console.In).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/backfill"
@@ -56,7 +54,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if err := c.show(console, plan, replay.Client.Host()); err != nil || c.DryRun {
 		return err
 	}
-	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !agrees(ctx, console) {
+	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !agrees(ctx, console, "The platform cannot take versions back. Send them?") {
 		return errors.New("sent nothing")
 	}
 
@@ -86,20 +84,4 @@ func (c *replayCmd) show(console *command.Console, plan *backfill.Plan, host str
 	}
 	fmt.Fprintln(console.Out, ".")
 	return err
-}
-
-// agrees asks the user. A signal is a no.
-func agrees(ctx context.Context, console *command.Console) bool {
-	fmt.Fprint(console.Err, "The platform cannot take versions back. Send them? [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(console.In).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "y" || answer == "yes"
-	case <-ctx.Done():
-		return false
-	}
 }

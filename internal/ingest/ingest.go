@@ -87,5 +87,5 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.historyRoutes(), s.adminRoutes())
+		s.backfillRoutes(), s.historyRoutes(), s.tokenRoutes(), s.upkeepRoutes())
 }

@@ -50,7 +50,7 @@ func (in *Intake) keep(ctx context.Context, v catalog.Version, queue ledger.Queu
 	case known != nil:
 		return Result{Outcome: Unchanged, Version: *known}, nil
 	}
-	if err := in.catalog.PutRaw(ctx, v, s.raw); err != nil {
+	if err := in.store(ctx, v, s); err != nil {
 		return Result{}, err
 	}
 	if err := in.ledger.Enqueue(ctx, queue, v); err != nil {

@@ -141,7 +141,7 @@ func (in *Intake) commit(ctx context.Context, w Write, v catalog.Version, s *Sta
 		}
 
 		if !stored {
-			if err := in.catalog.PutRaw(ctx, v, s.raw); err != nil {
+			if err := in.store(ctx, v, s); err != nil {
 				return err
 			}
 			stored = true
@@ -170,9 +170,17 @@ func (in *Intake) commit(ctx context.Context, w Write, v catalog.Version, s *Sta
 	return in.finish(ctx, result, s)
 }
 
+// store is the first step of every write.
+func (in *Intake) store(ctx context.Context, v catalog.Version, s *State) error {
+	if err := in.catalog.Revive(ctx, v); err != nil {
+		return err
+	}
+	return in.catalog.PutRaw(ctx, v, s.raw)
+}
+
 // finish is the last step of every write, once the version is in its queue.
 func (in *Intake) finish(ctx context.Context, result Result, s *State) (Result, error) {
-	err := in.catalog.RepairVersion(ctx, result.Version)
+	err := in.catalog.PutVersion(ctx, result.Version)
 	if result.Outcome != Unchanged {
 		in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -37,6 +38,9 @@ type Head struct {
 
 func guard(ws events.Workspace) string          { return subject("ledger", ws) + ".*" }
 func versionSubject(ws events.Workspace) string { return subject("ledger", ws) + ".version" }
+
+// everyVersion also matches the records that recovery has restored.
+func everyVersion(ws events.Workspace) string { return subject("*", ws) + ".version" }
 
 // Peek reads a head that, on a cluster, may be out of date. That is enough for a display, and for
 // a write, which checks it.
@@ -165,8 +169,7 @@ type Entry struct {
 // starts after seq, which is the Seq of any earlier entry, or 0.
 func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint64) (*Entry, error) {
 	for {
-		// The wildcard also finds the records that recovery has restored.
-		msg, err := first(ctx, l.ledger, subject("*", ws)+".version", seq+1)
+		msg, err := first(ctx, l.ledger, everyVersion(ws), seq+1)
 		if err != nil {
 			return nil, fmt.Errorf("reading the ledger of %s: %w", ws, err)
 		}
@@ -181,4 +184,23 @@ func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint
 			return &Entry{v, seq}, nil
 		}
 	}
+}
+
+// Workspaces lists those that have a live version, in no order.
+func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err error) {
+	// Info would change the shared handle's cached copy.
+	stream, err := l.js.Stream(ctx, ledgerStream)
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(everyVersion(events.Workspace{Org: "*", Name: "*"})))
+	if err != nil {
+		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
+	}
+	for subject := range info.State.Subjects {
+		if ws, err := WorkspaceOf(strings.TrimSuffix(subject, ".version")); err == nil {
+			all = append(all, ws)
+		}
+	}
+	return all, nil
 }

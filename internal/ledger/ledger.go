@@ -133,10 +133,9 @@ func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, con
 		return "", fmt.Errorf("opening the ledger: %w", err)
 	}
 
-	info := stream.CachedInfo()
-	identity := info.Config.Metadata[metaIdentity]
-	if format, _ := strconv.Atoi(info.Config.Metadata[metaFormat]); format > catalog.Format {
-		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, catalog.Format)
+	identity, err := identify(stream)
+	if err != nil {
+		return "", err
 	}
 	if stored != identity {
 		// Another process may have paired them, and begun to write, since the first read.
@@ -147,13 +146,25 @@ func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, con
 	switch {
 	case stored == identity:
 		return identity, nil
-	case info.State.LastSeq > 0:
-		return "", errors.New("this blob store does not belong to the ledger in NATS: check --blob-url and --nats-url")
+	case identity == restoring:
+		return "", errors.New("a recovery has not finished: let `statemill recover` end, or run it again")
+	case stream.CachedInfo().State.LastSeq > 0:
+		return "", errForeign
 	}
 	if err := requireEmpty(ctx, cat); err != nil {
 		return "", err
 	}
 	return identity, cat.SetIdentity(ctx, identity)
+}
+
+var errForeign = errors.New("this blob store does not belong to the ledger in NATS: check --blob-url and --nats-url")
+
+func identify(ledger jetstream.Stream) (string, error) {
+	metadata := ledger.CachedInfo().Config.Metadata
+	if format, _ := strconv.Atoi(metadata[metaFormat]); format > catalog.Format {
+		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, catalog.Format)
+	}
+	return metadata[metaIdentity], nil
 }
 
 func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {

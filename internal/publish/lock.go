@@ -168,6 +168,9 @@ func (l *lock) marked(ctx context.Context, held platform.Lock) (bool, error) {
 		return false, nil
 	}
 	v, err := l.catalog.Version(ctx, l.ws, id)
+	if v == nil && err == nil {
+		v, err = l.catalog.Buried(ctx, l.ws, id)
+	}
 	return v != nil, err
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -30,6 +31,8 @@ type Config struct {
 	Workers *worker.Pool
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
+	// Tracer may be nil.
+	Tracer *telemetry.Tracer
 	// Concurrency is the number of versions that each queue renders at once.
 	Concurrency int
 	// MaxBytes bounds the raw state that each of the two lanes holds at once.
@@ -103,10 +106,19 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 	if err != nil {
 		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
 	}
-	if err := s.Catalog.RepairVersion(ctx, v); err != nil {
-		return unlessDeleted(err)
+	start := time.Now()
+	err = unlessDeleted(s.settle(ctx, lane, v, job.Deliveries))
+	s.Tracer.Record(telemetry.Render, v, start, err)
+	return err
+}
+
+// settle renders a version, and stores the JSON state or the reason that there is none.
+func (s *Stage) settle(ctx context.Context, lane *lane, v catalog.Version, deliveries uint64) error {
+	// Ingest may have stopped between the ledger and the record.
+	if err := s.Catalog.PutVersion(ctx, v); err != nil {
+		return err
 	}
-	leave, err := lane.admit(ctx, v.Size, job.Deliveries)
+	leave, err := lane.admit(ctx, v.Size, deliveries)
 	if err != nil {
 		return err
 	}

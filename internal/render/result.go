@@ -48,7 +48,7 @@ func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Re
 		return err
 	}
 	if err := s.Catalog.PutRender(ctx, v, result, report, doc); err != nil {
-		return unlessDeleted(err)
+		return err
 	}
 	return s.announce(ctx, v, result)
 }
@@ -78,7 +78,7 @@ func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure)
 		return s.Catalog.PutFailure(ctx, failure, nil)
 	}
 	failure.ID, failure.Workspace, failure.VersionID = versionFailureID(v), v.Workspace, v.ID
-	if err := s.Catalog.RepairVersion(ctx, v); err != nil {
+	if err := s.Catalog.PutVersion(ctx, v); err != nil {
 		return unlessDeleted(err)
 	}
 	// JSON state from an earlier render is worth more than this reason.

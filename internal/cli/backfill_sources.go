@@ -13,11 +13,6 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-type backfillCommands struct {
-	Backfill backfillCmd `cmd:"" group:"Writing" help:"Load past versions, and give each of them JSON state."`
-	Replay   replayCmd   `cmd:"" group:"Writing" help:"Publish a workspace's history into an empty workspace on the platform."`
-}
-
 type backfillCmd struct {
 	Platform backfillPlatformCmd `cmd:"" help:"Load the state versions of workspaces on the platform."`
 	Dir      backfillDirCmd      `cmd:"" help:"Load the state files and backups beneath a folder."`

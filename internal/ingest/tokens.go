@@ -14,7 +14,7 @@ import (
 
 const maxTokenRequest = 4 << 10
 
-func (s *Server) adminRoutes() []route {
+func (s *Server) tokenRoutes() []route {
 	return []route{
 		{"GET /v1/tokens", auth.Admin, everywhere(s.listTokens)},
 		{"POST /v1/tokens", auth.Admin, everywhere(s.createToken)},

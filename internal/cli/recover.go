@@ -1,0 +1,34 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/upkeep"
+	"github.com/statemill/statemill/internal/wiring"
+)
+
+type recoverCmd struct {
+	Settings wiring.Recovery `embed:""`
+}
+
+func (*recoverCmd) Help() string {
+	return "Stop the servers first, and give this their storage and NATS settings. It is safe to repeat.\n\n" +
+		example("statemill recover", "statemill recover --nats-url nats://nats:4222 --nats-replicas 3 --blob-url 's3://acme-statemill?region=eu-west-1'")
+}
+
+func (c *recoverCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+	workspaces, versions := 0, 0
+	err := c.Settings.Recover(ctx, g.DataDir, func(r upkeep.Recovered) {
+		workspaces, versions = workspaces+1, versions+r.Versions
+		fmt.Fprintf(console.Out, "%s: %s, %d put back in the ledger, %d to render; head %s\n",
+			r.Workspace, counted(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))
+	})
+	if err != nil {
+		return err
+	}
+	console.Notef("recovered %s in %s. Locks are not recovered: let running applies end, then start the servers", counted(versions, "version"), counted(workspaces, "workspace"))
+	return nil
+}

@@ -1,0 +1,49 @@
+package wiring
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/natsd"
+	"github.com/statemill/statemill/internal/upkeep"
+)
+
+// Recovery is the settings for rebuilding the ledger. They must be the servers' own.
+type Recovery struct {
+	Storage `group:"Storage"`
+	NATS    `group:"NATS"`
+}
+
+// Recover rebuilds the ledger from the blob store, and tells done of each workspace.
+func (r Recovery) Recover(ctx context.Context, data DataDir, done func(upkeep.Recovered)) error {
+	blobs, err := r.OpenBlobs(ctx, data)
+	if err != nil {
+		return err
+	}
+	defer blobs.Close()
+	connect := func() (*nats.Conn, error) { return r.dial(zap.NewNop()) }
+	if r.NATSURL == "" {
+		dir, release, err := data.claim()
+		if err != nil {
+			return err
+		}
+		defer release()
+		server, err := natsd.Start(natsd.Config{Dir: natsDir(dir)}, zap.NewNop())
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		connect = server.Connect
+	}
+	conn, err := connect()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	cat := catalog.New(blobs)
+	return ledger.Rebuild(ctx, conn, cat, r.ledgerConfig(), func(l *ledger.Ledger) error { return upkeep.Recover(ctx, l, cat, done) })
+}
