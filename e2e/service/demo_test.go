@@ -11,7 +11,7 @@ import (
 
 func TestTheDemoPublishesItsExample(t *testing.T) {
 	t.Parallel()
-	cmd := exec.CommandContext(t.Context(), stack.Example(t, "demo"), "-statemill", stack.Binary(t, "statemill"))
+	cmd := exec.CommandContext(t.Context(), stack.Build(t, "./examples/demo"), "-statemill", stack.Binary(t, "statemill"))
 	cmd.Dir = tftest.Root()
 	got := stack.Capture(t, cmd)
 	for pattern, count := range map[string]int{`STAND-IN`: 1, `exact +published`: 2, `finalized, \d+ bytes of raw state, [1-9]\d+ bytes of JSON`: 2} {

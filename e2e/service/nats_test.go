@@ -108,7 +108,7 @@ func TestTheExampleConsumerHearsOfEachVersion(t *testing.T) {
 	t.Parallel()
 	s, url, _ := openNATS(t)
 	written := s.Push(workspace, state(4, "value"))
-	consumer := stack.Start(t, stack.Example(t, "rendered"), regexp.MustCompile(`(acme/prod@.*)\n`), []string{"NATS_URL=" + url})
+	consumer := stack.Start(t, stack.Build(t, "./examples/rendered"), regexp.MustCompile(`(acme/prod@.*)\n`), []string{"NATS_URL=" + url})
 	if want := "acme/prod@" + written.ID + ": serial 4, 0 resources, exact"; consumer.Address != want {
 		t.Errorf("the consumer printed %q, want %q", consumer.Address, want)
 	}

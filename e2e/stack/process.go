@@ -40,16 +40,16 @@ func Binary(t testing.TB, name string) string {
 	return filepath.Join(tftest.Root(), "bin", name)
 }
 
-// Example builds a program in examples/, and returns its path.
-func Example(t testing.TB, name string) string {
+// Build builds one more of the module's programs, such as ./examples/demo, and returns its path.
+func Build(t testing.TB, pkg string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	Must(t, goBuild(path, "./examples/"+name))
+	path := filepath.Join(t.TempDir(), filepath.Base(pkg))
+	Must(t, goBuild(path, pkg))
 	return path
 }
 
 func goBuild(output string, packages ...string) error {
-	cmd := exec.Command("go", append([]string{"build", "-tags", "disable_grpc_modules", "-o", output}, packages...)...)
+	cmd := exec.Command("go", append([]string{"build", "-tags", "disable_grpc_modules,e2e", "-o", output}, packages...)...)
 	cmd.Dir = tftest.Root()
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building %s: %w\n%s", packages, err, out)

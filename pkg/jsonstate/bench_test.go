@@ -3,16 +3,12 @@
 package jsonstate_test
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -52,41 +48,6 @@ func BenchmarkAwkward(b *testing.B) {
 			b.ReportMetric(10*ratio, "x/10x")
 		})
 	}
-}
-
-// BenchmarkAgainstTokenLoop reports, as "x/tokens", how many times longer a render takes than
-// reading every token with jsontext. Run it with -cpu 1. STATEMILL_BENCH_STATE and
-// STATEMILL_BENCH_SCHEMAS name a state and a dump to use in place of the generated ones.
-func BenchmarkAgainstTokenLoop(b *testing.B) {
-	state, dump := indentedFleet(b), read(b, "testdata/schemas.json")
-	if path := os.Getenv("STATEMILL_BENCH_STATE"); path != "" {
-		state, dump = read(b, path), read(b, os.Getenv("STATEMILL_BENCH_SCHEMAS"))
-	}
-	schemas := parseSchemas(b, dump)
-	b.SetBytes(int64(len(state)))
-	b.ReportMetric(compareTimes(b, func() { discard(b, state, schemas, jsonstate.Options{MinFidelity: jsonstate.Exact}) }, func() {
-		d := jsontext.NewDecoder(bytes.NewBuffer(state), jsontext.AllowDuplicateNames(true))
-		var err error
-		for err == nil {
-			_, err = d.ReadToken()
-		}
-		if !errors.Is(err, io.EOF) {
-			b.Fatal(err)
-		}
-	}), "x/tokens")
-}
-
-func indentedFleet(b *testing.B) []byte {
-	b.Helper()
-	text := jsontext.Value(stateOf(resource("any_server", repeat(10_000, `{"index_key":%[1]d,"schema_version":1,"attributes":{
-		"extra":null,"id":"arn:any:server:eu-west-1:123456789012:%[1]d","names":["api","web-%[1]d"],"password":"password-%[1]d",
-		"ports":[80,443],"public":true,"rules":[{"note":"from the office","port":22},{"note":"from anywhere","port":443}],"size":%[1]d,
-		"tags":{"Name":"web-%[1]d","Policy":"{\"Effect\":\"Allow\"}","Team":"payments"},"zones":["eu-west-1a","eu-west-1b"]},
-		"sensitive_attributes":[],"private":"bnVsbA==","dependencies":["module.net.any_note.a"]}`))))
-	if err := text.Indent(jsontext.WithIndent("  ")); err != nil {
-		b.Fatal(err)
-	}
-	return text
 }
 
 func discard(b *testing.B, state []byte, schemas jsonstate.Schemas, opts jsonstate.Options) {

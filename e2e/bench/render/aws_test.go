@@ -12,11 +12,15 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/fleet"
 )
 
-var update = flag.Bool("update", false, "write internal/fleet/schemas.json again")
+var (
+	update = flag.Bool("update", false, "write internal/fleet/schemas.json again")
+	alone  = flag.Bool("alone", false, "do not run Terraform and OpenTofu beside statemill, as when tuning")
+)
 
 // awsProject returns a project in which a version of the AWS provider is installed.
 func awsProject(t testing.TB, program, version string) *tftest.Project {
@@ -27,6 +31,19 @@ func awsProject(t testing.TB, program, version string) *tftest.Project {
 		t.Fatalf("%v\nInstall the provider with: scripts/install-tools bench", err)
 	}
 	return p
+}
+
+// realDump returns what Terraform prints of a version's schemas. That takes many seconds, so it is
+// kept with the tools.
+func realDump(t testing.TB, version string) []byte {
+	t.Helper()
+	path := filepath.Join(tftest.Tools(), "aws-"+version+".json")
+	if kept, err := os.ReadFile(path); err == nil {
+		return kept
+	}
+	printed := awsProject(t, "terraform", version).Run("providers", "schema", "-json")
+	stack.Must(t, os.WriteFile(path, printed, 0o600))
+	return printed
 }
 
 // object is a JSON object of a schema dump.
@@ -48,7 +65,7 @@ type dump struct {
 // BenchmarkFleetSchemas checks the fleet's schemas against the real provider's, or with -update
 // writes them. It is a benchmark so that it runs only where the provider is installed.
 func BenchmarkFleetSchemas(b *testing.B) {
-	full := decode[dump](b, awsProject(b, "terraform", fleet.Version).Run("providers", "schema", "-json"))
+	full := decode[dump](b, realDump(b, fleet.Version))
 	service, err := os.ReadFile(filepath.Join(tftest.Root(), "internal", "fleet", "service.json"))
 	if err != nil {
 		b.Fatal(err)
