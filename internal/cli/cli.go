@@ -3,6 +3,8 @@ package cli
 
 import (
 	"context"
+	"os"
+	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -18,43 +20,58 @@ type globals struct {
 	Token  string `placeholder:"TOKEN" help:"Token for the server (default: the local server's admin token)."`
 }
 
-type grammar struct {
-	Globals globals `embed:""`
+// subcommand has a struct of flags with a Run method.
+type subcommand struct {
+	group, name string
+	grammar     any
+	help        string
+}
 
-	Serve   serveCmd   `cmd:"" group:"Running" help:"Run all three stages in one process, with NATS built in."`
-	Show    showCmd    `cmd:"" group:"Running" help:"Render one state file as JSON state, with no server."`
-	Schemas schemasCmd `cmd:"" group:"Running" help:"Fill and inspect the schema cache."`
+func subcommands() []subcommand {
+	return []subcommand{
+		{"Running", "serve", &serveCmd{}, "Run all three stages in one process, with NATS built in."},
+		{"Running", "show", &showCmd{}, "Render one state file as JSON state, with no server."},
+		{"Running", "schemas", &schemasCmd{}, "Fill and inspect the schema cache."},
 
-	Push     pushCmd     `cmd:"" group:"Writing" help:"Send a state file to a workspace."`
-	Adopt    adoptCmd    `cmd:"" group:"Writing" help:"Take the platform's current state as a workspace's head."`
-	Backfill backfillCmd `cmd:"" group:"Writing" help:"Load past versions, and give each of them JSON state."`
-	Replay   replayCmd   `cmd:"" group:"Writing" help:"Publish a workspace's history into an empty workspace on the platform."`
+		{"Writing", "push", &pushCmd{}, "Send a state file to a workspace."},
+		{"Writing", "adopt", &adoptCmd{}, "Take the platform's current state as a workspace's head."},
+		{"Writing", "backfill", &backfillCmd{}, "Load past versions, and give each of them JSON state."},
+		{"Writing", "replay", &replayCmd{}, "Publish a workspace's history into an empty workspace on the platform."},
 
-	Versions versionsCmd `cmd:"" group:"Reading" help:"List a workspace's versions, newest first."`
-	Get      getCmd      `cmd:"" group:"Reading" help:"Print a version's JSON state."`
-	Diff     diffCmd     `cmd:"" group:"Reading" help:"Show what changed between two state files or versions."`
-	Log      logCmd      `cmd:"" group:"Reading" help:"Show the versions in which a resource changed, and how."`
-	Find     findCmd     `cmd:"" group:"Reading" help:"Find the workspaces that have an ID, an ARN, a resource type or a provider."`
-	Export   exportCmd   `cmd:"" group:"Reading" help:"Write JSON states to a folder or bucket, or print one resource per line."`
+		{"Reading", "versions", &versionsCmd{}, "List a workspace's versions, newest first."},
+		{"Reading", "get", &getCmd{}, "Print a version's JSON state."},
+		{"Reading", "diff", &diffCmd{}, "Show what changed between two state files or versions."},
+		{"Reading", "log", &logCmd{}, "Show the versions in which a resource changed, and how."},
+		{"Reading", "find", &findCmd{}, "Find the workspaces that have an ID, an ARN, a resource type or a provider."},
+		{"Reading", "export", &exportCmd{}, "Write JSON states to a folder or bucket, or print one resource per line."},
 
-	Status   statusCmd   `cmd:"" group:"Operating" help:"Show the queues, and where each workspace is."`
-	Failed   failedCmd   `cmd:"" group:"Operating" help:"List the jobs that were given up."`
-	Retry    retryCmd    `cmd:"" group:"Operating" help:"Resume a stopped workspace, skip a version, or run failed jobs again."`
-	Rerender rerenderCmd `cmd:"" group:"Operating" help:"Render stored versions again from their raw state."`
-	Tokens   tokensCmd   `cmd:"" group:"Operating" help:"Make, list and revoke tokens."`
-	Delete   deleteCmd   `cmd:"" group:"Operating" help:"Delete a workspace, or its versions before a date."`
-	Verify   verifyCmd   `cmd:"" group:"Operating" help:"Check every record and blob."`
-	Recover  recoverCmd  `cmd:"" group:"Operating" help:"Rebuild the ledger from the blob store, after NATS has lost its data."`
+		{"Operating", "status", &statusCmd{}, "Show the queues, and where each workspace is."},
+		{"Operating", "failed", &failedCmd{}, "List the jobs that were given up."},
+		{"Operating", "retry", &retryCmd{}, "Resume a stopped workspace, skip a version, or run failed jobs again."},
+		{"Operating", "rerender", &rerenderCmd{}, "Render stored versions again from their raw state."},
+		{"Operating", "tokens", &tokensCmd{}, "Make, list and revoke tokens."},
+		{"Operating", "delete", &deleteCmd{}, "Delete a workspace, or its versions before a date."},
+		{"Operating", "verify", &verifyCmd{}, "Check every record and blob."},
+		{"Operating", "recover", &recoverCmd{}, "Rebuild the ledger from the blob store, after NATS has lost its data."},
 
-	Version    versionCmd    `cmd:"" group:"Installing" help:"Print this program's version."`
-	Completion completionCmd `cmd:"" group:"Installing" help:"Print the line that turns on a shell's completion."`
+		{"Installing", "version", &versionCmd{}, "Print this program's version."},
+		{"Installing", "completion", &completionCmd{}, "Print the line that turns on a shell's completion."},
+	}
 }
 
 // Main runs the command and returns its exit code.
 func Main() int {
-	var root grammar
-	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root,
-		kong.Bind(&root.Globals), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"})
+	var root globals
+	options := []kong.Option{kong.Bind(&root), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"}}
+	all := subcommands()
+	// Reading every command's flags takes longer than rendering a hundred instances.
+	if at := slices.IndexFunc(all, func(c subcommand) bool { return len(os.Args) > 1 && c.name == os.Args[1] }); at >= 0 && !completing() {
+		all = all[at : at+1]
+	}
+	for _, c := range all {
+		options = append(options, kong.DynamicCommand(c.name, c.help, c.group, c.grammar))
+	}
+	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root, options...)
 }
 
 // localSchemas opens the schema cache directly, with no server.

@@ -33,8 +33,10 @@ func (c *completionCmd) Run(console *command.Console) error {
 
 // answerShell prints the completions and exits, if a shell is asking for them.
 func answerShell(parser *kong.Kong) error {
-	if os.Getenv("COMP_LINE") != "" {
+	if completing() {
 		kongplete.Complete(parser)
 	}
 	return nil
 }
+
+func completing() bool { return os.Getenv("COMP_LINE") != "" }

@@ -18,7 +18,7 @@ func readInput(console *command.Console, path string) ([]byte, error) {
 	if path == "-" {
 		return io.ReadAll(console.In)
 	}
-	return os.ReadFile(path)
+	return readFile(path)
 }
 
 // versionFlags are the flags that name provider versions.

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	_ "github.com/statemill/statemill/internal/quickstart" // It acts when it is initialised.
 )
 
 // Console is a program's standard streams. Results go to Out, and all else to Err.

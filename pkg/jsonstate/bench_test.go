@@ -1,12 +1,9 @@
-//go:build unix
-
 package jsonstate_test
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"syscall"
+	"slices"
 	"testing"
 	"time"
 
@@ -57,25 +54,23 @@ func discard(b *testing.B, state []byte, schemas jsonstate.Schemas, opts jsonsta
 	}
 }
 
-// compareTimes benchmarks subject, and returns its processor time over that of baseline, which
-// other load on the machine changes little.
+// compareTimes benchmarks subject, and returns its median time over that of baseline. They take
+// turns, so that a change in the machine's speed affects them alike.
 func compareTimes(b *testing.B, subject, baseline func()) float64 {
 	b.Helper()
 	timed := func(run func()) time.Duration {
-		var before, after syscall.Rusage
-		err := syscall.Getrusage(syscall.RUSAGE_SELF, &before)
+		start := time.Now()
 		run()
-		if err := errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &after)); err != nil {
-			b.Fatal(err)
-		}
-		return time.Duration(after.Utime.Nano() + after.Stime.Nano() - before.Utime.Nano() - before.Stime.Nano())
+		return time.Since(start)
 	}
-	var own, base time.Duration
+	var own, base []time.Duration
 	for b.Loop() {
-		own += timed(subject)
+		own = append(own, timed(subject))
 		b.StopTimer()
-		base += timed(baseline)
+		base = append(base, timed(baseline))
 		b.StartTimer()
 	}
-	return float64(own) / float64(base)
+	slices.Sort(own)
+	slices.Sort(base)
+	return float64(own[len(own)/2]) / float64(base[len(base)/2])
 }

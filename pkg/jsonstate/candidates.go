@@ -182,13 +182,14 @@ func hasIdentity(i *statefile.Instance) bool { return i.Identity.Kind() != scan.
 
 // test measures how well a loaded variant fits an instance, and gives up once past bound.
 func (j *job) test(i *statefile.Instance, v *variant, bound value.Fit) value.Fit {
-	if j.room < 0 {
+	if j.room.Load() < 0 {
 		return value.Fit{Misfits: 1, Limit: tooMuchGrowth}
 	}
 	fit := j.measure(i, v, bound)
 	// An instance counts once, however many variants it is tested with.
 	if extra := fit.Growth - j.growth[i.Number]; extra > 0 {
-		j.growth[i.Number], j.room = fit.Growth, j.room-int64(extra)
+		j.growth[i.Number] = fit.Growth
+		j.room.Add(-int64(extra))
 	}
 	return fit
 }

@@ -46,16 +46,9 @@ type result struct {
 // mustFit is the bound for a test that has no use for a schema that does not fit.
 var mustFit = value.Fit{Nulls: math.MaxInt}
 
-// choose gives each of a provider's instances a schema: the pinned release, then one release for
-// all that remain, then the best release for each.
+// choose gives a schema to each of a provider's instances that the pinned release does not fit: one
+// release for all of them, or else the best release for each.
 func (j *job) choose(ctx context.Context, p *provider) error {
-	if p.pinned >= 0 {
-		for _, g := range p.groups {
-			if err := j.choosePinned(ctx, p, g); err != nil {
-				return err
-			}
-		}
-	}
 	remaining := slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return len(g.instances) == 0 })
 	if len(remaining) == 0 {
 		return nil
@@ -91,22 +84,44 @@ func newChoice(p *provider, g *group, w way, releases []int) *choice {
 	return c
 }
 
-// choosePinned takes out of a group the instances that the pinned release fits.
-func (j *job) choosePinned(ctx context.Context, p *provider, g *group) error {
-	v, err := p.variant(ctx, g, p.pinned)
-	if err != nil {
-		return err
+// choosePinned takes out of their groups the instances that a pinned release fits. It tests them in
+// the state's order, which reads memory from one end to the other.
+func (j *job) choosePinned(ctx context.Context) error {
+	var groups []*group
+	for _, p := range j.providers {
+		if p.pinned < 0 {
+			continue
+		}
+		for _, g := range p.groups {
+			v, err := p.variant(ctx, g, p.pinned)
+			if err != nil {
+				return err
+			}
+			if err := v.load(ctx, g); err != nil {
+				return err
+			}
+			c := newChoice(p, g, pinned, []int{p.pinned})
+			for _, i := range g.instances {
+				j.results[i.Number].choice = c
+			}
+			groups = append(groups, g)
+		}
 	}
-	if err := cmp.Or(v.load(ctx, g), ctx.Err()); err != nil {
-		return err
+	if len(groups) == 0 {
+		return nil
 	}
-	c := newChoice(p, g, pinned, []int{p.pinned})
-	g.instances = slices.DeleteFunc(g.instances, func(i *statefile.Instance) bool {
-		fit := j.test(i, v, mustFit)
-		j.results[i.Number] = result{choice: c, nulls: fit.Nulls}
-		return fit.Misfits == 0
+	err := j.each(ctx, func(j *job, i *statefile.Instance) {
+		if r := &j.results[i.Number]; r.choice != nil {
+			fit := j.test(i, r.variant, mustFit)
+			if r.nulls = fit.Nulls; fit.Misfits > 0 {
+				r.choice = nil
+			}
+		}
 	})
-	return nil
+	for _, g := range groups {
+		g.instances = slices.DeleteFunc(g.instances, func(i *statefile.Instance) bool { return j.results[i.Number].choice != nil })
+	}
+	return err
 }
 
 // searchAll returns the releases that fit every instance in the groups with the fewest added nulls.

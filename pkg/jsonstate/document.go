@@ -27,6 +27,8 @@ type document struct {
 	// secrets is set when redacting.
 	secrets *secrets.Set
 	scratch []byte
+	// ahead is set when other goroutines write the instances.
+	ahead *ahead
 }
 
 func (d *document) raw(text string)    { d.out = append(d.out, text...) }
@@ -72,12 +74,15 @@ func (d *document) flush(ctx context.Context) error {
 }
 
 func (d *document) write(ctx context.Context) error {
+	var stop func()
+	d.ahead, stop = d.writeAhead(d.secrets)
+	defer stop()
 	d.out = make([]byte, 0, chunkSize+chunkSize/4)
 	d.raw(`{"format_version":"1.0",`)
 	if !d.state.Empty {
 		d.text(`"terraform_version":`, d.state.TerraformVersion)
 		d.raw(`"values":{`)
-		if err := list(ctx, d, `"outputs":{`, '}', d.state.Outputs, d.output); err != nil {
+		if err := list(ctx, d, `"outputs":{`, '}', d.state.Outputs, d.namedOutput); err != nil {
 			return err
 		}
 		d.raw(`"root_module":`)
@@ -108,7 +113,13 @@ func list[T any](ctx context.Context, d *document, opening string, bracket byte,
 	return nil
 }
 
-func (d *document) output(ctx context.Context, o statefile.Output) error {
+func (d *document) namedOutput(ctx context.Context, o statefile.Output) error {
+	d.out = append(scan.AppendQuoted(d.out, o.Name), ':')
+	d.output(o)
+	return d.flush(ctx)
+}
+
+func (d *document) output(o statefile.Output) {
 	d.tree.Decode(value.Input{JSON: o.Value}, o.Type)
 	d.scratch = d.tree.Type().AppendJSON(d.scratch[:0])
 	// An output has one mark for all of it, so a copy of a secret hides all of it.
@@ -120,12 +131,11 @@ func (d *document) output(ctx context.Context, o statefile.Output) error {
 			d.scratch = append(d.scratch[:0], `"dynamic"`...)
 		}
 	}
-	d.out = strconv.AppendBool(append(scan.AppendQuoted(d.out, o.Name), `:{"sensitive":`...), o.Sensitive)
+	d.out = strconv.AppendBool(append(d.out, `{"sensitive":`...), o.Sensitive)
 	d.raw(",")
 	d.message(`"deprecated":`, o.Deprecated)
 	d.value(`"value":`)
 	d.out = append(append(append(d.out, `"type":`...), d.scratch...), "},"...)
-	return d.flush(ctx)
 }
 
 // message is text for what a configuration wrote, which can quote a secret.
@@ -139,7 +149,7 @@ func (d *document) message(label, text string) {
 
 func (d *document) module(ctx context.Context, m *statefile.Module) error {
 	d.raw("{")
-	if err := list(ctx, d, `"resources":[`, ']', m.Instances, d.instance); err != nil {
+	if err := list(ctx, d, `"resources":[`, ']', m.Instances, d.nextInstance); err != nil {
 		return err
 	}
 	d.text(`"address":`, m.Address)
@@ -150,7 +160,16 @@ func (d *document) module(ctx context.Context, m *statefile.Module) error {
 	return d.flush(ctx)
 }
 
-func (d *document) instance(ctx context.Context, i *statefile.Instance) error {
+func (d *document) nextInstance(ctx context.Context, i *statefile.Instance) error {
+	if d.ahead != nil {
+		d.out = append(d.out, d.ahead.next()...)
+	} else {
+		d.instance(i)
+	}
+	return d.flush(ctx)
+}
+
+func (d *document) instance(i *statefile.Instance) {
 	r := d.results[i.Number]
 	d.scratch = i.Key.Append(append(d.scratch[:0], i.Address...))
 	d.out = scan.AppendQuoted(append(d.out, `{"address":`...), d.scratch)
@@ -187,7 +206,6 @@ func (d *document) instance(ctx context.Context, i *statefile.Instance) error {
 		d.identity(i, r.variant)
 	}
 	d.close('}')
-	return d.flush(ctx)
 }
 
 func (d *document) dependencies(addresses scan.Value) {

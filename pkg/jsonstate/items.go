@@ -1,14 +1,11 @@
 package jsonstate
 
 import (
-	"bytes"
 	"context"
 	"sync"
 
-	"github.com/statemill/statemill/pkg/internal/scan"
 	"github.com/statemill/statemill/pkg/internal/schema"
 	"github.com/statemill/statemill/pkg/internal/secrets"
-	"github.com/statemill/statemill/pkg/internal/value"
 )
 
 // State is a raw state that has been checked and given its schemas, for rendering one item at a
@@ -38,13 +35,6 @@ func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string
 		}),
 		writers: sync.Pool{New: func() any { return &document{job: j.fork()} }},
 	}, nil
-}
-
-// fork returns the job with a tree of its own, for use by another goroutine.
-func (j *job) fork() *job {
-	forked := *j
-	forked.tree = value.Tree{}
-	return &forked
 }
 
 // Item is an output or a resource instance.
@@ -93,16 +83,13 @@ func (i Item) AppendRedacted(dst []byte, others ...*State) []byte {
 }
 
 func (i Item) appendWithout(dst []byte, hidden *secrets.Set) []byte {
-	d, out := i.state.writers.Get().(*document), bytes.NewBuffer(dst)
+	d := i.state.writers.Get().(*document)
 	defer i.state.writers.Put(d)
-	d.w, d.secrets, d.out = out, hidden, d.out[:0]
-	// Only the writer or the context could fail, and these cannot.
-	if !i.output {
-		_ = d.instance(context.Background(), d.state.Instances[i.index])
-		return append(out.Bytes(), d.out[:len(d.out)-1]...)
+	d.secrets, d.out = hidden, d.out[:0]
+	if i.output {
+		d.output(d.state.Outputs[i.index])
+	} else {
+		d.instance(d.state.Instances[i.index])
 	}
-	o := d.state.Outputs[i.index]
-	_ = d.output(context.Background(), o)
-	member := append(out.Bytes(), d.out[:len(d.out)-1]...)[len(dst):]
-	return append(dst, member[len(scan.AppendQuoted(nil, o.Name))+1:]...)
+	return append(dst, d.out[:len(d.out)-1]...)
 }

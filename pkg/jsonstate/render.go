@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 
 	"github.com/statemill/statemill/pkg/internal/refusal"
 	"github.com/statemill/statemill/pkg/internal/schema"
@@ -95,7 +96,7 @@ type job struct {
 	// growth is the most that each instance has grown by in a test, and room is how much more the
 	// whole state may.
 	growth []int
-	room   int64
+	room   *atomic.Int64
 }
 
 // A state may grow by this much, so that a small file cannot ask for a document without end.
@@ -112,12 +113,13 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 	}
 	j := &job{
 		state: state, results: make([]result, len(state.Instances)),
-		growth: make([]int, len(state.Instances)), room: freeGrowth + growthPerByte*int64(len(text)),
+		growth: make([]int, len(state.Instances)), room: new(atomic.Int64),
 	}
+	j.room.Store(freeGrowth + growthPerByte*int64(len(text)))
 	for _, output := range state.Outputs {
 		fit := j.tree.Test(value.Input{JSON: output.Value}, output.Type, value.Unbounded)
-		switch j.room -= int64(fit.Growth); {
-		case j.room < 0:
+		switch {
+		case j.room.Add(-int64(fit.Growth)) < 0:
 			return nil, refusal.New(refusal.Limit, tooMuchGrowth)
 		case fit.Limit != "":
 			return nil, refusal.New(refusal.Limit, "%s: %s", refusal.Name("output."+output.Name), fit.Limit)
@@ -128,14 +130,16 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 	if err := j.group(ctx, schemas, pins); err != nil {
 		return nil, err
 	}
+	err = j.choosePinned(ctx)
 	for _, p := range j.providers {
-		if err := j.choose(ctx, p); j.room < 0 {
-			return nil, refusal.New(refusal.Limit, tooMuchGrowth)
-		} else if err != nil {
-			return nil, err
+		if err == nil {
+			err = j.choose(ctx, p)
 		}
 	}
-	return j, nil
+	if j.room.Load() < 0 {
+		err = refusal.New(refusal.Limit, tooMuchGrowth)
+	}
+	return j, err
 }
 
 func attributes(i *statefile.Instance) value.Input {

@@ -76,6 +76,23 @@ func (v Value) Next() Value {
 	return Value{v.doc, v.index + 1}
 }
 
+// Size returns the distance in bytes from the value's start to that of the next, or to the text's end.
+func (v Value) Size() int {
+	end := len(v.doc.text)
+	if next := int(v.Next().index); next < len(v.doc.tokens) {
+		end = int(v.doc.tokens[next].at)
+	}
+	return end - int(v.doc.tokens[v.index].at)
+}
+
+// Tokens counts the names and values within a value, at any depth.
+func (v Value) Tokens() int {
+	if v.Kind() < Array {
+		return 0
+	}
+	return int(v.Next().index - v.index - 1)
+}
+
 // Len counts an array's elements, or an object's names and values together.
 func (v Value) Len() int {
 	n := 0

@@ -76,7 +76,7 @@ func (p *parser) currentResource(v scan.Value) error {
 		return invalid(`%s: the mode must be "managed" or "data"`, refusal.Name(r.Address))
 	}
 	for item := range instances.Elements() {
-		if err := p.currentInstance(p.instance(m, r), item, provider); err != nil {
+		if err := p.currentInstance(p.instance(m, r, item), item, provider); err != nil {
 			return err
 		}
 	}

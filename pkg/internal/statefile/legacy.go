@@ -91,7 +91,7 @@ func (p *parser) legacyResource(m *Module, key string, v scan.Value, format int)
 	var f fields
 	deposed := 0
 	add := func(object scan.Value, current bool) *Instance {
-		i := p.instance(m, r)
+		i := p.instance(m, r, object)
 		i.Key, i.Provider = index, provider
 		if !current {
 			deposed++

@@ -50,7 +50,9 @@ type Resource struct {
 type Instance struct {
 	*Resource
 	// Number is its position in State.Instances.
-	Number        int
+	Number int
+	// Size is about how many bytes it takes in the state.
+	Size          int
 	Key           address.Key
 	Deposed       string
 	Tainted       bool
@@ -191,12 +193,13 @@ func (p *parser) resource(m *Module, data bool, typeName, name string) (*Resourc
 }
 
 // instance adds an instance to a module. They are allocated in batches, to spare the collector.
-func (p *parser) instance(m *Module, r *Resource) *Instance {
+func (p *parser) instance(m *Module, r *Resource, stored scan.Value) *Instance {
 	if len(p.spare) == 0 {
 		p.spare = make([]Instance, 64)
 	}
 	i := &p.spare[0]
 	i.Resource, p.spare, m.Instances = r, p.spare[1:], append(m.Instances, i)
+	i.Size = stored.Size()
 	return i
 }
 

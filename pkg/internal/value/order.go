@@ -3,6 +3,7 @@ package value
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"slices"
 	"strconv"
 
@@ -19,7 +20,9 @@ type sorter struct {
 
 // item is an element with its sort key, which is made once. cty makes it again for every comparison.
 type item struct {
-	key  []byte
+	key []byte
+	// lead is the first eight bytes of the key that not all items share. It decides most comparisons.
+	lead uint64
 	at   int
 	kind schema.Kind
 }
@@ -42,11 +45,39 @@ func (s *sorter) start(count int) { s.items, s.keys = withRoom(s.items[:0], coun
 func (s *sorter) sort() bool {
 	for i := 1; i < len(s.items); i++ {
 		if compareItems(s.items[i-1], s.items[i]) >= 0 {
-			slices.SortFunc(s.items, func(a, b item) int { return cmp.Or(compareItems(a, b), a.at-b.at) })
+			s.setLeads()
+			slices.SortFunc(s.items, func(a, b item) int {
+				if a.lead != b.lead {
+					return cmp.Compare(a.lead, b.lead)
+				}
+				return cmp.Or(compareItems(a, b), a.at-b.at)
+			})
 			return true
 		}
 	}
 	return false
+}
+
+// setLeads leaves them all zero unless every item sorts by its bytes.
+func (s *sorter) setLeads() {
+	shared := s.items[0].key
+	for _, it := range s.items {
+		if it.kind != s.items[0].kind || it.kind == schema.Number {
+			return
+		}
+		if !bytes.HasPrefix(it.key, shared) {
+			n := 0
+			for n < len(it.key) && it.key[n] == shared[n] {
+				n++
+			}
+			shared = shared[:n]
+		}
+	}
+	for i := range s.items {
+		var lead [8]byte
+		copy(lead[:], s.items[i].key[len(shared):])
+		s.items[i].lead = binary.BigEndian.Uint64(lead[:])
+	}
 }
 
 // sortMap orders a map by key. Of entries with one key, the last is kept.

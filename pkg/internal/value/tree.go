@@ -107,6 +107,10 @@ func (t *Tree) run(in Input, typ *schema.Type, bound Fit, testing bool) Fit {
 			return Fit{Misfits: 1, Limit: err.Error()}
 		}
 	}
+	if !testing {
+		// A name and its value take one node in an object and two in a map. Room for the least saves most growing.
+		t.nodes = withRoom(t.nodes, v.Tokens()*2/3)
+	}
 	if v.Kind() == scan.Absent {
 		t.object(0, v, typ)
 	} else {

@@ -1,0 +1,21 @@
+// Package quickstart puts off the first garbage collection until the heap has 64 MiB, so that a
+// short command has none. Otherwise the libraries' initialisers alone cause two, which is a sixth
+// of the time that `statemill show` takes on a small state.
+//
+// It is a package of its own, with almost no imports, so that it is initialised before them.
+package quickstart
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+)
+
+func init() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	// The first goal is 4 MiB times this percentage.
+	usual := debug.SetGCPercent(1600)
+	runtime.AddCleanup(new(*byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+}

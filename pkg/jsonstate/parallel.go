@@ -1,0 +1,116 @@
+package jsonstate
+
+import (
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/statemill/statemill/pkg/internal/secrets"
+	"github.com/statemill/statemill/pkg/internal/statefile"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// Testing and writing instances is over half of a render, and no instance depends on another. So a
+// large state's are cut into batches, which a few goroutines share.
+const (
+	// batchSize is in bytes of state. It keeps a batch's output in the processor's cache.
+	batchSize = 128 << 10
+	// Below this many batches for each goroutine, starting one costs more than it saves.
+	batchesPerWorker = 4
+	maxWorkers       = 4
+)
+
+// fork returns the job with a tree of its own, for use by another goroutine.
+func (j *job) fork() *job {
+	forked := *j
+	forked.tree = value.Tree{}
+	return &forked
+}
+
+// batches cuts up the instances, in order, and says how many goroutines they are worth.
+func (j *job) batches() (batches [][]*statefile.Instance, workers int) {
+	all, start, size := j.state.Instances, 0, 0
+	for n, i := range all {
+		if size += i.Size + j.growth[n]; size >= batchSize || n == len(all)-1 {
+			batches, start, size = append(batches, all[start:n+1]), n+1, 0
+		}
+	}
+	return batches, max(1, min(len(batches)/batchesPerWorker, runtime.GOMAXPROCS(0), maxWorkers))
+}
+
+// each calls visit for every instance, with a job that belongs to the goroutine. It stops early if ctx ends.
+func (j *job) each(ctx context.Context, visit func(*job, *statefile.Instance)) error {
+	batches, workers := j.batches()
+	share := func(own *job, first int) {
+		for n := first; n < len(batches) && ctx.Err() == nil; n += workers {
+			for _, i := range batches[n] {
+				visit(own, i)
+			}
+		}
+	}
+	var others sync.WaitGroup
+	for first := 1; first < workers; first++ {
+		own := j.fork()
+		others.Go(func() { share(own, first) })
+	}
+	share(j, 0)
+	others.Wait()
+	return ctx.Err()
+}
+
+// ahead holds instances that other goroutines have written, until the document reaches them.
+type ahead struct {
+	// Each goroutine has its own channel, and the batches are taken from them in turn.
+	ready []chan [][]byte
+	taken int
+	left  [][]byte
+}
+
+// writeAhead returns nil if the state is too small to be worth it. stop must be called in either case.
+func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
+	batches, workers := j.batches()
+	if workers == 1 {
+		return nil, func() {}
+	}
+	a = &ahead{ready: make([]chan [][]byte, workers)}
+	done := make(chan struct{})
+	var running sync.WaitGroup
+	for first := range a.ready {
+		a.ready[first] = make(chan [][]byte, 1)
+		d := &document{job: j.fork(), secrets: hidden}
+		running.Go(func() {
+			// One buffer is being read, one waits in the channel, and one is being filled.
+			var buffers [3][]byte
+			for n := first; n < len(batches); n += workers {
+				buffer := &buffers[n/workers%len(buffers)]
+				d.out = (*buffer)[:0]
+				texts := make([][]byte, len(batches[n]))
+				for at, i := range batches[n] {
+					start := len(d.out)
+					d.instance(i)
+					texts[at] = d.out[start:]
+				}
+				*buffer = d.out
+				select {
+				case a.ready[first] <- texts:
+				case <-done:
+					return
+				}
+			}
+		})
+	}
+	return a, func() {
+		close(done)
+		running.Wait()
+	}
+}
+
+// next returns the next instance's JSON, which is valid until the following call.
+func (a *ahead) next() (text []byte) {
+	if len(a.left) == 0 {
+		a.left = <-a.ready[a.taken%len(a.ready)]
+		a.taken++
+	}
+	text, a.left = a.left[0], a.left[1:]
+	return text
+}
