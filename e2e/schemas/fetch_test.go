@@ -1,0 +1,186 @@
+//go:build e2e
+
+package schemas_test
+
+import (
+	"archive/zip"
+	"bytes"
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+var randomReleases = []string{"2.3.0", "3.1.0", "3.4.3", "3.6.3", "3.9.0"}
+
+func withRandom(t *testing.T) *standIn {
+	t.Helper()
+	r := newStandIn(t)
+	for _, version := range randomReleases {
+		r.publishReal(t, "random", version)
+	}
+	return r
+}
+
+func TestTerraformAndFetchInstallFromTheSameRegistryAndMirror(t *testing.T) {
+	t.Parallel()
+	r := newStandIn(t)
+	r.token = "registry-token"
+	r.publishReal(t, "random", "3.9.0")
+	credentials := fmt.Sprintf("credentials %q {\n  token = %q\n}\n", r.Listener.Addr(), r.token)
+	for name, c := range map[string]struct {
+		source, method string
+		flags          []string
+	}{
+		"registry": {r.address("random"), fmt.Sprintf("direct { include = [%q] }", r.address("*")), nil},
+		"mirror":   {random, fmt.Sprintf("network_mirror { url = %q }", r.mirrorURL()), []string{"--mirror", r.mirrorURL()}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p, s := tftest.New(t, "terraform"), r.newStack(t)
+			p.Env = append(p.Env, "SSL_CERT_FILE="+r.cert)
+			p.Configure(credentials + "provider_installation {\n" + c.method + "\n}\n")
+			p.Write("main.tf", requires("random", c.source, "3.9.0")+resources)
+			p.Run("init")
+			p.Run("apply", "-auto-approve")
+			want := string(p.Run("show", "-json"))
+			stack.Must(t, os.RemoveAll(filepath.Join(p.Dir, ".terraform")))
+
+			fetch := append([]string{"schemas", "fetch"}, c.flags...)
+			expect(t, in(t, p.Dir, s, fetch...), 1, "terraform login")
+			s.Env = append(s.Env, "TF_CLI_CONFIG_FILE="+s.File([]byte(credentials)))
+			expect(t, in(t, p.Dir, s, fetch...), 0, "downloading "+c.source+" 3.9.0")
+			if got := in(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want {
+				t.Errorf("got %+v\nwant %s", got, want)
+			}
+		})
+	}
+}
+
+func TestFetchForFindsTheReleaseThatWroteAState(t *testing.T) {
+	t.Parallel()
+	r := withRandom(t)
+	for _, version := range []string{"2.3.0", "3.1.0", "3.9.0"} {
+		p, path := applied(t, version)
+		s := r.newStack(t)
+		state, before := s.File(read(t, path)), r.downloads.Load()
+		expect(t, s.Try("show", state, "--min-fidelity", "inferred"), 1, "schemas fetch --for")
+		expect(t, s.Try("schemas", "fetch", "--for", state, "--mirror", r.mirrorURL()), 0, "fits 2 instances")
+		if got, want := s.CLI("show", state, "--min-fidelity", "inferred"), string(p.Run("show", "-json")); got != want {
+			t.Errorf("%s: got\n%swant\n%s", version, got, want)
+		}
+		s.CLI("schemas", "fetch", "--for", state, "--mirror", r.mirrorURL())
+		if downloads := r.downloads.Load() - before; downloads > 4 {
+			t.Errorf("%s: two searches among %d releases took %d downloads", version, len(randomReleases), downloads)
+		}
+	}
+}
+
+func TestFetchingWhatIsMissingImprovesVersionsAndFreesAPublish(t *testing.T) {
+	t.Parallel()
+	r := withRandom(t)
+	s := stack.Run(t, stack.Options{Env: []string{"SSL_CERT_FILE=" + r.cert, "STATEMILL_PUBLISH=acme/old"}})
+	s.Platform.CreateWorkspace("acme/old")
+	old, oldState := applied(t, "3.1.0")
+	recent, recentState := applied(t, "3.6.3")
+	s.CLI("push", "acme/old", s.File(read(t, oldState)))
+	s.CLI("push", "acme/pinned", recentState, "--lock-file", filepath.Join(recent.Dir, ".terraform.lock.hcl"))
+	s.Await("acme/pinned", api.Latest, hasFidelity(jsonstate.Partial))
+	s.Await("acme/old", api.Latest, func(v api.Version) bool { return v.Publish.Reason == "waiting_for_schema" })
+	if listed := s.CLI("schemas", "list"); !regexp.MustCompile(`random +3.6.3 +1 +1\n`).MatchString(listed) {
+		t.Errorf("the list lacks the pinned version:\n%s", listed)
+	}
+
+	s.CLI("schemas", "fetch", "--missing", "--mirror", r.mirrorURL())
+	s.Await("acme/pinned", api.Latest, hasFidelity(jsonstate.Exact))
+	s.Await("acme/old", api.Latest, hasFidelity(jsonstate.Inferred))
+	s.Await("acme/old", api.Latest, stack.Published)
+	if got, want := s.Platform.Versions("acme/old")[0].JSON, old.Run("show", "-json"); !bytes.Equal(got, want) {
+		t.Errorf("the platform has\n%swant\n%s", got, want)
+	}
+	before := r.downloads.Load()
+	expect(t, s.Try("schemas", "fetch", "--missing", "--mirror", r.mirrorURL()), 0, "no stored version lacks a schema")
+	if r.downloads.Load() != before {
+		t.Error("a second run downloaded something")
+	}
+	expect(t, s.Try("rerender", "acme/*", "--below", "exact"), 0, "queued 1 version")
+}
+
+func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
+	t.Parallel()
+	r := newStandIn(t)
+	r.publishReal(t, "random", "3.9.0")
+	s := r.newStack(t)
+	_, path := applied(t, "3.9.0")
+	state := s.File(bytes.ReplaceAll(read(t, path), []byte(random), []byte(r.address("random"))))
+	expect(t, s.Try("schemas", "fetch", "--for", state), 1, "--allow")
+	if r.downloads.Load() != 0 {
+		t.Error("it was downloaded")
+	}
+	expect(t, s.Try("schemas", "fetch", "--for", state, "--allow", r.address("*")), 0, "fits 2 instances")
+}
+
+func TestABadPackageIsNamedAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	const program = "terraform-provider-bad"
+	link := zip.FileHeader{Name: program}
+	link.SetMode(fs.ModeSymlink)
+	for name, c := range map[string]struct {
+		header zip.FileHeader
+		// script follows lines that record the environment and start a child.
+		script, lockFile, message string
+		spoil                     func(*testing.T, *release)
+		runs                      bool
+	}{
+		"wrong checksum":      {message: "does not match any checksum", spoil: func(_ *testing.T, r *release) { r.sha256 = strings.Repeat("0", 64) }},
+		"wrong signature":     {message: "signature", spoil: func(t *testing.T, r *release) { r.signer = newKey(t) }},
+		"not the lock file's": {message: "the lock file records", lockFile: `hashes = ["h1:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="]`},
+		"escapes":             {message: "would escape its folder", header: zip.FileHeader{Name: "../" + program}},
+		"is a link":           {message: "is a link", header: link},
+		"expands":             {message: "expands past the limit", header: zip.FileHeader{Name: program, UncompressedSize64: 3 << 30}},
+		"hangs":               {message: "did not answer within 2s", script: "wait", runs: true},
+		"crashes":             {message: "panic: out of luck", script: "echo 'panic: out of luck' >&2; exit 2", runs: true},
+		"prints junk":         {message: "not a provider", script: "echo hello; wait", runs: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, traces := newStandIn(t), t.TempDir()
+			s := r.newStack(t)
+			c.header.Name = cmp.Or(c.header.Name, program)
+			script := fmt.Sprintf("#!/bin/sh\nexport -p > %[1]s/env\n/bin/sleep 600 >/dev/null 2>&1 &\necho $$ $! > %[1]s/pids\n%s\n", traces, c.script)
+			if published := r.publish("bad", "1.0.0", archive(t, c.header, []byte(script))); c.spoil != nil {
+				c.spoil(t, published)
+			}
+			lockFile := s.File(fmt.Appendf(nil, "provider %q {\n  version = \"1.0.0\"\n  %s\n}\n", r.address("bad"), c.lockFile))
+			expect(t, s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", "2s"), 1, c.message)
+			expectEmptyCache(t, s)
+
+			env, err := os.ReadFile(filepath.Join(traces, "env"))
+			if ran := err == nil; ran != c.runs {
+				t.Fatalf("the provider ran: %v", ran)
+			}
+			if !c.runs {
+				return
+			}
+			if bytes.Contains(env, []byte("TOKEN")) || bytes.Contains(env, []byte("AWS_")) {
+				t.Errorf("the provider was given\n%s", env)
+			}
+			for pid := range strings.FieldsSeq(string(read(t, filepath.Join(traces, "pids")))) {
+				ledgertest.Eventually(t, "process "+pid+" ends", func() bool {
+					status, err := os.ReadFile("/proc/" + pid + "/status")
+					return err != nil || bytes.Contains(status, []byte("zombie"))
+				})
+			}
+		})
+	}
+}

@@ -1,0 +1,79 @@
+//go:build e2e
+
+package schemas_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+const random = "registry.terraform.io/hashicorp/random"
+
+func requires(name, source, version string) string {
+	return fmt.Sprintf("terraform {\n  required_providers {\n    %s = { source = %q, version = %q }\n  }\n}\n", name, source, version)
+}
+
+// installed returns a project after `terraform init`, with one of HashiCorp's providers.
+func installed(t *testing.T, name, version string) *tftest.Project {
+	t.Helper()
+	p := tftest.New(t, "terraform")
+	p.Write("versions.tf", requires(name, "hashicorp/"+name, version))
+	p.Run("init")
+	return p
+}
+
+// The attributes and the schema_version of random_password changed several times.
+const resources = `
+resource "random_password" "db" { length = 20 }
+resource "random_pet" "name" {}
+`
+
+// applied returns a project that has state from a release of the random provider, and that state's path.
+func applied(t *testing.T, version string) (*tftest.Project, string) {
+	t.Helper()
+	p := installed(t, "random", version)
+	p.Write("main.tf", resources)
+	p.Run("apply", "-auto-approve")
+	return p, filepath.Join(p.Dir, "terraform.tfstate")
+}
+
+func read(t *testing.T, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	stack.Must(t, err)
+	return data
+}
+
+// in runs the CLI in a folder.
+func in(t *testing.T, dir string, s *stack.Stack, args ...string) stack.Result {
+	t.Helper()
+	cmd := s.Command(args...)
+	cmd.Dir = dir
+	return stack.Capture(t, cmd)
+}
+
+func expect(t *testing.T, got stack.Result, code int, text string) {
+	t.Helper()
+	if got.Code != code || !strings.Contains(got.Out+got.Err, text) {
+		t.Errorf("got exit %d and\n%.2000s%s\nwant exit %d and %q", got.Code, got.Out, got.Err, code, text)
+	}
+}
+
+func expectEmptyCache(t *testing.T, s *stack.Stack) {
+	t.Helper()
+	if cached := s.CLI("schemas", "list", "--json"); cached != "" {
+		t.Errorf("the cache has %s", cached)
+	}
+}
+
+func hasFidelity(fidelity jsonstate.Fidelity) func(api.Version) bool {
+	return func(v api.Version) bool { return v.Render.Fidelity == fidelity }
+}
