@@ -1,3 +1,4 @@
+// Package access_test checks who may do what, and that secrets stay where they belong.
 package access_test
 
 import (
@@ -20,12 +21,7 @@ import (
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	stack.Must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
+func freeAddress(t *testing.T) string { return fmt.Sprint("127.0.0.1:", stack.FreePorts(t, 1)[0]) }
 
 // selfSigned returns the files of a certificate for loopback, which serves as its own authority.
 func selfSigned(t *testing.T, s *stack.Stack) (cert, key string) {
@@ -51,12 +47,12 @@ func TestAStageWaitsForNATSAndShowsItsCredentials(t *testing.T) {
 	s.Ingest = stack.Start(t, stack.Binary(t, "ingest"), regexp.MustCompile(`(waiting for NATS)`), s.Env, "--listen", address)
 	s.Ingest.Address = "http://" + address
 	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable, statePath: http.StatusServiceUnavailable} {
-		if got := send(t, s, stack.AdminToken, "GET "+path, ""); got.status != want {
-			t.Errorf("before NATS is up, %s gives %d", path, got.status)
+		if got := s.Send(stack.AdminToken, "GET "+path, ""); got.Status != want {
+			t.Errorf("before NATS is up, %s gives %d", path, got.Status)
 		}
 	}
 	stack.NATS(t, fmt.Sprintf("listen: %s\nauthorization { user: mill, password: hush }\ntls { cert_file: %q, key_file: %q, ca_file: %[2]q, verify: true }", natsAddress, cert, key))
-	ledgertest.Eventually(t, "ingest is ready", func() bool { return send(t, s, "", "GET /readyz", "").status == http.StatusOK })
+	ledgertest.Eventually(t, "ingest is ready", func() bool { return s.Send("", "GET /readyz", "").Status == http.StatusOK })
 	s.Push("acme/prod", ledgertest.State("a", 1, "x"))
 	s.Ingest.Stop()
 

@@ -3,7 +3,6 @@ package s3test
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -51,7 +50,7 @@ func Start(t testing.TB) *Server {
 		"-s3", "-s3.config=" + config, "-s3.port.iceberg=0",
 	}
 	names := []string{"s3.port", "s3.port.grpc", "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"}
-	ports := freePorts(t, len(names))
+	ports := stack.FreePorts(t, len(names))
 	for i, name := range names {
 		args = append(args, fmt.Sprintf("-%s=%d", name, ports[i]))
 	}
@@ -68,16 +67,6 @@ func Start(t testing.TB) *Server {
 		t.Fatal("the S3 driver does not give its client")
 	}
 	return s
-}
-
-func freePorts(t testing.TB, n int) (ports []int) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		stack.Must(t, err)
-		defer listener.Close()
-		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
-	}
-	return ports
 }
 
 // removeSockets removes what SeaweedFS puts in /tmp, under its ports' numbers, whatever its folder.

@@ -57,9 +57,9 @@ func TestTerraformAndFetchInstallFromTheSameRegistryAndMirror(t *testing.T) {
 			stack.Must(t, os.RemoveAll(filepath.Join(p.Dir, ".terraform")))
 
 			fetch := append([]string{"schemas", "fetch"}, c.flags...)
-			expect(t, in(t, p.Dir, s, fetch...), 1, "terraform login")
+			in(t, p.Dir, s, fetch...).Expect(t, 1, "terraform login")
 			s.Env = append(s.Env, "TF_CLI_CONFIG_FILE="+s.File([]byte(credentials)))
-			expect(t, in(t, p.Dir, s, fetch...), 0, "downloading "+c.source+" 3.9.0")
+			in(t, p.Dir, s, fetch...).Expect(t, 0, "downloading "+c.source+" 3.9.0")
 			if got := in(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want {
 				t.Errorf("got %+v\nwant %s", got, want)
 			}
@@ -74,8 +74,8 @@ func TestFetchForFindsTheReleaseThatWroteAState(t *testing.T) {
 		p, path := applied(t, version)
 		s := r.newStack(t)
 		state, before := s.File(read(t, path)), r.downloads.Load()
-		expect(t, s.Try("show", state, "--min-fidelity", "inferred"), 1, "schemas fetch --for")
-		expect(t, s.Try("schemas", "fetch", "--for", state, "--mirror", r.mirrorURL()), 0, "fits 2 instances")
+		s.Try("show", state, "--min-fidelity", "inferred").Expect(t, 1, "schemas fetch --for")
+		s.Try("schemas", "fetch", "--for", state, "--mirror", r.mirrorURL()).Expect(t, 0, "fits 2 instances")
 		if got, want := s.CLI("show", state, "--min-fidelity", "inferred"), string(p.Run("show", "-json")); got != want {
 			t.Errorf("%s: got\n%swant\n%s", version, got, want)
 		}
@@ -109,11 +109,11 @@ func TestFetchingWhatIsMissingImprovesVersionsAndFreesAPublish(t *testing.T) {
 		t.Errorf("the platform has\n%swant\n%s", got, want)
 	}
 	before := r.downloads.Load()
-	expect(t, s.Try("schemas", "fetch", "--missing", "--mirror", r.mirrorURL()), 0, "no stored version lacks a schema")
+	s.Try("schemas", "fetch", "--missing", "--mirror", r.mirrorURL()).Expect(t, 0, "no stored version lacks a schema")
 	if r.downloads.Load() != before {
 		t.Error("a second run downloaded something")
 	}
-	expect(t, s.Try("rerender", "acme/*", "--below", "exact"), 0, "queued 1 version")
+	s.Try("rerender", "acme/*", "--below", "exact").Expect(t, 0, "queued 1 version")
 }
 
 func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
@@ -123,11 +123,11 @@ func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
 	s := r.newStack(t)
 	_, path := applied(t, "3.9.0")
 	state := s.File(bytes.ReplaceAll(read(t, path), []byte(random), []byte(r.address("random"))))
-	expect(t, s.Try("schemas", "fetch", "--for", state), 1, "--allow")
+	s.Try("schemas", "fetch", "--for", state).Expect(t, 1, "--allow")
 	if r.downloads.Load() != 0 {
 		t.Error("it was downloaded")
 	}
-	expect(t, s.Try("schemas", "fetch", "--for", state, "--allow", r.address("*")), 0, "fits 2 instances")
+	s.Try("schemas", "fetch", "--for", state, "--allow", r.address("*")).Expect(t, 0, "fits 2 instances")
 }
 
 func TestABadPackageIsNamedAndLeavesNothing(t *testing.T) {
@@ -162,7 +162,7 @@ func TestABadPackageIsNamedAndLeavesNothing(t *testing.T) {
 				c.spoil(t, published)
 			}
 			lockFile := s.File(fmt.Appendf(nil, "provider %q {\n  version = \"1.0.0\"\n  %s\n}\n", r.address("bad"), c.lockFile))
-			expect(t, s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", "2s"), 1, c.message)
+			s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", "2s").Expect(t, 1, c.message)
 			expectEmptyCache(t, s)
 
 			env, err := os.ReadFile(filepath.Join(traces, "env"))

@@ -80,7 +80,7 @@ func TestASchemaReadDirectlyIsTheOneThatTerraformPrints(t *testing.T) {
 				t.Error("the two schemas and Terraform do not all give the same bytes")
 			}
 			// An import is refused if any type differs, however deep, and reports a change if it has more.
-			expect(t, direct.Try("schemas", "import", dump, pin), 0, "already cached")
+			direct.Try("schemas", "import", dump, pin).Expect(t, 0, "already cached")
 		})
 	}
 }
@@ -132,8 +132,8 @@ func TestAProviderThatIsNotTheLockFilesIsNotRun(t *testing.T) {
 	stack.Must(t, os.Mkdir(dir, 0o700))
 	stack.Must(t, os.WriteFile(filepath.Join(dir, "terraform-provider-random"), []byte("#!/bin/sh\n: > "+ran+"\n"), 0o700))
 
-	expect(t, in(t, p.Dir, s, "schemas", "add"), 1, "does not match any checksum that the lock file records")
-	expect(t, in(t, p.Dir, s, "show"), 0, "partial")
+	in(t, p.Dir, s, "schemas", "add").Expect(t, 1, "does not match any checksum that the lock file records")
+	in(t, p.Dir, s, "show").Expect(t, 0, "partial")
 	if _, err := os.Stat(ran); err == nil {
 		t.Error("the provider was run")
 	}
@@ -148,10 +148,10 @@ func TestAddTakesAPackedMirrorAndRefusesAnotherSchemaForAVersion(t *testing.T) {
 		stack.Must(t, os.WriteFile(filepath.Join(mirror, random, fileName("random", "3.1.0")), r.publishReal(t, "random", version).archive, 0o600))
 	}
 	passOff("3.1.0")
-	expect(t, s.Try("schemas", "add", mirror), 0, "random 3.1.0: cached")
+	s.Try("schemas", "add", mirror).Expect(t, 0, "random 3.1.0: cached")
 	passOff("3.9.0")
-	expect(t, s.Try("schemas", "add", mirror), 1, "--replace")
-	expect(t, s.Try("schemas", "add", mirror, "--replace"), 0, "random 3.1.0: cached")
+	s.Try("schemas", "add", mirror).Expect(t, 1, "--replace")
+	s.Try("schemas", "add", mirror, "--replace").Expect(t, 0, "random 3.1.0: cached")
 }
 
 func TestAfterSyncAppliesAreExactAndEarlierVersionsKeepTheirPins(t *testing.T) {

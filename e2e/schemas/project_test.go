@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
@@ -58,13 +57,6 @@ func in(t *testing.T, dir string, s *stack.Stack, args ...string) stack.Result {
 	cmd := s.Command(args...)
 	cmd.Dir = dir
 	return stack.Capture(t, cmd)
-}
-
-func expect(t *testing.T, got stack.Result, code int, text string) {
-	t.Helper()
-	if got.Code != code || !strings.Contains(got.Out+got.Err, text) {
-		t.Errorf("got exit %d and\n%.2000s%s\nwant exit %d and %q", got.Code, got.Out, got.Err, code, text)
-	}
 }
 
 func expectEmptyCache(t *testing.T, s *stack.Stack) {

@@ -102,17 +102,18 @@ func TestExitCodes(t *testing.T) {
 func TestEveryProcessHasHealthAndMetrics(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{Split: true})
-	probe := func(process *stack.Process, path string) reply {
-		return call(t, &stack.Stack{Ingest: process}, "GET", path, nil, "Authorization", "")
+	probe := func(process *stack.Process, path string) stack.Reply {
+		s.Ingest = process
+		return s.Send("", "GET "+path, "")
 	}
 	for _, process := range []*stack.Process{s.Ingest, s.Render, s.Publish} {
-		probe(process, "/healthz").expect(t, "health", 200, "ok")
-		probe(process, "/readyz").expect(t, "readiness", 200, "ok")
-		probe(process, "/metrics").expect(t, "metrics", 200, "go_goroutines")
+		probe(process, "/healthz").Expect(t, 200, "ok")
+		probe(process, "/readyz").Expect(t, 200, "ok")
+		probe(process, "/metrics").Expect(t, 200, "go_goroutines")
 	}
 	stack.Must(t, os.Rename(filepath.Join(s.Dir, "blobs"), filepath.Join(s.Dir, "unmounted")))
-	probe(s.Render, "/readyz").expect(t, "readiness with no blob store", 503, "not ready")
-	probe(s.Render, "/healthz").expect(t, "health with no blob store", 200, "ok")
+	probe(s.Render, "/readyz").Expect(t, 503, "not ready")
+	probe(s.Render, "/healthz").Expect(t, 200, "ok")
 }
 
 func TestTLS(t *testing.T) {

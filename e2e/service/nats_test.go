@@ -38,16 +38,16 @@ func send(t *testing.T, js jetstream.JetStream, body []byte) {
 func TestEventsWaitForALockAndKeepTheirOrder(t *testing.T) {
 	t.Parallel()
 	s, _, js := openNATS(t)
-	call(t, s, "LOCK", statePath, []byte(`{"ID":"held"}`)).expect(t, "the lock", 200, "")
+	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"held"}`).Expect(t, 200, "")
 	const count = 20
 	for serial := range uint64(count) {
 		send(t, js, event(t, events.Persist{State: state(serial+1, "value"), RunID: "run-1"}))
 	}
 	ledgertest.Eventually(t, "an event waits", func() bool {
-		return strings.Contains(call(t, s, "GET", "/metrics", nil).body, `statemill_jobs_total{outcome="waiting",queue="events"}`)
+		return strings.Contains(s.Send(stack.AdminToken, "GET /metrics", "").Body, `statemill_jobs_total{outcome="waiting",queue="events"}`)
 	})
-	call(t, s, "GET", statePath, nil).expect(t, "the state under the lock", 404, "")
-	call(t, s, "UNLOCK", statePath, nil).expect(t, "the unlock", 200, "")
+	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, 404, "")
+	s.Send(stack.AdminToken, "UNLOCK "+statePath, "").Expect(t, 200, "")
 
 	s.Await(workspace, api.Latest, func(v api.Version) bool { return v.Serial == count })
 	ledgertest.Eventually(t, "every event is a version", func() bool { return len(s.Versions(workspace)) >= count })
@@ -73,11 +73,11 @@ func TestARefusedEventIsKept(t *testing.T) {
 		return len(failures) == 2
 	})
 
-	call(t, s, "LOCK", statePath, []byte(`{"ID":"later"}`)).expect(t, "the lock", 200, "")
+	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"later"}`).Expect(t, 200, "")
 	if got := s.Try("retry", "--all"); got.Code != 1 || !strings.Contains(got.Err, "1 of 2") || !strings.Contains(got.Err, "acme/other") {
 		t.Errorf("retry --all: %+v", got)
 	}
-	call(t, s, "GET", statePath, nil).expect(t, "the retried state", 200, "early")
+	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, 200, "early")
 	s.CLI("failed", "--discard", failures["bad_request"].ID)
 	if listed := s.CLI("failed"); listed != "" {
 		t.Errorf("still failed:\n%s", listed)

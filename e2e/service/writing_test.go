@@ -60,9 +60,10 @@ func TestTheWritingRules(t *testing.T) {
 		{"the unlock", "UNLOCK", statePath, lock, 200, "", "g"},
 		{"the unlock again", "UNLOCK", statePath, lock, 200, "", "g"},
 	} {
-		call(t, s, step.method, step.path, step.body).expect(t, step.what, step.code, step.text)
+		t.Log(step.what)
+		s.Send(stack.AdminToken, step.method+" "+step.path, string(step.body)).Expect(t, step.code, step.text)
 		if step.head != "" {
-			call(t, s, "GET", statePath, nil).expect(t, "the head after "+step.what, 200, fmt.Sprintf(`{"value":%q`, step.head))
+			s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, 200, fmt.Sprintf(`{"value":%q`, step.head))
 		}
 	}
 	var kept []string
@@ -86,7 +87,7 @@ func TestOneOfManyRacingWritersWins(t *testing.T) {
 				body = fmt.Appendf(nil, `{"ID":"%d"}`, i)
 			}
 			racers.Go(func() {
-				if call(t, s, method, statePath, body).code == http.StatusOK {
+				if s.Send(stack.AdminToken, method+" "+statePath, string(body)).Status == http.StatusOK {
 					winners.Add(1)
 				}
 			})
@@ -127,22 +128,22 @@ func TestBadInputIsRefusedAndStoresNothing(t *testing.T) {
 		{state(1, strings.Repeat("hunter2", 1000)), 413, "--max-state-size"},
 	} {
 		for path, body := range map[string][]byte{statePath: bad.body, "/v1/events": event(t, events.Persist{State: bad.body})} {
-			got := call(t, s, "POST", path, body)
-			if got.expect(t, path, bad.code, bad.text); strings.Contains(got.body, "hunter2") {
-				t.Errorf("the reply quotes the state: %s", got.body)
+			got := s.Send(stack.AdminToken, "POST "+path, string(body))
+			if got.Expect(t, bad.code, bad.text); strings.Contains(got.Body, "hunter2") {
+				t.Errorf("the reply quotes the state: %s", got.Body)
 			}
 		}
 	}
 	other := md5.Sum([]byte("other"))
-	call(t, s, "POST", statePath, good, "Content-MD5", base64.StdEncoding.EncodeToString(other[:])).expect(t, "a wrong digest", 400, "Content-MD5")
-	call(t, s, "POST", "/v1/events", good).expect(t, "an event with no header", 400, "header")
-	call(t, s, "POST", "/v1/events", event(t, events.Persist{State: good, LockFile: "provider {"})).expect(t, "a bad lock file", 400, "lock file")
-	call(t, s, "POST", "/v1/workspaces/acme/a.b/state", good).expect(t, "a dot in a name", 400, "not a workspace")
-	call(t, s, "POST", statePath, good, "Authorization", "Bearer wrong").expect(t, "a wrong token", 401, "token")
+	s.Send(stack.AdminToken, "POST "+statePath, string(good), "Content-MD5", base64.StdEncoding.EncodeToString(other[:])).Expect(t, 400, "Content-MD5")
+	s.Send(stack.AdminToken, "POST /v1/events", string(good)).Expect(t, 400, "header")
+	s.Send(stack.AdminToken, "POST /v1/events", string(event(t, events.Persist{State: good, LockFile: "provider {"}))).Expect(t, 400, "lock file")
+	s.Send(stack.AdminToken, "POST /v1/workspaces/acme/a.b/state", string(good)).Expect(t, 400, "not a workspace")
+	s.Send(stack.AdminToken, "POST "+statePath, string(good), "Authorization", "Bearer wrong").Expect(t, 401, "token")
 	// After a redirect Terraform would report success, and a 404 would pass for an empty workspace.
 	for _, path := range []string{"/" + statePath, statePath + "/", "/v1/workspaces/acme/x/../prod/state", "/v1/workspaces/acme/state"} {
-		call(t, s, "POST", path, good).expect(t, path, 400, "no route")
-		call(t, s, "GET", path+"/x/y", nil).expect(t, path, 400, "no route")
+		s.Send(stack.AdminToken, "POST "+path, string(good)).Expect(t, 400, "no route")
+		s.Send(stack.AdminToken, "GET "+(path+"/x/y"), "").Expect(t, 400, "no route")
 	}
 	if after := files(t, blobs); !maps.Equal(before, after) {
 		t.Errorf("the blob store went from %v to %v", before, after)
@@ -168,7 +169,7 @@ func TestAStateThatCannotRenderIsKeptAndBlocksNothing(t *testing.T) {
 	if raw := s.CLI("get", workspace, first.ID, "--raw"); raw != string(broken) {
 		t.Errorf("its raw state is %s", raw)
 	}
-	call(t, s, "GET", "/v1/workspaces/acme/prod/versions/"+first.ID+"/json", nil).expect(t, "its JSON", 404, "no JSON state")
+	s.Send(stack.AdminToken, "GET "+("/v1/workspaces/acme/prod/versions/"+first.ID+"/json"), "").Expect(t, 404, "no JSON state")
 	ledgertest.Eventually(t, "the failure is listed", func() bool { return strings.Contains(s.CLI("failed"), first.ID) })
 	if listed := s.CLI("failed"); strings.Contains(listed, newer.ID) {
 		t.Errorf("a newer format is listed as a failure:\n%s", listed)

@@ -139,6 +139,14 @@ type Result struct {
 	Code     int
 }
 
+// Expect fails the test unless the command ended with a code, and printed a text on either stream.
+func (r Result) Expect(t testing.TB, code int, text string) {
+	t.Helper()
+	if r.Code != code || !strings.Contains(r.Out+r.Err, text) {
+		t.Errorf("got exit %d and\n%.2000s%s\nwant exit %d and %q", r.Code, r.Out, r.Err, code, text)
+	}
+}
+
 // Capture runs a command to its end.
 func Capture(t testing.TB, cmd *exec.Cmd) Result {
 	t.Helper()

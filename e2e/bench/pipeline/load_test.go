@@ -74,16 +74,8 @@ func newLoad(firstSerial, each int) (l load) {
 	return l
 }
 
-// run posts the load evenly at a rate, or with 0 as fast as it is taken, and returns once all is
-// published. A latency runs from when the POST was due until the platform finalized the version.
-func (s bench) run(l load, perSecond int) (latencies []time.Duration) {
-	begin := time.Now()
-	due := func(w, n int) time.Time {
-		if perSecond == 0 {
-			return begin
-		}
-		return begin.Add(time.Duration(n*workspaces+w) * time.Second / time.Duration(perSecond))
-	}
+// postAll posts each workspace's states in order, none before it is due.
+func (s bench) postAll(l load, due func(w, n int) time.Time) error {
 	var posters errgroup.Group
 	for w, states := range l {
 		posters.Go(func() error {
@@ -96,7 +88,20 @@ func (s bench) run(l load, perSecond int) (latencies []time.Duration) {
 			return nil
 		})
 	}
-	stack.Must(s.b, posters.Wait())
+	return posters.Wait()
+}
+
+// run posts the load evenly at a rate, or with 0 as fast as it is taken, and returns once all is
+// published. A latency runs from when the POST was due until the platform finalized the version.
+func (s bench) run(l load, perSecond int) (latencies []time.Duration) {
+	begin := time.Now()
+	due := func(w, n int) time.Time {
+		if perSecond == 0 {
+			return begin
+		}
+		return begin.Add(time.Duration(n*workspaces+w) * time.Second / time.Duration(perSecond))
+	}
+	stack.Must(s.b, s.postAll(l, due))
 	for w, states := range l {
 		if v := s.Await(name(w), api.Latest, stack.Published); !v.Publish.WithJSON {
 			s.b.Fatalf("%s was published without JSON: %s", name(w), v.Publish.Message)

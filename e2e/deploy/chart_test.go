@@ -1,0 +1,119 @@
+//go:build e2e
+
+// Package deploy_test checks the chart and the image as far as that can be done without running a pod.
+package deploy_test
+
+import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+)
+
+const namespace = "statemill"
+
+// object is the parts of a manifest that the tests read.
+type object struct {
+	Kind     string
+	Metadata struct{ Name string }
+	Spec     struct {
+		Template    podTemplate
+		JobTemplate struct {
+			Spec struct{ Template podTemplate }
+		} `yaml:"jobTemplate"`
+	}
+
+	text []byte
+}
+
+type podTemplate struct {
+	Spec struct {
+		Containers []struct {
+			Name    string
+			Command []string
+			Env     []struct{ Name, Value string }
+			EnvFrom []struct {
+				SecretRef struct{ Name string } `yaml:"secretRef"`
+			} `yaml:"envFrom"`
+		}
+		Volumes []struct {
+			Projected struct {
+				Sources []struct {
+					Secret struct {
+						Name  string
+						Items []struct{ Key, Path string }
+					}
+				}
+			}
+		}
+	}
+}
+
+func (o object) pod() podTemplate {
+	if o.Kind == "CronJob" {
+		return o.Spec.JobTemplate.Spec.Template
+	}
+	return o.Spec.Template
+}
+
+func tool(t *testing.T, program string, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), tftest.Program(t, program), args...)
+	cmd.Env = []string{"HOME=" + t.TempDir()}
+	return cmd
+}
+
+func helm(t *testing.T, args ...string) stack.Result {
+	t.Helper()
+	chart := filepath.Join(tftest.Root(), "deploy", "chart")
+	return stack.Capture(t, tool(t, "helm", append([]string{"template", "statemill", chart, "-n", namespace, "-f", "testdata/least.yaml"}, args...)...))
+}
+
+func manifests(t *testing.T, args ...string) (objects []object) {
+	t.Helper()
+	rendered := helm(t, args...)
+	if rendered.Code != 0 {
+		t.Fatal(rendered.Err)
+	}
+	for text := range strings.SplitSeq(rendered.Out, "\n---\n") {
+		o := object{text: []byte(text)}
+		stack.Must(t, yaml.Unmarshal(o.text, &o))
+		objects = append(objects, o)
+	}
+	return objects
+}
+
+func TestOnlyPublishHasTheTokenThatWrites(t *testing.T) {
+	t.Parallel()
+	var holders []string
+	for _, o := range manifests(t, "-f", "testdata/most.yaml") {
+		if bytes.Contains(o.text, []byte("platform-write")) {
+			holders = append(holders, o.Kind+"/"+o.Metadata.Name)
+		}
+	}
+	if !slices.Equal(holders, []string{"Deployment/statemill-publish"}) {
+		t.Errorf("it is given to %v", holders)
+	}
+}
+
+func TestValuesThatCannotWorkAreRefused(t *testing.T) {
+	t.Parallel()
+	for values, message := range map[string]string{
+		"blobs.url=/data":                                        "pods share no folder",
+		"publish.workspaces={acme}":                              "needs platform.writeTokenSecret",
+		"ingest.watch={acme}":                                    "need platform.readTokenSecret",
+		"ingress.host=state.example":                             "needs ingress.tlsSecret",
+		"platform.writeTokenSecret=a,platform.readTokenSecret=a": "only publish may hold",
+	} {
+		if got := helm(t, "--set", values); got.Code == 0 || !strings.Contains(got.Err, message) {
+			t.Errorf("%s: got exit %d and %q, want %q", values, got.Code, got.Err, message)
+		}
+	}
+}

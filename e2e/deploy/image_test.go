@@ -1,0 +1,55 @@
+//go:build e2e
+
+package deploy_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+)
+
+// The build stage needs a base image, which would have to be pulled. A folder with what it makes takes its place.
+func TestBuildahBuildsTheFinalStageAndItRunsWithoutRoot(t *testing.T) {
+	t.Parallel()
+	made, storage := t.TempDir(), t.TempDir()
+	for _, dir := range []string{"out/bin", "out/empty", "etc/ssl/certs"} {
+		stack.Must(t, os.MkdirAll(filepath.Join(made, dir), 0o755))
+	}
+	stack.Must(t, os.WriteFile(filepath.Join(made, "etc/ssl/certs/ca-certificates.crt"), nil, 0o644))
+	build := exec.CommandContext(t.Context(), "go", "build", "-tags", "disable_grpc_modules", "-ldflags", "-s -w", "-o", filepath.Join(made, "out/bin")+"/", "./cmd/...")
+	build.Dir, build.Env = tftest.Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if result := stack.Capture(t, build); result.Code != 0 {
+		t.Fatal(result.Err)
+	}
+	buildah := func(args ...string) string {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), "buildah", append([]string{"--storage-driver=vfs", "--root=" + storage + "/root", "--runroot=" + storage + "/run"}, args...)...)
+		cmd.Dir, cmd.Env = made, append(os.Environ(), "BUILDAH_ISOLATION=chroot")
+		result := stack.Capture(t, cmd)
+		if result.Code != 0 {
+			t.Fatalf("buildah %s: %s", args[0], result.Err)
+		}
+		return strings.TrimSpace(result.Out)
+	}
+	dockerfile, err := os.ReadFile(filepath.Join(tftest.Root(), "deploy", "Dockerfile"))
+	stack.Must(t, err)
+	standIn := regexp.MustCompile(`(?s)FROM [^\n]* AS build\n.*?\nFROM `).ReplaceAll(dockerfile, []byte("FROM scratch AS build\nCOPY . /\nFROM "))
+	stack.Must(t, os.WriteFile(filepath.Join(made, "Dockerfile"), standIn, 0o600))
+	buildah("bud", "--pull-never", "--tag=statemill", ".")
+
+	if user := buildah("inspect", "--type=image", "--format={{.OCIv1.Config.User}}", "statemill"); user != "65532:65532" {
+		t.Errorf("the image's user is %q", user)
+	}
+	container := buildah("from", "--pull-never", "statemill")
+	for _, program := range []string{"statemill", "ingest", "render", "publish"} {
+		if help := buildah("run", container, program, "--help"); !strings.HasPrefix(help, "Usage: "+program) {
+			t.Errorf("%s --help printed %.200s", program, help)
+		}
+	}
+}

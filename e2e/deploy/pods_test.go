@@ -1,0 +1,197 @@
+//go:build e2e
+
+package deploy_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/statemill/statemill/e2e/s3test"
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/platform/platformtest"
+)
+
+// secrets stands for the Secrets that an operator creates, by name and key.
+type secrets map[string]map[string]string
+
+// process returns a pod's command and variables, with its secrets in a folder and its addresses on loopback.
+func (all secrets) process(t *testing.T, o object, ingestURL string) (command, env []string) {
+	t.Helper()
+	dir, pod := t.TempDir(), o.pod().Spec
+	for _, volume := range pod.Volumes {
+		for _, source := range volume.Projected.Sources {
+			item := source.Secret.Items[0]
+			value, path := all[source.Secret.Name][item.Key], filepath.Join(dir, "secrets", item.Path)
+			if value == "" {
+				t.Fatalf("%s wants the key %s of the Secret %s", o.Metadata.Name, item.Key, source.Secret.Name)
+			}
+			stack.Must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(value), 0o600)))
+		}
+	}
+	local := strings.NewReplacer("/secrets/", dir+"/secrets/", "/tmp/", dir+"/", "http://statemill-ingest:8480", ingestURL, ":8480", "127.0.0.1:0")
+	env = []string{"HOME=" + dir, "TMPDIR=" + dir, "CHECKPOINT_DISABLE=1", "AWS_EC2_METADATA_DISABLED=true"}
+	container := pod.Containers[0]
+	for _, v := range container.Env {
+		env = append(env, v.Name+"="+local.Replace(v.Value))
+	}
+	for _, from := range container.EnvFrom {
+		for name, value := range all[from.SecretRef.Name] {
+			env = append(env, name+"="+value)
+		}
+	}
+	return container.Command, env
+}
+
+func get(t *testing.T, url string) (int, string) {
+	t.Helper()
+	resp, err := http.Get(url)
+	stack.Must(t, err)
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	stack.Must(t, err)
+	return resp.StatusCode, string(body)
+}
+
+func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
+	t.Parallel()
+	bucket, s := s3test.Start(t), stack.New(t, stack.Options{Platform: platformtest.Options{TLS: true}})
+	queue := stack.NATS(t, "listen: 127.0.0.1:-1\nauthorization { user: statemill, password: nats-password }")
+	for _, name := range []string{"acme/prod", "acme/followed", "acme/old"} {
+		s.Platform.CreateWorkspace(name)
+	}
+	for _, name := range []string{"acme/followed", "acme/old"} {
+		_, err := s.Platform.Write(name, ledgertest.State("lineage", 1, name))
+		stack.Must(t, err)
+	}
+	given := secrets{
+		"bucket":          {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"},
+		"statemill-nats":  {"password": "nats-password"},
+		"statemill-admin": {"token": stack.AdminToken},
+		"platform-write":  {"token": platformtest.Token},
+		"platform-read":   {"token": platformtest.ReadOnlyToken},
+		"hook":            {"token": "hook-secret"},
+		"authorities":     {"ca.crt": string(s.Platform.CertPEM())},
+	}
+	objects := manifests(t, "-f", "testdata/most.yaml", "--set", "nats.replicas=1,nats.url=nats://"+queue.Address+",platform.address="+s.Platform.URL,
+		"--set-literal", "blobs.url="+bucket.URL(bucket.Bucket(t)))
+
+	stages := map[string]*stack.Process{}
+	for _, o := range objects {
+		if o.Kind == "Deployment" {
+			command, env := given.process(t, o, "")
+			stages[command[0]] = stack.Start(t, stack.Binary(t, command[0]), stack.Listening, env, command[1:]...)
+		}
+	}
+	s.Ingest = stages["ingest"]
+	for name, role := range map[string]string{"schemas": "schemas", "backfill": "write"} {
+		given[name] = map[string]string{"token": s.CLI("tokens", "create", name, "--role", role, "--workspaces", "*")}
+	}
+	for _, o := range objects {
+		if o.Kind == "Job" || o.Kind == "CronJob" {
+			command, env := given.process(t, o, s.URL())
+			cmd := exec.CommandContext(t.Context(), stack.Binary(t, command[0]), command[1:]...)
+			cmd.Env = env
+			if result := stack.Capture(t, cmd); result.Code != 0 {
+				t.Errorf("%s: %s", o.Metadata.Name, result.Err)
+			}
+		}
+	}
+	s.Push("acme/prod", ledgertest.State("lineage", 1, "value"))
+	s.Push("acme/absent", ledgertest.State("lineage", 1, "value"))
+	s.Await("acme/prod", api.Latest, stack.Published)
+	s.Await("acme/absent", api.Latest, func(v api.Version) bool { return v.Publish.Status == api.PublishStopped })
+	s.Await("acme/followed", api.Latest, stack.Rendered)
+	s.Await("acme/old", api.Latest, stack.Rendered)
+
+	var exposed string
+	for name, stage := range stages {
+		for _, probe := range []string{"/healthz", "/readyz", "/metrics"} {
+			code, body := get(t, stage.Address+probe)
+			if exposed += body; code != http.StatusOK {
+				t.Errorf("%s answers %s with %d", name, probe, code)
+			}
+		}
+	}
+	checkWatched(t, exposed)
+}
+
+var (
+	selector = regexp.MustCompile(`(statemill_\w+)(?:\{([^}]*)\})?`)
+	label    = regexp.MustCompile(`(\w+)[=!]`)
+)
+
+// checkWatched looks for each metric and label that an alert or a panel selects.
+func checkWatched(t *testing.T, exposed string) {
+	t.Helper()
+	for _, file := range []string{"alerts.yaml", "dashboard.json"} {
+		text, err := os.ReadFile(filepath.Join(tftest.Root(), "deploy", "chart", "files", file))
+		stack.Must(t, err)
+		selectors := selector.FindAllStringSubmatch(string(text), -1)
+		if len(selectors) == 0 {
+			t.Errorf("%s selects no metric", file)
+		}
+		for _, s := range selectors {
+			sample := regexp.MustCompile(`(?m)^` + s[1] + `[{ ].*`).FindString(exposed)
+			if sample == "" {
+				t.Errorf("%s: no stage gives %s", file, s[1])
+			}
+			for _, l := range label.FindAllStringSubmatch(s[2], -1) {
+				// Prometheus adds the namespace.
+				if l[1] != "namespace" && !strings.Contains(sample, l[1]+"=") {
+					t.Errorf("%s: %s has no label %s", file, s[1], l[1])
+				}
+			}
+		}
+	}
+}
+
+func TestPrometheusLoadsTheAlertsAndThePanelsQueries(t *testing.T) {
+	t.Parallel()
+	files, dir := filepath.Join(tftest.Root(), "deploy", "chart", "files"), t.TempDir()
+	config := filepath.Join(dir, "prometheus.yml")
+	stack.Must(t, os.WriteFile(config, fmt.Appendf(nil, "rule_files: [%q]\n", filepath.Join(files, "alerts.yaml")), 0o600))
+	listen := fmt.Sprint("127.0.0.1:", stack.FreePorts(t, 1)[0])
+	stack.Start(t, tftest.Program(t, "prometheus"), regexp.MustCompile(`Server is (ready)`), []string{},
+		"--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+listen)
+
+	guide, err := os.ReadFile(filepath.Join(tftest.Root(), "docs", "operations.md"))
+	stack.Must(t, err)
+	_, rules := get(t, "http://"+listen+"/api/v1/rules")
+	alerts := regexp.MustCompile(`"name":"(Statemill\w+)"`).FindAllStringSubmatch(rules, -1)
+	if len(alerts) == 0 {
+		t.Errorf("Prometheus has no alerts: %s", rules)
+	}
+	for _, alert := range alerts {
+		if !bytes.Contains(guide, []byte(alert[1])) {
+			t.Errorf("the operations guide does not say what to do for %s", alert[1])
+		}
+	}
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	text, err := os.ReadFile(filepath.Join(files, "dashboard.json"))
+	stack.Must(t, errors.Join(err, json.Unmarshal(text, &dashboard)))
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			query := strings.NewReplacer("$namespace", namespace, "$__rate_interval", "1m").Replace(target.Expr)
+			if code, body := get(t, "http://"+listen+"/api/v1/query?query="+url.QueryEscape(query)); code != http.StatusOK {
+				t.Errorf("%s: %s", query, body)
+			}
+		}
+	}
+}

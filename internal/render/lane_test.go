@@ -1,0 +1,77 @@
+package render
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// fits reports whether a job is admitted without waiting.
+func fits(t *testing.T, l *lane, size int64, deliveries uint64) (ok bool) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() {
+		if leave, err := l.admit(ctx, size, deliveries); err == nil {
+			ok = true
+			leave()
+		}
+	}()
+	synctest.Wait()
+	return ok
+}
+
+func TestALaneAdmitsBySize(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		what          string
+		running, size int64
+		deliveries    uint64
+		want          bool
+	}{
+		{"there is room", 60, 40, 1, true},
+		{"there is none", 60, 41, 1, false},
+		{"a state larger than the lane, alone", 0, 1000, 1, true},
+		{"a state larger than the lane, beside another", 1, 1000, 1, false},
+		{"a job that has outlived one worker", 1, 1, 2, true},
+		{"a suspect, beside another", 1, 1, 3, false},
+		{"a suspect, alone", 0, 1, 3, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLane(100)
+			if _, err := l.admit(t.Context(), c.running, 1); err != nil {
+				t.Fatal(err)
+			}
+			if got := fits(t, l, c.size, c.deliveries); got != c.want {
+				t.Errorf("%s: admitted is %v", c.what, got)
+			}
+		})
+	}
+}
+
+func TestBulkWorkGivesWayToLiveWorkButIsNotStarved(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		p := newPrecedence(4)
+		wait := func() time.Duration {
+			start := time.Now()
+			done, err := p.bulk(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			done()
+			return time.Since(start)
+		}
+		if d := wait(); d != 0 {
+			t.Errorf("with no live work, it waited %s", d)
+		}
+		time.AfterFunc(100*time.Millisecond, p.live())
+		if d := wait(); d < 100*time.Millisecond || d >= longestYield {
+			t.Errorf("behind a live job of 100ms, it waited %s", d)
+		}
+		p.live()
+		if d := wait(); d != longestYield {
+			t.Errorf("behind a live job without end, it waited %s", d)
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package render_test
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/worker"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+var prod = events.Workspace{Org: "acme", Name: "prod"}
+
+const lease = time.Second
+
+func start(t *testing.T, env *ledgertest.Env) *schemacache.Cache {
+	metrics, schemas := prometheus.NewRegistry(), schemacache.New(env.Blobs, schemacache.Options{})
+	ledgertest.Start(t, render.New(render.Config{
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Log: zap.NewNop(), Metrics: metrics,
+		Workers:     worker.NewPool(env.Ledger, worker.Config{Lease: lease, Drain: time.Second}, zap.NewNop(), metrics),
+		Concurrency: 2, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
+	}).Run)
+	return schemas
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func await(t *testing.T, env *ledgertest.Env, v catalog.Version, fidelity jsonstate.Fidelity, reason string) {
+	t.Helper()
+	ledgertest.Eventually(t, "the result is "+string(fidelity)+reason, func() bool {
+		result, err := env.Catalog.Render(t.Context(), v)
+		must(t, err)
+		return result != nil && result.Fidelity == fidelity && result.Reason == reason
+	})
+}
+
+func failures(t *testing.T, env *ledgertest.Env, want int) {
+	t.Helper()
+	ledgertest.Eventually(t, fmt.Sprint(want, " jobs have failed"), func() bool {
+		n, err := env.Catalog.CountFailures(t.Context())
+		return err == nil && n == want
+	})
+}
+
+func TestAStateThatKillsItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
+	t.Parallel()
+	env := ledgertest.New(t)
+	v := env.Append(t, prod, ledgertest.State("lineage", 1, "value"))
+	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Live, lease)
+	must(t, err)
+	for range 5 {
+		_, err := consumer.Next() // The job is taken, and its worker is never heard of again.
+		must(t, err)
+	}
+	start(t, env)
+	await(t, env, v, "", "kills_worker")
+	failures(t, env, 1)
+	await(t, env, env.Append(t, prod, ledgertest.State("lineage", 2, "value")), jsonstate.Exact, "")
+
+	must(t, env.Ledger.Enqueue(t.Context(), ledger.Recent, v))
+	await(t, env, v, jsonstate.Exact, "")
+	failures(t, env, 0)
+}
+
+func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
+	t.Parallel()
+	env := ledgertest.New(t)
+	schemas, in := start(t, env), intake.New(env.Ledger, env.Catalog, 1<<20)
+	state, err := in.Read(bytes.NewReader(fleet.State{Instances: 5}.Bytes()))
+	must(t, err)
+	defer state.Close()
+	kept, err := in.History(t.Context(), intake.Past{Origin: intake.Origin{Workspace: prod, Pins: fleet.Pins()}, Time: time.Unix(1e9, 0), Queue: ledger.Bulk}, state)
+	must(t, err)
+	await(t, env, kept.Version, jsonstate.Partial, "")
+	for _, step := range []struct {
+		version string
+		want    jsonstate.Fidelity
+		missing int
+	}{{"6.0.0", jsonstate.Inferred, 1}, {fleet.Version, jsonstate.Exact, 0}} {
+		_, err := schemas.Import(t.Context(), fleet.Schemas(), schemacache.ImportOptions{Pins: schemacache.Pins{fleet.Provider: step.version}})
+		must(t, err)
+		await(t, env, kept.Version, step.want, "")
+		ledgertest.Eventually(t, "the marks follow", func() bool {
+			missing, err := env.Catalog.MissingSchemas(t.Context(), "*")
+			return err == nil && len(missing) == step.missing
+		})
+	}
+}
