@@ -15,7 +15,6 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/fleet"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
@@ -46,7 +45,7 @@ func TestNoSecretOrSignedURLReachesALogMetricTraceErrorOrLedgerRecord(t *testing
 		"STATEMILL_TRACES=true", "OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL,
 	}})
 	s.Platform.CreateWorkspace(prod)
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	token := strings.TrimSpace(s.CLI("tokens", "create", "ci", "--role", "write", "--workspaces", "acme"))
 	seen := map[string]string{}
 	cli := func(args ...string) {

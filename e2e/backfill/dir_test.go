@@ -34,7 +34,7 @@ func folder(t *testing.T, files ...diskFile) string {
 func TestAFolderAsPeopleLeaveIt(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
-	cacheSchemas(t, s)
+	s.CacheFleetSchemas()
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(state(7))
 	stack.Must(t, err)
 	root := folder(t,

@@ -25,7 +25,7 @@ var (
 func TestFaultsAndKills(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{Platform: platformtest.Options{RateLimit: 30}})
-	cacheSchemas(t, s)
+	s.CacheFleetSchemas()
 	each := *versionCount / *workspaceCount
 	total, ids := each**workspaceCount, map[string][]string{}
 	content := func(workspace, serial int) []byte {

@@ -16,7 +16,6 @@ import (
 	"github.com/statemill/statemill/internal/fleet"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 const prod = "acme/prod"
@@ -41,12 +40,6 @@ func seed(s *stack.Stack, workspace string, n int) (ids []string) {
 		ids = append(ids, s.Platform.Seed(workspace, past(serial, state)))
 	}
 	return ids
-}
-
-func cacheSchemas(t *testing.T, s *stack.Stack) {
-	t.Helper()
-	_, err := s.Client().ImportSchemas(t.Context(), fleet.Schemas(), schemacache.ImportOptions{Pins: fleet.Pins()})
-	stack.Must(t, err)
 }
 
 // load runs a backfill that must end with an exit code, and returns its summary.

@@ -33,9 +33,10 @@ func fresh(serial int, content func(int) []byte) platformtest.Past {
 	return platformtest.Past{Serial: int64(serial), State: func() []byte { return content(serial) }}
 }
 
-// await returns once the platform has had n more requests of a kind.
-func await(t *testing.T, s *stack.Stack, step platformtest.Step, n int) {
+// awaitPolls returns once the platform has been polled n more times.
+func awaitPolls(t *testing.T, s *stack.Stack, n int) {
 	t.Helper()
+	const step = platformtest.StepListWorkspaces
 	n += requests(s, step)
 	ledgertest.Eventually(t, "the platform is asked again", func() bool { return requests(s, step) >= n })
 }
@@ -96,9 +97,9 @@ func TestPollingTakesWhatIsNew(t *testing.T) {
 	s.Platform.RenameWorkspace("acme/unwatched-yet", prod)
 	s.Await(prod, current, stack.Rendered)
 
-	await(t, s, platformtest.StepListWorkspaces, 2)
+	awaitPolls(t, s, 2)
 	looks := requests(s, platformtest.StepListVersions)
-	await(t, s, platformtest.StepListWorkspaces, 3)
+	awaitPolls(t, s, 3)
 	equal(t, "listings of a workspace that has not changed", requests(s, platformtest.StepListVersions), looks)
 
 	s.Ingest.Stop()
@@ -107,7 +108,7 @@ func TestPollingTakesWhatIsNew(t *testing.T) {
 	current = s.Platform.Seed(prod, fresh(153, state))
 	s.Ingest.Restart()
 	s.Await(prod, current, stack.Rendered)
-	await(t, s, platformtest.StepListWorkspaces, 3)
+	awaitPolls(t, s, 3)
 	equal(t, "serials", serials(s, prod), []uint64{150, 151, 153})
 	equal(t, "pages read of a long history", requests(s, platformtest.StepListVersions), looks+1)
 	equal(t, "downloads", requests(s, platformtest.StepDownload), 4)
@@ -123,11 +124,11 @@ func TestWhatStatemillPublishedIsNotTakenInAgain(t *testing.T) {
 	reached, release := s.Platform.Pause(platformtest.Fault{Step: platformtest.StepUnlock})
 	s.Push(prod, state(1))
 	<-reached
-	await(t, s, platformtest.StepListWorkspaces, 3)
+	awaitPolls(t, s, 3)
 	equal(t, "a backfill before the receipt", outcomes(load(t, s, 0, "platform", prod)), [4]int{0, 1, 0, 0})
 	release()
 	s.Await(prod, s.Push(prod, state(2)).ID, stack.Published)
-	await(t, s, platformtest.StepListWorkspaces, 3)
+	awaitPolls(t, s, 3)
 
 	downloads := requests(s, platformtest.StepDownload)
 	equal(t, "a backfill after it", outcomes(load(t, s, 0, "platform", prod)), [4]int{0, 2, 0, 0})
@@ -152,7 +153,7 @@ func TestOneReplicaPollsAndAnotherTakesOver(t *testing.T) {
 	body, signature := platformtest.Notification(secret, "acme/unwatched", "run-1")
 	equal(t, "the other replica's reply", notify(t, second.Address, body, signature), http.StatusOK)
 	s.Await("acme/unwatched", ids[0], stack.Rendered)
-	await(t, s, platformtest.StepListWorkspaces, 10)
+	awaitPolls(t, s, 10)
 	if strings.Contains(second.Log(), leads) {
 		t.Fatal("both replicas follow the platform")
 	}

@@ -26,7 +26,7 @@ func seedRuns(s *stack.Stack, workspace string, runs ...platformtest.Run) {
 func TestTheBestSchemaIsUsed(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
-	cacheSchemas(t, s)
+	s.CacheFleetSchemas()
 	archive := func(version string) []byte {
 		packed, err := platformtest.Archive(fstest.MapFS{
 			".terraform.lock.hcl":           {Data: []byte(strings.Replace(fleet.LockFile, fleet.Version, "1.0.0", 1))},

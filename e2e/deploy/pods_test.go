@@ -117,16 +117,16 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	s.Await("acme/followed", api.Latest, stack.Rendered)
 	s.Await("acme/old", api.Latest, stack.Rendered)
 
-	var exposed string
+	var exposed strings.Builder
 	for name, stage := range stages {
 		for _, probe := range []string{"/healthz", "/readyz", "/metrics"} {
 			code, body := get(t, stage.Address+probe)
-			if exposed += body; code != http.StatusOK {
+			if exposed.WriteString(body); code != http.StatusOK {
 				t.Errorf("%s answers %s with %d", name, probe, code)
 			}
 		}
 	}
-	checkWatched(t, exposed)
+	checkWatched(t, exposed.String())
 }
 
 var (

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/fleet"
 )
 
 const prod = "acme/prod"
@@ -33,7 +32,7 @@ func state(serial int) []byte {
 func start(t *testing.T) (s *stack.Stack, ids []string) {
 	t.Helper()
 	s = stack.Run(t, stack.Options{})
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	for serial := 1; serial <= 4; serial++ {
 		ids = append(ids, s.Await(prod, s.Push(prod, state(serial)).ID, stack.Rendered).ID)
 	}

@@ -27,7 +27,7 @@ func withRandom(t *testing.T) *standIn {
 	t.Helper()
 	r := newStandIn(t)
 	for _, version := range randomReleases {
-		r.publishReal(t, "random", version)
+		r.publishRandom(t, version)
 	}
 	return r
 }
@@ -36,7 +36,7 @@ func TestTerraformAndFetchInstallFromTheSameRegistryAndMirror(t *testing.T) {
 	t.Parallel()
 	r := newStandIn(t)
 	r.token = "registry-token"
-	r.publishReal(t, "random", "3.9.0")
+	r.publishRandom(t, "3.9.0")
 	credentials := fmt.Sprintf("credentials %q {\n  token = %q\n}\n", r.Listener.Addr(), r.token)
 	for name, c := range map[string]struct {
 		source, method string
@@ -119,7 +119,7 @@ func TestFetchingWhatIsMissingImprovesVersionsAndFreesAPublish(t *testing.T) {
 func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
 	t.Parallel()
 	r := newStandIn(t)
-	r.publishReal(t, "random", "3.9.0")
+	r.publishRandom(t, "3.9.0")
 	s := r.newStack(t)
 	_, path := applied(t, "3.9.0")
 	state := s.File(bytes.ReplaceAll(read(t, path), []byte(random), []byte(r.address("random"))))

@@ -145,7 +145,7 @@ func TestAddTakesAPackedMirrorAndRefusesAnotherSchemaForAVersion(t *testing.T) {
 	s, r, mirror := stack.New(t, stack.Options{}), newStandIn(t), t.TempDir()
 	stack.Must(t, os.MkdirAll(filepath.Join(mirror, random), 0o700))
 	passOff := func(version string) {
-		stack.Must(t, os.WriteFile(filepath.Join(mirror, random, fileName("random", "3.1.0")), r.publishReal(t, "random", version).archive, 0o600))
+		stack.Must(t, os.WriteFile(filepath.Join(mirror, random, fileName("random", "3.1.0")), r.publishRandom(t, version).archive, 0o600))
 	}
 	passOff("3.1.0")
 	s.Try("schemas", "add", mirror).Expect(t, 0, "random 3.1.0: cached")

@@ -92,9 +92,10 @@ func (r *standIn) publish(name, version string, archive []byte) *release {
 	return r.releases[name][version]
 }
 
-// publishReal publishes an installed provider.
-func (r *standIn) publishReal(t *testing.T, name, version string) *release {
+// publishRandom publishes a real release of the random provider.
+func (r *standIn) publishRandom(t *testing.T, version string) *release {
 	t.Helper()
+	const name = "random"
 	dir := filepath.Join(tftest.Mirror(), "registry.terraform.io", "hashicorp", name, version, registry.Platform)
 	files, err := os.ReadDir(dir)
 	stack.Must(t, err)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/fleet"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/pkg/events"
@@ -172,6 +173,12 @@ func (s *Stack) CLI(args ...string) string {
 		s.t.Fatalf("statemill %s: exit %d\n%s", strings.Join(args, " "), result.Code, result.Err)
 	}
 	return result.Out
+}
+
+// CacheFleetSchemas caches the schemas that package fleet's states need.
+func (s *Stack) CacheFleetSchemas() {
+	s.t.Helper()
+	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
 }
 
 // File writes data to a new file, and returns its path.

@@ -41,7 +41,7 @@ func ask(s *stack.Stack) (all string) {
 func writeSample(t *testing.T) {
 	s, _ := publishing(t, stack.Options{}, 2)
 	s.CLI("delete", prod, "--before", "2999-01-01", "--yes")
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	stack.Must(t, s.Client().SetPins(t.Context(), stack.Workspace(t, prod), fleet.Pins()))
 	s.CLI("tokens", "create", "ci", "--role", "write", "--workspaces", "acme")
 	s.Await(prod, s.Push(prod, fleet.State{Instances: 3, Serial: 3, Lineage: "lineage"}.Bytes()).ID, stack.Published)

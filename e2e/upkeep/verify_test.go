@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/fleet"
 )
 
 func flipAByte(path string) error {
@@ -23,7 +22,7 @@ func flipAByte(path string) error {
 func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 	t.Parallel()
 	s, ids := publishing(t, stack.Options{}, 3)
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	s.CLI("tokens", "create", "ci", "--role", "read", "--workspaces", "acme")
 	s.Try("verify").Expect(t, 0, "no damage")
 	blobs, id := filepath.Join(s.Dir, "blobs"), ids[1]

@@ -48,7 +48,7 @@ func withMarkup(state []byte) []byte {
 func populate(t *testing.T) *stack.Stack {
 	t.Helper()
 	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_PUBLISH=acme"}})
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	for _, name := range []string{prod, "acme/staging", "acme/edge", "acme/broken"} {
 		s.Platform.CreateWorkspace(name)
 	}

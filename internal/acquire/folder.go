@@ -1,7 +1,6 @@
 package acquire
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/internal/workdir"
 )
 
 const executablePrefix = "terraform-provider-"
@@ -24,18 +24,6 @@ type Package struct {
 	Origin string
 }
 
-// DataDir returns where `terraform init` keeps what it installs for a working folder.
-func DataDir(folder string) string {
-	dir := cmp.Or(os.Getenv("TF_DATA_DIR"), ".terraform")
-	if filepath.IsAbs(dir) {
-		return dir
-	}
-	return filepath.Join(folder, dir)
-}
-
-// InstallDir returns where a working folder's providers are installed.
-func InstallDir(folder string) string { return filepath.Join(DataDir(folder), "providers") }
-
 func origin(folder string) string {
 	absolute, _ := filepath.Abs(folder)
 	return "folder " + filepath.Base(absolute)
@@ -46,9 +34,9 @@ func (a *Acquirer) AddInstalled(ctx context.Context, folder string, r Release) e
 	if len(a.Lock[r]) == 0 {
 		return fmt.Errorf("%s: the lock file has no checksum for it, so it was not run; run `terraform init`", r)
 	}
-	dir := filepath.Join(InstallDir(folder), filepath.FromSlash(r.Provider), r.Version, registry.Platform)
+	dir := filepath.Join(workdir.InstallDir(folder), filepath.FromSlash(r.Provider), r.Version, registry.Platform)
 	if _, err := os.Stat(dir); err != nil {
-		return fmt.Errorf("%s is not installed in %s; run `terraform init`, or `statemill schemas fetch` to download it", r, InstallDir(folder))
+		return fmt.Errorf("%s is not installed in %s; run `terraform init`, or `statemill schemas fetch` to download it", r, workdir.InstallDir(folder))
 	}
 	return a.Add(ctx, Package{Release: r, Path: dir, Origin: origin(folder)})
 }
@@ -60,7 +48,7 @@ func Scan(folder string) ([]Package, error) {
 		return nil, err
 	}
 	var packages []Package
-	for _, root := range []string{folder, filepath.Join(DataDir(folder), "plugins")} {
+	for _, root := range []string{folder, filepath.Join(workdir.DataDir(folder), "plugins")} {
 		for _, layout := range layouts() {
 			names, _ := fs.Glob(os.DirFS(root), layout.pattern)
 			for _, name := range names {

@@ -15,9 +15,6 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// LockFile is the name that `terraform init` gives the lock file.
-const LockFile = ".terraform.lock.hcl"
-
 // Lock is a lock file: the releases that it selects, and the hashes of their packages.
 type Lock map[Release][]string
 

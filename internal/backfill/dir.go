@@ -18,6 +18,7 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -121,16 +122,15 @@ func (d Dir) describe(f *file, name []string) {
 }
 
 func (d Dir) lockedBeside(state string) (pins schemacache.Pins) {
-	folder := filepath.Dir(state)
-	if workspaces := filepath.Dir(folder); filepath.Base(workspaces) == "terraform.tfstate.d" {
-		folder = filepath.Dir(workspaces)
+	path := workdir.FindLockFile(state)
+	if path == "" {
+		return nil
 	}
-	path := filepath.Join(folder, ".terraform.lock.hcl")
 	text, err := os.ReadFile(path)
 	if err == nil {
 		pins, err = schemacache.ParseLockFile(text)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		d.Notef("going on without %s: %v", path, err)
 	}
 	return pins

@@ -8,8 +8,6 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"golang.org/x/term"
-
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/diff"
 )
@@ -27,8 +25,7 @@ type changePrinter struct {
 }
 
 func (f changeFormat) printer(w io.Writer) changePrinter {
-	file, isFile := w.(*os.File)
-	wanted := isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	wanted := isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	return changePrinter{bufio.NewWriterSize(w, 64<<10), f.Color == "always" || f.Color == "auto" && wanted}
 }
 

@@ -5,16 +5,15 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/internal/workdir"
 )
 
 type schemasFetchCmd struct {
@@ -50,7 +49,7 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	}
 	a.Progress = func(r acquire.Release, size int64) io.WriteCloser { return downloadProgress(console, r, size) }
 	err := c.connect(a, console)
-	if lockFile := cmp.Or(c.LockFile, findLockFile(cmp.Or(c.For, "-"))); err == nil && lockFile != "" {
+	if lockFile := cmp.Or(c.LockFile, workdir.FindLockFile(cmp.Or(c.For, "-"))); err == nil && lockFile != "" {
 		a.Lock, err = acquire.ReadLock(lockFile)
 	}
 	if err != nil {
@@ -129,8 +128,8 @@ func downloadProgress(console *command.Console, r acquire.Release, size int64) i
 	}
 	console.Notef("%s", what)
 	screen := io.Discard
-	if file, ok := console.Err.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		screen = file
+	if isTerminal(console.Err) {
+		screen = console.Err
 	}
 	return quietBar{progressbar.NewOptions64(cmp.Or(size, -1), progressbar.OptionSetWriter(screen), progressbar.OptionShowBytes(true),
 		progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}

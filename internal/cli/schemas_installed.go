@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -83,7 +84,7 @@ func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd,
 		return err
 	}
 	a := c.Provider.acquirer(store, c.Replace, console)
-	ownLock := filepath.Join(c.Dir, acquire.LockFile)
+	ownLock := filepath.Join(c.Dir, workdir.LockFile)
 	working := exists(ownLock)
 	if working || c.LockFile != "" {
 		if a.Lock, err = acquire.ReadLock(cmp.Or(c.LockFile, ownLock)); err != nil {
@@ -117,11 +118,11 @@ func (*schemasSyncCmd) Help() string {
 }
 
 func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	lock, err := acquire.ReadLock(filepath.Join(c.Dir, acquire.LockFile))
+	lock, err := acquire.ReadLock(filepath.Join(c.Dir, workdir.LockFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		// `terraform init` writes none for a configuration that needs no provider.
-		if !exists(acquire.DataDir(c.Dir)) || exists(acquire.InstallDir(c.Dir)) {
-			return fmt.Errorf("%s has no %s: run `terraform init` there first", c.Dir, acquire.LockFile)
+		if !exists(workdir.DataDir(c.Dir)) || exists(workdir.InstallDir(c.Dir)) {
+			return fmt.Errorf("%s has no %s: run `terraform init` there first", c.Dir, workdir.LockFile)
 		}
 	} else if err != nil {
 		return err

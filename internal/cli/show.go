@@ -12,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -33,14 +34,14 @@ func (*showCmd) Help() string {
 
 func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	if c.State == "" {
-		if c.State = defaultState(); !exists(c.State) {
+		if c.State = workdir.State(); !exists(c.State) {
 			return fmt.Errorf("there is no %s here. Name a state file or, for a remote backend, run: terraform state pull | statemill show -", c.State)
 		}
 	}
 	if sameFile(c.Report, c.State) {
 		return command.Usagef("--report names the state itself, which it would overwrite")
 	}
-	c.Versions.LockFile = cmp.Or(c.Versions.LockFile, findLockFile(c.State))
+	c.Versions.LockFile = cmp.Or(c.Versions.LockFile, workdir.FindLockFile(c.State))
 	pins, err := c.Versions.pins()
 	if err != nil {
 		return err
@@ -68,9 +69,9 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 
 // render first asks for an exact result where providers are installed. That costs nothing when
 // their schemas are cached, and otherwise prints nothing and says which to read.
-func (c *showCmd) render(ctx context.Context, cache *schemacache.Cache, state []byte, pins schemacache.Pins, console *command.Console) (*schemacache.Report, error) {
+func (c *showCmd) render(ctx context.Context, cache *schemacache.Cache, state []byte, pins schemacache.Pins, console *command.Console) (*jsonstate.Report, error) {
 	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, MinFidelity: jsonstate.Exact}
-	if folder := filepath.Dir(c.Versions.LockFile); c.Versions.LockFile != "" && exists(acquire.InstallDir(folder)) {
+	if folder := filepath.Dir(c.Versions.LockFile); c.Versions.LockFile != "" && exists(workdir.InstallDir(folder)) {
 		report, err := cache.Render(ctx, console.Out, state, opts)
 		if !errors.Is(err, jsonstate.ErrFidelity) {
 			return report, err
@@ -111,7 +112,7 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-func (c *showCmd) writeReport(report *schemacache.Report) error {
+func (c *showCmd) writeReport(report *jsonstate.Report) error {
 	if c.Report == "" {
 		return nil
 	}

@@ -139,7 +139,7 @@ func (c *comparer) walk(before, after value) {
 
 // walkUnlike is for a value that was set, unset, or given another type.
 func (c *comparer) walkUnlike(before, after value) {
-	if !before.plain.Unset() && !after.plain.Unset() && !(bytes.Equal(before.plain, before.shown) && bytes.Equal(after.plain, after.shown)) {
+	if !before.plain.Unset() && !after.plain.Unset() && (!bytes.Equal(before.plain, before.shown) || !bytes.Equal(after.plain, after.shown)) {
 		// There is no telling which place on the other side holds the secret now.
 		c.record(Attribute{Action: Changed, Sensitive: true})
 		return
@@ -152,7 +152,9 @@ func (c *comparer) walkUnlike(before, after value) {
 	}
 }
 
-func isLeaf(v compact.Value) bool { return !v.Unset() && (!v.IsObject() && !v.IsArray() || len(v) == 2) }
+func isLeaf(v compact.Value) bool {
+	return !v.Unset() && (!v.IsObject() && !v.IsArray() || len(v) == 2)
+}
 
 func (c *comparer) walkObjects(before, after []value) {
 	byName := func(a, b value) int { return bytes.Compare(a.name, b.name) }

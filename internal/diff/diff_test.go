@@ -76,14 +76,15 @@ func changes(t testing.TB, before, after diff.Side) []diff.Change {
 func outline(all []diff.Change) string {
 	var lines []string
 	for _, c := range all {
-		line := c.Action.Symbol() + c.Title() + ":"
+		var line strings.Builder
+		line.WriteString(c.Action.Symbol() + c.Title() + ":")
 		for _, a := range c.Attributes {
-			line += fmt.Sprintf(" %s%s=%s", a.Action.Symbol(), a.Path, strings.Trim(string(a.Old)+">"+string(a.New), ">"))
+			fmt.Fprintf(&line, " %s%s=%s", a.Action.Symbol(), a.Path, strings.Trim(string(a.Old)+">"+string(a.New), ">"))
 			if a.Sensitive {
-				line += "?"
+				line.WriteString("?")
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, line.String())
 	}
 	return strings.Join(lines, "\n")
 }

@@ -53,7 +53,7 @@ type Package struct {
 
 // Open starts the download, with no token, and returns its size or -1. The caller must check Hashes.
 func (p Package) Open(ctx context.Context) (io.ReadCloser, int64, error) {
-	resp, err := p.client.open(ctx, p.url, false) //nolint:bodyclose // The caller does.
+	resp, err := p.client.open(ctx, p.url, false)
 	if err != nil {
 		return nil, 0, fmt.Errorf("downloading the package: %w", err)
 	}

@@ -32,11 +32,11 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 		series := map[string]float64{}
 		for _, family := range families {
 			for _, metric := range family.GetMetric() {
-				name := strings.TrimPrefix(family.GetName(), "statemill_")
+				name := []string{strings.TrimPrefix(family.GetName(), "statemill_")}
 				for _, label := range metric.GetLabel() {
-					name += " " + label.GetValue()
+					name = append(name, label.GetValue())
 				}
-				series[name] = metric.GetGauge().GetValue()
+				series[strings.Join(name, " ")] = metric.GetGauge().GetValue()
 			}
 		}
 		return series

@@ -145,7 +145,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-8 with a mark": unicode.UTF8BOM.NewEncoder().Bytes,
 		"UTF-16LE":          unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes,
 		"UTF-16BE":          unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().Bytes,
-		"CRLF":              func(text []byte) ([]byte, error) { return bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), nil },
+		"CRLF":              func(text []byte) ([]byte, error) { return bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), nil }, //nolint:unparam // The others can fail.
 		"sorted and compact": func(text []byte) ([]byte, error) {
 			var v any
 			if err := json.Unmarshal(text, &v); err != nil {

@@ -83,12 +83,6 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 	return entries, nil
 }
 
-// Report says where a document's schemas came from and how well they fit.
-type Report = jsonstate.Report
-
-// Missing names a provider for which another schema could improve a result.
-type Missing = jsonstate.Missing
-
 // RenderOptions configures a render.
 type RenderOptions struct {
 	// Pins names the provider versions that wrote the state, where they are known.
@@ -102,7 +96,7 @@ type RenderOptions struct {
 // Render is [jsonstate.Render] with the cached schemas, including any that another process has
 // just imported. A state that can never render gives a [*jsonstate.Error]; a fault in the store
 // does not. In either case nothing is written.
-func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts RenderOptions) (*Report, error) {
+func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts RenderOptions) (*jsonstate.Report, error) {
 	pins, err := opts.Pins.Normalize()
 	if err != nil {
 		return nil, err

@@ -134,7 +134,7 @@ func mustImport(tb testing.TB, c *schemacache.Cache, text []byte, opts schemacac
 	return entries[0]
 }
 
-func render(tb testing.TB, c *schemacache.Cache, state []byte, pins schemacache.Pins) (string, *schemacache.Report) {
+func render(tb testing.TB, c *schemacache.Cache, state []byte, pins schemacache.Pins) (string, *jsonstate.Report) {
 	tb.Helper()
 	var out strings.Builder
 	report, err := c.Render(tb.Context(), &out, state, schemacache.RenderOptions{Pins: pins})

@@ -27,7 +27,7 @@ func cacheOf(tb testing.TB, versions map[string][]string) *schemacache.Cache {
 	return c
 }
 
-func describeUses(report *schemacache.Report) string {
+func describeUses(report *jsonstate.Report) string {
 	var uses []string
 	for _, use := range report.Providers[0].Schemas {
 		uses = append(uses, fmt.Sprint(use.Chosen, " ", use.Version, " x", use.Instances, " ", use.AlsoFit))
@@ -112,7 +112,7 @@ func TestReport(t *testing.T) {
 	t.Parallel()
 	c := cacheOf(t, map[string][]string{"1.0.0": {"x_a: id old more"}, "2.0.0": {"x_a: id"}})
 	_, got := render(t, c, stateOf("registry.terraform.io/-/x", "x_a: id", "x_a: id old", "x_b: id"), schemacache.Pins{"x": "2.0.0"})
-	want := &schemacache.Report{
+	want := &jsonstate.Report{
 		Fidelity: jsonstate.Partial, Resources: 3,
 		Providers: []jsonstate.ProviderReport{{
 			Provider: official, Fidelity: jsonstate.Partial, Pinned: "2.0.0", Instances: 3, Unfit: 1, AddedNulls: 1,
@@ -128,7 +128,7 @@ func TestReport(t *testing.T) {
 			},
 			{Address: "x_b.r2", Provider: official, Fidelity: jsonstate.Partial, Problems: []jsonstate.Problem{{Reason: "no_schema"}}},
 		},
-		Missing: []schemacache.Missing{{Provider: official, Fidelity: jsonstate.Partial}},
+		Missing: []jsonstate.Missing{{Provider: official, Fidelity: jsonstate.Partial}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

@@ -102,7 +102,7 @@ func (n narrowed) leanOfVersions(ctx context.Context, text []byte, provider stri
 
 // leanOfAttributes gives each instance a vote. Providers add far more than they remove, so what
 // only the state has is taken to be newer than the schema, and what only the schema has, than the state.
-func leanOfAttributes(report *Report, provider string) (lean int) {
+func leanOfAttributes(report *jsonstate.Report, provider string) (lean int) {
 	for _, i := range report.Instances {
 		if i.Provider != provider {
 			continue

@@ -18,7 +18,7 @@ import (
 // seeded returns a server, and a platform with that many versions of 100 instances, 50 to a workspace.
 func seeded(b *testing.B, versions int, opts platformtest.Options) *stack.Stack {
 	s := stack.Run(b, stack.Options{Platform: opts})
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	for n := range versions {
 		name, serial := fmt.Sprint("acme/old-", n/50), n%50+1
 		if serial == 1 {

@@ -43,7 +43,7 @@ func BenchmarkDiff(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s := stack.New(b, stack.Options{})
-			s.CLI("schemas", "import", s.File(fleet.Schemas()), pin)
+			s.CacheFleetSchemas()
 			before, after := s.File(fleet.State{Instances: instances, Serial: 1}.Bytes()), s.File(c.after.Bytes())
 			changes := strings.Count(s.CLI("diff", before, after, pin, "--json"), "\n")
 			var show, diff, cpuRatio []float64
@@ -66,7 +66,7 @@ func BenchmarkDiff(b *testing.B) {
 // serve starts a server with the states that describe gives, all rendered.
 func serve(b *testing.B, count, writers int, describe func(n int) (string, fleet.State)) *stack.Stack {
 	s := stack.Run(b, stack.Options{})
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), pin)
+	s.CacheFleetSchemas()
 	client := s.Client()
 	var group errgroup.Group
 	group.SetLimit(writers)

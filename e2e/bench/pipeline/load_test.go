@@ -36,7 +36,7 @@ type bench struct {
 
 func start(b *testing.B, split bool) bench {
 	s := stack.Run(b, stack.Options{Split: split, Platform: platformtest.Options{KeepOnlyCurrent: true}, Env: []string{"STATEMILL_PUBLISH=acme/live-*"}})
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"="+fleet.Version)
+	s.CacheFleetSchemas()
 	for w := range workspaces {
 		s.Platform.CreateWorkspace(name(w))
 	}
