@@ -4,7 +4,7 @@ export STATEMILL_TOOLS
 # The tag leaves out a gRPC client for Google Cloud Storage that is never used, and slows every start.
 BUILD_FLAGS = -tags disable_grpc_modules
 
-.PHONY: build test demo tools lint e2e chaos bench dist
+.PHONY: build test demo tools lint e2e golden chaos bench dist
 
 # These need only Go.
 
@@ -32,6 +32,9 @@ lint:
 e2e:
 	go test -tags e2e -timeout 20m ./e2e/...
 
+golden:
+	go test -tags e2e -count 1 ./e2e/differential -run Golden -update
+
 SEEDS ?= 1
 chaos:
 	go test -tags e2e -timeout 0 -count 1 -v ./e2e/chaos -run '^TestChaos$$' -versions 5000 -workspaces 50 -seeds $(SEEDS)
@@ -40,3 +43,4 @@ BENCH ?= .
 bench:
 	scripts/install-tools core bench
 	go test -tags e2e -timeout 0 -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x ./e2e/bench/...
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 101x ./pkg/jsonstate

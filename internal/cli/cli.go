@@ -62,16 +62,21 @@ func subcommands() []subcommand {
 // Main runs the command and returns its exit code.
 func Main() int {
 	var root globals
-	options := []kong.Option{kong.Bind(&root), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"}}
+	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root, root.grammar(os.Args[1:])...)
+}
+
+// grammar has every command or, if args start with one, that alone. Reading all their flags takes
+// longer than rendering a hundred instances.
+func (g *globals) grammar(args []string) []kong.Option {
+	options := []kong.Option{kong.Bind(g), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"}}
 	all := subcommands()
-	// Reading every command's flags takes longer than rendering a hundred instances.
-	if at := slices.IndexFunc(all, func(c subcommand) bool { return len(os.Args) > 1 && c.name == os.Args[1] }); at >= 0 && !completing() {
+	if at := slices.IndexFunc(all, func(c subcommand) bool { return len(args) > 0 && c.name == args[0] }); at >= 0 && !completing() {
 		all = all[at : at+1]
 	}
 	for _, c := range all {
 		options = append(options, kong.DynamicCommand(c.name, c.help, c.group, c.grammar))
 	}
-	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root, options...)
+	return options
 }
 
 // localSchemas opens the schema cache directly, with no server.

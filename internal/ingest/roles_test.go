@@ -3,6 +3,7 @@ package ingest
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -148,6 +149,19 @@ func TestATokenLearnsNothingOfOtherWorkspaces(t *testing.T) {
 		confined := strings.Contains(route.pattern, "{org}") || regexp.MustCompile(`/v1/(tokens|verify|events)`).MatchString(route.pattern)
 		if confined && got.Code != http.StatusForbidden || !confined && strings.Contains(got.Body.String(), "acme/prod") {
 			t.Errorf("%s: %d %s", route.pattern, got.Code, got.Body)
+		}
+	}
+}
+
+func TestTheManualHasEveryRoute(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile("../../docs/api.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for route := range allowed {
+		if page := strings.HasPrefix(route, "GET /ui/") || route == "GET /{$}"; !page && !strings.Contains(string(manual), "`"+route+"`") {
+			t.Errorf("docs/api.md lacks %s", route)
 		}
 	}
 }
