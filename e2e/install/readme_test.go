@@ -2,6 +2,20 @@
 
 package install_test
 
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+)
+
 func TestTheReadmeWorksAsWritten(t *testing.T) {
 	t.Parallel()
 	readme, err := os.ReadFile(filepath.Join(tftest.Root(), "README.md"))

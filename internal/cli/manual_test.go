@@ -1,6 +1,17 @@
 package cli
 
-import "github.com/alecthomas/kong"
+import (
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+)
 
 func newParser(t *testing.T) *kong.Kong {
 	t.Helper()
