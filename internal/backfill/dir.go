@@ -121,19 +121,20 @@ func (d Dir) describe(f *file, name []string) {
 	}
 }
 
-func (d Dir) lockedBeside(state string) (pins schemacache.Pins) {
+func (d Dir) lockedBeside(state string) schemacache.Pins {
 	path := workdir.FindLockFile(state)
 	if path == "" {
 		return nil
 	}
+	var lock schemacache.LockFile
 	text, err := os.ReadFile(path)
 	if err == nil {
-		pins, err = schemacache.ParseLockFile(text)
+		lock, err = schemacache.ParseLockFile(text)
 	}
 	if err != nil {
 		d.Notef("going on without %s: %v", path, err)
 	}
-	return pins
+	return lock.Pins
 }
 
 func (f *file) identify() error {

@@ -82,15 +82,16 @@ func (w *workspaceRuns) fromSchemas(ctx context.Context, runID string) (schemaca
 	})
 }
 
-func (w *workspaceRuns) fromLockFile(ctx context.Context, runID string) (pins schemacache.Pins, err error) {
+func (w *workspaceRuns) fromLockFile(ctx context.Context, runID string) (schemacache.Pins, error) {
+	var lock schemacache.LockFile
 	text, err := retry(ctx, func() ([]byte, error) { return w.client.RunLockFile(ctx, runID, w.dir) })
 	if err == nil {
-		pins, err = schemacache.ParseLockFile(text)
+		lock, err = schemacache.ParseLockFile(text)
 	}
 	if err != nil {
 		return nil, w.doWithout(ctx, &w.lockFiles, "lock file", runID, err)
 	}
-	return pins, nil
+	return lock.Pins, nil
 }
 
 // doWithout passes over a file that cannot be had. The first that is not simply absent is worth a note.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"strings"
 
+	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -46,14 +46,11 @@ func (f versionFlags) pins() (schemacache.Pins, error) {
 	if f.LockFile == "" {
 		return given, nil
 	}
-	text, err := os.ReadFile(f.LockFile)
+	lock, err := acquire.ReadLock(f.LockFile)
 	if err != nil {
 		return nil, err
 	}
-	pins, err := schemacache.ParseLockFile(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", f.LockFile, err)
-	}
+	pins := lock.Pins()
 	maps.Copy(pins, given)
 	return pins, nil
 }

@@ -16,7 +16,7 @@ func FromEvent(event events.Persist) (Write, error) {
 		if err != nil {
 			return Write{}, refuse(BadRequest, "%v", err)
 		}
-		maps.Copy(pins, locked)
+		maps.Copy(pins, locked.Pins)
 	}
 	named, err := schemacache.Pins(event.Providers).Normalize()
 	if err != nil {

@@ -3,7 +3,6 @@ package jsonstate
 import (
 	"context"
 	"runtime"
-	"sync"
 
 	"github.com/statemill/statemill/pkg/internal/secrets"
 	"github.com/statemill/statemill/pkg/internal/statefile"
@@ -48,7 +47,7 @@ func (j *job) each(ctx context.Context, visit func(*job, *statefile.Instance)) e
 			}
 		}
 	}
-	var others sync.WaitGroup
+	var others crew
 	for first := 1; first < workers; first++ {
 		own := j.fork()
 		others.Go(func() { share(own, first) })
@@ -61,9 +60,10 @@ func (j *job) each(ctx context.Context, visit func(*job, *statefile.Instance)) e
 // ahead holds instances that other goroutines have written, until the document reaches them.
 type ahead struct {
 	// Each goroutine has its own channel, and the batches are taken from them in turn.
-	ready []chan [][]byte
-	taken int
-	left  [][]byte
+	ready   []chan [][]byte
+	writers crew
+	taken   int
+	left    [][]byte
 }
 
 // writeAhead returns nil if the state is too small to be worth it. stop must be called in either case.
@@ -74,11 +74,11 @@ func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
 	}
 	a = &ahead{ready: make([]chan [][]byte, workers)}
 	done := make(chan struct{})
-	var running sync.WaitGroup
 	for first := range a.ready {
 		a.ready[first] = make(chan [][]byte, 1)
 		d := &document{job: j.fork(), secrets: hidden}
-		running.Go(func() {
+		a.writers.Go(func() {
+			defer close(a.ready[first])
 			// One buffer is being read, one waits in the channel, and one is being filled.
 			var buffers [3][]byte
 			for n := first; n < len(batches); n += workers {
@@ -101,13 +101,14 @@ func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
 	}
 	return a, func() {
 		close(done)
-		running.Wait()
+		a.writers.Wait()
 	}
 }
 
 // next returns the next instance's JSON, which is valid until the following call.
 func (a *ahead) next() (text []byte) {
 	if len(a.left) == 0 {
+		// If the batch's goroutine has panicked, there is none, and stop raises the cause.
 		a.left = <-a.ready[a.taken%len(a.ready)]
 		a.taken++
 	}

@@ -35,10 +35,10 @@ func Example() {
 }
 
 func ExampleParseLockFile() {
-	pins, err := schemacache.ParseLockFile([]byte(`provider "registry.terraform.io/hashicorp/aws" { version = "6.46.0" }`))
+	lock, err := schemacache.ParseLockFile([]byte(`provider "registry.terraform.io/hashicorp/aws" { version = "6.46.0" }`))
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(pins)
+	fmt.Println(lock.Pins)
 	// Output: map[registry.terraform.io/hashicorp/aws:6.46.0]
 }

@@ -181,10 +181,14 @@ module "later" {}
 
 func TestParseLockFile(t *testing.T) {
 	t.Parallel()
+	want := schemacache.LockFile{
+		Pins:   schemacache.Pins{official: "1.2.3", "example.com/a/b": "2.0.0-beta1"},
+		Hashes: map[string][]string{official: {"h1:abc="}, "example.com/a/b": nil},
+	}
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(lockFile)
 	for _, text := range []string{lockFile, "\ufeff" + lockFile, utf16, strings.ReplaceAll(lockFile, "\n", "\r\n"), strings.ReplaceAll("# A comment.\n"+lockFile, "\n", "\r")} {
 		got, err := schemacache.ParseLockFile([]byte(text))
-		if diff := cmp.Diff(schemacache.Pins{official: "1.2.3", "example.com/a/b": "2.0.0-beta1"}, got); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%.10q: %v\n%s", text, err, diff)
 		}
 	}
@@ -195,6 +199,7 @@ func TestParseLockFile(t *testing.T) {
 		"terraform {\n}\n":                                        "locks no provider",
 		`provider "x" { version = 1 }`:                            "quoted string",
 		`provider "x" { version = "${1e9999}" }`:                  "quoted string",
+		strings.Replace(lockFile, `"h1:abc="`, "hunter2", 1):      "line 2 of the lock file: the hashes must be",
 		`provider "x" { version = "new" }`:                        "not one version",
 		"a = " + strings.Repeat("[", 20_000):                      "nested",
 		strings.Repeat("#\n", 3<<20):                              "limit",
