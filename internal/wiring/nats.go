@@ -94,3 +94,12 @@ func await[T any](ctx context.Context, log *zap.Logger, passes func(error) bool,
 		}
 	}
 }
+
+// runStage starts a stage again if NATS went away while the stage was setting up its queues.
+func runStage(ctx context.Context, log *zap.Logger, s stage) error {
+	_, err := await(ctx, log, ledger.Unavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || ledger.Unavailable(err)) {
+		return nil
+	}
+	return err
+}

@@ -153,7 +153,7 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 		return nil
 	})
 	for _, stage := range stages {
-		group.Go(func() error { return stage.run(ctx) })
+		group.Go(func() error { return runStage(ctx, s.log, stage) })
 	}
 	return handler, nil
 }
