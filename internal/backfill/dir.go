@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,7 +45,8 @@ func (d Dir) List(ctx context.Context) ([]*Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = forEach(ctx, d.Workers, files, func(_ context.Context, f *file) error {
+	// Checking a file is all computing, and a server on this machine needs a processor for its live work.
+	err = forEach(ctx, min(d.Workers, max(1, runtime.GOMAXPROCS(0)-1)), files, func(_ context.Context, f *file) error {
 		if f.Outcome == Remaining {
 			if err := f.identify(); err != nil {
 				f.end(err)

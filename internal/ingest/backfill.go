@@ -50,6 +50,12 @@ func (s *Server) addHistory(x *exchange) error {
 		return err
 	}
 	defer state.Close()
+	// The wait paces the sender too. It comes after the body, so that a slow one holds nobody's turn.
+	done, err := s.Workers.Precedence.Bulk(x.ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	result, err := s.Intake.History(x.ctx, intake.Past{
 		Origin: intake.Origin{Workspace: x.ws, Source: source, RunID: x.query("run_id"), Pins: x.pins()},
 		ID:     x.query("id"), Time: written, Queue: ledger.Bulk,

@@ -43,6 +43,7 @@ func (x *exchange) checkMD5(digest string) error {
 
 // write is every live write's way to intake.
 func (s *Server) write(ctx context.Context, w intake.Write, state *intake.State) (intake.Result, error) {
+	defer s.Workers.Precedence.Live()()
 	result, err := s.Intake.Live(ctx, w, state)
 	if err != nil {
 		return result, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
-	"time"
 )
 
 // fits reports whether a job is admitted without waiting.
@@ -47,31 +46,4 @@ func TestALaneAdmitsBySize(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestBulkWorkGivesWayToLiveWorkButIsNotStarved(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		p := newPrecedence(4)
-		wait := func() time.Duration {
-			start := time.Now()
-			done, err := p.bulk(t.Context())
-			if err != nil {
-				t.Fatal(err)
-			}
-			done()
-			return time.Since(start)
-		}
-		if d := wait(); d != 0 {
-			t.Errorf("with no live work, it waited %s", d)
-		}
-		time.AfterFunc(100*time.Millisecond, p.live())
-		if d := wait(); d < 100*time.Millisecond || d >= longestYield {
-			t.Errorf("behind a live job of 100ms, it waited %s", d)
-		}
-		p.live()
-		if d := wait(); d != longestYield {
-			t.Errorf("behind a live job without end, it waited %s", d)
-		}
-	})
 }

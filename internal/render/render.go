@@ -69,15 +69,15 @@ func New(config Config) *Stage {
 // Run renders until ctx ends.
 func (s *Stage) Run(ctx context.Context) error {
 	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
-	turns := newPrecedence(s.Concurrency)
+	turns := s.Workers.Precedence
 	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
 		ledger.Live: func(ctx context.Context, job worker.Job) error {
-			defer turns.live()()
+			defer turns.Live()()
 			return s.handle(ctx, live, job)
 		},
 		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job) },
 		ledger.Bulk: func(ctx context.Context, job worker.Job) error {
-			done, err := turns.bulk(ctx)
+			done, err := turns.Bulk(ctx)
 			if err != nil {
 				return err
 			}

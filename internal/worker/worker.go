@@ -36,6 +36,9 @@ type Config struct {
 
 // Pool runs queues.
 type Pool struct {
+	// Precedence is shared by all that the process does, since that shares its processors.
+	Precedence *Precedence
+
 	ledger   *ledger.Ledger
 	config   Config
 	log      *zap.Logger
@@ -50,7 +53,8 @@ func NewPool(l *ledger.Ledger, config Config, log *zap.Logger, metrics prometheu
 	}
 	with := promauto.With(metrics)
 	return &Pool{
-		ledger: l, config: config, log: log,
+		Precedence: newPrecedence(),
+		ledger:     l, config: config, log: log,
 		jobs: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_jobs_total", Help: "Attempts at jobs, by outcome: done, waiting, error or failed.",
 		}, []string{"queue", "outcome"}),

@@ -47,7 +47,8 @@ func BenchmarkThroughput(b *testing.B) {
 }
 
 func BenchmarkLatency(b *testing.B) {
-	const perSecond, each, history = 50, 30, 10_000
+	// A minute of live load outlasts the reading of the files, and so meets their loading and rendering too.
+	const perSecond, each, history = 50, 60, 10_000
 	dir := b.TempDir()
 	for n := range history {
 		path := filepath.Join(dir, "old", fmt.Sprint("ws-", n%200), fmt.Sprintf("terraform.tfstate.%d.backup", 1_600_000_000+n))

@@ -1,7 +1,8 @@
-package render
+package worker
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -11,29 +12,29 @@ import (
 const (
 	// Live versions come in runs, so bulk work stays narrow for this long after one.
 	liveEcho = 3 * time.Second
-	// A bulk job waits at most this long for live renders to end, so that a busy server still gets through its history.
+	// A bulk job waits at most this long for live work to end, so that a busy server still gets through its history.
 	longestYield = time.Second
 	yieldStep    = 5 * time.Millisecond
 )
 
-// precedence makes bulk history give way to live versions. Separate queues keep a live job from
+// Precedence makes bulk history give way to live versions. Separate queues keep a live job from
 // waiting behind a backfill, but not from sharing the processors and the disk with it, and Go has
 // no priorities. With no live work about, bulk jobs are not held back at all.
-type precedence struct {
+type Precedence struct {
 	// narrow bounds the bulk jobs that run while live work is about.
 	narrow  *semaphore.Weighted
 	running atomic.Int64
 	ended   atomic.Pointer[time.Time]
 }
 
-func newPrecedence(concurrency int) *precedence {
-	p := &precedence{narrow: semaphore.NewWeighted(int64(max(1, concurrency/4)))}
+func newPrecedence() *Precedence {
+	p := &Precedence{narrow: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
 	p.ended.Store(new(time.Time))
 	return p
 }
 
-// live marks a live job as running until done is called.
-func (p *precedence) live() (done func()) {
+// Live marks a live job as running until done is called.
+func (p *Precedence) Live() (done func()) {
 	p.running.Add(1)
 	return func() {
 		p.ended.Store(new(time.Now()))
@@ -41,8 +42,8 @@ func (p *precedence) live() (done func()) {
 	}
 }
 
-// bulk waits for a bulk job's turn, which lasts until done is called.
-func (p *precedence) bulk(ctx context.Context) (done func(), err error) {
+// Bulk waits for a bulk job's turn, which lasts until done is called.
+func (p *Precedence) Bulk(ctx context.Context) (done func(), err error) {
 	if p.running.Load() == 0 && time.Since(*p.ended.Load()) > liveEcho {
 		return func() {}, nil
 	}
