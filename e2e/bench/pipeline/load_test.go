@@ -24,6 +24,8 @@ import (
 const (
 	workspaces = 50
 	instances  = 100
+	// each is how many versions a load has for a workspace.
+	each = 60
 )
 
 func name(workspace int) string { return fmt.Sprintf("acme/live-%d", workspace) }
@@ -65,7 +67,7 @@ func (s bench) post(workspace string, state io.Reader) error {
 // load holds each workspace's next states, made before the clock starts.
 type load [workspaces][][]byte
 
-func newLoad(firstSerial, each int) (l load) {
+func newLoad(firstSerial int) (l load) {
 	for w := range l {
 		for n := range each {
 			l[w] = append(l[w], fleet.State{Instances: instances, Seed: uint64(w), Serial: uint64(firstSerial + n)}.Bytes())

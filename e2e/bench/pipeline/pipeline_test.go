@@ -17,8 +17,7 @@ import (
 )
 
 func BenchmarkThroughput(b *testing.B) {
-	const each = 60
-	s, l := start(b, false), newLoad(1, each)
+	s, l := start(b, false), newLoad(1)
 	latencies := s.run(l, 0)
 	versions := float64(len(latencies))
 	b.ReportMetric(versions/latencies[len(latencies)-1].Seconds(), "versions/s")
@@ -48,7 +47,7 @@ func BenchmarkThroughput(b *testing.B) {
 
 func BenchmarkLatency(b *testing.B) {
 	// A minute of live load outlasts the reading of the files, and so meets their loading and rendering too.
-	const perSecond, each, history = 50, 60, 10_000
+	const perSecond, history = 50, 10_000
 	dir := b.TempDir()
 	for n := range history {
 		path := filepath.Join(dir, "old", fmt.Sprint("ws-", n%200), fmt.Sprintf("terraform.tfstate.%d.backup", 1_600_000_000+n))
@@ -57,7 +56,7 @@ func BenchmarkLatency(b *testing.B) {
 	}
 	syscall.Sync() // Those files are not the server's to wait for.
 	s := start(b, false)
-	quiet, busy := newLoad(1, each), newLoad(1+each, each)
+	quiet, busy := newLoad(1), newLoad(1+each)
 
 	alone := s.run(quiet, perSecond)
 	backfill := s.Command("backfill", "dir", dir, "--wait")

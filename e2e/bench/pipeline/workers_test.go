@@ -16,13 +16,12 @@ import (
 // BenchmarkRenderWorkers times render processes of one thread each, on a queue that is already full.
 // NATS shares the machine with them.
 func BenchmarkRenderWorkers(b *testing.B) {
-	const each = 60
 	for _, workers := range []int{1, 2} {
 		b.Run(fmt.Sprint(workers), func(b *testing.B) {
 			s := start(b, true)
 			s.Render.Stop()
 			s.Publish.Stop()
-			stack.Must(b, s.postAll(newLoad(1, each), func(int, int) time.Time { return time.Time{} }))
+			stack.Must(b, s.postAll(newLoad(1), func(int, int) time.Time { return time.Time{} }))
 			s.Env = append(s.Env, "GOMAXPROCS=1")
 			begin, renders := time.Now(), make([]*stack.Process, workers)
 			for i := range renders {
