@@ -162,7 +162,7 @@ func (a *Acquirer) read(ctx context.Context, p Package, vouched []string) error 
 			return fmt.Errorf("%w; try again, and if that fails, tell its owner", err)
 		}
 	}
-	if locked := a.Lock[p.Release]; len(locked) > 0 {
+	if locked := a.Lock.hashesOf(p.Release); len(locked) > 0 {
 		if err := p.check(locked, "the lock file records"); err != nil {
 			return fmt.Errorf("%w; if the lock file was made on another platform, run `terraform providers lock -platform=%s`", err, registry.Platform)
 		}

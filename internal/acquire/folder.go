@@ -31,7 +31,7 @@ func origin(folder string) string {
 
 // AddInstalled reads a release that the lock file selects from a working folder.
 func (a *Acquirer) AddInstalled(ctx context.Context, folder string, r Release) error {
-	if len(a.Lock[r]) == 0 {
+	if len(a.Lock.hashesOf(r)) == 0 {
 		return fmt.Errorf("%s: the lock file has no checksum for it, so it was not run; run `terraform init`", r)
 	}
 	dir := filepath.Join(workdir.InstallDir(folder), filepath.FromSlash(r.Provider), r.Version, registry.Platform)

@@ -5,41 +5,44 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // Lock is a lock file: the releases that it selects, and the hashes of their packages.
-type Lock map[Release][]string
+type Lock schemacache.LockFile
 
 // ReadLock reads a lock file.
 func ReadLock(path string) (Lock, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return Lock{}, err
 	}
 	file, err := schemacache.ParseLockFile(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return Lock{}, fmt.Errorf("%s: %w", path, err)
 	}
-	lock := Lock{}
-	for provider, version := range file.Pins {
-		lock[Release{Provider: provider, Version: version}] = file.Hashes[provider]
+	return Lock(file), nil
+}
+
+// Selects reports whether the lock file names this version of the provider.
+func (l Lock) Selects(r Release) bool {
+	version, ok := l.Pins[r.Provider]
+	return ok && version == r.Version
+}
+
+// hashesOf returns none for a release that the lock file does not select.
+func (l Lock) hashesOf(r Release) []string {
+	if !l.Selects(r) {
+		return nil
 	}
-	return lock, nil
+	return l.Hashes[r.Provider]
 }
 
 // Releases returns what the lock file selects, in order of provider.
-func (l Lock) Releases() []Release {
-	return slices.SortedFunc(maps.Keys(l), func(a, b Release) int { return strings.Compare(a.Provider, b.Provider) })
-}
-
-// Pins returns the version of each provider.
-func (l Lock) Pins() schemacache.Pins {
-	pins := schemacache.Pins{}
-	for r := range l {
-		pins[r.Provider] = r.Version
+func (l Lock) Releases() (releases []Release) {
+	for _, provider := range slices.Sorted(maps.Keys(l.Pins)) {
+		releases = append(releases, Release{Provider: provider, Version: l.Pins[provider]})
 	}
-	return pins
+	return releases
 }

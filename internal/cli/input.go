@@ -50,9 +50,8 @@ func (f versionFlags) pins() (schemacache.Pins, error) {
 	if err != nil {
 		return nil, err
 	}
-	pins := lock.Pins()
-	maps.Copy(pins, given)
-	return pins, nil
+	maps.Copy(lock.Pins, given)
+	return lock.Pins, nil
 }
 
 // agrees asks the user. A signal is a no.

@@ -97,7 +97,7 @@ func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *acquire.Acquirer, c
 		if err != nil {
 			return command.Usagef("%v", err)
 		}
-		r.Version = cmp.Or(r.Version, a.Lock.Pins()[r.Provider])
+		r.Version = cmp.Or(r.Version, a.Lock.Pins[r.Provider])
 		releases = append(releases, r)
 	}
 	if len(releases) == 0 {

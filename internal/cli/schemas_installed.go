@@ -91,7 +91,7 @@ func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd,
 			return err
 		}
 	}
-	if working && len(a.Lock) > 0 {
+	if working && len(a.Lock.Pins) > 0 {
 		return attemptAll(ctx, console, a.Lock.Releases(), func(r acquire.Release) error { return a.AddInstalled(ctx, c.Dir, r) })
 	}
 	packages, err := acquire.Scan(c.Dir)
@@ -141,10 +141,10 @@ func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.C
 	}) != nil {
 		return fmt.Errorf("the pins of %s were not changed", c.Workspace)
 	}
-	if err := client.SetPins(ctx, c.Workspace, lock.Pins()); err != nil {
+	if err := client.SetPins(ctx, c.Workspace, lock.Pins); err != nil {
 		return err
 	}
-	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, counted(len(lock), "provider"))
+	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, counted(len(lock.Pins), "provider"))
 	return nil
 }
 

@@ -34,7 +34,7 @@ func fetchFor(ctx context.Context, a *acquire.Acquirer, store schemaStore, path 
 		console.Notef("the state has no resources, so it needs no schema")
 	}
 	return attemptAll(ctx, console, fits, func(fit schemacache.Fit) error {
-		wanted := acquire.Release{Provider: fit.Provider, Version: a.Lock.Pins()[fit.Provider]}
+		wanted := acquire.Release{Provider: fit.Provider, Version: a.Lock.Pins[fit.Provider]}
 		out, err := a.Improve(ctx, wanted, measure, func(schemacache.Fit) bool { return true })
 		switch {
 		case outOfReach(err) && fit.Unfit == 0:

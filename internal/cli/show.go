@@ -96,7 +96,7 @@ func (c *showCmd) readInstalled(ctx context.Context, cache *schemacache.Cache, f
 	}
 	for _, m := range missing {
 		r := acquire.Release{Provider: m.Provider, Version: m.Version}
-		if _, locked := lock[r]; !locked {
+		if !lock.Selects(r) {
 			continue
 		}
 		if err := a.AddInstalled(ctx, folder, r); err != nil && ctx.Err() == nil {

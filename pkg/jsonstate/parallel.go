@@ -60,10 +60,9 @@ func (j *job) each(ctx context.Context, visit func(*job, *statefile.Instance)) e
 // ahead holds instances that other goroutines have written, until the document reaches them.
 type ahead struct {
 	// Each goroutine has its own channel, and the batches are taken from them in turn.
-	ready   []chan [][]byte
-	writers crew
-	taken   int
-	left    [][]byte
+	ready []chan [][]byte
+	taken int
+	left  [][]byte
 }
 
 // writeAhead returns nil if the state is too small to be worth it. stop must be called in either case.
@@ -74,10 +73,11 @@ func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
 	}
 	a = &ahead{ready: make([]chan [][]byte, workers)}
 	done := make(chan struct{})
+	var running crew
 	for first := range a.ready {
 		a.ready[first] = make(chan [][]byte, 1)
 		d := &document{job: j.fork(), secrets: hidden}
-		a.writers.Go(func() {
+		running.Go(func() {
 			defer close(a.ready[first])
 			// One buffer is being read, one waits in the channel, and one is being filled.
 			var buffers [3][]byte
@@ -101,7 +101,7 @@ func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
 	}
 	return a, func() {
 		close(done)
-		a.writers.Wait()
+		running.Wait()
 	}
 }
 
