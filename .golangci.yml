@@ -76,10 +76,10 @@ linters:
             - { pkg: github.com/statemill/statemill/internal/publish$, desc: only wiring and the CLI import a stage }
             - { pkg: github.com/statemill/statemill/internal/backfill$, desc: only wiring and the CLI import a stage }
         providers:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/**", "!${base-path}/internal/provider/**", "!${base-path}/internal/acquire/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/**", "!${base-path}/internal/schemafetch/provider/**", "!${base-path}/internal/schemafetch/**", "!$test"]
           deny:
-            - { pkg: github.com/statemill/statemill/internal/provider, desc: providers run only in the CLI }
-            - { pkg: github.com/statemill/statemill/internal/acquire, desc: providers run only in the CLI }
+            - { pkg: github.com/statemill/statemill/internal/schemafetch/provider, desc: providers run only in the CLI }
+            - { pkg: github.com/statemill/statemill/internal/schemafetch, desc: providers run only in the CLI }
         pkg:
           files: ["${base-path}/pkg/**", "!$test"]
           deny:

@@ -17,7 +17,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/chaos"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -151,7 +151,7 @@ func (l *load) persist(ctx context.Context, c *client, ws *chaos.Workspace, seri
 	} else {
 		var written api.Written
 		a := c.call(ctx, http.MethodPost, "/v1/events", body)
-		if a.status != http.StatusOK || json.Unmarshal(a.body, &written) != nil || written.Outcome == intake.KeptAsHistory {
+		if a.status != http.StatusOK || json.Unmarshal(a.body, &written) != nil || written.Outcome == ingest.KeptAsHistory {
 			return a.unexpected("an event")
 		}
 	}

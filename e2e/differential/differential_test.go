@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/statetest"
+	"github.com/statemill/statemill/internal/fixtures/statetest"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -29,7 +29,7 @@ type Page[T any] struct {
 
 // Written is the reply to a write.
 type Written struct {
-	Outcome   intake.Outcome   `json:"outcome"`
+	Outcome   ingest.Outcome   `json:"outcome"`
 	Workspace events.Workspace `json:"workspace"`
 	ID        string           `json:"id"`
 	Serial    uint64           `json:"serial"`

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -159,11 +159,11 @@ func (f *file) identify() error {
 	}
 	defer content.Close()
 	hash := sha256.New()
-	if f.serial, f.lineage, err = intake.Identify(io.TeeReader(plainText(content), hash)); err != nil {
+	if f.serial, f.lineage, err = ingest.Identify(io.TeeReader(plainText(content), hash)); err != nil {
 		return err
 	}
 	f.digest = hex.EncodeToString(hash.Sum(nil))
-	f.ID = intake.ContentID(f.digest)
+	f.ID = ingest.ContentID(f.digest)
 	return nil
 }
 

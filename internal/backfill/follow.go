@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
@@ -28,7 +28,7 @@ type FollowConfig struct {
 	Client  *platform.Client
 	Ledger  *ledger.Ledger
 	Catalog *catalog.Catalog
-	Intake  *intake.Intake
+	Intake  *ingest.Intake
 	Schemas *schemacache.Cache
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
@@ -160,7 +160,7 @@ func (f *Follower) report(ctx context.Context, subject string, err error) {
 	}
 }
 
-func (f *Follower) known(ctx context.Context, ws events.Workspace, see func(intake.Known) bool) error {
+func (f *Follower) known(ctx context.Context, ws events.Workspace, see func(ingest.Known) bool) error {
 	for known, err := range f.Intake.Known(ctx, ws, "") {
 		if err != nil || !see(known) {
 			return err
@@ -169,7 +169,7 @@ func (f *Follower) known(ctx context.Context, ws events.Workspace, see func(inta
 	return nil
 }
 
-func (f *Follower) add(ctx context.Context, p intake.Past, held *spool.Spool) (intake.Outcome, error) {
+func (f *Follower) add(ctx context.Context, p ingest.Past, held *spool.Spool) (ingest.Outcome, error) {
 	content, err := held.Open()
 	if err != nil {
 		return "", err

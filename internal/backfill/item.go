@@ -10,7 +10,7 @@ import (
 	"io"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -49,7 +49,7 @@ func (s skip) Error() string { return string(s) }
 
 // Item is one version in a source, and what has become of it.
 type Item struct {
-	intake.Past
+	ingest.Past
 	Outcome Outcome
 	// Err says why the item was skipped or failed.
 	Err error

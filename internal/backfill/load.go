@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/events"
@@ -26,8 +26,8 @@ const maxOutage = 20
 // Store is where history goes: a server for the CLI, and intake itself for a follower.
 type Store interface {
 	// known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
-	known(ctx context.Context, ws events.Workspace, see func(intake.Known) bool) error
-	add(ctx context.Context, p intake.Past, state *spool.Spool) (intake.Outcome, error)
+	known(ctx context.Context, ws events.Workspace, see func(ingest.Known) bool) error
+	add(ctx context.Context, p ingest.Past, state *spool.Spool) (ingest.Outcome, error)
 	addSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)
 }
 
@@ -65,10 +65,10 @@ func (l *Loader) sift(ctx context.Context, group []*Item) error {
 			it.outbound = outbound
 		}
 	}
-	return l.Store.known(ctx, group[0].Workspace, func(known intake.Known) bool {
+	return l.Store.known(ctx, group[0].Workspace, func(known ingest.Known) bool {
 		ids := []string{known.ID, known.PlatformID}
 		if known.SHA256 != "" {
-			ids = append(ids, intake.ContentID(known.SHA256))
+			ids = append(ids, ingest.ContentID(known.SHA256))
 		}
 		for _, id := range ids {
 			if it := wanted[id]; it != nil {
@@ -144,7 +144,7 @@ func (l *Loader) load(ctx context.Context, it *Item) error {
 		return err
 	}
 	it.Outcome, it.storedAs = Loaded, it.ID
-	if outcome == intake.Unchanged {
+	if outcome == ingest.Unchanged {
 		it.Outcome = Present
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/pkg/events"
@@ -80,8 +80,8 @@ func listItems(ctx context.Context, runs *runs, w platform.Workspace, since time
 			continue
 		}
 		it := &Item{
-			Past: intake.Past{
-				Origin: intake.Origin{Workspace: ws, Source: catalog.Source{Kind: catalog.FromPlatform, ID: v.ID}, RunID: v.RunID},
+			Past: ingest.Past{
+				Origin: ingest.Origin{Workspace: ws, Source: catalog.Source{Kind: catalog.FromPlatform, ID: v.ID}, RunID: v.RunID},
 				ID:     v.ID, Time: v.CreatedAt,
 			},
 			open:    func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runs.client, v) },

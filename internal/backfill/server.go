@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/events"
@@ -69,7 +69,7 @@ func ask[T any](ctx context.Context, s *Server, call func() (T, error)) (T, erro
 	}
 }
 
-func (s *Server) known(ctx context.Context, ws events.Workspace, see func(intake.Known) bool) error {
+func (s *Server) known(ctx context.Context, ws events.Workspace, see func(ingest.Known) bool) error {
 	_, err := ask(ctx, s, func() (none struct{}, _ error) {
 		for known, err := range s.client.Known(ctx, ws) {
 			if err != nil || !see(known) {
@@ -81,7 +81,7 @@ func (s *Server) known(ctx context.Context, ws events.Workspace, see func(intake
 	return err
 }
 
-func (s *Server) add(ctx context.Context, p intake.Past, state *spool.Spool) (intake.Outcome, error) {
+func (s *Server) add(ctx context.Context, p ingest.Past, state *spool.Spool) (ingest.Outcome, error) {
 	written, err := ask(ctx, s, func() (api.Written, error) {
 		return s.client.AddHistory(ctx, p, func() (io.Reader, error) { return state.Open() })
 	})
@@ -129,5 +129,5 @@ func contentOf(s *spool.Spool) platform.Content {
 func refused(err error) bool {
 	reply, answered := errors.AsType[*api.Error](err)
 	return answered && reply.Status < http.StatusInternalServerError ||
-		errors.As(err, new(*intake.Refusal)) || errors.Is(err, schemacache.ErrInvalid)
+		errors.As(err, new(*ingest.Refusal)) || errors.Is(err, schemacache.ErrInvalid)
 }

@@ -6,7 +6,8 @@ import (
 	"io"
 	"math"
 
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -49,7 +50,7 @@ func (c *adoptCmd) Run(ctx context.Context, g *globals, console *command.Console
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(console.Out, "%s@%s: adopted %s, serial %d\n", c.Workspace, written.ID, command.Printable(current.ID), written.Serial)
+	fmt.Fprintf(console.Out, "%s@%s: adopted %s, serial %d\n", c.Workspace, written.ID, printable.Escape(current.ID), written.Serial)
 	if remote.Lock.Held {
 		console.Notef("the workspace is locked on %s. If the holder writes state there, adopt it again", source.Host())
 	}

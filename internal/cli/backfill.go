@@ -14,7 +14,8 @@ import (
 
 	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -149,7 +150,7 @@ func printSummary(w io.Writer, s backfill.Summary) {
 	if len(s.Missing) > 0 {
 		fmt.Fprintln(w, "Missing schemas:")
 		for _, m := range s.Missing {
-			fmt.Fprintf(w, "  %s, for %s\n", command.Printable(strings.TrimSpace(m.Provider+" "+m.Version)), counted(m.StateVersions, "version"))
+			fmt.Fprintf(w, "  %s, for %s\n", printable.Escape(strings.TrimSpace(m.Provider+" "+m.Version)), counted(m.StateVersions, "version"))
 		}
 		fmt.Fprintln(w, "To fetch them:", s.Fetch)
 	}
@@ -160,7 +161,7 @@ func printSummary(w io.Writer, s backfill.Summary) {
 func printCounts(w io.Writer, label string, counts map[string]int) {
 	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
 	for i, name := range names {
-		names[i] = fmt.Sprintf("%d %s", counts[name], command.Printable(strings.ReplaceAll(name, "_", " ")))
+		names[i] = fmt.Sprintf("%d %s", counts[name], printable.Escape(strings.ReplaceAll(name, "_", " ")))
 	}
 	if len(names) > 0 {
 		fmt.Fprintf(w, "%s: %s\n", label, strings.Join(names, ", "))
@@ -176,7 +177,7 @@ func printFailures(w io.Writer, failures []backfill.Failure) {
 		if f.Workspace != (events.Workspace{}) {
 			what += " (" + f.Workspace.String() + ")"
 		}
-		fmt.Fprintf(w, "  %s\n", command.Printable(what+": "+f.Message))
+		fmt.Fprintf(w, "  %s\n", printable.Escape(what+": "+f.Message))
 	}
 	if more := len(failures) - shownFailures; more > 0 {
 		fmt.Fprintf(w, "  and %d more, which a run with --json lists\n", more)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"

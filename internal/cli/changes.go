@@ -8,8 +8,8 @@ import (
 	"os"
 	"unicode/utf8"
 
-	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/printable"
 )
 
 // changeFormat is the flags of a command that prints changes.
@@ -41,7 +41,7 @@ const (
 
 // paint is the way for all text from a state, which it makes safe for a terminal.
 func (p changePrinter) paint(style, text string) string {
-	if text = command.Printable(text); !p.colour || style == "" {
+	if text = printable.Escape(text); !p.colour || style == "" {
 		return text
 	}
 	return "\x1b[" + style + "m" + text + "\x1b[0m"

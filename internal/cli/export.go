@@ -12,7 +12,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/wiring"
 )

@@ -7,9 +7,10 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/printable"
 )
 
 type findCmd struct {
@@ -56,7 +57,7 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 		} else {
 			// A table would print nothing until the search had ended.
 			title := diff.Change{Address: found.Address, DeposedKey: found.DeposedKey}.Title()
-			_, err = fmt.Fprintf(console.Out, "%s\t%s\t%s\n", found.Workspace, command.Printable(title), command.Printable(cmp.Or(found.ID, found.ARN, "-")))
+			_, err = fmt.Fprintf(console.Out, "%s\t%s\t%s\n", found.Workspace, printable.Escape(title), printable.Escape(cmp.Or(found.ID, found.ARN, "-")))
 		}
 		if err != nil {
 			return err

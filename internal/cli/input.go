@@ -8,8 +8,8 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/statemill/statemill/internal/acquire"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -46,7 +46,7 @@ func (f versionFlags) pins() (schemacache.Pins, error) {
 	if f.LockFile == "" {
 		return given, nil
 	}
-	lock, err := acquire.ReadLock(f.LockFile)
+	lock, err := schemafetch.ReadLock(f.LockFile)
 	if err != nil {
 		return nil, err
 	}

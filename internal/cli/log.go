@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/pkg/events"
 )

@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/printable"
 )
 
 // example formats command lines for the end of a command's help.
@@ -44,7 +44,7 @@ func printList[T any](w io.Writer, as listing, items iter.Seq2[T, error], headin
 
 func printRow(table io.Writer, cells ...string) {
 	for i, cell := range cells {
-		cells[i] = command.Printable(cell)
+		cells[i] = printable.Escape(cell)
 	}
 	fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }

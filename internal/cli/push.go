@@ -9,7 +9,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/pkg/events"
 )
 

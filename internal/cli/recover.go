@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/statemill/statemill/internal/command"
-	"github.com/statemill/statemill/internal/upkeep"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/wiring"
 )
 
@@ -21,7 +21,7 @@ func (*recoverCmd) Help() string {
 
 func (c *recoverCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	workspaces, versions := 0, 0
-	err := c.Settings.Recover(ctx, g.DataDir, func(r upkeep.Recovered) {
+	err := c.Settings.Recover(ctx, g.DataDir, func(r maintenance.Recovered) {
 		workspaces, versions = workspaces+1, versions+r.Versions
 		fmt.Fprintf(console.Out, "%s: %s, %d put back in the ledger, %d to render; head %s\n",
 			r.Workspace, counted(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -27,7 +27,7 @@ type schemasCmd struct {
 
 // schemaStore is the server's cache if a server is set, and the local one if not.
 type schemaStore interface {
-	acquire.Store
+	schemafetch.Store
 	Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error)
 	MissingSchemas(ctx context.Context) ([]catalog.MissingSchema, error)
 }
@@ -40,7 +40,7 @@ func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) 
 	return localSchemaStore{localStore{c.Storage.Schemas(blobs)}, catalog.New(blobs)}, err
 }
 
-// localStore is the local cache as an acquire.Store.
+// localStore is the local cache as an schemafetch.Store.
 type localStore struct{ *schemacache.Cache }
 
 type localSchemaStore struct {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/statemill/statemill/internal/acquire"
-	"github.com/statemill/statemill/internal/command"
-	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/schemafetch"
+	"github.com/statemill/statemill/internal/schemafetch/registry"
 	"github.com/statemill/statemill/internal/workdir"
 )
 
@@ -21,11 +21,11 @@ type schemasFetchCmd struct {
 	For       string   `placeholder:"STATE" help:"Search for the versions that fit this raw state, or standard input for -."`
 	Missing   bool     `help:"Fetch what the server's stored versions lack."`
 
-	Allow    []acquire.Rule `placeholder:"PATTERN" help:"Providers that --for and --missing may run, as NAMESPACE/NAME on the public registries, or HOST/NAMESPACE/NAME (default: hashicorp/*)."`
-	Mirror   string         `placeholder:"URL" help:"Download from this network mirror, and not from registries."`
-	LockFile string         `placeholder:"FILE" help:"A lock file whose versions to take, and whose checksums they must match (default: the working folder's)."`
-	Replace  replaceFlag    `embed:""`
-	Provider providerFlags  `embed:""`
+	Allow    []schemafetch.Rule `placeholder:"PATTERN" help:"Providers that --for and --missing may run, as NAMESPACE/NAME on the public registries, or HOST/NAMESPACE/NAME (default: hashicorp/*)."`
+	Mirror   string             `placeholder:"URL" help:"Download from this network mirror, and not from registries."`
+	LockFile string             `placeholder:"FILE" help:"A lock file whose versions to take, and whose checksums they must match (default: the working folder's)."`
+	Replace  replaceFlag        `embed:""`
+	Provider providerFlags      `embed:""`
 }
 
 func (*schemasFetchCmd) Help() string {
@@ -45,12 +45,12 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	}
 	a := c.Provider.acquirer(nil, c.Replace, console)
 	if a.Allow = c.Allow; len(a.Allow) == 0 {
-		a.Allow = acquire.DefaultAllow()
+		a.Allow = schemafetch.DefaultAllow()
 	}
-	a.Progress = func(r acquire.Release, size int64) io.WriteCloser { return downloadProgress(console, r, size) }
+	a.Progress = func(r schemafetch.Release, size int64) io.WriteCloser { return downloadProgress(console, r, size) }
 	err := c.connect(a, console)
 	if lockFile := cmp.Or(c.LockFile, workdir.FindLockFile(cmp.Or(c.For, "-"))); err == nil && lockFile != "" {
-		a.Lock, err = acquire.ReadLock(lockFile)
+		a.Lock, err = schemafetch.ReadLock(lockFile)
 	}
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	return c.fetchNamed(ctx, a, console)
 }
 
-func (c *schemasFetchCmd) connect(a *acquire.Acquirer, console *command.Console) error {
+func (c *schemasFetchCmd) connect(a *schemafetch.Acquirer, console *command.Console) error {
 	credentials, err := registry.Credentials()
 	if err != nil {
 		console.Notef("%v", err)
@@ -89,11 +89,11 @@ func (c *schemasFetchCmd) connect(a *acquire.Acquirer, console *command.Console)
 	return nil
 }
 
-func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *acquire.Acquirer, console *command.Console) error {
-	var releases []acquire.Release
+func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *schemafetch.Acquirer, console *command.Console) error {
+	var releases []schemafetch.Release
 	for _, text := range c.Providers {
 		address, version, _ := strings.Cut(text, "@")
-		r, err := acquire.ParseRelease(address, version)
+		r, err := schemafetch.ParseRelease(address, version)
 		if err != nil {
 			return command.Usagef("%v", err)
 		}
@@ -108,7 +108,7 @@ func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *acquire.Acquirer, c
 	if err := a.ListCached(ctx); err != nil {
 		return err
 	}
-	return attemptAll(ctx, console, releases, func(r acquire.Release) error {
+	return attemptAll(ctx, console, releases, func(r schemafetch.Release) error {
 		if r.Version == "" {
 			versions, err := a.Published(ctx, r.Provider)
 			if err != nil {
@@ -121,7 +121,7 @@ func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *acquire.Acquirer, c
 }
 
 // downloadProgress draws a bar on a terminal, and gives a log one line.
-func downloadProgress(console *command.Console, r acquire.Release, size int64) io.WriteCloser {
+func downloadProgress(console *command.Console, r schemafetch.Release, size int64) io.WriteCloser {
 	what := "downloading " + r.String()
 	if size > 0 {
 		what += " (" + command.Size(size).String() + ")"

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/statemill/statemill/internal/acquire"
-	"github.com/statemill/statemill/internal/command"
-	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/schemafetch"
+	"github.com/statemill/statemill/internal/schemafetch/registry"
 	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -31,8 +31,8 @@ func (f providerFlags) Validate() error {
 }
 
 // acquirer prints a line for each release that it reads.
-func (f providerFlags) acquirer(store acquire.Store, replace replaceFlag, console *command.Console) *acquire.Acquirer {
-	return &acquire.Acquirer{
+func (f providerFlags) acquirer(store schemafetch.Store, replace replaceFlag, console *command.Console) *schemafetch.Acquirer {
+	return &schemafetch.Acquirer{
 		Store: store, Timeout: f.ProviderTimeout, Replace: replace.Replace,
 		Done: func(e schemacache.Entry) { fmt.Fprintln(console.Out, describeEntry(e)) },
 	}
@@ -54,7 +54,7 @@ func attemptAll[T any](ctx context.Context, console *command.Console, items []T,
 }
 
 // unlessCached runs read for a release that the cache lacks.
-func unlessCached(ctx context.Context, a *acquire.Acquirer, r acquire.Release, read func() error) error {
+func unlessCached(ctx context.Context, a *schemafetch.Acquirer, r schemafetch.Release, read func() error) error {
 	entry, cached, err := a.Cached(ctx, r)
 	if cached {
 		entry.Changed = false
@@ -87,14 +87,14 @@ func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd,
 	ownLock := filepath.Join(c.Dir, workdir.LockFile)
 	working := exists(ownLock)
 	if working || c.LockFile != "" {
-		if a.Lock, err = acquire.ReadLock(cmp.Or(c.LockFile, ownLock)); err != nil {
+		if a.Lock, err = schemafetch.ReadLock(cmp.Or(c.LockFile, ownLock)); err != nil {
 			return err
 		}
 	}
 	if working && len(a.Lock.Pins) > 0 {
-		return attemptAll(ctx, console, a.Lock.Releases(), func(r acquire.Release) error { return a.AddInstalled(ctx, c.Dir, r) })
+		return attemptAll(ctx, console, a.Lock.Releases(), func(r schemafetch.Release) error { return a.AddInstalled(ctx, c.Dir, r) })
 	}
-	packages, err := acquire.Scan(c.Dir)
+	packages, err := schemafetch.Scan(c.Dir)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd,
 		return fmt.Errorf("%s has no provider for %s: give a working folder after `terraform init`, or a plugin cache or mirror with HOST/NAMESPACE/NAME in it",
 			c.Dir, registry.Platform)
 	}
-	return attemptAll(ctx, console, packages, func(p acquire.Package) error { return a.Add(ctx, p) })
+	return attemptAll(ctx, console, packages, func(p schemafetch.Package) error { return a.Add(ctx, p) })
 }
 
 type schemasSyncCmd struct {
@@ -118,7 +118,7 @@ func (*schemasSyncCmd) Help() string {
 }
 
 func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	lock, err := acquire.ReadLock(filepath.Join(c.Dir, workdir.LockFile))
+	lock, err := schemafetch.ReadLock(filepath.Join(c.Dir, workdir.LockFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		// `terraform init` writes none for a configuration that needs no provider.
 		if !exists(workdir.DataDir(c.Dir)) || exists(workdir.InstallDir(c.Dir)) {
@@ -136,7 +136,7 @@ func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.C
 	if err := a.ListCached(ctx); err != nil {
 		return err
 	}
-	if attemptAll(ctx, console, lock.Releases(), func(r acquire.Release) error {
+	if attemptAll(ctx, console, lock.Releases(), func(r schemafetch.Release) error {
 		return unlessCached(ctx, a, r, func() error { return a.AddInstalled(ctx, c.Dir, r) })
 	}) != nil {
 		return fmt.Errorf("the pins of %s were not changed", c.Workspace)

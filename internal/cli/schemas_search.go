@@ -8,17 +8,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/statemill/statemill/internal/acquire"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/command"
-	"github.com/statemill/statemill/internal/registry"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/schemafetch"
+	"github.com/statemill/statemill/internal/schemafetch/registry"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // fetchFor fails unless every instance in the state ends up with a schema that fits.
-func fetchFor(ctx context.Context, a *acquire.Acquirer, store schemaStore, path string, console *command.Console) error {
+func fetchFor(ctx context.Context, a *schemafetch.Acquirer, store schemaStore, path string, console *command.Console) error {
 	state, err := readInput(console, path)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func fetchFor(ctx context.Context, a *acquire.Acquirer, store schemaStore, path 
 		console.Notef("the state has no resources, so it needs no schema")
 	}
 	return attemptAll(ctx, console, fits, func(fit schemacache.Fit) error {
-		wanted := acquire.Release{Provider: fit.Provider, Version: a.Lock.Pins[fit.Provider]}
+		wanted := schemafetch.Release{Provider: fit.Provider, Version: a.Lock.Pins[fit.Provider]}
 		out, err := a.Improve(ctx, wanted, measure, func(schemacache.Fit) bool { return true })
 		switch {
 		case outOfReach(err) && fit.Unfit == 0:
@@ -52,10 +52,10 @@ func fetchFor(ctx context.Context, a *acquire.Acquirer, store schemaStore, path 
 
 // outOfReach tells a provider that no retry will get from a fault.
 func outOfReach(err error) bool {
-	return errors.Is(err, acquire.ErrNotAllowed) || errors.Is(err, registry.ErrNotPublished)
+	return errors.Is(err, schemafetch.ErrNotAllowed) || errors.Is(err, registry.ErrNotPublished)
 }
 
-func describeOutcome(out acquire.Outcome) string {
+func describeOutcome(out schemafetch.Outcome) string {
 	instances := counted(out.Instances, "instance")
 	var text string
 	switch {
@@ -80,7 +80,7 @@ func describeOutcome(out acquire.Outcome) string {
 }
 
 // fetchMissing fails only for a fault. What cannot be had is told once, and is no reason to wake anyone.
-func fetchMissing(ctx context.Context, a *acquire.Acquirer, client *api.Client, console *command.Console) error {
+func fetchMissing(ctx context.Context, a *schemafetch.Acquirer, client *api.Client, console *command.Console) error {
 	// The whole list comes first, because the server changes it as schemas arrive.
 	var wants []catalog.Want
 	for w, err := range client.Wants(ctx) {
@@ -101,9 +101,9 @@ func fetchMissing(ctx context.Context, a *acquire.Acquirer, client *api.Client, 
 		provider     string
 		unfit, nulls int
 	}
-	searched, abandoned := map[shortfall]bool{}, map[acquire.Release]bool{}
+	searched, abandoned := map[shortfall]bool{}, map[schemafetch.Release]bool{}
 	return attemptAll(ctx, console, wants, func(w catalog.Want) error {
-		wanted := acquire.Release{Provider: w.Provider, Version: w.Version}
+		wanted := schemafetch.Release{Provider: w.Provider, Version: w.Version}
 		if abandoned[wanted] {
 			return nil
 		}

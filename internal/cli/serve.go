@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/wiring"
 )
 

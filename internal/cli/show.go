@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/statemill/statemill/internal/acquire"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -86,16 +86,16 @@ func (c *showCmd) render(ctx context.Context, cache *schemacache.Cache, state []
 
 // readInstalled only tells of a provider that cannot be read. That lowers the fidelity, which --min-fidelity can refuse.
 func (c *showCmd) readInstalled(ctx context.Context, cache *schemacache.Cache, folder string, missing []jsonstate.Missing, console *command.Console) error {
-	lock, err := acquire.ReadLock(c.Versions.LockFile)
+	lock, err := schemafetch.ReadLock(c.Versions.LockFile)
 	if err != nil {
 		return err
 	}
-	a := acquire.Acquirer{
+	a := schemafetch.Acquirer{
 		Store: localStore{cache}, Lock: lock, Timeout: c.Provider.ProviderTimeout,
 		Done: func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) },
 	}
 	for _, m := range missing {
-		r := acquire.Release{Provider: m.Provider, Version: m.Version}
+		r := schemafetch.Release{Provider: m.Provider, Version: m.Version}
 		if !lock.Selects(r) {
 			continue
 		}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
 )
 

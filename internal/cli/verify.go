@@ -12,8 +12,9 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/command"
-	"github.com/statemill/statemill/internal/upkeep"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/maintenance"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/internal/wiring"
 )
 
@@ -49,7 +50,7 @@ func (c *verifyCmd) Run(ctx context.Context, g *globals, console *command.Consol
 				kind, faults = "damage", faults+1
 			}
 			if place := strings.Trim(result.Workspace.String()+"@"+f.VersionID, "/@"); !c.JSON {
-				fmt.Fprintf(console.Out, "%s: %s: %s\n", kind, cmp.Or(place, "shared"), command.Printable(f.Message))
+				fmt.Fprintf(console.Out, "%s: %s: %s\n", kind, cmp.Or(place, "shared"), printable.Escape(f.Message))
 			}
 		}
 	}
@@ -77,5 +78,5 @@ func (c *verifyCmd) results(ctx context.Context, g *globals) (iter.Seq2[api.Veri
 	if identity, err := cat.Identity(ctx); identity == "" {
 		return nil, cmp.Or(err, errors.New("no statemill server has used this blob store: check --blob-url and --data-dir"))
 	}
-	return upkeep.Verifier{Catalog: cat, Schemas: c.Storage.Schemas(blobs), Tokens: auth.New("", blobs)}.Verify(ctx), nil
+	return maintenance.Verifier{Catalog: cat, Schemas: c.Storage.Schemas(blobs), Tokens: auth.New("", blobs)}.Verify(ctx), nil
 }

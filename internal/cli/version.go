@@ -6,7 +6,7 @@ import (
 	"runtime/debug"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/pkg/events"
 )
 

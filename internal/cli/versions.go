@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/pkg/events"
 )
 

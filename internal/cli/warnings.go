@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/statemill/statemill/internal/acquire"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -75,7 +75,7 @@ func instanceLines(report *jsonstate.Report, p jsonstate.ProviderReport) []strin
 		if i.Fidelity == jsonstate.Inferred {
 			version = p.Pinned
 		}
-		lines = append(lines, command.Printable(i.Address)+": "+describeProblem(version, i.Problems[0]))
+		lines = append(lines, printable.Escape(i.Address)+": "+describeProblem(version, i.Problems[0]))
 	}
 	if count > shownInstances {
 		lines = append(lines, fmt.Sprintf("and %d more, which --report lists", count-shownInstances))
@@ -125,7 +125,7 @@ func (a adviser) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing)
 		return fmt.Sprintf("The pinned version is not cached. To get it: %s %s@%s", fetch, p.Provider, p.Pinned)
 	case n >= 0:
 		fetch += " --for " + shellWord(a.state)
-		if !acquire.DefaultAllow().Covers(p.Provider) {
+		if !schemafetch.DefaultAllow().Covers(p.Provider) {
 			return "To find a version that fits, if you trust the provider's code: " + fetch + " --allow " + p.Provider
 		}
 		return "To find a version that fits: " + fetch

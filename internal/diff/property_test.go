@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/diff"
-	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

@@ -1,74 +1,60 @@
 package ingest
 
 import (
-	"cmp"
-	"errors"
-	"net/http"
+	"context"
+	"time"
 
-	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/history"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/internal/ledger"
 )
 
-// historyServer compares and searches versions here, for tokens that may not see their secrets.
-type historyServer struct {
-	*Server
-	reader *history.Reader
+// Past is a state that is kept and rendered, and never moves the head.
+type Past struct {
+	Origin
+	// ID makes the write idempotent. The default comes from the state's bytes.
+	ID string
+	// Time is when the source wrote the state.
+	Time time.Time
+	// Queue is ledger.Recent or ledger.Bulk.
+	Queue ledger.Queue
 }
 
-func (s *Server) historyRoutes() []route {
-	h := historyServer{s, history.New(s.Catalog, s.Schemas, s.status)}
-	return append([]route{
-		{"GET " + versionPath + "/diff", auth.List, s.withVersion(h.diff)},
-		{"GET " + workspacePath + "/log", auth.List, h.log},
-		{"GET /v1/find", auth.List, h.find},
-	}, h.pageRoutes()...)
+// History stores a past state. Its outcome is Unchanged if the ID is already stored.
+func (in *Intake) History(ctx context.Context, p Past, s *State) (Result, error) {
+	v, err := describe(p.Origin, s)
+	switch {
+	case err != nil:
+		return Result{}, err
+	case p.ID != "" && !catalog.ValidID(p.ID):
+		return Result{}, refuse(BadRequest, "%.80q is not a version ID", p.ID)
+	case p.Time.Unix() < 0 || p.Time.Year() > 9999:
+		return Result{}, refuse(BadRequest, "the version's time is missing or before 1970")
+	}
+	v.ID, v.Time = p.ID, p.Time
+	return in.keep(ctx, v, p.Queue, s)
 }
 
-func (h historyServer) diff(x *exchange, to catalog.Version) error {
-	ref, err := api.ParseRef(x.query("from"))
-	if err != nil {
-		return badRequest("from: %v", err)
-	}
-	if err := x.cover(ref.Workspace); err != nil {
-		return err
-	}
-	from, err := h.findVersion(x, ref.Workspace, ref.ID)
-	if err != nil {
-		return err
-	}
-	return explainUnrenderable(replyLines(x, h.reader.Diff(x.ctx, &from, to)))
-}
+// ContentID is the ID of a past state that has no other, given its SHA-256 in hex.
+func ContentID(digest string) string { return "h-" + digest[:20] }
 
-// explainUnrenderable gives a version that can never render the answer that its JSON state would get.
-func explainUnrenderable(err error) error {
-	if refusal, ok := errors.AsType[*jsonstate.Error](err); ok {
-		return fail(http.StatusNotFound, refusal.Code, "%v", err)
+func (in *Intake) keep(ctx context.Context, v catalog.Version, queue ledger.Queue, s *State) (Result, error) {
+	if v.ID == "" {
+		v.ID = ContentID(v.SHA256)
 	}
-	return err
-}
-
-func (h historyServer) log(x *exchange) error {
-	address := x.query("address")
-	if address == "" {
-		return badRequest("address must name a resource, a module or an output, such as aws_instance.web")
+	v.Time = v.Time.UTC().Truncate(time.Microsecond)
+	switch known, err := in.catalog.Version(ctx, v.Workspace, v.ID); {
+	case err != nil:
+		return Result{}, err
+	case known != nil && known.SHA256 != v.SHA256:
+		return Result{}, refuse(Stale, "version %s is already stored, with other bytes", v.ID)
+	case known != nil:
+		return Result{Outcome: Unchanged, Version: *known}, nil
 	}
-	if _, err := h.findVersion(x, x.ws, api.Latest); err != nil {
-		return err
+	if err := in.store(ctx, v, s); err != nil {
+		return Result{}, err
 	}
-	return replyLines(x, h.reader.Log(x.ctx, x.ws, address))
-}
-
-func (h historyServer) find(x *exchange) (err error) {
-	search := api.Search{ID: x.query("id"), Type: x.query("type"), Provider: x.query("provider")}
-	if search == (api.Search{}) {
-		return badRequest("give an id, a type or a provider to find")
+	if err := in.ledger.Enqueue(ctx, queue, v); err != nil {
+		return Result{}, err
 	}
-	if search.Workspaces, err = pattern.Parse(cmp.Or(x.query("workspaces"), "*")); err != nil {
-		return badRequest("workspaces: %v", err)
-	}
-	return replyLines(x, h.reader.Find(x.ctx, x.grant.Workspaces, search))
+	return in.finish(ctx, Result{Outcome: KeptAsHistory, Version: v}, s)
 }

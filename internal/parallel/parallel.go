@@ -1,10 +1,12 @@
-// Package parallel works on several items of a stream at once, and keeps their order.
+// Package parallel works on several items at once.
 package parallel
 
 import (
 	"context"
 	"iter"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // FlatMap yields the results of work for each item, with up to width items in hand at once. It ends
@@ -42,7 +44,8 @@ func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, er
 				err = ctx.Err()
 			}
 			done := make(chan result, 1)
-			if pending = append(pending, done); err != nil {
+			pending = append(pending, done)
+			if err != nil {
 				done <- result{err: err}
 				break
 			}
@@ -56,4 +59,20 @@ func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, er
 		}
 		drain(0)
 	}
+}
+
+// ForEach calls do for up to width items at once, starting them in order, until one fails or ctx ends.
+func ForEach[T any](ctx context.Context, width int, items []T, do func(context.Context, T) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(width)
+	for _, item := range items {
+		if running.Err() != nil {
+			break
+		}
+		group.Go(func() error { return do(running, item) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
 }

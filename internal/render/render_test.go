@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/fleet"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/render"
@@ -82,11 +82,11 @@ func TestAStateThatKillsItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
 func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 	t.Parallel()
 	env := ledgertest.New(t)
-	schemas, in := start(t, env), intake.New(env.Ledger, env.Catalog, 1<<20)
+	schemas, in := start(t, env), ingest.New(env.Ledger, env.Catalog, 1<<20)
 	state, err := in.Read(bytes.NewReader(fleet.State{Instances: 5}.Bytes()))
 	must(t, err)
 	defer state.Close()
-	kept, err := in.History(t.Context(), intake.Past{Origin: intake.Origin{Workspace: prod, Pins: fleet.Pins()}, Time: time.Unix(1e9, 0), Queue: ledger.Bulk}, state)
+	kept, err := in.History(t.Context(), ingest.Past{Origin: ingest.Origin{Workspace: prod, Pins: fleet.Pins()}, Time: time.Unix(1e9, 0), Queue: ledger.Bulk}, state)
 	must(t, err)
 	await(t, env, kept.Version, jsonstate.Partial, "")
 	for _, step := range []struct {

@@ -11,8 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/command"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -44,9 +44,9 @@ const maxText = 2000
 // characters that are invisible or reorder their neighbours.
 func text(s string) string {
 	if len(s) > maxText {
-		return command.Printable(strings.ToValidUTF8(s[:maxText], "")) + fmt.Sprintf("… (%s more)", humanize.IBytes(uint64(len(s)-maxText)))
+		return printable.Escape(strings.ToValidUTF8(s[:maxText], "")) + fmt.Sprintf("… (%s more)", humanize.IBytes(uint64(len(s)-maxText)))
 	}
-	return command.Printable(s)
+	return printable.Escape(s)
 }
 
 func timelinePath(ws events.Workspace) string { return "/ui/workspaces/" + ws.String() }

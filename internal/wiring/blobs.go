@@ -5,7 +5,7 @@ import (
 
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 )
 
 func openBackend(ctx context.Context, location string) (blobstore.Backend, error) {

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/backfill"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/intake"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/server"
 )
 
 // Follow is the settings for following the platform.
@@ -19,20 +19,20 @@ type Follow struct {
 	HookSecret    string            `placeholder:"SECRET" help:"The token that signs the platform's run notifications. With none, they are refused."`
 }
 
-func (f Follow) build(s *services, in *intake.Intake) (ingest.Hooks, func(context.Context) error, error) {
+func (f Follow) build(s *services, in *ingest.Intake) (server.Hooks, func(context.Context) error, error) {
 	if len(f.Watch) == 0 && f.HookSecret == "" {
-		return ingest.Hooks{}, func(context.Context) error { return nil }, nil
+		return server.Hooks{}, func(context.Context) error { return nil }, nil
 	}
 	if f.WatchInterval <= 0 || f.WatchRate < 0 {
-		return ingest.Hooks{}, nil, command.Usagef("--watch-interval must be above 0, and --watch-rate 0 or more")
+		return server.Hooks{}, nil, command.Usagef("--watch-interval must be above 0, and --watch-rate 0 or more")
 	}
 	client, err := s.platform.Connect(f.WatchRate)
 	if err != nil {
-		return ingest.Hooks{}, nil, command.Usagef("--watch and --hook-secret: %v", err)
+		return server.Hooks{}, nil, command.Usagef("--watch and --hook-secret: %v", err)
 	}
 	follower := backfill.NewFollower(backfill.FollowConfig{
 		Client: client, Ledger: s.ledger, Catalog: s.catalog, Intake: in, Schemas: s.schemas, Log: s.log.Named("follow"), Metrics: s.metrics,
 		Watch: f.Watch, Interval: f.WatchInterval, Lease: s.workers.Lease(),
 	})
-	return ingest.Hooks{Secret: f.HookSecret, Notify: follower.Notify}, follower.Run, nil
+	return server.Hooks{Secret: f.HookSecret, Notify: follower.Notify}, follower.Run, nil
 }

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/intake"
+	"github.com/statemill/statemill/internal/server"
 )
 
 // Ingest is the settings of the ingest stage.
@@ -24,22 +24,22 @@ func (i Ingest) build(_ context.Context, s *services) (stage, error) {
 	if i.AdminToken == "" {
 		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
 	}
-	in := intake.New(s.ledger, s.catalog, int64(i.MaxStateSize))
+	in := ingest.New(s.ledger, s.catalog, int64(i.MaxStateSize))
 	in.Tracer = s.tracer
 	hooks, follow, err := i.Follow.build(s, in)
 	if err != nil {
 		return stage{}, err
 	}
-	server := ingest.New(ingest.Config{
+	api := server.New(server.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Workers: s.workers, Log: s.log.Named("ingest"), Metrics: s.metrics,
 		Intake:        in,
 		Tokens:        s.tokens(i.AdminToken),
 		ClientTimeout: i.ClientTimeout,
 		Hooks:         hooks,
 	})
-	return stage{handler: server, run: func(ctx context.Context) error {
+	return stage{handler: api, run: func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return server.Run(ctx) })
+		group.Go(func() error { return api.Run(ctx) })
 		group.Go(func() error { return follow(ctx) })
 		return group.Wait()
 	}}, nil

@@ -16,7 +16,7 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/pkg/jsonstate"

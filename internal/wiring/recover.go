@@ -8,8 +8,8 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/natsd"
-	"github.com/statemill/statemill/internal/upkeep"
 )
 
 // Recovery is the settings for rebuilding the ledger. They must be the servers' own.
@@ -19,7 +19,7 @@ type Recovery struct {
 }
 
 // Recover rebuilds the ledger from the blob store, and tells done of each workspace.
-func (r Recovery) Recover(ctx context.Context, data DataDir, done func(upkeep.Recovered)) error {
+func (r Recovery) Recover(ctx context.Context, data DataDir, done func(maintenance.Recovered)) error {
 	blobs, err := r.OpenBlobs(ctx, data)
 	if err != nil {
 		return err
@@ -45,5 +45,5 @@ func (r Recovery) Recover(ctx context.Context, data DataDir, done func(upkeep.Re
 	}
 	defer conn.Close()
 	cat := catalog.New(blobs)
-	return ledger.Rebuild(ctx, conn, cat, r.ledgerConfig(), func(l *ledger.Ledger) error { return upkeep.Recover(ctx, l, cat, done) })
+	return ledger.Rebuild(ctx, conn, cat, r.ledgerConfig(), func(l *ledger.Ledger) error { return maintenance.Recover(ctx, l, cat, done) })
 }

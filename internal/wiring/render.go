@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/render"
 )
 

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/natsd"
 )
 

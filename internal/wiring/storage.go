@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/command"
+	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
-	"github.com/statemill/statemill/internal/statetest"
+	"github.com/statemill/statemill/internal/fixtures/statetest"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

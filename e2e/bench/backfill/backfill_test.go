@@ -11,7 +11,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/backfill"
-	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 

@@ -14,11 +14,11 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
 
 var (
-	update = flag.Bool("update", false, "write internal/fleet/schemas.json again")
+	update = flag.Bool("update", false, "write internal/fixtures/fleet/schemas.json again")
 	alone  = flag.Bool("alone", false, "do not run Terraform and OpenTofu beside statemill, as when tuning")
 )
 
@@ -66,7 +66,7 @@ type dump struct {
 // writes them. It is a benchmark so that it runs only where the provider is installed.
 func BenchmarkFleetSchemas(b *testing.B) {
 	full := decode[dump](b, realDump(b, fleet.Version))
-	service, err := os.ReadFile(filepath.Join(tftest.Root(), "internal", "fleet", "service.json"))
+	service, err := os.ReadFile(filepath.Join(tftest.Root(), "internal", "fixtures", "fleet", "service.json"))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -84,7 +84,7 @@ func BenchmarkFleetSchemas(b *testing.B) {
 		b.Fatal(err)
 	}
 	if text = append(text, '\n'); *update {
-		if err := os.WriteFile(filepath.Join(tftest.Root(), "internal", "fleet", "schemas.json"), text, 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(tftest.Root(), "internal", "fixtures", "fleet", "schemas.json"), text, 0o600); err != nil {
 			b.Fatal(err)
 		}
 	} else if string(text) != string(fleet.Schemas()) {

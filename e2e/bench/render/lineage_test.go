@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
 
 // lineage yields count versions of the AWS provider: the real releases, and between each two of

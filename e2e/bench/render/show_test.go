@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/fleet"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
 
 // source is a program that prints a state of so many instances, to use in place of the project's fleet.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statemill/statemill/internal/statetest"
+	"github.com/statemill/statemill/internal/fixtures/statetest"
 )
 
 func dumpOf(block string) []byte {

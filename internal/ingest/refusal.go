@@ -1,0 +1,40 @@
+package ingest
+
+import (
+	"fmt"
+
+	"github.com/statemill/statemill/internal/ledger"
+)
+
+// Reason is a stable code for a refusal.
+type Reason string
+
+// The reasons.
+const (
+	NotState    Reason = "not_state"
+	BadRequest  Reason = "bad_request"
+	TooLarge    Reason = "too_large"
+	Locked      Reason = "locked"
+	LockNotHeld Reason = "lock_not_held"
+	Stale       Reason = "stale"
+)
+
+// Refusal is an error that is the sender's to fix. Nothing was stored.
+type Refusal struct {
+	Reason  Reason
+	Message string
+	// Holder is the workspace's lock, if that is what is in the way.
+	Holder *ledger.Lock
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+func refuse(reason Reason, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func heldBy(reason Reason, lock *ledger.Lock) *Refusal {
+	r := refuse(reason, "the workspace is locked by %q (lock %q)", lock.Who, lock.ID)
+	r.Holder = lock
+	return r
+}

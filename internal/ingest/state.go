@@ -1,0 +1,188 @@
+package ingest
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/md5"
+	"encoding/hex"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
+
+	"github.com/statemill/statemill/internal/spool"
+)
+
+// Terraform's lineage is a UUID. The limit keeps a ledger record small.
+const maxLineageLength = 256
+
+// State is a raw state that has been read and checked, and is not stored yet. Close it.
+type State struct {
+	// MD5 is the bytes' digest in hex.
+	MD5 string
+
+	arrived   time.Time
+	raw       *spool.Spool
+	serial    uint64
+	lineage   string
+	encrypted bool
+	// has holds the top-level fields that tell state from its look-alikes.
+	has map[string]bool
+}
+
+// Close releases the state.
+func (s *State) Close() error { return s.raw.Close() }
+
+// TooLarge is the refusal for a state past the limit.
+func (in *Intake) TooLarge() error {
+	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(in.maxSize)))
+}
+
+// MaxSize is the size of the largest state that Read accepts.
+func (in *Intake) MaxSize() int64 { return in.maxSize }
+
+// Read takes in a raw state in one pass, holding no more of it in memory than its longest string.
+// An error from r is returned as it is.
+func (in *Intake) Read(r io.Reader) (*State, error) {
+	s := &State{arrived: time.Now(), raw: spool.New(), has: map[string]bool{}}
+	digest := md5.New()
+	source := &recorder{r: io.TeeReader(io.LimitReader(r, in.maxSize+1), io.MultiWriter(s.raw, digest))}
+	err := s.parse(bufio.NewReaderSize(source, 64<<10))
+	switch {
+	case source.err != nil:
+		err = source.err
+	case s.raw.Size() > in.maxSize:
+		err = in.TooLarge()
+	case err == nil:
+		err = s.recognise()
+	}
+	if err = errors.Join(err, s.raw.Finish()); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.MD5 = hex.EncodeToString(digest.Sum(nil))
+	return s, nil
+}
+
+// recorder tells a failure to read from a fault in what was read.
+type recorder struct {
+	r   io.Reader
+	err error
+}
+
+func (r *recorder) Read(p []byte) (int, error) {
+	n, err := r.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.err = err
+	}
+	return n, err
+}
+
+// parse never passes on the decoder's errors, which quote the input.
+func (s *State) parse(r *bufio.Reader) error {
+	start, _ := r.Peek(3)
+	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
+		if bytes.HasPrefix(start, []byte(mark)) {
+			return refuse(NotState, "the state starts with a byte-order mark, so it is not plain UTF-8; `statemill push` converts such a file")
+		}
+	}
+	if len(start) == 0 {
+		return refuse(NotState, "the state is empty")
+	}
+
+	// The bytes must be UTF-8, but Terraform accepts an escape such as \ud800, and repeated names.
+	dec := jsontext.NewDecoder(transform.NewReader(r, encoding.UTF8Validator), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	err := s.readFields(dec)
+	if err == nil {
+		if _, err = dec.ReadToken(); errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal
+	}
+	offset := dec.InputOffset()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		offset = syntax.ByteOffset
+	}
+	switch {
+	case errors.Is(err, encoding.ErrInvalidUTF8):
+		return refuse(NotState, "the state is not UTF-8, after byte %d", offset)
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return refuse(NotState, "the state is cut off: its JSON ends early, at byte %d", offset)
+	default:
+		return refuse(NotState, "the state is not valid JSON, at byte %d", offset)
+	}
+}
+
+func (s *State) readFields(dec *jsontext.Decoder) error {
+	open, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	if open.Kind() != '{' {
+		return refuse(NotState, "the state is not a JSON object")
+	}
+	for {
+		name, err := dec.ReadToken()
+		if err != nil || name.Kind() == '}' {
+			return err
+		}
+		switch field := name.String(); field {
+		case "serial":
+			s.has[field] = true
+			err = s.readSerial(dec)
+		case "lineage":
+			err = s.readLineage(dec)
+		case "encrypted_data", "format_version", "backend", "modules", "resources":
+			s.has[field] = true
+			fallthrough
+		default:
+			err = dec.SkipValue()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *State) readSerial(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	// The platform's serial is a signed 64-bit number.
+	if s.serial, err = strconv.ParseUint(token.String(), 10, 63); err != nil || token.Kind() != '0' {
+		return refuse(NotState, "the state's serial is not a whole number from 0 up")
+	}
+	return nil
+}
+
+func (s *State) readLineage(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	if s.lineage = token.String(); token.Kind() != '"' || len(s.lineage) > maxLineageLength {
+		return refuse(NotState, "the state's lineage is not a string of at most %d bytes", maxLineageLength)
+	}
+	return nil
+}
+
+func (s *State) recognise() error {
+	s.encrypted = s.has["encrypted_data"]
+	switch {
+	case s.has["backend"] && !s.has["modules"] && !s.has["resources"]:
+		return refuse(NotState, "this is a backend's settings (.terraform/terraform.tfstate), not state; get the state with `terraform state pull`")
+	case s.has["serial"]:
+		return nil
+	case s.has["format_version"]:
+		return refuse(NotState, "this is JSON state or a plan, as `terraform show -json` prints, not raw state; get that with `terraform state pull`")
+	default:
+		return refuse(NotState, "this is not Terraform state: it has no serial")
+	}
+}

@@ -1,0 +1,208 @@
+package maintenance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// deletionLock has a fixed ID, so that the next deletion can finish one that was interrupted.
+const deletionLock = "statemill-delete"
+
+// Why a deletion is refused.
+var (
+	ErrNothingStored = errors.New("the workspace does not exist")
+	ErrLocked        = errors.New("the workspace is locked")
+	ErrChanged       = errors.New("the workspace has a new version since the plan was made; nothing was deleted")
+)
+
+// Deletion is a plan to delete a workspace, or its older versions.
+type Deletion struct {
+	// Summary says what Run removes.
+	Summary api.Deletion
+
+	ledger   *ledger.Ledger
+	catalog  *catalog.Catalog
+	ws       events.Workspace
+	whole    bool
+	versions []catalog.Version
+	failures []catalog.Failure
+}
+
+// PlanDeletion chooses the versions written before a time or, with the zero time, the whole workspace.
+func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, before time.Time) (*Deletion, error) {
+	d := &Deletion{ledger: l, catalog: cat, ws: ws, whole: before.IsZero()}
+	stored, buried, err := inventory(ctx, cat, ws)
+	if err != nil {
+		return nil, err
+	}
+	needed, err := d.needed(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range stored {
+		switch why := needed[v.ID]; {
+		case !d.whole && !v.Time.Before(before):
+		case !d.whole && why != "":
+			d.Summary.Kept = append(d.Summary.Kept, api.Kept{ID: v.ID, Why: why})
+		default:
+			d.versions = append(d.versions, v)
+			if why == unpublished {
+				d.Summary.Unpublished++
+			}
+		}
+	}
+	d.versions = append(d.versions, buried...)
+	slices.SortFunc(d.versions, func(a, b catalog.Version) int { return a.Time.Compare(b.Time) })
+	doomed := map[string]bool{}
+	for _, v := range d.versions {
+		doomed[v.ID] = true
+		d.Summary.Versions = append(d.Summary.Versions, api.Deleted{ID: v.ID, Serial: v.Serial, Time: v.Time, Size: v.Size})
+	}
+	for f, err := range cat.Failures(ctx, "") {
+		if err != nil {
+			return nil, err
+		}
+		if f.Workspace == ws && (d.whole || doomed[f.VersionID] || f.VersionID == "" && f.Time.Before(before)) {
+			d.failures = append(d.failures, f)
+		}
+	}
+	d.Summary.Failures = len(d.failures)
+	if len(stored)+len(buried)+len(d.failures) == 0 {
+		return d, d.requireRemains(ctx)
+	}
+	return d, nil
+}
+
+// requireRemains looks for what a workspace with no versions can have: a lock, pins, or a write that was cut short.
+func (d *Deletion) requireRemains(ctx context.Context) error {
+	head, err := d.ledger.Peek(ctx, d.ws)
+	if err != nil || head.Lock != nil || head.Version != nil {
+		return err
+	}
+	if stored, err := d.catalog.HasWorkspace(ctx, d.ws); err != nil || stored {
+		return err
+	}
+	return ErrNothingStored
+}
+
+const unpublished = "it is waiting to be published"
+
+// needed says why some of the newest live versions must stay while the workspace does. They are all
+// those from one version on, because the ledger can forget only its oldest records.
+func (d *Deletion) needed(ctx context.Context, stored []catalog.Version) (map[string]string, error) {
+	patterns, _, err := d.ledger.Published().Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	why := map[string]string{}
+	for _, v := range stored {
+		if !v.Live() {
+			continue
+		}
+		receipt, err := d.catalog.Receipt(ctx, v)
+		switch {
+		case err != nil:
+			return nil, err
+		case patterns.Match(d.ws) && receipt == nil:
+			why[v.ID] = unpublished
+		case len(why) == 0:
+			why[v.ID] = "it is the head"
+		default:
+			why[v.ID] = "publishing goes on from it"
+		}
+		if !patterns.Match(d.ws) || receipt != nil && receipt.Outcome != catalog.Skipped {
+			break
+		}
+	}
+	return why, nil
+}
+
+// Run deletes in the opposite order to a write: records, then the ledger, then the bytes. If it is
+// interrupted, any later deletion in the workspace removes what it had begun on.
+func (d *Deletion) Run(ctx context.Context, who string) error {
+	if !d.whole {
+		return d.remove(ctx, d.forgetOld)
+	}
+	if err := d.lock(ctx, who); err != nil {
+		return err
+	}
+	err := d.remove(ctx, func(ctx context.Context) error {
+		head, err := d.ledger.Peek(ctx, d.ws)
+		if err != nil {
+			return err
+		}
+		return d.ledger.ForgetAll(ctx, head)
+	})
+	if err == nil {
+		err = d.catalog.EraseWorkspace(ctx, d.ws)
+	}
+	if err != nil {
+		return err
+	}
+	return d.unlock(ctx)
+}
+
+// lock keeps out writers and publishers. It peeks, because a head that is half deleted cannot be read.
+func (d *Deletion) lock(ctx context.Context, who string) error {
+	head, err := d.ledger.Peek(ctx, d.ws)
+	switch {
+	case err != nil:
+		return err
+	case head.Lock != nil && head.Lock.ID != deletionLock:
+		return fmt.Errorf("%w by %q (lock %q); wait, or run `terraform force-unlock`", ErrLocked, head.Lock.Who, head.Lock.ID)
+	}
+	if v := head.Version; v != nil && head.Lock == nil && !slices.ContainsFunc(d.versions, func(planned catalog.Version) bool { return planned.ID == v.ID }) {
+		// If ingest stopped before it stored the record, the next plan has it.
+		return errors.Join(ErrChanged, d.catalog.PutVersion(ctx, *v))
+	}
+	now := time.Now().UTC()
+	if err := d.ledger.SetLock(ctx, head, &ledger.Lock{ID: deletionLock, Operation: "delete", Who: who, Created: now}); err != nil {
+		return err
+	}
+	err = d.ledger.Halt(ctx, d.ws, ledger.Hold{
+		Reason: "deleting", Message: fmt.Sprintf("the workspace is being deleted; `statemill delete %s` finishes that", d.ws), Stopped: true, Since: now,
+	})
+	if errors.Is(err, ledger.ErrPublishing) && head.Lock == nil {
+		return errors.Join(err, d.unlock(ctx))
+	}
+	return err
+}
+
+func (d *Deletion) unlock(ctx context.Context) error {
+	return d.ledger.Change(ctx, d.ws, func(head ledger.Head) error {
+		if head.Lock == nil || head.Lock.ID != deletionLock {
+			return d.ledger.Confirm(ctx, head)
+		}
+		return d.ledger.SetLock(ctx, head, nil)
+	})
+}
+
+func (d *Deletion) remove(ctx context.Context, forget func(context.Context) error) error {
+	if err := forEach(ctx, d.versions, d.catalog.Bury); err != nil {
+		return err
+	}
+	if err := forget(ctx); err != nil {
+		return err
+	}
+	if err := forEach(ctx, d.failures, func(ctx context.Context, f catalog.Failure) error { return d.catalog.DeleteFailure(ctx, f.ID) }); err != nil {
+		return err
+	}
+	return forEach(ctx, d.versions, d.catalog.Erase)
+}
+
+func (d *Deletion) forgetOld(ctx context.Context) error {
+	for _, v := range slices.Backward(d.versions) {
+		if v.Live() {
+			return d.ledger.ForgetBefore(ctx, d.ws, v.Number+1)
+		}
+	}
+	return nil
+}

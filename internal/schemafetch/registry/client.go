@@ -1,0 +1,181 @@
+// Package registry downloads provider packages from the registries that their addresses name, or
+// from a network mirror.
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"runtime"
+	"time"
+
+	tfaddr "github.com/hashicorp/terraform-registry-address"
+	svchost "github.com/hashicorp/terraform-svchost"
+	"github.com/hashicorp/terraform-svchost/auth"
+
+	"github.com/statemill/statemill/internal/iowatch"
+)
+
+// Platform is the kind of package that can run here.
+const Platform = runtime.GOOS + "_" + runtime.GOARCH
+
+const (
+	// The AWS provider's list of versions takes under 1 MB.
+	maxDocument = 16 << 20
+	// A server that sends nothing for this long is given up.
+	stallTimeout = time.Minute
+)
+
+// ErrNotPublished is matched when a source has no such provider or version, or no package of it that can run here.
+var ErrNotPublished = errors.New("not published")
+
+// Source is a place that publishes providers. It is for one goroutine.
+type Source interface {
+	// Versions lists a provider's versions in no order, without those known not to run here.
+	Versions(ctx context.Context, provider tfaddr.Provider) ([]string, error)
+	// Locate finds a version's package for this platform.
+	Locate(ctx context.Context, provider tfaddr.Provider, version string) (Package, error)
+}
+
+// Package is a zip archive that can be downloaded.
+type Package struct {
+	// Origin names the registry or mirror.
+	Origin string
+	// Hashes are what the source vouches for, written as in a lock file. The archive must match one, if there are any.
+	Hashes []string
+
+	client *Client
+	url    *url.URL
+}
+
+// Open starts the download, with no token, and returns its size or -1. The caller must check Hashes.
+func (p Package) Open(ctx context.Context) (io.ReadCloser, int64, error) {
+	resp, err := p.client.open(ctx, p.url, false)
+	if err != nil {
+		return nil, 0, fmt.Errorf("downloading the package: %w", err)
+	}
+	return resp.Body, resp.ContentLength, nil
+}
+
+// Client makes the requests of a Source.
+type Client struct {
+	http        *http.Client
+	credentials auth.CredentialsSource
+}
+
+// NewClient returns a client that sends each host its own token, if it has one.
+func NewClient(transport http.RoundTripper, credentials auth.CredentialsSource) *Client {
+	return &Client{credentials: credentials, http: &http.Client{
+		Transport: transport,
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if len(via) >= 10 {
+				return errors.New("it redirects without end")
+			}
+			// Go would keep the token for another port, or a subdomain.
+			if next.URL.Host != via[0].URL.Host {
+				next.Header.Del("Authorization")
+			}
+			return requireSecure(next.URL)
+		},
+	}}
+}
+
+// requireSecure refuses plain HTTP beyond this machine, since what is downloaded will be run.
+func requireSecure(u *url.URL) error {
+	ip, _ := netip.ParseAddr(u.Hostname())
+	if u.Scheme == "https" && u.Host != "" || u.Scheme == "http" && (ip.IsLoopback() || u.Hostname() == "localhost") {
+		return nil
+	}
+	return fmt.Errorf("the address at %q is not an https:// URL", u.Host)
+}
+
+var errNotFound = errors.New("404 Not Found")
+
+// open names only the host in its errors, because the rest of a signed URL is a secret.
+func (c *Client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Response, error) {
+	if err := requireSecure(u); err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequest(http.MethodGet, u.String(), nil)
+	if err != nil {
+		return nil, fmt.Errorf("the address at %q is not a URL", u.Host)
+	}
+	req.Header.Set("User-Agent", "statemill")
+	if host, err := svchost.ForComparison(u.Host); withToken && err == nil {
+		token, err := c.credentials.ForHost(host)
+		if err != nil {
+			return nil, fmt.Errorf("finding credentials for %s: %w", u.Host, err)
+		}
+		if token != nil {
+			token.PrepareRequest(req)
+		}
+	}
+	ctx, watchdog := iowatch.Start(ctx, "it", stallTimeout)
+	resp, err := c.http.Do(req.WithContext(ctx))
+	if err != nil {
+		watchdog.Stop()
+		return nil, fmt.Errorf("cannot reach %s: %w", u.Host, errors.Unwrap(err))
+	}
+	resp.Body = watchdog.Download(resp.Body)
+	switch resp.StatusCode {
+	case http.StatusOK:
+		return resp, nil
+	case http.StatusNotFound:
+		err = errNotFound
+	case http.StatusUnauthorized, http.StatusForbidden:
+		err = errors.New(resp.Status)
+		if withToken {
+			err = fmt.Errorf("%w; give it a valid token with `terraform login %s`, or in a TF_TOKEN_ variable", err, u.Host)
+		}
+	default:
+		err = errors.New(resp.Status)
+	}
+	_ = resp.Body.Close()
+	return nil, fmt.Errorf("%s answered %w", u.Host, err)
+}
+
+// get returns a small document, and the URL that links in it are relative to.
+func (c *Client) get(ctx context.Context, u *url.URL, withToken bool) ([]byte, *url.URL, error) {
+	resp, err := c.open(ctx, u, withToken)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	data, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxDocument))
+	if errors.As(err, new(*http.MaxBytesError)) {
+		err = errors.New("it is past the limit of 16 MiB")
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading the answer from %s: %w", u.Host, err)
+	}
+	return data, resp.Request.URL, nil
+}
+
+func getJSON[T any](ctx context.Context, c *Client, u *url.URL) (doc T, base *url.URL, err error) {
+	data, base, err := c.get(ctx, u, true)
+	if err == nil && json.Unmarshal(data, &doc) != nil {
+		err = fmt.Errorf("%s did not answer as a provider registry or mirror does", u.Host)
+	}
+	return doc, base, err
+}
+
+func resolve(base *url.URL, link string) (*url.URL, error) {
+	u, err := base.Parse(link)
+	if err != nil || link == "" {
+		return nil, fmt.Errorf("%s gave a link that is not a URL", base.Host)
+	}
+	return u, nil
+}
+
+// notPublished gives a 404 its meaning.
+func notPublished(err error, where string) error {
+	if errors.Is(err, errNotFound) {
+		return fmt.Errorf("%w on %s for %s", ErrNotPublished, where, Platform)
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
+)
+
+// Terraform's lock description is about 200 bytes.
+const maxLockSize = 8 << 10
+
+// backendRoutes are Terraform's http backend. Every success is 200, the only code that it accepts for all four.
+func (s *Server) backendRoutes() []route {
+	const state = workspacePath + "/state"
+	return []route{
+		{"GET " + state, auth.Read, s.getState},
+		{"POST " + state, auth.Write, s.postState},
+		{"LOCK " + state, auth.Write, s.lock},
+		{"UNLOCK " + state, auth.Write, s.unlock},
+	}
+}
+
+func (s *Server) getState(x *exchange) error {
+	head, err := s.Ledger.Head(x.ctx, x.ws)
+	if err != nil {
+		return err
+	}
+	if head.Version == nil {
+		return notFound("%s has no state", x.ws)
+	}
+	return s.sendRaw(x, *head.Version)
+}
+
+func (s *Server) postState(x *exchange) error {
+	state, err := s.readState(x)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	result, err := s.write(x.ctx, ingest.Write{
+		Origin: ingest.Origin{Workspace: x.ws, Source: catalog.Source{Kind: catalog.FromBackend}},
+		LockID: x.query("ID"),
+	}, state)
+	if err != nil {
+		return err
+	}
+	return x.replyWritten(result)
+}
+
+func readLock(x *exchange) (lock ledger.Lock, empty bool, err error) {
+	body, err := x.readAll(maxLockSize)
+	if err != nil {
+		return lock, false, err
+	}
+	if len(bytes.TrimSpace(body)) == 0 {
+		return lock, true, nil
+	}
+	if json.Unmarshal(body, &lock) != nil || lock.ID == "" {
+		return lock, false, badRequest("the body is not a lock: want JSON with an ID")
+	}
+	return lock, false, nil
+}
+
+func (s *Server) lock(x *exchange) error {
+	lock, _, err := readLock(x)
+	if err == nil {
+		err = s.Intake.Lock(x.ctx, x.ws, lock)
+	}
+	if err != nil {
+		return err
+	}
+	return x.done()
+}
+
+func (s *Server) unlock(x *exchange) error {
+	lock, forced, err := readLock(x)
+	if err == nil {
+		err = s.Intake.Unlock(x.ctx, x.ws, lock.ID)
+	}
+	if err != nil {
+		return err
+	}
+	if forced {
+		s.Log.Warn("a lock was forced open", zap.Stringer("workspace", x.ws), zap.String("token", x.grant.Name))
+	}
+	return x.done()
+}

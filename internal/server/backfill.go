@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha512"
+	"encoding/hex"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// A notification has a run's message, and is otherwise a few hundred bytes.
+const maxNotification = 1 << 20
+
+// Hooks is what the route for run notifications needs.
+type Hooks struct {
+	// Secret is the key that signs notifications. With none, every notification is refused.
+	Secret string
+	// Notify records that a workspace may have new versions on the platform.
+	Notify func(context.Context, events.Workspace) error
+}
+
+func (s *Server) backfillRoutes() []route {
+	return []route{
+		{"POST " + workspacePath + "/history", auth.Write, s.addHistory},
+		{"GET " + workspacePath + "/known", auth.List, s.listKnown},
+		{"POST /v1/hooks/platform", signed, s.takeNotification},
+	}
+}
+
+func (s *Server) addHistory(x *exchange) error {
+	source := catalog.Source{Kind: catalog.SourceKind(x.query("source")), ID: x.query("source_id")}
+	if !slices.Contains([]catalog.SourceKind{catalog.FromPlatform, catalog.FromDir, catalog.FromBucket}, source.Kind) {
+		return badRequest("source must be platform, dir or bucket")
+	}
+	written, err := time.Parse(time.RFC3339, x.query("time"))
+	if err != nil {
+		return badRequest("time must be when the state was written, such as 2021-03-04T05:06:07Z")
+	}
+	state, err := s.readState(x)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	// The wait paces the sender too. It comes after the body, so that a slow one holds nobody's turn.
+	done, err := s.Workers.Precedence.Bulk(x.ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	result, err := s.Intake.History(x.ctx, ingest.Past{
+		Origin: ingest.Origin{Workspace: x.ws, Source: source, RunID: x.query("run_id"), Pins: x.pins()},
+		ID:     x.query("id"), Time: written, Queue: ledger.Bulk,
+	}, state)
+	if err != nil {
+		return err
+	}
+	s.writes.WithLabelValues(string(source.Kind), string(result.Outcome)).Inc()
+	return x.replyWritten(result)
+}
+
+func (s *Server) listKnown(x *exchange) error {
+	position := func(k ingest.Known) string { return k.Position }
+	return replyPage(x, s.Intake.Known(x.ctx, x.ws, x.query("after")), position, func(k ingest.Known) (*ingest.Known, error) { return &k, nil })
+}
+
+// takeNotification uses only the workspace's name. What is new there is asked of the platform, so
+// a notification that is replayed or out of order can do no harm.
+func (s *Server) takeNotification(x *exchange) error {
+	body, err := x.readAll(maxNotification)
+	if err != nil {
+		return err
+	}
+	if !s.Hooks.verify(body, x.r.Header.Get("X-TFE-Notification-Signature")) {
+		return fail(http.StatusUnauthorized, "bad_signature", "the signature is missing or wrong; the notification's token must be ingest's --hook-secret")
+	}
+	var notification struct {
+		Org  string `json:"organization_name"`
+		Name string `json:"workspace_name"`
+	}
+	if json.Unmarshal(body, &notification) != nil {
+		return badRequest("the body is not a run notification; choose the destination type Webhook")
+	}
+	if notification.Name == "" {
+		return x.done() // A verification names no workspace, and needs a success.
+	}
+	if x.ws, err = events.ParseWorkspace(notification.Org + "/" + notification.Name); err != nil {
+		return badRequest("%v", err)
+	}
+	if err := s.Hooks.Notify(x.ctx, x.ws); err != nil {
+		return err
+	}
+	return x.done()
+}
+
+func (h Hooks) verify(body []byte, signature string) bool {
+	claimed, err := hex.DecodeString(signature)
+	mac := hmac.New(sha512.New, []byte(h.Secret))
+	mac.Write(body)
+	return err == nil && h.Secret != "" && hmac.Equal(mac.Sum(nil), claimed)
+}
