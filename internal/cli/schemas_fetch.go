@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,53 +44,46 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	case searching && c.Replace.Replace:
 		return command.Usagef("--replace needs the providers to be named")
 	}
-	a := c.Provider.acquirer(nil, c.Replace, console)
-	if a.Allow = c.Allow; len(a.Allow) == 0 {
-		a.Allow = schemafetch.DefaultAllow()
+	f := c.Provider.fetcher(nil, c.Replace, console)
+	f.Allow = c.Allow
+	if len(f.Allow) == 0 {
+		f.Allow = schemafetch.DefaultAllow()
 	}
-	a.Progress = func(r schemafetch.Release, size int64) io.WriteCloser { return downloadProgress(console, r, size) }
-	err := c.connect(a, console)
-	if lockFile := cmp.Or(c.LockFile, workdir.FindLockFile(cmp.Or(c.For, "-"))); err == nil && lockFile != "" {
-		a.Lock, err = schemafetch.ReadLock(lockFile)
+	f.Progress = func(r schemafetch.Release, size int64, body io.Reader) io.ReadCloser {
+		return new(progressbar.NewReader(body, downloadBar(console, r, size)))
 	}
+	credentials, err := registry.Credentials()
 	if err != nil {
-		return err
+		console.Notef("%v", err)
+	}
+	if f.Source, err = registry.NewSource(http.DefaultTransport, credentials, c.Mirror); err != nil {
+		return command.Usagef("--mirror: %v", err)
+	}
+	if lockFile := cmp.Or(c.LockFile, workdir.FindLockFile(cmp.Or(c.For, "-"))); lockFile != "" {
+		if f.Lock, err = schemafetch.ReadLock(lockFile); err != nil {
+			return err
+		}
 	}
 	if c.Missing {
 		client, err := g.client()
 		if err != nil {
 			return err
 		}
-		a.Store = client
-		return fetchMissing(ctx, a, client, console)
+		f.Store = client
+		return fetchMissing(ctx, f, client, console)
 	}
 	store, err := parent.open(ctx, g)
 	if err != nil {
 		return err
 	}
-	if a.Store = store; c.For != "" {
-		return fetchFor(ctx, a, store, c.For, console)
+	f.Store = store
+	if c.For != "" {
+		return fetchFor(ctx, f, store, c.For, console)
 	}
-	return c.fetchNamed(ctx, a, console)
+	return c.fetchNamed(ctx, f, console)
 }
 
-func (c *schemasFetchCmd) connect(a *schemafetch.Acquirer, console *command.Console) error {
-	credentials, err := registry.Credentials()
-	if err != nil {
-		console.Notef("%v", err)
-	}
-	client := registry.NewClient(http.DefaultTransport, credentials)
-	if c.Mirror == "" {
-		a.Source = client.Registries()
-		return nil
-	}
-	if a.Source, err = client.Mirror(c.Mirror); err != nil {
-		return command.Usagef("--mirror: %v", err)
-	}
-	return nil
-}
-
-func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *schemafetch.Acquirer, console *command.Console) error {
+func (c *schemasFetchCmd) fetchNamed(ctx context.Context, f *schemafetch.Fetcher, console *command.Console) error {
 	var releases []schemafetch.Release
 	for _, text := range c.Providers {
 		address, version, _ := strings.Cut(text, "@")
@@ -97,31 +91,22 @@ func (c *schemasFetchCmd) fetchNamed(ctx context.Context, a *schemafetch.Acquire
 		if err != nil {
 			return command.Usagef("%v", err)
 		}
-		r.Version = cmp.Or(r.Version, a.Lock.Pins[r.Provider])
 		releases = append(releases, r)
 	}
 	if len(releases) == 0 {
-		if releases = a.Lock.Releases(); len(releases) == 0 {
-			return command.Usagef("there is no lock file with providers here, so give an address such as hashicorp/aws, --for or --missing")
-		}
+		releases = f.Lock.Releases()
 	}
-	if err := a.ListCached(ctx); err != nil {
+	if len(releases) == 0 {
+		return command.Usagef("there is no lock file with providers here, so give an address such as hashicorp/aws, --for or --missing")
+	}
+	if err := f.ListCached(ctx); err != nil {
 		return err
 	}
-	return attemptAll(ctx, console, releases, func(r schemafetch.Release) error {
-		if r.Version == "" {
-			versions, err := a.Published(ctx, r.Provider)
-			if err != nil {
-				return err
-			}
-			r.Version = versions[len(versions)-1]
-		}
-		return unlessCached(ctx, a, r, func() error { return a.Fetch(ctx, r) })
-	})
+	return attemptAll(ctx, console, slices.Values(releases), func(r schemafetch.Release) error { return f.Fetch(ctx, r) })
 }
 
-// downloadProgress draws a bar on a terminal, and gives a log one line.
-func downloadProgress(console *command.Console, r schemafetch.Release, size int64) io.WriteCloser {
+// downloadBar announces a download, and returns a progress bar that is drawn only on a terminal.
+func downloadBar(console *command.Console, r schemafetch.Release, size int64) *progressbar.ProgressBar {
 	what := "downloading " + r.String()
 	if size > 0 {
 		what += " (" + command.Size(size).String() + ")"
@@ -131,19 +116,6 @@ func downloadProgress(console *command.Console, r schemafetch.Release, size int6
 	if isTerminal(console.Err) {
 		screen = console.Err
 	}
-	return quietBar{progressbar.NewOptions64(cmp.Or(size, -1), progressbar.OptionSetWriter(screen), progressbar.OptionShowBytes(true),
-		progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}
-}
-
-// quietBar keeps a fault in drawing from failing the download.
-type quietBar struct{ bar *progressbar.ProgressBar }
-
-func (q quietBar) Write(p []byte) (int, error) {
-	_ = q.bar.Add(len(p))
-	return len(p), nil
-}
-
-func (q quietBar) Close() error {
-	_ = q.bar.Finish()
-	return nil
+	return progressbar.NewOptions64(cmp.Or(size, -1), progressbar.OptionSetWriter(screen), progressbar.OptionShowBytes(true),
+		progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }

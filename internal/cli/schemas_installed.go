@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/statemill/statemill/internal/cli/command"
@@ -30,17 +32,18 @@ func (f providerFlags) Validate() error {
 	return nil
 }
 
-// acquirer prints a line for each release that it reads.
-func (f providerFlags) acquirer(store schemafetch.Store, replace replaceFlag, console *command.Console) *schemafetch.Acquirer {
-	return &schemafetch.Acquirer{
+// fetcher returns a Fetcher that prints a line for each release that it reads or skips.
+func (f providerFlags) fetcher(store schemafetch.Store, replace replaceFlag, console *command.Console) *schemafetch.Fetcher {
+	return &schemafetch.Fetcher{
 		Store: store, Timeout: f.ProviderTimeout, Replace: replace.Replace,
 		Done: func(e schemacache.Entry) { fmt.Fprintln(console.Out, describeEntry(e)) },
+		Warn: func(err error) { console.Notef("%v", err) },
 	}
 }
 
-// attemptAll goes on after a failure, so that one bad provider costs no others. It tells each at once.
-func attemptAll[T any](ctx context.Context, console *command.Console, items []T, attempt func(T) error) (failure error) {
-	for _, item := range items {
+// attemptAll prints each failure as it happens and continues, so that one bad provider does not stop the others.
+func attemptAll[T any](ctx context.Context, console *command.Console, items iter.Seq[T], attempt func(T) error) (failure error) {
+	for item := range items {
 		err := attempt(item)
 		if ctx.Err() != nil {
 			return errors.New("interrupted")
@@ -51,19 +54,6 @@ func attemptAll[T any](ctx context.Context, console *command.Console, items []T,
 		}
 	}
 	return failure
-}
-
-// unlessCached runs read for a release that the cache lacks.
-func unlessCached(ctx context.Context, a *schemafetch.Acquirer, r schemafetch.Release, read func() error) error {
-	entry, cached, err := a.Cached(ctx, r)
-	if cached {
-		entry.Changed = false
-		a.Done(entry)
-	}
-	if err != nil || cached {
-		return err
-	}
-	return read()
 }
 
 type schemasAddCmd struct {
@@ -83,16 +73,16 @@ func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd,
 	if err != nil {
 		return err
 	}
-	a := c.Provider.acquirer(store, c.Replace, console)
+	f := c.Provider.fetcher(store, c.Replace, console)
 	ownLock := filepath.Join(c.Dir, workdir.LockFile)
-	working := exists(ownLock)
-	if working || c.LockFile != "" {
-		if a.Lock, err = schemafetch.ReadLock(cmp.Or(c.LockFile, ownLock)); err != nil {
+	isWorkingFolder := exists(ownLock)
+	if isWorkingFolder || c.LockFile != "" {
+		if f.Lock, err = schemafetch.ReadLock(cmp.Or(c.LockFile, ownLock)); err != nil {
 			return err
 		}
 	}
-	if working && len(a.Lock.Pins) > 0 {
-		return attemptAll(ctx, console, a.Lock.Releases(), func(r schemafetch.Release) error { return a.AddInstalled(ctx, c.Dir, r) })
+	if isWorkingFolder && len(f.Lock.Pins) > 0 {
+		return attemptAll(ctx, console, slices.Values(f.Lock.Releases()), func(r schemafetch.Release) error { return f.AddInstalled(ctx, c.Dir, r) })
 	}
 	packages, err := schemafetch.Scan(c.Dir)
 	if err != nil {
@@ -102,7 +92,7 @@ func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd,
 		return fmt.Errorf("%s has no provider for %s: give a working folder after `terraform init`, or a plugin cache or mirror with HOST/NAMESPACE/NAME in it",
 			c.Dir, registry.Platform)
 	}
-	return attemptAll(ctx, console, packages, func(p schemafetch.Package) error { return a.Add(ctx, p) })
+	return attemptAll(ctx, console, slices.Values(packages), func(p schemafetch.Package) error { return f.Add(ctx, p) })
 }
 
 type schemasSyncCmd struct {
@@ -131,14 +121,13 @@ func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.C
 	if err != nil {
 		return err
 	}
-	a := c.Provider.acquirer(client, c.Replace, console)
-	a.Lock = lock
-	if err := a.ListCached(ctx); err != nil {
+	f := c.Provider.fetcher(client, c.Replace, console)
+	f.Lock = lock
+	if err := f.ListCached(ctx); err != nil {
 		return err
 	}
-	if attemptAll(ctx, console, lock.Releases(), func(r schemafetch.Release) error {
-		return unlessCached(ctx, a, r, func() error { return a.AddInstalled(ctx, c.Dir, r) })
-	}) != nil {
+	add := func(r schemafetch.Release) error { return f.AddInstalledUnlessCached(ctx, c.Dir, r) }
+	if attemptAll(ctx, console, slices.Values(lock.Releases()), add) != nil {
 		return fmt.Errorf("the pins of %s were not changed", c.Workspace)
 	}
 	if err := client.SetPins(ctx, c.Workspace, lock.Pins); err != nil {

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -34,7 +32,8 @@ func (*showCmd) Help() string {
 
 func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	if c.State == "" {
-		if c.State = workdir.State(); !exists(c.State) {
+		c.State = workdir.State()
+		if !exists(c.State) {
 			return fmt.Errorf("there is no %s here. Name a state file or, for a remote backend, run: terraform state pull | statemill show -", c.State)
 		}
 	}
@@ -54,56 +53,21 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	report, err := c.render(ctx, cache, state, pins, console)
+	f := c.Provider.fetcher(localStore{cache}, replaceFlag{}, console)
+	// Standard output is for the JSON state alone.
+	f.Done = func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) }
+	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, MinFidelity: c.MinFidelity}
+	report, err := f.Render(ctx, cache, console.Out, state, c.Versions.LockFile, opts)
 	if _, refused := errors.AsType[*jsonstate.Error](err); refused && c.State != "-" {
 		return fmt.Errorf("%s: %w", c.State, err)
 	}
 	if report == nil {
 		return err
 	}
-	for _, warning := range fidelityWarnings(report, adviser{state: c.State, serverSet: g.Server != ""}) {
+	for _, warning := range fidelityWarnings(report, adviceContext{state: c.State, serverSet: g.Server != ""}) {
 		console.Notef("%s", warning)
 	}
 	return errors.Join(err, c.writeReport(report))
-}
-
-// render first asks for an exact result where providers are installed. That costs nothing when
-// their schemas are cached, and otherwise prints nothing and says which to read.
-func (c *showCmd) render(ctx context.Context, cache *schemacache.Cache, state []byte, pins schemacache.Pins, console *command.Console) (*jsonstate.Report, error) {
-	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, MinFidelity: jsonstate.Exact}
-	if folder := filepath.Dir(c.Versions.LockFile); c.Versions.LockFile != "" && exists(workdir.InstallDir(folder)) {
-		report, err := cache.Render(ctx, console.Out, state, opts)
-		if !errors.Is(err, jsonstate.ErrFidelity) {
-			return report, err
-		}
-		if err := c.readInstalled(ctx, cache, folder, report.Missing, console); err != nil {
-			return nil, err
-		}
-	}
-	opts.MinFidelity = c.MinFidelity
-	return cache.Render(ctx, console.Out, state, opts)
-}
-
-// readInstalled only tells of a provider that cannot be read. That lowers the fidelity, which --min-fidelity can refuse.
-func (c *showCmd) readInstalled(ctx context.Context, cache *schemacache.Cache, folder string, missing []jsonstate.Missing, console *command.Console) error {
-	lock, err := schemafetch.ReadLock(c.Versions.LockFile)
-	if err != nil {
-		return err
-	}
-	a := schemafetch.Acquirer{
-		Store: localStore{cache}, Lock: lock, Timeout: c.Provider.ProviderTimeout,
-		Done: func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) },
-	}
-	for _, m := range missing {
-		r := schemafetch.Release{Provider: m.Provider, Version: m.Version}
-		if !lock.Selects(r) {
-			continue
-		}
-		if err := a.AddInstalled(ctx, folder, r); err != nil && ctx.Err() == nil {
-			console.Notef("%v", err)
-		}
-	}
-	return ctx.Err()
 }
 
 func sameFile(a, b string) bool {

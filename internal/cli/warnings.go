@@ -15,7 +15,7 @@ import (
 const shownInstances = 3
 
 // fidelityWarnings says, for each provider that is not exact, what happened and what would help.
-func fidelityWarnings(report *jsonstate.Report, a adviser) []string {
+func fidelityWarnings(report *jsonstate.Report, a adviceContext) []string {
 	var warnings []string
 	for _, p := range report.Providers {
 		if p.Fidelity == jsonstate.Exact {
@@ -60,15 +60,11 @@ func counted(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-// instanceLines gives the first problem of the first few instances that are the provider's worst.
+// instanceLines describes the first few instances that have the provider's lowest fidelity, each by its first problem.
 func instanceLines(report *jsonstate.Report, p jsonstate.ProviderReport) []string {
 	var lines []string
-	count := 0
 	for _, i := range report.Instances {
 		if i.Provider != p.Provider || i.Fidelity != p.Fidelity || len(i.Problems) == 0 {
-			continue
-		}
-		if count++; count > shownInstances {
 			continue
 		}
 		version := i.Version
@@ -77,8 +73,8 @@ func instanceLines(report *jsonstate.Report, p jsonstate.ProviderReport) []strin
 		}
 		lines = append(lines, printable.Escape(i.Address)+": "+describeProblem(version, i.Problems[0]))
 	}
-	if count > shownInstances {
-		lines = append(lines, fmt.Sprintf("and %d more, which --report lists", count-shownInstances))
+	if more := len(lines) - shownInstances; more > 0 {
+		return append(lines[:shownInstances], fmt.Sprintf("and %d more, which --report lists", more))
 	}
 	return lines
 }
@@ -104,15 +100,15 @@ func describeProblem(version string, problem jsonstate.Problem) string {
 
 const importCommand = "terraform providers schema -json | statemill schemas import - --lock-file .terraform.lock.hcl"
 
-// adviser knows what a command needs so that it can be run as it is printed.
-type adviser struct {
+// adviceContext holds what a suggested command needs so that it can be run exactly as printed.
+type adviceContext struct {
 	state string
 	// serverSet means that `schemas` would fill the server's cache, and not the one that was used.
 	serverSet bool
 }
 
-// advice gives the command that would improve a provider's result.
-func (a adviser) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
+// advice returns the command that would improve a provider's result.
+func (a adviceContext) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
 	fetch := "statemill schemas fetch"
 	if a.serverSet {
 		fetch += " --server ''"
@@ -124,7 +120,7 @@ func (a adviser) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing)
 	case n >= 0 && missing[n].Version != "":
 		return fmt.Sprintf("The pinned version is not cached. To get it: %s %s@%s", fetch, p.Provider, p.Pinned)
 	case n >= 0:
-		fetch += " --for " + shellWord(a.state)
+		fetch += " --for " + shellQuote(a.state)
 		if !schemafetch.DefaultAllow().Covers(p.Provider) {
 			return "To find a version that fits, if you trust the provider's code: " + fetch + " --allow " + p.Provider
 		}
@@ -136,8 +132,8 @@ func (a adviser) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing)
 	}
 }
 
-// shellWord quotes text if a shell would act on any of it.
-func shellWord(text string) string {
+// shellQuote quotes text if a shell would act on any of it.
+func shellQuote(text string) string {
 	if !strings.ContainsFunc(text, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./", r)
 	}) {

@@ -8,7 +8,7 @@ import (
 )
 
 // Rule is a glob over provider addresses: NAMESPACE[/NAME] on the two public registries, or
-// HOST[/NAMESPACE[/NAME]]. A host is told by its dot or its port. A lone * covers every provider.
+// HOST[/NAMESPACE[/NAME]]. A first part with a dot or a port is a host. A lone * covers every provider.
 type Rule struct{ globs []string }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
@@ -26,7 +26,7 @@ func (r *Rule) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Allow covers what any of its rules does.
+// Allow lists the providers that may run.
 type Allow []Rule
 
 // DefaultAllow covers HashiCorp's own providers.
@@ -36,14 +36,11 @@ func onPublicRegistries(glob string) Rule {
 	return Rule{[]string{"registry.terraform.io/" + glob, "registry.opentofu.org/" + glob}}
 }
 
-// Covers takes a full address.
+// Covers reports whether any rule matches a provider's full address.
 func (a Allow) Covers(provider string) bool {
-	for _, rule := range a {
-		for _, glob := range rule.globs {
-			if matched, _ := path.Match(glob, provider); matched {
-				return true
-			}
-		}
+	matches := func(glob string) bool {
+		matched, _ := path.Match(glob, provider)
+		return matched
 	}
-	return false
+	return slices.ContainsFunc(a, func(r Rule) bool { return slices.ContainsFunc(r.globs, matches) })
 }

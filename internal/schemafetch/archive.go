@@ -25,25 +25,26 @@ const (
 
 var errTooLarge = errors.New("the package is past the limit of 1 GiB")
 
-// check passes a package that has one of the hashes: zh: of an archive's bytes, or h1: of the files.
-func (p Package) check(hashes []string, whose string) error {
-	for _, kind := range []struct {
-		prefix string
-		hash   func() (string, error)
-	}{{"zh:", p.archiveHash}, {"h1:", p.contentHash}} {
-		if !slices.ContainsFunc(hashes, func(h string) bool { return strings.HasPrefix(h, kind.prefix) }) {
-			continue
-		}
-		if hash, err := kind.hash(); err != nil || hash != "" && slices.Contains(hashes, hash) {
+// check requires the package to match one of the hashes, if there are any. A zh: hash covers an
+// archive's bytes, and an h1: hash covers the files.
+func (p Package) check(hashes []string, source string) error {
+	if len(hashes) == 0 {
+		return nil
+	}
+	if hash, err := p.archiveHash(); err != nil || hash != "" && slices.Contains(hashes, hash) {
+		return err
+	}
+	if slices.ContainsFunc(hashes, func(h string) bool { return strings.HasPrefix(h, "h1:") }) {
+		if hash, err := p.contentHash(); err != nil || slices.Contains(hashes, hash) {
 			return err
 		}
 	}
-	return fmt.Errorf("the package does not match any checksum that %s, so it was not run", whose)
+	return fmt.Errorf("the package does not match any checksum that %s, so it was not run", source)
 }
 
-// archiveHash is empty for a package that is already unpacked.
+// archiveHash returns "" for a package that is already unpacked.
 func (p Package) archiveHash() (string, error) {
-	if !p.Packed {
+	if !p.isArchive() {
 		return "", nil
 	}
 	file, err := os.Open(p.Path)
@@ -57,7 +58,7 @@ func (p Package) archiveHash() (string, error) {
 }
 
 func (p Package) contentHash() (string, error) {
-	if !p.Packed {
+	if !p.isArchive() {
 		// `terraform init` links to the folder in a plugin cache.
 		dir, err := filepath.EvalSymlinks(p.Path)
 		if err != nil {
@@ -65,7 +66,7 @@ func (p Package) contentHash() (string, error) {
 		}
 		return dirhash.HashDir(dir, "", dirhash.Hash1)
 	}
-	// Hashing expands the archive, so its limits come first.
+	// Hashing expands the archive, so its limits are checked first.
 	archive, err := openArchive(p.Path)
 	if err != nil {
 		return "", err
@@ -78,7 +79,8 @@ func (p Package) contentHash() (string, error) {
 	return hash, nil
 }
 
-// openArchive refuses from the table of contents alone. Reading a file fails once it passes the size given there.
+// openArchive checks the limits against the table of contents. That is enough, because reading a
+// file fails once it passes the size given there.
 func openArchive(path string) (*zip.ReadCloser, error) {
 	archive, err := zip.OpenReader(path)
 	if err != nil {
@@ -94,17 +96,17 @@ func checkContents(files []*zip.File) error {
 	if len(files) > maxFiles {
 		return fmt.Errorf("the archive has more files than the limit of %d", maxFiles)
 	}
-	room := uint64(maxUnpacked)
+	remaining := uint64(maxUnpacked)
 	for _, f := range files {
 		switch {
 		case !filepath.IsLocal(f.Name) || strings.Contains(f.Name, `\`):
 			return fmt.Errorf("the archive's file %.100q would escape its folder", f.Name)
 		case !f.Mode().IsRegular() && !f.Mode().IsDir():
 			return fmt.Errorf("the archive's file %.100q is a link or a device, which could escape its folder", f.Name)
-		case f.UncompressedSize64 > room:
+		case f.UncompressedSize64 > remaining:
 			return errors.New("the archive expands past the limit of 2 GiB")
 		}
-		room -= f.UncompressedSize64
+		remaining -= f.UncompressedSize64
 	}
 	return nil
 }

@@ -14,44 +14,60 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// ErrNotAllowed is matched when a state asks for a provider that Allow does not cover.
-var ErrNotAllowed = errors.New("--allow does not cover it")
+var errNotAllowed = errors.New("--allow does not cover it")
 
 // Measure is schemacache's Fits for one state.
 type Measure func(ctx context.Context, only schemacache.Pins) ([]schemacache.Fit, error)
 
-// fit measures one provider against one version, or against all that are cached for "".
+// fit measures one provider against r's version or, if that is empty, against all cached versions.
 func (m Measure) fit(ctx context.Context, r Release) (schemacache.Fit, error) {
 	only := schemacache.Pins{}
 	if r.Version != "" {
 		only[r.Provider] = r.Version
 	}
 	fits, err := m(ctx, only)
-	if at := slices.IndexFunc(fits, func(f schemacache.Fit) bool { return f.Provider == r.Provider }); at >= 0 {
+	if at := slices.IndexFunc(fits, func(fit schemacache.Fit) bool { return fit.Provider == r.Provider }); at >= 0 {
 		return fits[at], nil
 	}
 	return schemacache.Fit{Provider: r.Provider}, err
 }
 
-// Outcome is how well the cache serves one of a state's providers, after Improve.
+// Outcome says how well the cache fits one of a state's providers, after fetching for it.
 type Outcome struct {
 	schemacache.Fit
-	// Version is the one that fits best, if Improve had to look for one.
+	// Version is the pinned version if that fits, or else the best that a search found.
 	Version   string
 	Downloads int
-	// CutShort is set if a search stopped at MaxDownloads. Another goes on from there.
+	// CutShort is set if a search stopped at maxDownloads. The next search continues from there.
 	CutShort bool
 }
 
-// Improve gets a state the pinned release, or else searches for one that fits. With no pin,
-// wanted.Version is empty. It asks worthSearching first, with how well the cache does already.
-func (a *Acquirer) Improve(ctx context.Context, wanted Release, measure Measure, worthSearching func(schemacache.Fit) bool) (out Outcome, err error) {
-	start := a.downloads
-	defer func() { out.Downloads = a.downloads - start }()
+// FetchFor fetches the schema that best fits one provider of a state, given how well the cache
+// fits it already. If that is well enough, a provider that cannot be obtained is only a warning.
+func (f *Fetcher) FetchFor(ctx context.Context, current schemacache.Fit, measure Measure) (Outcome, error) {
+	wanted := Release{current.Provider, f.Lock.Pins[current.Provider]}
+	out, err := f.improve(ctx, wanted, measure, func(schemacache.Fit) bool { return false })
+	if isUnobtainable(err) && current.Unfit == 0 {
+		f.Warn(err)
+		out.Fit, err = current, nil
+	}
+	return out, err
+}
+
+// isUnobtainable reports whether a provider is disallowed or unpublished, so that a retry cannot help.
+func isUnobtainable(err error) bool {
+	return errors.Is(err, errNotAllowed) || errors.Is(err, registry.ErrNotPublished)
+}
+
+// improve fetches the pinned release. If wanted has no version, or that version is unavailable or
+// does not fit, improve searches for one that does, unless skipSearch accepts the cache's fit.
+func (f *Fetcher) improve(ctx context.Context, wanted Release, measure Measure, skipSearch func(schemacache.Fit) bool) (out Outcome, err error) {
+	start := f.downloads
+	defer func() { out.Downloads = f.downloads - start }()
 	if wanted.Version != "" {
-		switch err := a.fetchAllowed(ctx, wanted); {
-		case errors.Is(err, registry.ErrNotPublished), errors.Is(err, provider.ErrProtocol):
-			// A neighbour of a private build, or of a withdrawn or ancient release, may still fit.
+		switch err := f.fetchAllowed(ctx, wanted); {
+		case isUnavailable(err):
+			// The pin may name a private build, or a withdrawn or very old release. A nearby version may still fit.
 		case err != nil:
 			return out, err
 		default:
@@ -60,21 +76,22 @@ func (a *Acquirer) Improve(ctx context.Context, wanted Release, measure Measure,
 			}
 		}
 	}
-	if out.Fit, err = measure.fit(ctx, Release{Provider: wanted.Provider}); err != nil || perfect(out.Fit) || !worthSearching(out.Fit) {
+	out.Fit, err = measure.fit(ctx, Release{Provider: wanted.Provider})
+	if err != nil || isPerfect(out.Fit) || skipSearch(out.Fit) {
 		return out, err
 	}
-	if err := a.permit(wanted.Provider); err != nil {
+	if err := f.checkAllowed(wanted.Provider); err != nil {
 		return out, err
 	}
-	versions, err := a.Published(ctx, wanted.Provider)
+	versions, err := f.publishedVersions(ctx, wanted.Provider)
 	if err != nil {
 		return out, err
 	}
-	if err := a.ListCached(ctx); err != nil {
+	if err := f.ListCached(ctx); err != nil {
 		return out, err
 	}
-	s := search{Acquirer: a, provider: wanted.Provider, measure: measure, last: start + MaxDownloads, tried: map[string]verdict{}}
-	if err = s.run(ctx, versions); errors.Is(err, errBudget) {
+	s := search{Fetcher: f, provider: wanted.Provider, measure: measure, downloadLimit: start + maxDownloads, tried: map[string]verdict{}}
+	if err := s.run(ctx, versions); errors.Is(err, errDownloadLimit) {
 		out.CutShort = true
 	} else if err != nil {
 		return out, err
@@ -84,45 +101,51 @@ func (a *Acquirer) Improve(ctx context.Context, wanted Release, measure Measure,
 	return out, err
 }
 
-func perfect(f schemacache.Fit) bool { return f.Unfit == 0 && f.AddedNulls == 0 }
+func isPerfect(fit schemacache.Fit) bool { return fit.Unfit == 0 && fit.AddedNulls == 0 }
 
-func (a *Acquirer) permit(provider string) error {
+func (f *Fetcher) checkAllowed(provider string) error {
 	if _, err := parseAddress(provider); err != nil {
 		return fmt.Errorf("%s: %w", provider, err)
 	}
-	if !a.Allow.Covers(provider) {
-		return fmt.Errorf("%s: %w, so it was not run. If you trust it, add --allow %s", provider, ErrNotAllowed, provider)
+	if !f.Allow.Covers(provider) {
+		return fmt.Errorf("%s: %w, so it was not run. If you trust it, add --allow %s", provider, errNotAllowed, provider)
 	}
 	return nil
 }
 
-// fetchAllowed asks only once for a release that is not published, however many states pin it.
-func (a *Acquirer) fetchAllowed(ctx context.Context, r Release) error {
-	if _, cached, err := a.Cached(ctx, r); err != nil || cached {
+// isUnavailable reports whether a release is unpublished, or speaks a protocol that statemill does not.
+func isUnavailable(err error) bool {
+	return errors.Is(err, registry.ErrNotPublished) || errors.Is(err, provider.ErrProtocol)
+}
+
+// fetchAllowed fetches a release if it is allowed and not cached. It asks only once for one that
+// is unavailable, however many states pin it.
+func (f *Fetcher) fetchAllowed(ctx context.Context, r Release) error {
+	if err := f.ListCached(ctx); err != nil || f.isCached(r) {
 		return err
 	}
-	if err := cmp.Or(a.permit(r.Provider), a.unpublished[r]); err != nil {
+	if err := cmp.Or(f.checkAllowed(r.Provider), f.unavailable[r]); err != nil {
 		return err
 	}
-	err := a.Fetch(ctx, r)
-	if errors.Is(err, registry.ErrNotPublished) || errors.Is(err, provider.ErrProtocol) {
-		if a.unpublished == nil {
-			a.unpublished = map[Release]error{}
+	err := f.Fetch(ctx, r)
+	if isUnavailable(err) {
+		if f.unavailable == nil {
+			f.unavailable = map[Release]error{}
 		}
-		a.unpublished[r] = err
+		f.unavailable[r] = err
 	}
 	return err
 }
 
-// Published returns a provider's versions, the oldest first. It leaves out pre-releases, unless there is nothing else.
-func (a *Acquirer) Published(ctx context.Context, provider string) ([]string, error) {
-	if known := a.published[provider]; known != nil {
+// publishedVersions returns a provider's versions, the oldest first. It leaves out pre-releases, unless there is nothing else.
+func (f *Fetcher) publishedVersions(ctx context.Context, provider string) ([]string, error) {
+	if known := f.published[provider]; known != nil {
 		return known, nil
 	}
 	address, err := parseAddress(provider)
 	var listed []string
 	if err == nil {
-		listed, err = a.Source.Versions(ctx, address)
+		listed, err = f.Source.Versions(ctx, address)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", provider, err)
@@ -144,9 +167,9 @@ func (a *Acquirer) Published(ctx context.Context, provider string) ([]string, er
 	for i, v := range parsed {
 		versions[i] = v.String()
 	}
-	if a.published == nil {
-		a.published = map[string][]string{}
+	if f.published == nil {
+		f.published = map[string][]string{}
 	}
-	a.published[provider] = versions
+	f.published[provider] = versions
 	return versions, nil
 }

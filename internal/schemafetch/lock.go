@@ -25,15 +25,9 @@ func ReadLock(path string) (Lock, error) {
 	return Lock(file), nil
 }
 
-// Selects reports whether the lock file names this version of the provider.
-func (l Lock) Selects(r Release) bool {
-	version, ok := l.Pins[r.Provider]
-	return ok && version == r.Version
-}
-
-// hashesOf returns none for a release that the lock file does not select.
+// hashesOf returns nil for a release that the lock file does not select.
 func (l Lock) hashesOf(r Release) []string {
-	if !l.Selects(r) {
+	if l.Pins[r.Provider] != r.Version {
 		return nil
 	}
 	return l.Hashes[r.Provider]

@@ -1,5 +1,5 @@
 // Package schemafetch fills the schema cache from providers that are installed or can be downloaded.
-// It decides which may run: none does before it has passed every check that is to be had.
+// It runs a provider only after the package has passed every available checksum and signature check.
 package schemafetch
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// Store is a schema cache, here or on a server.
+// Store is a schema cache, either local or on a server.
 type Store interface {
 	ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)
 	Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error]
@@ -36,17 +36,20 @@ func (r Release) String() string { return r.Provider + " " + r.Version }
 
 // ParseRelease reads an address, which may be short, and a version, which may be empty.
 func ParseRelease(address, version string) (r Release, err error) {
+	// Normalize requires a version, so an empty one is given a placeholder.
 	pins, err := schemacache.Pins{address: cmp.Or(version, "0.0.0")}.Normalize()
-	for r.Provider, r.Version = range pins {
-	}
-	if version == "" {
-		r.Version = ""
+	for provider, normalized := range pins {
+		r.Provider = provider
+		if version != "" {
+			r.Version = normalized
+		}
 	}
 	return r, err
 }
 
-// Acquirer is for one command, and one goroutine.
-type Acquirer struct {
+// Fetcher reads providers' schemas into a Store. It remembers what it has looked up, so it serves
+// one command, on one goroutine.
+type Fetcher struct {
 	Store Store
 	// Lock holds the hashes that a package must match, for the releases that it names.
 	Lock Lock
@@ -54,63 +57,86 @@ type Acquirer struct {
 	Timeout time.Duration
 	// Replace reads a release again though it is cached, and accepts a different schema.
 	Replace bool
-	// Done hears of each release that was read.
+	// Done is called for each release that was read, or was asked for and found in the cache.
 	Done func(schemacache.Entry)
+	// Warn is called when a provider is skipped without failing the operation.
+	Warn func(error)
 
-	// Source and Progress are needed for downloads. Progress returns a writer that is given a copy of one.
+	// Source and Progress are needed only for downloads. Progress wraps the body of each.
 	Source   registry.Source
-	Progress func(r Release, size int64) io.WriteCloser
-	// Allow covers the providers that may run on a state's say.
+	Progress func(r Release, size int64, body io.Reader) io.ReadCloser
+	// Allow limits the providers that may run merely because a state names them.
 	Allow Allow
 
 	cached      map[Release]schemacache.Entry
 	published   map[string][]string
-	unpublished map[Release]error
+	unavailable map[Release]error
 	downloads   int
 }
 
-// Cached returns what the store has of a release, if that need not be read again.
-func (a *Acquirer) Cached(ctx context.Context, r Release) (entry schemacache.Entry, found bool, err error) {
-	err = a.ListCached(ctx)
-	entry, found = a.cached[r]
-	return entry, found, err
-}
-
-// ListCached asks the store what it has, once. Calling it first tells a store that cannot be reached from a release that fails.
-func (a *Acquirer) ListCached(ctx context.Context) error {
-	if a.cached != nil {
+// ListCached lists the store's releases, the first time that it is called. Calling it before a
+// loop over releases reports an unreachable store once, and not for each release.
+func (f *Fetcher) ListCached(ctx context.Context) error {
+	if f.cached != nil {
 		return nil
 	}
 	cached := map[Release]schemacache.Entry{}
-	if !a.Replace { // Listing fails on a damaged entry, which is what Replace repairs.
-		for entry, err := range a.Store.Schemas(ctx) {
+	if !f.Replace { // Listing fails on a damaged entry, which is what Replace repairs.
+		for entry, err := range f.Store.Schemas(ctx) {
 			if err != nil {
 				return err
 			}
 			cached[Release{entry.Provider, entry.Version}] = entry
 		}
 	}
-	a.cached = cached
+	f.cached = cached
+	return nil
+}
+
+func (f *Fetcher) isCached(r Release) bool {
+	_, found := f.cached[r]
+	return found
+}
+
+// unlessCached calls read if the store lacks the release, and otherwise reports the cached entry.
+func (f *Fetcher) unlessCached(ctx context.Context, r Release, read func() error) error {
+	if err := f.ListCached(ctx); err != nil {
+		return err
+	}
+	entry, found := f.cached[r]
+	if !found {
+		return read()
+	}
+	entry.Changed = false
+	f.Done(entry)
 	return nil
 }
 
 // Add reads a package that is on disk.
-func (a *Acquirer) Add(ctx context.Context, p Package) error {
-	if err := a.read(ctx, p, nil); err != nil {
-		return fmt.Errorf("%s: %w", p.Release, err)
-	}
-	return nil
+func (f *Fetcher) Add(ctx context.Context, p Package) error {
+	return wrap(p.Release, f.read(ctx, p, nil))
 }
 
-// Fetch downloads a release and reads it, unless it is cached.
-func (a *Acquirer) Fetch(ctx context.Context, r Release) error {
-	if _, cached, err := a.Cached(ctx, r); err != nil || cached {
-		return err
+// Fetch downloads a release and reads it, unless it is cached. An empty version means the lock
+// file's, or else the newest.
+func (f *Fetcher) Fetch(ctx context.Context, r Release) error {
+	r.Version = cmp.Or(r.Version, f.Lock.Pins[r.Provider])
+	if r.Version == "" {
+		versions, err := f.publishedVersions(ctx, r.Provider)
+		if err != nil {
+			return err
+		}
+		r.Version = versions[len(versions)-1]
 	}
-	if err := a.download(ctx, r); err != nil {
-		return fmt.Errorf("%s: %w", r, err)
+	return f.unlessCached(ctx, r, func() error { return wrap(r, f.download(ctx, r)) })
+}
+
+// wrap names the release in an error, if there is one.
+func wrap(r Release, err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s: %w", r, err)
 }
 
 func parseAddress(address string) (tfaddr.Provider, error) {
@@ -121,12 +147,12 @@ func parseAddress(address string) (tfaddr.Provider, error) {
 	return parsed, err
 }
 
-func (a *Acquirer) download(ctx context.Context, r Release) error {
+func (f *Fetcher) download(ctx context.Context, r Release) error {
 	address, err := parseAddress(r.Provider)
 	if err != nil {
 		return err
 	}
-	remote, err := a.Source.Locate(ctx, address, r.Version)
+	remote, err := f.Source.Locate(ctx, address, r.Version)
 	if err != nil {
 		return err
 	}
@@ -143,32 +169,28 @@ func (a *Acquirer) download(ctx context.Context, r Release) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	a.downloads++
-	progress := a.Progress(r, size)
-	size, err = io.Copy(io.MultiWriter(file, progress), io.LimitReader(body, maxArchive+1))
+	f.downloads++
+	progress := f.Progress(r, size, io.LimitReader(body, maxArchive+1))
+	size, err = io.Copy(file, progress)
 	if err := errors.Join(err, file.Close(), progress.Close()); err != nil {
 		return fmt.Errorf("downloading the package: %w", err)
 	}
 	if size > maxArchive {
 		return errTooLarge
 	}
-	return a.read(ctx, Package{Release: r, Path: file.Name(), Packed: true, Origin: remote.Origin}, remote.Hashes)
+	return f.read(ctx, Package{Release: r, Path: file.Name(), Origin: remote.Origin}, remote.Hashes)
 }
 
 // read checks a package against its source's hashes and the lock file's, runs it, and caches its schemas.
-func (a *Acquirer) read(ctx context.Context, p Package, vouched []string) error {
-	if len(vouched) > 0 {
-		if err := p.check(vouched, p.Origin+" gives"); err != nil {
-			return fmt.Errorf("%w; try again, and if that fails, tell its owner", err)
-		}
+func (f *Fetcher) read(ctx context.Context, p Package, sourceHashes []string) error {
+	if err := p.check(sourceHashes, p.Origin+" gives"); err != nil {
+		return fmt.Errorf("%w; try again, and if that fails, tell its owner", err)
 	}
-	if locked := a.Lock.hashesOf(p.Release); len(locked) > 0 {
-		if err := p.check(locked, "the lock file records"); err != nil {
-			return fmt.Errorf("%w; if the lock file was made on another platform, run `terraform providers lock -platform=%s`", err, registry.Platform)
-		}
+	if err := p.check(f.Lock.hashesOf(p.Release), "the lock file records"); err != nil {
+		return fmt.Errorf("%w; if the lock file was made on another platform, run `terraform providers lock -platform=%s`", err, registry.Platform)
 	}
 	dir := p.Path
-	if p.Packed {
+	if p.isArchive() {
 		var err error
 		if dir, err = os.MkdirTemp("", "statemill-"); err != nil {
 			return err
@@ -182,18 +204,18 @@ func (a *Acquirer) read(ctx context.Context, p Package, vouched []string) error 
 	if err != nil {
 		return err
 	}
-	dump, err := provider.Read(ctx, executable, p.Provider, a.Timeout)
+	dump, err := provider.Read(ctx, executable, p.Provider, f.Timeout)
 	if err != nil {
 		return err
 	}
-	entries, err := a.Store.ImportSchemas(ctx, dump, schemacache.ImportOptions{
-		Pins: schemacache.Pins{p.Provider: p.Version}, Source: p.Origin, Replace: a.Replace,
+	entries, err := f.Store.ImportSchemas(ctx, dump, schemacache.ImportOptions{
+		Pins: schemacache.Pins{p.Provider: p.Version}, Source: p.Origin, Replace: f.Replace,
 	})
 	for _, entry := range entries {
-		if a.cached != nil {
-			a.cached[p.Release] = entry
+		if f.cached != nil {
+			f.cached[p.Release] = entry
 		}
-		a.Done(entry)
+		f.Done(entry)
 	}
 	return err
 }

@@ -12,59 +12,59 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// MaxDownloads bounds one search. Halving 500 versions takes 10.
-const MaxDownloads = 16
+// maxDownloads limits one search. Bisecting 500 versions takes 10.
+const maxDownloads = 16
 
-var errBudget = errors.New("the search has used up its downloads")
+var errDownloadLimit = errors.New("the search has used up its downloads")
 
-// verdict is what trying a version says about the one that wrote the state.
+// verdict says whether the version that wrote the state is older or newer than one that was tried.
 type verdict int
 
 const (
 	older verdict = iota
 	newer
-	// unavailable versions say nothing.
+	// unavailable means that the version could not be tried.
 	unavailable
 )
 
 // search looks for the published version that fits a state best.
 //
 // Every version that it tries is cached, and cached versions are tried first. So the same search
-// downloads nothing the second time, which is what makes a hopeless one harmless in a cron job.
+// downloads nothing the second time, and a cron job can cheaply repeat one that finds nothing.
 type search struct {
-	*Acquirer
+	*Fetcher
 	provider string
 	measure  Measure
-	// last is the count of downloads at which to stop.
-	last int
+	// downloadLimit is the value of Fetcher.downloads at which to stop.
+	downloadLimit int
 
 	tried   map[string]verdict
 	best    string
 	bestFit schemacache.Fit
 }
 
-func (s *search) fits() bool { return s.best != "" && s.bestFit.Unfit == 0 }
-func (s *search) done() bool { return s.best != "" && perfect(s.bestFit) }
+func (s *search) foundFit() bool     { return s.best != "" && s.bestFit.Unfit == 0 }
+func (s *search) foundPerfect() bool { return s.best != "" && isPerfect(s.bestFit) }
 
-// run takes versions with the oldest first.
+// run searches versions, which must be sorted with the oldest first.
 func (s *search) run(ctx context.Context, versions []string) error {
-	if err := s.halve(ctx, versions, true); err != nil || s.fits() {
+	if err := s.bisect(ctx, versions, true); err != nil || s.foundFit() {
 		return err
 	}
-	// No one version fits a state that several have written, but together they may.
+	// If several versions wrote the state, none fits it alone, but the cached ones may fit it together.
 	if together, err := s.measure.fit(ctx, Release{Provider: s.provider}); err != nil || together.Unfit == 0 {
 		return err
 	}
-	// Something that a release removed looks like something that a later one will add, and sends
-	// the halving the wrong way. Removals belong at the start of a major version, so each is searched alone.
+	// An attribute that a release removed looks like one that a later release adds, and misleads the
+	// bisection. Providers remove attributes at the start of a major version, so each is searched separately.
 	for _, major := range slices.Backward(series(versions, 1)) {
-		if err := s.within(ctx, major); err != nil || s.fits() {
+		if err := s.bisectIfBetween(ctx, major); err != nil || s.foundFit() {
 			return err
 		}
 	}
-	if minors := series(versions, 2); len(minors) <= MaxDownloads {
+	if minors := series(versions, 2); len(minors) <= maxDownloads {
 		for _, minor := range slices.Backward(minors) {
-			if _, err := s.try(ctx, minor[len(minor)-1]); err != nil || s.fits() {
+			if _, err := s.try(ctx, minor[len(minor)-1]); err != nil || s.foundFit() {
 				return err
 			}
 		}
@@ -72,7 +72,7 @@ func (s *search) run(ctx context.Context, versions []string) error {
 	return nil
 }
 
-// series splits versions where their first numbers change.
+// series groups sorted versions by their leading numbers: 1 for major versions, and 2 for minor ones.
 func series(versions []string, numbers int) (all [][]string) {
 	prefix := func(version string) []string { return strings.SplitN(version, ".", 3)[:numbers] }
 	for start, end := 0, 1; start < len(versions); end++ {
@@ -83,20 +83,20 @@ func series(versions []string, numbers int) (all [][]string) {
 	return all
 }
 
-// within halves a run of versions only if its two ends both point into it.
-func (s *search) within(ctx context.Context, versions []string) error {
-	if v, err := s.try(ctx, versions[len(versions)-1]); err != nil || v == newer || s.done() {
+// bisectIfBetween bisects versions only if the state looks newer than the first and older than the last.
+func (s *search) bisectIfBetween(ctx context.Context, versions []string) error {
+	if v, err := s.try(ctx, versions[len(versions)-1]); err != nil || v == newer || s.foundPerfect() {
 		return err
 	}
 	if v, err := s.try(ctx, versions[0]); err != nil || v == older {
 		return err
 	}
-	return s.halve(ctx, versions, false)
+	return s.bisect(ctx, versions, false)
 }
 
-// halve can start with the newest version, because most states are recent.
-func (s *search) halve(ctx context.Context, versions []string, newestFirst bool) error {
-	for len(versions) > 0 && !s.done() {
+// bisect prefers cached versions. With newestFirst its first download is the newest version, because most states are recent.
+func (s *search) bisect(ctx context.Context, versions []string, newestFirst bool) error {
+	for len(versions) > 0 && !s.foundPerfect() {
 		at := s.nearestCached(versions)
 		switch {
 		case at >= 0:
@@ -126,21 +126,22 @@ func (s *search) nearestCached(versions []string) int {
 	distance := func(i int) int { return max(i-len(versions)/2, len(versions)/2-i) }
 	nearest := -1
 	for i, version := range versions {
-		if _, cached := s.cached[Release{s.provider, version}]; cached && (nearest < 0 || distance(i) < distance(nearest)) {
+		if s.isCached(Release{s.provider, version}) && (nearest < 0 || distance(i) < distance(nearest)) {
 			nearest = i
 		}
 	}
 	return nearest
 }
 
+// try fetches and measures a version, and records it if it is the best so far.
 func (s *search) try(ctx context.Context, version string) (v verdict, err error) {
 	if v, tried := s.tried[version]; tried {
 		return v, nil
 	}
 	defer func() { s.tried[version] = v }()
 	r := Release{s.provider, version}
-	if _, cached := s.cached[r]; !cached && s.downloads >= s.last {
-		return v, errBudget
+	if !s.isCached(r) && s.downloads >= s.downloadLimit {
+		return v, errDownloadLimit
 	}
 	switch err := s.fetchAllowed(ctx, r); {
 	case errors.Is(err, registry.ErrNotPublished):

@@ -33,9 +33,9 @@ func State() string {
 	return name
 }
 
-// FindLockFile returns the lock file of the working folder that a state belongs to, or "". That is
-// the state's own folder or, for standard input and a local workspace's state, the one that they
-// come from. A lock file that merely lies in the current folder says nothing about a state from elsewhere.
+// FindLockFile returns the lock file of the working folder that a state belongs to, or "". That
+// folder is the state's own, the current one for standard input, or the one above
+// terraform.tfstate.d. The current folder's lock file is not used for a state from elsewhere.
 func FindLockFile(state string) string {
 	folder := filepath.Dir(state)
 	if parent := filepath.Dir(folder); filepath.Base(parent) == "terraform.tfstate.d" {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -76,35 +77,25 @@ func schemas(from map[string]*tfjson.Schema) map[string]*tfprotov6.Schema {
 	return to
 }
 
+// nestingModes lists the modes by their numbers in the protocol, which blocks and attributes share.
+var nestingModes = []tfjson.SchemaNestingMode{"invalid", "single", "list", "set", "map", "group"}
+
 func block(from *tfjson.SchemaBlock) *tfprotov6.SchemaBlock {
-	modes := map[tfjson.SchemaNestingMode]tfprotov6.SchemaNestedBlockNestingMode{
-		"single": tfprotov6.SchemaNestedBlockNestingModeSingle,
-		"group":  tfprotov6.SchemaNestedBlockNestingModeGroup,
-		"list":   tfprotov6.SchemaNestedBlockNestingModeList,
-		"set":    tfprotov6.SchemaNestedBlockNestingModeSet,
-		"map":    tfprotov6.SchemaNestedBlockNestingModeMap,
-	}
 	to := &tfprotov6.SchemaBlock{Attributes: attributes(from.Attributes)}
 	for name, nested := range from.NestedBlocks {
-		to.BlockTypes = append(to.BlockTypes, &tfprotov6.SchemaNestedBlock{
-			TypeName: name, Nesting: modes[nested.NestingMode], Block: block(nested.Block),
-		})
+		mode := tfprotov6.SchemaNestedBlockNestingMode(slices.Index(nestingModes, nested.NestingMode))
+		to.BlockTypes = append(to.BlockTypes, &tfprotov6.SchemaNestedBlock{TypeName: name, Nesting: mode, Block: block(nested.Block)})
 	}
 	return to
 }
 
 func attributes(from map[string]*tfjson.SchemaAttribute) []*tfprotov6.SchemaAttribute {
-	modes := map[tfjson.SchemaNestingMode]tfprotov6.SchemaObjectNestingMode{
-		"single": tfprotov6.SchemaObjectNestingModeSingle,
-		"list":   tfprotov6.SchemaObjectNestingModeList,
-		"set":    tfprotov6.SchemaObjectNestingModeSet,
-		"map":    tfprotov6.SchemaObjectNestingModeMap,
-	}
 	var all []*tfprotov6.SchemaAttribute
 	for name, attribute := range from {
 		to := &tfprotov6.SchemaAttribute{Name: name, Optional: true, Sensitive: attribute.Sensitive, WriteOnly: attribute.WriteOnly}
 		if nested := attribute.AttributeNestedType; nested != nil {
-			to.NestedType = &tfprotov6.SchemaObject{Nesting: modes[nested.NestingMode], Attributes: attributes(nested.Attributes)}
+			mode := tfprotov6.SchemaObjectNestingMode(slices.Index(nestingModes, nested.NestingMode))
+			to.NestedType = &tfprotov6.SchemaObject{Nesting: mode, Attributes: attributes(nested.Attributes)}
 		} else {
 			to.Type = wireType(attribute.AttributeType)
 		}

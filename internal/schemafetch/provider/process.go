@@ -15,8 +15,8 @@ import (
 	"github.com/hashicorp/go-plugin"
 )
 
-// process is go-plugin's runner for one provider. Its own would hand over our standard input, and
-// kill the provider but not what the provider started.
+// process is go-plugin's runner for one provider. The default runner would pass on our standard
+// input, and would kill the provider but not the provider's children.
 type process struct {
 	ctx             context.Context
 	executable, dir string
@@ -25,8 +25,8 @@ type process struct {
 	// cmd is set once the provider has started.
 	cmd         *exec.Cmd
 	out, errOut io.ReadCloser
-	stderr      excerpt
-	ending      sync.Once
+	stderr      prefixBuffer
+	killOnce    sync.Once
 }
 
 func (p *process) Start(context.Context) error {
@@ -35,7 +35,7 @@ func (p *process) Start(context.Context) error {
 		return err
 	}
 	cmd := exec.Command(executable)
-	cmd.Dir, cmd.SysProcAttr = p.dir, ownGroup()
+	cmd.Dir, cmd.SysProcAttr = p.dir, newProcessGroup()
 	cmd.Env = append(p.handshakeEnv, plugin.EnvUnixSocketDir+"="+p.dir)
 	for _, name := range []string{"HOME", "TMPDIR", "USERPROFILE", "TMP"} {
 		cmd.Env = append(cmd.Env, name+"="+p.dir)
@@ -50,24 +50,24 @@ func (p *process) Start(context.Context) error {
 		return err
 	}
 	p.cmd = cmd
-	context.AfterFunc(p.ctx, p.end)
+	context.AfterFunc(p.ctx, p.kill)
 	return nil
 }
 
-// end kills the provider and its children. A provider has nothing to save.
-func (p *process) end() {
+// kill ends the provider and its children without warning, since a provider has nothing to save.
+func (p *process) kill() {
 	if p.cmd == nil {
 		return
 	}
-	p.ending.Do(func() {
+	p.killOnce.Do(func() {
 		killGroup(p.cmd.Process)
-		// What is in the pipes is still read, but a child that left the group cannot hold them open.
+		// The delay lets the pipes be drained. Closing them stops a child that left the group from holding them open.
 		time.AfterFunc(time.Second, func() { _, _ = p.out.Close(), p.errOut.Close() })
 	})
 }
 
 func (p *process) Kill(context.Context) error {
-	p.end()
+	p.kill()
 	return nil
 }
 
@@ -92,18 +92,18 @@ func (p *process) HostToPlugin(network, address string) (string, string, error) 
 	return network, address, nil
 }
 
-// excerpt keeps the start of a stream. That is where a crash gives its cause.
-type excerpt struct{ text []byte }
+// prefixBuffer keeps the start of a stream. That is where a crash gives its cause.
+type prefixBuffer struct{ text []byte }
 
-func (e *excerpt) Write(p []byte) (int, error) {
-	const most = 64 << 10
-	e.text = append(e.text, p[:min(len(p), most-len(e.text))]...)
+func (b *prefixBuffer) Write(p []byte) (int, error) {
+	const limit = 64 << 10
+	b.text = append(b.text, p[:min(len(p), limit-len(b.text))]...)
 	return len(p), nil
 }
 
-// lastWords returns the end of an error's message: the first lines of an ended provider's
-// standard error that are not its structured log.
-func (p *process) lastWords() string {
+// stderrSuffix returns text to append to an error: the first lines of the provider's standard
+// error, without its structured log. The provider must have ended.
+func (p *process) stderrSuffix() string {
 	var lines []string
 	for line := range bytes.Lines(p.stderr.text) {
 		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '{' && len(lines) < 3 {

@@ -2,7 +2,7 @@ package provider
 
 import "syscall"
 
-// ownGroup also ends the provider if statemill itself is killed.
-func ownGroup() *syscall.SysProcAttr {
+// newProcessGroup also ends the provider if statemill itself is killed.
+func newProcessGroup() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

@@ -5,7 +5,7 @@ import (
 	"syscall"
 )
 
-func ownGroup() *syscall.SysProcAttr { return nil }
+func newProcessGroup() *syscall.SysProcAttr { return nil }
 
 // killGroup reaches only the provider itself.
 func killGroup(leader *os.Process) {

@@ -1,6 +1,6 @@
 // Package provider runs a Terraform provider just long enough to read its schemas, over plugin
 // protocol 5 or 6. The provider gets an empty environment, a private folder and a time limit, but
-// it is no sandbox: it runs as the user, so callers must first decide to trust it.
+// it is not sandboxed: it runs as the user, so callers must first decide to trust it.
 package provider
 
 import (
@@ -28,7 +28,7 @@ var ErrProtocol = errors.New("statemill reads plugin protocols 5 and 6, which ar
 const maxAnswer = 256 << 20
 
 // Read runs an executable and returns its schemas as `terraform providers schema -json` prints
-// them for an address, less the parts that have no bearing on state. No process outlives the call.
+// them for an address, without the parts that do not affect state. No process outlives the call.
 func Read(ctx context.Context, executable, address string, timeout time.Duration) ([]byte, error) {
 	dir, err := os.MkdirTemp(socketRoot(), "statemill-")
 	if err != nil {
@@ -39,21 +39,21 @@ func Read(ctx context.Context, executable, address string, timeout time.Duration
 	defer cancel()
 
 	p := &process{ctx: limited, executable: executable, dir: dir}
-	answer, err := ask(limited, p)
+	answer, err := requestSchemas(limited, p)
 	switch {
 	case err == nil:
 		return answer.dump(address)
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case limited.Err() != nil:
-		return nil, fmt.Errorf("the provider did not answer within %s; raise --provider-timeout if it is only slow%s", timeout, p.lastWords())
+		return nil, fmt.Errorf("the provider did not answer within %s; raise --provider-timeout if it is only slow%s", timeout, p.stderrSuffix())
 	default:
 		return nil, explain(err, p)
 	}
 }
 
-// ask returns once the process has ended.
-func ask(ctx context.Context, p *process) (a answer, err error) {
+// requestSchemas returns only after the process has ended.
+func requestSchemas(ctx context.Context, p *process) (a answer, err error) {
 	client := plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig: plugin.HandshakeConfig{
 			MagicCookieKey: "TF_PLUGIN_MAGIC_COOKIE", MagicCookieValue: "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2",
@@ -72,7 +72,7 @@ func ask(ctx context.Context, p *process) (a answer, err error) {
 		Stderr:           &p.stderr,
 	})
 	defer client.Kill()
-	defer p.end() // First, because the client would wait for a provider that ignores it.
+	defer p.kill() // This runs first, because client.Kill would wait for a provider that ignores it.
 	protocol, err := client.Client()
 	if err != nil {
 		return a, err
@@ -96,22 +96,22 @@ func ask(ctx context.Context, p *process) (a answer, err error) {
 // explain replaces go-plugin's messages, which are written for a plugin's author.
 func explain(err error, p *process) error {
 	text, _, _ := strings.Cut(err.Error(), "\n")
-	junk, unrecognized := strings.CutPrefix(text, "Unrecognized remote plugin message: ")
+	output, unrecognized := strings.CutPrefix(text, "Unrecognized remote plugin message: ")
 	switch {
 	case p.cmd == nil:
 		return fmt.Errorf("cannot start the provider: %w", err)
 	case strings.Contains(strings.ToLower(text), "incompatible api version"):
 		return fmt.Errorf("the provider speaks another protocol: %w", ErrProtocol)
-	case junk != "" && unrecognized:
-		return fmt.Errorf("the program is not a provider: it printed %.100q in place of the handshake%s", junk, p.lastWords())
+	case output != "" && unrecognized:
+		return fmt.Errorf("the program is not a provider: it printed %.100q in place of the handshake%s", output, p.stderrSuffix())
 	case unrecognized, status.Code(err) == codes.Unavailable:
-		return fmt.Errorf("the provider stopped before it answered (%v)%s", p.cmd.ProcessState, p.lastWords())
+		return fmt.Errorf("the provider stopped before it answered (%v)%s", p.cmd.ProcessState, p.stderrSuffix())
 	default:
-		return fmt.Errorf("the provider gave no usable answer: %.200s%s", text, p.lastWords())
+		return fmt.Errorf("the provider gave no usable answer: %.200s%s", text, p.stderrSuffix())
 	}
 }
 
-// rawCodec sends the empty message, which is both requests, and leaves the reply as bytes.
+// rawCodec sends an empty message, which is all that either request needs, and leaves the reply as bytes.
 // Generated code would add its descriptors to the start of every statemill command.
 type rawCodec struct{}
 

@@ -49,24 +49,12 @@ type (
 
 func (a answer) dump(address string) ([]byte, error) {
 	d := &decoder{protocol: a.protocol}
-	all := schemas{Resources: map[string]schema{}, Data: map[string]schema{}, Identities: map[string]schema{}}
-	for f := range d.fields(a.schemas) {
-		switch f.number {
-		case 2:
-			d.entry(all.Resources, f.bytes, d.schema)
-		case 3:
-			d.entry(all.Data, f.bytes, d.schema)
-		case 4:
-			d.diagnostic(f.bytes)
-		}
-	}
-	for f := range d.fields(a.identities) {
-		switch f.number {
-		case 1:
-			d.entry(all.Identities, f.bytes, d.identity)
-		case 2:
-			d.diagnostic(f.bytes)
-		}
+	d.checkDiagnostics(a.schemas, 4)
+	d.checkDiagnostics(a.identities, 2)
+	all := schemas{
+		Resources:  byName(d, a.schemas, 2, d.schemaEntry),
+		Data:       byName(d, a.schemas, 3, d.schemaEntry),
+		Identities: byName(d, a.identities, 1, d.identityEntry),
 	}
 	if d.err != nil {
 		return nil, d.err
@@ -76,48 +64,49 @@ func (a answer) dump(address string) ([]byte, error) {
 		Providers map[string]schemas `json:"provider_schemas"`
 	}{"1.0", map[string]schemas{address: all}})
 	if err != nil {
-		return nil, errJunk
+		return nil, errMalformed
 	}
 	return dump, nil
 }
 
-var errJunk = errors.New("the provider's answer is not a schema")
+var errMalformed = errors.New("the provider's answer is not a schema")
 
 // Real schemas nest about 15 deep.
 const maxDepth = 200
 
-// decoder reads nothing more after its first error, so that only its caller has to check.
+// decoder stops reading at its first error, so that err has to be checked only once, at the end.
 type decoder struct {
 	protocol int
 	depth    int
 	err      error
 }
 
-// field has bytes or a value, by its wire type.
+// field holds bytes or a value, depending on its wire type.
 type field struct {
-	number protowire.Number
-	bytes  []byte
-	value  uint64
+	bytes []byte
+	value uint64
 }
 
-func (d *decoder) fields(message []byte) iter.Seq[field] {
+// fields yields every field of a message that has the given number.
+func (d *decoder) fields(message []byte, wanted protowire.Number) iter.Seq[field] {
 	return func(yield func(field) bool) {
 		d.depth++
 		defer func() { d.depth-- }()
 		for len(message) > 0 && d.err == nil {
 			number, kind, size := protowire.ConsumeField(message)
 			if size < 0 || d.depth > maxDepth {
-				d.err = errJunk
+				d.err = errMalformed
 				return
 			}
-			f, body := field{number: number}, message[protowire.SizeTag(number):size]
-			switch kind {
+			var f field
+			switch body := message[protowire.SizeTag(number):size]; kind {
 			case protowire.BytesType:
 				f.bytes, _ = protowire.ConsumeBytes(body)
 			case protowire.VarintType:
 				f.value, _ = protowire.ConsumeVarint(body)
 			}
-			if message = message[size:]; !yield(f) {
+			message = message[size:]
+			if number == wanted && !yield(f) {
 				return
 			}
 		}
@@ -126,82 +115,63 @@ func (d *decoder) fields(message []byte) iter.Seq[field] {
 
 // last returns a field that does not repeat.
 func (d *decoder) last(message []byte, number protowire.Number) (found field) {
-	for f := range d.fields(message) {
-		if f.number == number {
-			found = f
-		}
+	for f := range d.fields(message, number) {
+		found = f
 	}
 	return found
 }
 
-// name returns the first field, which is the name in every message that has one.
-func (d *decoder) name(message []byte) string { return string(d.last(message, 1).bytes) }
-
-func (d *decoder) entry(into map[string]schema, message []byte, read func([]byte) schema) {
-	into[d.name(message)] = read(d.last(message, 2).bytes)
+// byName decodes a repeated field into a map. Every message that has a name has it in field 1.
+func byName[T any](d *decoder, message []byte, number protowire.Number, decode func([]byte) T) map[string]T {
+	all := map[string]T{}
+	for f := range d.fields(message, number) {
+		all[string(d.last(f.bytes, 1).bytes)] = decode(f.bytes)
+	}
+	return all
 }
 
-func (d *decoder) diagnostic(message []byte) {
+func (d *decoder) checkDiagnostics(message []byte, number protowire.Number) {
 	const severityError = 1
-	if d.last(message, 1).value == severityError {
-		d.err = fmt.Errorf("the provider reports an error: %.200s: %.400s", d.last(message, 2).bytes, d.last(message, 3).bytes)
+	for f := range d.fields(message, number) {
+		if d.last(f.bytes, 1).value == severityError {
+			d.err = fmt.Errorf("the provider reports an error: %.200s: %.400s", d.last(f.bytes, 2).bytes, d.last(f.bytes, 3).bytes)
+		}
 	}
 }
 
-func (d *decoder) schema(message []byte) schema {
+func (d *decoder) schemaEntry(entry []byte) schema {
+	message := d.last(entry, 2).bytes
 	return schema{Version: d.last(message, 1).value, Block: new(d.block(d.last(message, 2).bytes))}
 }
 
-func (d *decoder) identity(message []byte) schema {
-	s := schema{Version: d.last(message, 1).value, Attributes: map[string]attribute{}}
-	for f := range d.fields(message) {
-		if f.number == 2 {
-			s.Attributes[d.name(f.bytes)] = attribute{Type: d.last(f.bytes, 2).bytes}
-		}
-	}
-	return s
+func (d *decoder) identityEntry(entry []byte) schema {
+	message := d.last(entry, 2).bytes
+	typeOnly := func(message []byte) attribute { return attribute{Type: d.last(message, 2).bytes} }
+	return schema{Version: d.last(message, 1).value, Attributes: byName(d, message, 2, typeOnly)}
 }
 
 func (d *decoder) block(message []byte) object {
-	b := object{Attributes: map[string]attribute{}, Blocks: map[string]nestedBlock{}}
-	for f := range d.fields(message) {
-		switch f.number {
-		case 2:
-			b.Attributes[d.name(f.bytes)] = d.attribute(f.bytes)
-		case 3:
-			b.Blocks[d.name(f.bytes)] = nestedBlock{Nesting: d.nesting(f.bytes), Block: d.block(d.last(f.bytes, 2).bytes)}
-		}
-	}
-	return b
+	return object{Attributes: byName(d, message, 2, d.attribute), Blocks: byName(d, message, 3, d.nestedBlock)}
 }
 
-func (d *decoder) attribute(message []byte) (a attribute) {
-	for f := range d.fields(message) {
-		switch {
-		case f.number == 2:
-			a.Type = f.bytes
-		case f.number == 7:
-			a.Sensitive = f.value != 0
-		case f.number == 10 && d.protocol == 5, f.number == 11 && d.protocol == 6:
-			a.WriteOnly = f.value != 0
-		case f.number == 10:
-			a.Nested = new(d.nestedType(f.bytes))
-		}
+func (d *decoder) nestedBlock(message []byte) nestedBlock {
+	return nestedBlock{Nesting: d.nesting(message), Block: d.block(d.last(message, 2).bytes)}
+}
+
+func (d *decoder) attribute(message []byte) attribute {
+	a := attribute{Type: d.last(message, 2).bytes, Sensitive: d.last(message, 7).value != 0}
+	if d.protocol == 5 {
+		a.WriteOnly = d.last(message, 10).value != 0
+		return a
+	}
+	a.WriteOnly = d.last(message, 11).value != 0
+	for f := range d.fields(message, 10) {
+		a.Nested = &object{Attributes: byName(d, f.bytes, 1, d.attribute), Nesting: d.nesting(f.bytes)}
 	}
 	return a
 }
 
-func (d *decoder) nestedType(message []byte) object {
-	o := object{Attributes: map[string]attribute{}, Nesting: d.nesting(message)}
-	for f := range d.fields(message) {
-		if f.number == 1 {
-			o.Attributes[d.name(f.bytes)] = d.attribute(f.bytes)
-		}
-	}
-	return o
-}
-
-// nesting leaves a mode that it does not know for the cache to refuse, which names the attribute.
+// nesting passes an unknown mode on. The cache refuses it, with an error that names the attribute.
 func (d *decoder) nesting(message []byte) string {
 	modes := []string{"invalid", "single", "list", "set", "map", "group", "unknown"}
 	return modes[min(d.last(message, 3).value, uint64(len(modes)-1))]

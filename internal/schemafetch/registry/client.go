@@ -27,14 +27,14 @@ const Platform = runtime.GOOS + "_" + runtime.GOARCH
 const (
 	// The AWS provider's list of versions takes under 1 MB.
 	maxDocument = 16 << 20
-	// A server that sends nothing for this long is given up.
+	// A request fails if the server sends nothing for this long.
 	stallTimeout = time.Minute
 )
 
 // ErrNotPublished is matched when a source has no such provider or version, or no package of it that can run here.
 var ErrNotPublished = errors.New("not published")
 
-// Source is a place that publishes providers. It is for one goroutine.
+// Source is a place that publishes providers. It is not safe for concurrent use.
 type Source interface {
 	// Versions lists a provider's versions in no order, without those known not to run here.
 	Versions(ctx context.Context, provider tfaddr.Provider) ([]string, error)
@@ -46,10 +46,10 @@ type Source interface {
 type Package struct {
 	// Origin names the registry or mirror.
 	Origin string
-	// Hashes are what the source vouches for, written as in a lock file. The archive must match one, if there are any.
+	// Hashes are the checksums that the source gives, written as in a lock file. The archive must match one, if there are any.
 	Hashes []string
 
-	client *Client
+	client *client
 	url    *url.URL
 }
 
@@ -62,27 +62,35 @@ func (p Package) Open(ctx context.Context) (io.ReadCloser, int64, error) {
 	return resp.Body, resp.ContentLength, nil
 }
 
-// Client makes the requests of a Source.
-type Client struct {
+// client makes the requests of a Source.
+type client struct {
 	http        *http.Client
 	credentials auth.CredentialsSource
 }
 
-// NewClient returns a client that sends each host its own token, if it has one.
-func NewClient(transport http.RoundTripper, credentials auth.CredentialsSource) *Client {
-	return &Client{credentials: credentials, http: &http.Client{
-		Transport: transport,
-		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if len(via) >= 10 {
-				return errors.New("it redirects without end")
-			}
-			// Go would keep the token for another port, or a subdomain.
-			if next.URL.Host != via[0].URL.Host {
-				next.Header.Del("Authorization")
-			}
-			return requireSecure(next.URL)
-		},
-	}}
+// NewSource returns the network mirror at mirrorURL or, if that is empty, the registries that
+// providers' addresses name. It sends each host its own token, if there is one.
+func NewSource(transport http.RoundTripper, credentials auth.CredentialsSource, mirrorURL string) (Source, error) {
+	c := &client{&http.Client{Transport: transport, CheckRedirect: checkRedirect}, credentials}
+	if mirrorURL == "" {
+		return &registries{c, map[svchost.Hostname]*url.URL{}}, nil
+	}
+	base, err := url.Parse(mirrorURL)
+	if err != nil || base.User != nil || requireSecure(base) != nil {
+		return nil, errors.New("a mirror's address must be an https:// URL with no password in it; for a folder, use `statemill schemas add DIR`")
+	}
+	return &mirror{c, base}, nil
+}
+
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	if len(via) >= 10 {
+		return errors.New("it redirects without end")
+	}
+	// Go would keep the token for another port, or a subdomain.
+	if next.URL.Host != via[0].URL.Host {
+		next.Header.Del("Authorization")
+	}
+	return requireSecure(next.URL)
 }
 
 // requireSecure refuses plain HTTP beyond this machine, since what is downloaded will be run.
@@ -97,7 +105,7 @@ func requireSecure(u *url.URL) error {
 var errNotFound = errors.New("404 Not Found")
 
 // open names only the host in its errors, because the rest of a signed URL is a secret.
-func (c *Client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Response, error) {
+func (c *client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Response, error) {
 	if err := requireSecure(u); err != nil {
 		return nil, err
 	}
@@ -122,25 +130,21 @@ func (c *Client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Re
 		return nil, fmt.Errorf("cannot reach %s: %w", u.Host, errors.Unwrap(err))
 	}
 	resp.Body = watchdog.Download(resp.Body)
-	switch resp.StatusCode {
-	case http.StatusOK:
+	if resp.StatusCode == http.StatusOK {
 		return resp, nil
-	case http.StatusNotFound:
-		err = errNotFound
-	case http.StatusUnauthorized, http.StatusForbidden:
-		err = errors.New(resp.Status)
-		if withToken {
-			err = fmt.Errorf("%w; give it a valid token with `terraform login %s`, or in a TF_TOKEN_ variable", err, u.Host)
-		}
-	default:
-		err = errors.New(resp.Status)
 	}
 	_ = resp.Body.Close()
+	err = errors.New(resp.Status)
+	if resp.StatusCode == http.StatusNotFound {
+		err = errNotFound
+	} else if withToken && (resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden) {
+		err = fmt.Errorf("%w; give it a valid token with `terraform login %s`, or in a TF_TOKEN_ variable", err, u.Host)
+	}
 	return nil, fmt.Errorf("%s answered %w", u.Host, err)
 }
 
 // get returns a small document, and the URL that links in it are relative to.
-func (c *Client) get(ctx context.Context, u *url.URL, withToken bool) ([]byte, *url.URL, error) {
+func (c *client) get(ctx context.Context, u *url.URL, withToken bool) ([]byte, *url.URL, error) {
 	resp, err := c.open(ctx, u, withToken)
 	if err != nil {
 		return nil, nil, err
@@ -156,7 +160,7 @@ func (c *Client) get(ctx context.Context, u *url.URL, withToken bool) ([]byte, *
 	return data, resp.Request.URL, nil
 }
 
-func getJSON[T any](ctx context.Context, c *Client, u *url.URL) (doc T, base *url.URL, err error) {
+func getJSON[T any](ctx context.Context, c *client, u *url.URL) (doc T, base *url.URL, err error) {
 	data, base, err := c.get(ctx, u, true)
 	if err == nil && json.Unmarshal(data, &doc) != nil {
 		err = fmt.Errorf("%s did not answer as a provider registry or mirror does", u.Host)
@@ -172,7 +176,7 @@ func resolve(base *url.URL, link string) (*url.URL, error) {
 	return u, nil
 }
 
-// notPublished gives a 404 its meaning.
+// notPublished turns a 404 into ErrNotPublished.
 func notPublished(err error, where string) error {
 	if errors.Is(err, errNotFound) {
 		return fmt.Errorf("%w on %s for %s", ErrNotPublished, where, Platform)

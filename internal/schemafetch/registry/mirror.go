@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/url"
 	"slices"
@@ -10,17 +9,9 @@ import (
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 )
 
-// Mirror is the Source that speaks Terraform's network mirror protocol, which has no signatures.
-func (c *Client) Mirror(address string) (Source, error) {
-	base, err := url.Parse(address)
-	if err != nil || base.User != nil || requireSecure(base) != nil {
-		return nil, errors.New("a mirror's address must be an https:// URL with no password in it; for a folder, use `statemill schemas add DIR`")
-	}
-	return &mirror{client: c, base: base}, nil
-}
-
+// mirror is the Source that speaks Terraform's network mirror protocol, which has no signatures.
 type mirror struct {
-	client *Client
+	client *client
 	base   *url.URL
 }
 

@@ -17,13 +17,9 @@ import (
 	svchost "github.com/hashicorp/terraform-svchost"
 )
 
-// Registries is the Source that asks the host in each provider's address.
-func (c *Client) Registries() Source {
-	return &registries{client: c, services: map[svchost.Hostname]*url.URL{}}
-}
-
+// registries is the Source that asks the host in each provider's address.
 type registries struct {
-	client   *Client
+	client   *client
 	services map[svchost.Hostname]*url.URL
 }
 
@@ -64,12 +60,12 @@ func (r *registries) Versions(ctx context.Context, provider tfaddr.Provider) ([]
 	}](ctx, r.client, service.JoinPath("versions"))
 	var versions []string
 	for _, v := range list.Versions {
-		// A registry need not list either.
-		speaks := len(v.Protocols) == 0 || slices.ContainsFunc(v.Protocols, func(protocol string) bool {
+		// A registry need not list protocols or platforms.
+		supported := len(v.Protocols) == 0 || slices.ContainsFunc(v.Protocols, func(protocol string) bool {
 			major, _, _ := strings.Cut(protocol, ".")
 			return major == "5" || major == "6"
 		})
-		if speaks && (len(v.Platforms) == 0 || slices.Contains(v.Platforms, platform{runtime.GOOS, runtime.GOARCH})) {
+		if supported && (len(v.Platforms) == 0 || slices.Contains(v.Platforms, platform{runtime.GOOS, runtime.GOARCH})) {
 			versions = append(versions, v.Version)
 		}
 	}
@@ -124,11 +120,11 @@ func (r *registries) Locate(ctx context.Context, provider tfaddr.Provider, versi
 func (d download) verify(sums, signature []byte) error {
 	var keys openpgp.EntityList
 	for _, key := range d.SigningKeys.Keys {
-		// A key that cannot be read vouches for nothing, but another may.
+		// An unreadable key is skipped, because another may have made the signature.
 		read, _ := openpgp.ReadArmoredKeyRing(strings.NewReader(key.Armor))
 		keys = append(keys, read...)
 	}
-	// Expiry is reported only for a good signature. Old releases outlive their keys, and are what old states need.
+	// An expired key is accepted, because old states need old releases. The library reports expiry only for a valid signature.
 	_, err := openpgp.CheckDetachedSignature(keys, bytes.NewReader(sums), bytes.NewReader(signature), nil)
 	if err != nil && !errors.Is(err, pgperrors.ErrKeyExpired) {
 		return fmt.Errorf("the signature of its checksums is not valid under the registry's keys: %w", err)
