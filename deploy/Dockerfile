@@ -1,6 +1,6 @@
 # From the repository's top folder: docker build -f deploy/Dockerfile -t statemill .
 
-# `statemill schemas fetch` runs providers. For one that is not statically linked, name a base with a C library.
+# `statemill schemas fetch` runs providers. If a provider is not statically linked, set BASE to an image with a C library.
 ARG BASE=scratch
 
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26 AS build

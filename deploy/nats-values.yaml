@@ -34,7 +34,7 @@ container:
       limits: {memory: 2Gi}
 
 podTemplate:
-  # Two copies on one machine fail together.
+  # Each node runs on its own machine, so that one failure cannot take two copies of a stream.
   topologySpreadConstraints:
     kubernetes.io/hostname:
       maxSkew: 1

@@ -1,8 +1,8 @@
-# docs/kubernetes.md explains the installation. A value that ends in Secret names a Secret that you
-# create, with the keys given here. The chart stores no secret itself.
+# docs/kubernetes.md explains the installation. A value whose name ends in Secret is the name of a
+# Secret that you create, and its comment gives the keys that it needs. The chart stores no secret itself.
 
 image:
-  # Required. Build it from deploy/Dockerfile.
+  # Required. Build the image from deploy/Dockerfile.
   repository: ""
   tag: ""
   pullPolicy: IfNotPresent
@@ -11,9 +11,9 @@ image:
 blobs:
   # Required: an s3://, gs:// or azblob:// URL.
   url: ""
-  # Its keys become variables of the three stages, such as AWS_ACCESS_KEY_ID.
+  # The Secret's keys, such as AWS_ACCESS_KEY_ID, become environment variables of the three stages.
   credentialsSecret: ""
-  # For workload identity instead. Only the three stages use this ServiceAccount.
+  # Set these to use workload identity instead of a Secret. Only the three stages use this ServiceAccount.
   serviceAccountAnnotations: {}
 
 nats:
@@ -24,38 +24,38 @@ nats:
   user: statemill
   # Key: password.
   passwordSecret: statemill-nats
-  # Key: nats.creds. It takes the place of the user and password.
+  # Key: nats.creds. Setting this replaces the user and password.
   credsSecret: ""
-  # Key: ca.crt. It turns TLS on.
+  # Key: ca.crt. Setting this turns TLS on.
   caSecret: ""
-  # Keys: tls.crt and tls.key, for a server that wants a client certificate.
+  # Keys: tls.crt and tls.key. Set this if the NATS server requires a client certificate.
   certSecret: ""
 
 platform:
   address: https://app.terraform.io
-  # Key: token. Only publish gets the one that writes.
+  # Key: token. This token writes state, and only the publish stage gets it.
   writeTokenSecret: ""
-  # Key: token. For ingest's watch and hook, and the backfill Job.
+  # Key: token. This token only reads. Ingest uses it to follow the platform, and the backfill Job uses it too.
   readTokenSecret: ""
 
-# Key: ca.crt. Further authorities to trust, as for Terraform Enterprise.
+# Key: ca.crt. These are extra certificate authorities to trust, such as that of your Terraform Enterprise.
 caSecret: ""
-# An OTLP collector's URL, such as http://collector:4318, turns traces on.
+# To turn traces on, give an OTLP collector's URL, such as http://collector:4318.
 tracesEndpoint: ""
 
 ingest:
   # Key: token.
   adminTokenSecret: statemill-admin
-  # Key: token. It signs the platform's run notifications.
+  # Key: token. The platform signs its run notifications with this token.
   hookSecret: ""
   # The platform's workspaces to follow, such as acme/*.
   watch: []
   replicas: 2
-  # Above replicas, this turns autoscaling on.
+  # A value greater than replicas turns autoscaling on.
   maxReplicas: 6
-  # Further variables, such as STATEMILL_MAX_STATE_SIZE.
+  # Extra environment variables, such as STATEMILL_MAX_STATE_SIZE.
   env: {}
-  # Room in /tmp for the large states that are under way.
+  # The size of /tmp, which holds large states while they are processed.
   tmpSize: 4Gi
   resources:
     requests: {cpu: 250m, memory: 256Mi}
@@ -73,7 +73,7 @@ render:
 publish:
   # The workspaces to publish, such as acme/*.
   workspaces: []
-  # The platform's rate limit bounds them together, so more replicas add no speed.
+  # All replicas share the platform's rate limit, so more replicas add no speed.
   replicas: 2
   env: {}
   tmpSize: 64Mi
@@ -83,23 +83,23 @@ publish:
 
 autoscaling:
   cpuPercent: 70
-  # Scales render on its backlog instead of on CPU. It needs KEDA.
+  # This scales render on its backlog instead of on CPU. KEDA must be installed.
   keda:
     enabled: false
     # KEDA asks each NATS node, so this must be the headless Service (default: nats-headless in this namespace).
     natsMonitor: ""
     account: $G
-    # Waiting jobs for each replica.
+    # The target number of waiting jobs for each render replica.
     liveJobs: 20
     historyJobs: 500
 
-# Fetches the schemas that stored versions lack. It runs the providers that it downloads.
+# This CronJob fetches the schemas that stored versions lack. It runs the providers that it downloads.
 schemaFetch:
   enabled: false
   schedule: "*/5 * * * *"
-  # Key: token. A statemill token with the schemas role.
+  # Key: token. It must be a statemill token with the schemas role.
   tokenSecret: ""
-  # Further arguments, such as [--allow, acme/*].
+  # Extra arguments, such as [--allow, acme/*].
   args: []
   env: {}
   tmpSize: 2Gi
@@ -108,11 +108,11 @@ schemaFetch:
     limits: {memory: 2Gi}
 
 backfill:
-  # What follows `statemill backfill`, such as [platform, acme, --wait]. With none, there is no Job.
+  # The arguments of `statemill backfill`, such as [platform, acme, --wait]. If empty, the chart creates no Job.
   args: []
-  # Key: token. A statemill token with the write role.
+  # Key: token. It must be a statemill token with the write role.
   tokenSecret: ""
-  # Its keys become variables, for a bucket as the source.
+  # The Secret's keys become environment variables. Use it when the source is a bucket.
   credentialsSecret: ""
   env: {}
   tmpSize: 4Gi
@@ -121,10 +121,10 @@ backfill:
     limits: {memory: 1Gi}
 
 ingress:
-  # With no host, there is no Ingress.
+  # If the host is empty, the chart creates no Ingress.
   host: ""
   className: ""
-  # Keys: tls.crt and tls.key. Required with a host, since state and tokens pass through.
+  # Keys: tls.crt and tls.key. This is required with a host, since state and tokens pass through the Ingress.
   tlsSecret: ""
   annotations: {}
 
@@ -133,7 +133,7 @@ networkPolicy:
   # Who may call ingest, besides this release's jobs. Add your ingress controller.
   clients:
     - podSelector: {}
-  # Who may scrape. Ingest serves its metrics and its API on one port.
+  # Who may scrape metrics. Ingest serves its metrics and its API on one port, so these can reach the API too.
   scrapers:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
@@ -149,11 +149,11 @@ networkPolicy:
     - ports: [{port: 443}]
 
 monitoring:
-  # A PodMonitor and a PrometheusRule. They need the Prometheus Operator.
+  # This creates a PodMonitor and a PrometheusRule. They need the Prometheus Operator.
   prometheus: false
-  # A ConfigMap for Grafana's dashboard sidecar.
+  # This creates a ConfigMap for Grafana's dashboard sidecar.
   dashboard: false
-  # Labels by which your Prometheus selects the first two.
+  # The labels by which your Prometheus selects the PodMonitor and the PrometheusRule.
   labels: {}
 
 podAnnotations: {}

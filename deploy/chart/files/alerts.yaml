@@ -20,7 +20,8 @@ groups:
           summary: "{{ $value | humanizePercentage }} of requests get a server error."
 
       - alert: StatemillOldestEventWaiting
-        # An event rightly waits out an apply's lock, and a wake-up a missing schema.
+        # The events and wake queues get a longer limit, because waiting is normal there: an event
+        # waits for an apply to release its lock, and a wake job waits for a missing schema.
         expr: |
           max by (namespace, queue) (statemill_queue_oldest_seconds{queue=~"live|recent"}) > 300
             or max by (namespace, queue) (statemill_queue_oldest_seconds{queue=~"events|wake"}) > 3600
@@ -36,14 +37,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The {{ $labels.queue }} queue has jobs, and no worker is getting through any."
+          summary: "The {{ $labels.queue }} queue has jobs, and no worker is finishing any of them."
 
       - alert: StatemillJobsFailed
         expr: max by (namespace) (statemill_failed_jobs) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} jobs were given up. `statemill failed` lists them."
+          summary: "statemill gave up on {{ $value }} jobs. `statemill failed` lists them."
 
       - alert: StatemillWorkspacesStopped
         expr: max by (namespace, reason) (statemill_held_workspaces{stopped="true"}) > 0

@@ -1,4 +1,4 @@
-{{/* A CronJob's name may have 52 characters, with its suffix. */}}
+{{/* The name is cut short because a CronJob's name, suffix included, may have at most 52 characters. */}}
 {{- define "statemill.name" -}}
 {{ ternary .Release.Name (printf "%s-statemill" .Release.Name) (contains "statemill" .Release.Name) | trunc 39 | trimSuffix "-" }}
 {{- end }}
@@ -8,7 +8,7 @@ app.kubernetes.io/name: statemill
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/* These two take (list $ component). */}}
+{{/* The next two templates take (list $ component). */}}
 {{- define "statemill.selector" -}}
 {{ include "statemill.release" (first .) }}
 app.kubernetes.io/component: {{ last . }}

@@ -3,7 +3,7 @@ A pod template. It takes a dict:
   root, component   the chart's context, and the pod's name
   values            the component's section of the values
   command           the program and its arguments
-  env               variables; empty ones are left out
+  env               environment variables; empty ones are left out
   files             variable -> (list secret key); the variable gets the path of that key
   envSecret         a Secret whose keys become variables
   stage             true for a server, false for a job
@@ -44,7 +44,7 @@ spec:
     fsGroup: 65532
     seccompProfile: {type: RuntimeDefault}
   {{- if .stage }}
-  # The preStop pause, the default --drain of 20s, and time to unlock the platform.
+  # This covers the preStop pause, the default --drain of 20s, and releasing locks on the platform.
   terminationGracePeriodSeconds: 45
   topologySpreadConstraints:
     - topologyKey: kubernetes.io/hostname
@@ -91,7 +91,7 @@ spec:
         httpGet: {path: /healthz, port: http}
         timeoutSeconds: 5
         failureThreshold: 6
-      # This also fails on a NATS node that is cut off from the others.
+      # This probe also fails when the pod's NATS node is cut off from the other nodes.
       readinessProbe:
         httpGet: {path: /readyz, port: http}
         periodSeconds: 5

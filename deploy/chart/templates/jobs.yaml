@@ -46,10 +46,10 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- /* A Job cannot be changed, so another pod gets another name. */}}
+  {{- /* A Job cannot be changed, so its name includes a hash of the pod template. */}}
   {{- include "statemill.metadata" (list $ (printf "backfill-%s" (sha256sum $pod | trunc 8))) | nindent 2 }}
 spec:
-  # A backfill that is run again resumes.
+  # Retrying is safe, because a backfill resumes where it stopped.
   backoffLimit: 4
   template:
     {{- $pod | nindent 4 }}
