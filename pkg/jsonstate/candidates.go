@@ -64,19 +64,19 @@ func (j *job) group(ctx context.Context, schemas Schemas, pins map[string]string
 	for _, i := range j.state.Instances {
 		p := byStored[i.Provider]
 		if p == nil {
-			releases, listed := byName[i.Provider.Name]
-			if !listed {
-				var err error
-				if releases, err = schemas.Releases(ctx, i.Provider.Name); err != nil {
+			if _, listed := byName[i.Provider.Name]; !listed {
+				releases, err := schemas.Releases(ctx, i.Provider.Name)
+				if err != nil {
 					return err
 				}
 				byName[i.Provider.Name] = releases
 			}
+			releases := byName[i.Provider.Name]
 			resolved := resolve(i.Provider, pins, releases)
-			if p = byAddress[resolved]; p == nil {
-				p = newProvider(resolved, pins[resolved], releases)
-				byAddress[resolved] = p
+			if byAddress[resolved] == nil {
+				byAddress[resolved] = newProvider(resolved, pins[resolved], releases)
 			}
+			p = byAddress[resolved]
 			byStored[i.Provider] = p
 		}
 		p.add(i)
@@ -86,9 +86,6 @@ func (j *job) group(ctx context.Context, schemas Schemas, pins map[string]string
 }
 
 func resolve(stored *address.Provider, pins map[string]string, releases []schema.Release) string {
-	if stored.Address != "" {
-		return stored.Address
-	}
 	atHand := make([]string, len(releases))
 	for i, release := range releases {
 		atHand[i] = release.Provider
@@ -129,26 +126,27 @@ func (p *provider) add(i *statefile.Instance) {
 }
 
 // variant returns a release's variant of a group's type, without loading it.
-func (p *provider) variant(ctx context.Context, g *group, release int) (v *variant, err error) {
+func (p *provider) variant(ctx context.Context, g *group, release int) (_ *variant, err error) {
 	if known := g.byRelease[release]; known != nil {
 		return known, nil
 	}
 	from := p.releases[release].Contents
 	var ids [2]schema.ID
-	if ids[0], err = from.ID(ctx, g.name); err != nil {
+	ids[0], err = from.ID(ctx, g.name)
+	if err != nil {
 		return nil, err
 	}
 	if g.identities && g.name.Role == schema.Managed {
-		if ids[1], err = from.ID(ctx, schema.Name{Role: schema.Identity, Type: g.name.Type}); err != nil {
+		ids[1], err = from.ID(ctx, schema.Name{Role: schema.Identity, Type: g.name.Type})
+		if err != nil {
 			return nil, err
 		}
 	}
-	if v = g.byID[ids]; v == nil {
-		v = &variant{ids: ids, from: from, unfit: ids[0] == schema.ID{}}
-		g.byID[ids] = v
+	if g.byID[ids] == nil {
+		g.byID[ids] = &variant{ids: ids, from: from, unfit: ids[0] == schema.ID{}}
 	}
-	g.byRelease[release] = v
-	return v, nil
+	g.byRelease[release] = g.byID[ids]
+	return g.byID[ids], nil
 }
 
 func (v *variant) described() bool { return v.ids[0] != schema.ID{} }
@@ -160,7 +158,8 @@ func (v *variant) load(ctx context.Context, g *group) (err error) {
 	schemas := [2]*schema.Schema{undescribed, undescribed}
 	for n, name := range [2]schema.Name{g.name, {Role: schema.Identity, Type: g.name.Type}} {
 		if v.ids[n] != (schema.ID{}) {
-			if schemas[n], err = v.from.Load(ctx, name); err != nil {
+			schemas[n], err = v.from.Load(ctx, name)
+			if err != nil {
 				return err
 			}
 		}
@@ -205,7 +204,8 @@ func (j *job) measure(i *statefile.Instance, v *variant, bound value.Fit) (fit v
 			fit.Misfits++
 		}
 	}
-	if bound.Misfits -= fit.Misfits; bound.Misfits < 0 || fit.Limit != "" {
+	bound.Misfits -= fit.Misfits
+	if bound.Misfits < 0 || fit.Limit != "" {
 		return fit
 	}
 	bound.Nulls -= fit.Nulls

@@ -113,7 +113,8 @@ func (j *job) choosePinned(ctx context.Context) error {
 	err := j.each(ctx, func(j *job, i *statefile.Instance) {
 		if r := &j.results[i.Number]; r.choice != nil {
 			fit := j.test(i, r.variant, mustFit)
-			if r.nulls = fit.Nulls; fit.Misfits > 0 {
+			r.nulls = fit.Nulls
+			if fit.Misfits > 0 {
 				r.choice = nil
 			}
 		}
@@ -172,7 +173,8 @@ func (j *job) follow(ctx context.Context, p *provider, groups []*group, release,
 					return 0, false, err
 				}
 				fit := j.test(g.instances[len(v.nullsOf)], v, mustFit)
-				if v.unfit = fit.Misfits > 0; v.unfit {
+				if fit.Misfits > 0 {
+					v.unfit = true
 					return 0, false, nil
 				}
 				v.nullsOf, v.nulls, nulls = append(v.nullsOf, fit.Nulls), v.nulls+fit.Nulls, nulls+fit.Nulls
@@ -257,7 +259,8 @@ func (r *ranking) rank(i *statefile.Instance, bound value.Fit) (best value.Fit, 
 		case !found || order < 0:
 			clear(r.tied)
 			best, bestNulls, found, r.leader, r.tied[n] = fit, nulls, true, n, 1
-			if bound.Misfits = fit.Misfits; fit.Misfits == 0 {
+			bound.Misfits = fit.Misfits
+			if fit.Misfits == 0 {
 				bound.Nulls = fit.Nulls
 			}
 		case order == 0:

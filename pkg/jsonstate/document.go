@@ -60,6 +60,17 @@ func (d *document) value(label string) {
 	d.out = append(d.tree.AppendValue(append(d.out, label...)), ',')
 }
 
+// attributes writes a member with the decoded attributes, redacted if the document is. It writes
+// nothing where Terraform omits them.
+func (d *document) attributes(label string) {
+	if d.secrets != nil {
+		d.tree.Redact(d.secrets, false)
+	}
+	if !d.tree.Omitted() {
+		d.value(label)
+	}
+}
+
 // flush writes a full buffer, all but the last byte, which may be a comma to take back.
 func (d *document) flush(ctx context.Context) error {
 	if len(d.out) < chunkSize {
@@ -123,7 +134,8 @@ func (d *document) output(o statefile.Output) {
 	d.tree.Decode(value.Input{JSON: o.Value}, o.Type)
 	d.scratch = d.tree.Type().AppendJSON(d.scratch[:0])
 	// An output has one mark for all of it, so a copy of a secret hides all of it.
-	if d.secrets != nil && (o.Sensitive || d.tree.Redact(d.secrets, true)) {
+	hide := d.secrets != nil && (o.Sensitive || d.tree.Redact(d.secrets, true))
+	if hide {
 		o.Sensitive = true
 		d.tree.MarkAll()
 		d.tree.Redact(d.secrets, true)
@@ -189,12 +201,7 @@ func (d *document) instance(i *statefile.Instance) {
 	}
 
 	d.decode(i, d.secrets != nil)
-	if d.secrets != nil {
-		d.tree.Redact(d.secrets, false)
-	}
-	if !d.tree.Omitted() {
-		d.value(`"values":`)
-	}
+	d.attributes(`"values":`)
 	d.out = append(d.tree.AppendMarks(append(d.out, `"sensitive_values":`...)), ',')
 
 	d.dependencies(i.Dependencies)
@@ -235,12 +242,7 @@ func (d *document) identity(i *statefile.Instance, v *variant) {
 		schema = v.identity
 	}
 	d.tree.Decode(value.Input{JSON: i.Identity}, schema.Type)
-	if d.secrets != nil {
-		d.tree.Redact(d.secrets, false)
-	}
-	if !d.tree.Omitted() {
-		d.value(`"identity":`)
-	}
+	d.attributes(`"identity":`)
 }
 
 func (d *document) check(ctx context.Context, c statefile.Check) error {
@@ -258,7 +260,7 @@ func (d *document) check(ctx context.Context, c statefile.Check) error {
 	return err
 }
 
-func (d *document) checkObject(ctx context.Context, o statefile.CheckObject) error {
+func (d *document) checkObject(ctx context.Context, o statefile.CheckResult) error {
 	d.raw(`{"address":{`)
 	d.key(`"instance_key":`, o.Key)
 	d.text(`"module":`, o.Module)
@@ -272,7 +274,8 @@ func (d *document) checkObject(ctx context.Context, o statefile.CheckObject) err
 
 func (d *document) checkProblem(ctx context.Context, message string) error {
 	d.raw("{")
-	if d.message(`"message":`, message); message == "" {
+	d.message(`"message":`, message)
+	if message == "" {
 		d.raw(`"message":""`)
 	}
 	d.close('}')

@@ -14,6 +14,7 @@ import (
 // tally adds up the results of one provider.
 type tally struct {
 	ProviderReport
+	worst         way
 	inferredNulls bool
 	uses          []*use
 	byChoice      map[*choice]*use
@@ -35,10 +36,7 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 	}
 	tallies := map[*provider]*tally{}
 	for _, p := range j.providers {
-		tallies[p] = &tally{
-			ProviderReport: ProviderReport{Provider: p.address, Pinned: p.pin, Fidelity: Exact},
-			byChoice:       map[*choice]*use{},
-		}
+		tallies[p] = &tally{ProviderReport: ProviderReport{Provider: p.address, Pinned: p.pin}, byChoice: map[*choice]*use{}}
 	}
 	for _, i := range j.state.Instances {
 		r := j.results[i.Number]
@@ -55,7 +53,11 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 		if err := t.describeUses(ctx, p); err != nil {
 			return nil, err
 		}
-		report.Fidelity, report.Providers = lower(report.Fidelity, t.Fidelity), append(report.Providers, t.ProviderReport)
+		t.Fidelity = t.worst.fidelity()
+		if report.Fidelity.AtLeast(t.Fidelity) {
+			report.Fidelity = t.Fidelity
+		}
+		report.Providers = append(report.Providers, t.ProviderReport)
 		if p.pin != "" && p.pinned < 0 {
 			report.Missing = append(report.Missing, Missing{Provider: p.address, Version: p.pin, Fidelity: t.Fidelity})
 		} else if t.Unfit > 0 || t.inferredNulls {
@@ -65,17 +67,10 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-func lower(a, b Fidelity) Fidelity {
-	if a.AtLeast(b) {
-		return b
-	}
-	return a
-}
-
 func (t *tally) add(r result) {
 	t.Instances++
 	t.AddedNulls += r.nulls
-	t.Fidelity = lower(t.Fidelity, r.way.fidelity())
+	t.worst = max(t.worst, r.way)
 	t.inferredNulls = t.inferredNulls || r.way == inferred && r.nulls > 0
 	if r.way == nearest {
 		t.Unfit++
@@ -154,7 +149,8 @@ func (j *job) problems(i *statefile.Instance, v *variant) []Problem {
 	if hasIdentity(i) && (!v.identityVersionFits(i) || j.tree.Test(value.Input{JSON: i.Identity}, v.identity.Type, mustFit).Misfits > 0) {
 		problems = append(problems, Problem{Reason: "identity"})
 	}
-	if j.tree.Decode(attributes(i), v.attributes.Type).Limit != "" {
+	fit := j.tree.Decode(attributes(i), v.attributes.Type)
+	if fit.Limit != "" {
 		return append(problems, Problem{Reason: "type"})
 	}
 	sensitivity := j.sensitivity(i, true)

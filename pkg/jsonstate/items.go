@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/statemill/statemill/pkg/internal/schema"
 	"github.com/statemill/statemill/pkg/internal/secrets"
 )
 
@@ -19,20 +18,13 @@ type State struct {
 // Prepare does all that [Render] does before it writes, and fails as Render would. The result goes
 // on using state.
 func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string]string) (*State, error) {
-	if schemas == nil {
-		schemas = schema.Dump{}
-	}
 	j, err := prepare(ctx, state, schemas, pins)
 	if err != nil {
 		return nil, publicError(err)
 	}
 	return &State{
-		job: j,
-		secrets: sync.OnceValue(func() *secrets.Set {
-			var found secrets.Collector
-			j.fork().collect(&found)
-			return found.Set()
-		}),
+		job:     j,
+		secrets: sync.OnceValue(func() *secrets.Set { return j.fork().collect() }),
 		writers: sync.Pool{New: func() any { return &document{job: j.fork()} }},
 	}, nil
 }

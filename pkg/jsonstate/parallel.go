@@ -30,7 +30,8 @@ func (j *job) fork() *job {
 func (j *job) batches() (batches [][]*statefile.Instance, workers int) {
 	all, start, size := j.state.Instances, 0, 0
 	for n, i := range all {
-		if size += i.Size + j.growth[n]; size >= batchSize || n == len(all)-1 {
+		size += i.Size + j.growth[n]
+		if size >= batchSize || n == len(all)-1 {
 			batches, start, size = append(batches, all[start:n+1]), n+1, 0
 		}
 	}

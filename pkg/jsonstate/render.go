@@ -52,20 +52,12 @@ type Options struct {
 // A state that can never render gives an [*Error]. The whole state is checked before the first
 // byte is written, so only w's own error, or ctx ending, can leave part of a document behind.
 func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opts Options) (*Report, error) {
-	report, err := render(ctx, w, state, schemas, opts)
-	return report, publicError(err)
-}
-
-func render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opts Options) (*Report, error) {
-	if opts.MinFidelity != "" && opts.MinFidelity.rank() == 0 {
+	if opts.MinFidelity != "" && !opts.MinFidelity.AtLeast(Partial) {
 		return nil, fmt.Errorf("%q is not a fidelity: use exact, inferred or partial", opts.MinFidelity)
-	}
-	if schemas == nil {
-		schemas = schema.Dump{}
 	}
 	j, err := prepare(ctx, state, schemas, opts.Pins)
 	if err != nil {
-		return nil, err
+		return nil, publicError(err)
 	}
 	report, err := j.report(ctx)
 	if err != nil {
@@ -76,9 +68,7 @@ func render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 	}
 	d := document{job: j, w: w}
 	if opts.Redact {
-		var found secrets.Collector
-		j.collect(&found)
-		d.secrets = found.Set()
+		d.secrets = j.collect()
 	}
 	if err := d.write(ctx); err != nil {
 		return nil, err
@@ -118,14 +108,18 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 	j.room.Store(freeGrowth + growthPerByte*int64(len(text)))
 	for _, output := range state.Outputs {
 		fit := j.tree.Test(value.Input{JSON: output.Value}, output.Type, value.Unbounded)
+		remaining := j.room.Add(-int64(fit.Growth))
 		switch {
-		case j.room.Add(-int64(fit.Growth)) < 0:
+		case remaining < 0:
 			return nil, refusal.New(refusal.Limit, tooMuchGrowth)
 		case fit.Limit != "":
 			return nil, refusal.New(refusal.Limit, "%s: %s", refusal.Name("output."+output.Name), fit.Limit)
 		case fit.Misfits > 0:
 			return nil, refusal.New(refusal.Invalid, "%s: the value is not of its type", refusal.Name("output."+output.Name))
 		}
+	}
+	if schemas == nil {
+		schemas = schema.Dump{}
 	}
 	if err := j.group(ctx, schemas, pins); err != nil {
 		return nil, err
@@ -162,7 +156,8 @@ func (j *job) decode(i *statefile.Instance, thorough bool) {
 }
 
 // collect gathers the state's secrets, which must all be known before anything is written.
-func (j *job) collect(found *secrets.Collector) {
+func (j *job) collect() *secrets.Set {
+	found := new(secrets.Collector)
 	for _, output := range slices.Concat(j.state.Outputs, j.state.InnerOutputs) {
 		if output.Sensitive {
 			j.tree.Decode(value.Input{JSON: output.Value}, output.Type)
@@ -176,4 +171,5 @@ func (j *job) collect(found *secrets.Collector) {
 			j.tree.Collect(found)
 		}
 	}
+	return found.Set()
 }

@@ -1,5 +1,7 @@
 package jsonstate
 
+import "slices"
+
 // Fidelity says how sure it is that a result is what Terraform would have printed.
 type Fidelity string
 
@@ -13,19 +15,9 @@ const (
 )
 
 // AtLeast reports whether f is as good as min. Every fidelity is as good as the empty one.
-func (f Fidelity) AtLeast(min Fidelity) bool { return f.rank() >= min.rank() }
-
-func (f Fidelity) rank() int {
-	switch f {
-	case Exact:
-		return 3
-	case Inferred:
-		return 2
-	case Partial:
-		return 1
-	default:
-		return 0
-	}
+func (f Fidelity) AtLeast(min Fidelity) bool {
+	ascending := []Fidelity{Partial, Inferred, Exact}
+	return slices.Index(ascending, f) >= slices.Index(ascending, min)
 }
 
 // Report says where a document's schemas came from and how well they fit. It holds addresses and

@@ -62,29 +62,29 @@ func (r *release) Load(ctx context.Context, name schema.Name) (*schema.Schema, e
 		return nil, err
 	}
 	p := r.index.find(hashName(name))
-	key := string(p.id[:])
-	if s, ok := r.cache.memory.get(key); ok {
-		return s.(*schema.Schema), nil
-	}
-	pack, err := r.pack(ctx, p.pack)
+	loaded, err := r.cache.memory.load(ctx, string(p.id[:]), func() (any, int, error) {
+		pack, err := r.pack(ctx, p.pack)
+		if err != nil {
+			return nil, 0, err
+		}
+		record, _, _ := cutSized(pack[min(uint64(p.offset), uint64(len(pack))):])
+		s, err := schema.Record(record).Schema()
+		if err != nil {
+			return nil, 0, errDamaged
+		}
+		return s, compiledSize * len(record), nil
+	})
 	if err != nil {
 		return nil, r.name.readError(packKey(p.pack), err)
 	}
-	record, _, _ := cutSized(pack[min(uint64(p.offset), uint64(len(pack))):])
-	s, err := schema.Record(record).Schema()
-	if err != nil {
-		return nil, r.name.readError(packKey(p.pack), errDamaged)
-	}
-	r.cache.memory.put(key, s, compiledSize*len(record))
-	return s, nil
+	return loaded.(*schema.Schema), nil
 }
 
-func (c *catalog) pack(ctx context.Context, d digest) (pack []byte, err error) {
-	if pack = c.packs[d]; pack == nil {
-		pack, err = fetch(ctx, c.cache, packKey(d), func(object []byte) ([]byte, error) { return unseal(object, packMagic) })
-		c.packs[d] = pack
+func (c *catalog) pack(ctx context.Context, d digest) (_ []byte, err error) {
+	if c.packs[d] == nil {
+		c.packs[d], err = fetch(ctx, c.cache, packKey(d), func(object []byte) ([]byte, error) { return unseal(object, packMagic) })
 	}
-	return pack, err
+	return c.packs[d], err
 }
 
 func (c *Cache) index(ctx context.Context, name indexName) (*index, error) {
@@ -109,8 +109,10 @@ func fetch[T any](ctx context.Context, c *Cache, key string, parse func([]byte) 
 	return parsed, err
 }
 
+func isDamage(err error) bool { return errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) }
+
 func (n indexName) readError(key string, err error) error {
-	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+	if isDamage(err) {
 		return fmt.Errorf("the cached schema of %s %s cannot be read from %s: %w; import it again with --replace", n.provider, n.version, key, err)
 	}
 	return fmt.Errorf("reading the cached schema of %s %s: %w", n.provider, n.version, err)

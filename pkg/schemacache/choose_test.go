@@ -98,7 +98,8 @@ func TestChoosing(t *testing.T) {
 			}
 			document, report := render(t, cacheOf(t, c.cached), stateOf(official, c.instances...), pins)
 			_, marks, _ := strings.Cut(document, `"sensitive_values":`)
-			if marks = marks[:strings.Index(marks, "}")+1]; marks == "{}" {
+			marks = marks[:strings.Index(marks, "}")+1]
+			if marks == "{}" {
 				marks = ""
 			}
 			if uses := describeUses(report); uses != c.uses || marks != c.marks || (report.Missing != nil) != c.missing {

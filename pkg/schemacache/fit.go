@@ -44,7 +44,8 @@ func (c *Cache) Fits(ctx context.Context, state []byte, only Pins) ([]Fit, error
 		if only[p.Provider] == "" || p.Unfit+p.AddedNulls == 0 {
 			continue
 		}
-		if fits[i].Lean, err = schemas.leanOfVersions(ctx, state, p.Provider); err != nil {
+		fits[i].Lean, err = schemas.leanOfVersions(ctx, state, p.Provider)
+		if err != nil {
 			return nil, err
 		}
 		fits[i].Lean = cmp.Or(fits[i].Lean, leanOfAttributes(report, p.Provider))

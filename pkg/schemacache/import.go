@@ -66,7 +66,8 @@ func (c *Cache) Import(ctx context.Context, dump []byte, opts ImportOptions) ([]
 	}
 	entries := make([]Entry, len(arrivals))
 	for i, a := range arrivals {
-		if entries[i], err = c.file(ctx, a, opts); err != nil {
+		entries[i], err = c.file(ctx, a, opts)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -134,10 +135,11 @@ func (c *Cache) compare(ctx context.Context, a *arrival, replace bool) error {
 		return nil
 	}
 	a.currentName = names[at]
-	if a.current, err = c.index(ctx, a.currentName); err != nil {
-		if replace && errors.Is(err, errDamaged) {
-			return nil
-		}
+	a.current, err = c.index(ctx, a.currentName)
+	if replace && errors.Is(err, errDamaged) {
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	conflict, gains, loses := a.difference()
@@ -185,10 +187,7 @@ func (c *Cache) file(ctx context.Context, a *arrival, opts ImportOptions) (Entry
 	}
 	object := encodeIndex(places, opts.Source, size)
 	name := newIndexName(a.provider, a.version, a.currentName.generation+1, digestOf(object))
-	if err := c.putPacks(ctx, packs); err != nil {
-		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", a.provider, a.version, err)
-	}
-	if err := c.store.Put(ctx, name.key, object); err != nil {
+	if err := c.putVersion(ctx, packs, name.key, object); err != nil {
 		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", a.provider, a.version, err)
 	}
 	// Another process may have filed the same version meanwhile. All agree on which index won.

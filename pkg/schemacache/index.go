@@ -107,7 +107,8 @@ func cutSized(data []byte) (sized, rest []byte, ok bool) {
 
 func parseIndex(object []byte) (*index, error) {
 	body, err := unseal(object, indexMagic)
-	if body = bytes.TrimPrefix(body, []byte(indexMagic)); err != nil || len(body) < 4 {
+	body = bytes.TrimPrefix(body, []byte(indexMagic))
+	if err != nil || len(body) < 4 {
 		return nil, errDamaged
 	}
 	source, rest, _ := cutSized(body[4:])

@@ -15,96 +15,73 @@ type memory struct {
 	free     int64
 	entries  map[string]*list.Element
 	recent   list.List
-	underway map[string]*flight
+	underway map[string]*remembered
 }
 
 type remembered struct {
 	key   string
 	value any
 	size  int64
-}
-
-// flight is a load that others can wait for.
-type flight struct {
-	done  chan struct{}
-	value any
+	// done is closed when the load ends. A failed load leaves value nil.
+	done chan struct{}
 }
 
 func newMemory(maxBytes int64) *memory {
-	return &memory{free: maxBytes, entries: map[string]*list.Element{}, underway: map[string]*flight{}}
+	return &memory{free: maxBytes, entries: map[string]*list.Element{}, underway: map[string]*remembered{}}
 }
 
-func (m *memory) get(key string) (any, bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.lookUp(key)
-}
-
-func (m *memory) lookUp(key string) (any, bool) {
-	e := m.entries[key]
-	if e == nil {
-		return nil, false
-	}
-	m.recent.MoveToFront(e)
-	return e.Value.(remembered).value, true
-}
-
-func (m *memory) put(key string, value any, size int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.entries[key] != nil {
-		return
-	}
-	added := remembered{key: key, value: value, size: int64(size) + entryOverhead}
-	m.entries[key], m.free = m.recent.PushFront(added), m.free-added.size
-	for m.free < 0 && m.recent.Len() > 0 {
-		oldest := m.recent.Remove(m.recent.Back()).(remembered)
-		delete(m.entries, oldest.key)
-		m.free += oldest.size
-	}
-}
-
-// load returns a key's value. Callers that miss together share one read. They do not share its
-// failure, which may be no more than its own caller giving up.
+// load returns a key's value, and calls read if it is not in memory. Concurrent misses share one
+// read. They do not share its error, which may only mean that the first caller's context ended.
 func (m *memory) load(ctx context.Context, key string, read func() (value any, size int, err error)) (any, error) {
 	for {
 		m.mu.Lock()
-		value, ok := m.lookUp(key)
-		f, waiting := m.underway[key]
-		if !ok && !waiting {
-			f = &flight{done: make(chan struct{})}
-			m.underway[key] = f
+		if e := m.entries[key]; e != nil {
+			m.recent.MoveToFront(e)
+			m.mu.Unlock()
+			return e.Value.(*remembered).value, nil
+		}
+		pending := m.underway[key]
+		if pending == nil {
+			pending = &remembered{key: key, done: make(chan struct{})}
+			m.underway[key] = pending
+			m.mu.Unlock()
+			return m.fill(pending, read)
 		}
 		m.mu.Unlock()
-		if ok {
-			return value, nil
-		}
-		if !waiting {
-			return m.lead(key, f, read)
-		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-f.done:
-			if f.value != nil {
-				return f.value, nil
+		case <-pending.done:
+			if pending.value != nil {
+				return pending.value, nil
 			}
 		}
 	}
 }
 
-func (m *memory) lead(key string, f *flight, read func() (any, int, error)) (any, error) {
-	defer func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.underway, key)
-		close(f.done)
-	}()
+func (m *memory) fill(e *remembered, read func() (any, int, error)) (any, error) {
+	defer m.finish(e) // A read that panics must also release those who wait for it.
 	value, size, err := read()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		e.value, e.size = value, int64(size)+entryOverhead
 	}
-	f.value = value
-	m.put(key, value, size)
-	return value, nil
+	return e.value, err
+}
+
+// finish ends an entry's load. If the load succeeded, it keeps the entry and evicts the oldest as needed.
+func (m *memory) finish(e *remembered) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.underway, e.key)
+	close(e.done)
+	if e.value == nil {
+		return
+	}
+	m.entries[e.key] = m.recent.PushFront(e)
+	m.free -= e.size
+	for m.free < 0 && m.recent.Len() > 0 {
+		oldest := m.recent.Remove(m.recent.Back()).(*remembered)
+		delete(m.entries, oldest.key)
+		m.free += oldest.size
+	}
 }

@@ -40,12 +40,15 @@ func (a *arrival) pack(places map[nameHash]place, shared map[schema.ID]place) ma
 	return packs
 }
 
-// putPacks writes several at once, since each waits for a disk or a bucket.
-func (c *Cache) putPacks(ctx context.Context, packs map[digest][]byte) error {
-	group, ctx := errgroup.WithContext(ctx)
+// putVersion writes the packs, several at once, and only then the index that refers to them.
+func (c *Cache) putVersion(ctx context.Context, packs map[digest][]byte, indexKey string, index []byte) error {
+	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for d, pack := range packs {
-		group.Go(func() error { return c.store.Put(ctx, packKey(d), pack) })
+		group.Go(func() error { return c.store.Put(groupCtx, packKey(d), pack) })
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return c.store.Put(ctx, indexKey, index)
 }

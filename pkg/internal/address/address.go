@@ -94,11 +94,11 @@ func parseCommon(text string) (Path, bool) {
 			size++
 		}
 		step, ok := Step{Name: text[:size]}, size > 0
-		if text = text[size:]; ok && strings.HasPrefix(text, "[") {
-			var key string
-			if key, text, ok = strings.Cut(text[1:], "]"); ok {
-				step.Key, ok = parseCommonKey(key)
-			}
+		text = text[size:]
+		if ok && strings.HasPrefix(text, "[") {
+			key, rest, closed := strings.Cut(text[1:], "]")
+			step.Key, ok = parseCommonKey(key)
+			text, ok = rest, ok && closed
 		}
 		path = append(path, step)
 		if !ok || text == "" || text[0] != '.' {

@@ -1,6 +1,7 @@
 package address
 
 import (
+	"slices"
 	"strings"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -109,27 +110,12 @@ func (p Provider) Resolve(lists ...[]string) string {
 		return p.Address
 	}
 	official := terraformHost + "hashicorp/" + p.Name
-	rank := func(address string) string {
-		switch {
-		case address == official:
-			return "0"
-		case address == Twin(official):
-			return "1"
-		case strings.HasPrefix(address, terraformHost):
-			return "2" + address
-		default:
-			return "3" + address
-		}
-	}
 	for _, list := range lists {
-		best := ""
-		for _, address := range list {
-			if strings.HasSuffix(address, "/"+p.Name) && (best == "" || rank(address) < rank(best)) {
-				best = address
+		named := slices.DeleteFunc(slices.Sorted(slices.Values(list)), func(a string) bool { return !strings.HasSuffix(a, "/"+p.Name) })
+		for _, preferred := range []string{official, Twin(official), terraformHost, ""} {
+			if i := slices.IndexFunc(named, func(a string) bool { return strings.HasPrefix(a, preferred) }); i >= 0 {
+				return named[i]
 			}
-		}
-		if best != "" {
-			return best
 		}
 	}
 	return official

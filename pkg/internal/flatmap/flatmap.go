@@ -141,7 +141,8 @@ func (x *expansion) sequence(key string, t *schema.Type) bool {
 		return false
 	}
 	from, to := x.beneath(key)
-	if x.fill = max(x.fill-max(count-(to-from-1), 0), -1); x.fill < 0 {
+	x.fill = max(x.fill-max(count-(to-from-1), 0), -1)
+	if x.fill < 0 {
 		return false
 	}
 	x.used[at] = true

@@ -4,6 +4,7 @@ package refusal
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Cause sorts refusals. Package jsonstate gives each cause a public code.
@@ -36,10 +37,8 @@ func Name(name string) string {
 	if len(name) > longest {
 		name = name[:longest] + "..."
 	}
-	for _, r := range name {
-		if !strconv.IsPrint(r) || r == '\ufffd' {
-			return strconv.Quote(name)
-		}
+	if strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) || r == '\ufffd' }) {
+		return strconv.Quote(name)
 	}
 	return name
 }

@@ -3,6 +3,7 @@ package scan
 import (
 	"bytes"
 	"math"
+	"strings"
 )
 
 const (
@@ -43,7 +44,8 @@ func ParseDecimal(text []byte) (n Decimal, ok bool) {
 		for _, c := range rest {
 			exponent = min(exponent*10+int64(c-'0'), 1<<40)
 		}
-		if text = nil; negative {
+		text = nil
+		if negative {
 			exponent = -exponent
 		}
 	}
@@ -88,18 +90,10 @@ func (n Decimal) Append(out []byte) []byte {
 	case len(n.Digits) == 0:
 		return append(out, '0')
 	case point <= 0:
-		return append(appendZeros(append(out, "0."...), -point), n.Digits...)
+		return append(append(append(out, "0."...), strings.Repeat("0", -point)...), n.Digits...)
 	case point < len(n.Digits):
 		return append(append(append(out, n.Digits[:point]...), '.'), n.Digits[point:]...)
 	default:
-		return appendZeros(append(out, n.Digits...), point-len(n.Digits))
+		return append(append(out, n.Digits...), strings.Repeat("0", point-len(n.Digits))...)
 	}
-}
-
-func appendZeros(out []byte, count int) []byte {
-	const zeros = "0000000000000000000000000000000000000000000000000000000000000000"
-	for ; count > 0; count -= len(zeros) {
-		out = append(out, zeros[:min(count, len(zeros))]...)
-	}
-	return out
 }

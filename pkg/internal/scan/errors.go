@@ -61,10 +61,11 @@ func (d *document) diagnose(at int) string {
 
 const conflictMarker = "<<<<<<<"
 
-func (d *document) trailing(at int) {
+// checkEnd refuses any text that follows the top-level value.
+func (d *document) checkEnd(at int) {
 	if bytes.HasPrefix(d.text[at:], []byte(conflictMarker)) {
 		d.unexpected(at)
-		return
+	} else if at < len(d.text) {
+		d.err = refusal.New(refusal.Invalid, "line %d (offset %d): there is more text after the JSON ends; remove what was appended", d.line(at), at)
 	}
-	d.err = refusal.New(refusal.Invalid, "line %d (offset %d): there is more text after the JSON ends; remove what was appended", d.line(at), at)
 }

@@ -43,7 +43,8 @@ func ParseFile(text []byte) (Value, error) {
 	// Decoding copies the text, so it is kept for text that can start with a mark.
 	if len(text) > 0 && text[0] >= 0xEF {
 		var err error
-		if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		if err != nil {
 			return Value{}, refusal.New(refusal.Invalid, "the file is not UTF-8 or UTF-16 text")
 		}
 	}
@@ -60,10 +61,9 @@ func Parse(text []byte) (Value, error) {
 	if at == len(text) {
 		return Value{}, refusal.New(refusal.Invalid, "the file is empty")
 	}
-	if at = d.value(at, 0); at != failed {
-		if at = skipSpace(text, at); at < len(text) {
-			d.trailing(at)
-		}
+	at = d.value(at, 0)
+	if at != failed {
+		d.checkEnd(skipSpace(text, at))
 	}
 	if d.err != nil {
 		return Value{}, d.err
@@ -127,18 +127,22 @@ func (d *document) container(at, depth int, kind Kind, closer byte) int {
 			if !holds(text, at, '"') {
 				return d.unexpected(at)
 			}
-			if at = d.string(at + 1); at == failed {
+			at = d.string(at + 1)
+			if at == failed {
 				return failed
 			}
-			if at = after(text, at, ':'); !holds(text, at, ':') {
+			at = after(text, at, ':')
+			if !holds(text, at, ':') {
 				return d.unexpected(at)
 			}
 			at = skipSpace(text, at+1)
 		}
-		if at = d.value(at, depth); at == failed {
+		at = d.value(at, depth)
+		if at == failed {
 			return failed
 		}
-		if at = after(text, at, ','); !holds(text, at, ',') {
+		at = after(text, at, ',')
+		if !holds(text, at, ',') {
 			break
 		}
 		at = skipSpace(text, at+1)
@@ -154,6 +158,7 @@ func (d *document) container(at, depth int, kind Kind, closer byte) int {
 	return at + 1
 }
 
+// holds is false for any position outside the text, including failed.
 func holds(text []byte, at int, c byte) bool { return uint(at) < uint(len(text)) && text[at] == c }
 
 // after skips white space, without a call when the likely byte comes at once.
@@ -210,11 +215,11 @@ func (d *document) string(start int) int {
 			d.add(kind, start, at-start)
 			return at + 1
 		case c == '\\':
-			var escape Kind
-			if at, escape = d.escape(at + 1); at == failed {
+			last, escape := d.escape(at + 1)
+			if last == failed {
 				return failed
 			}
-			kind = max(kind, escape)
+			at, kind = last, max(kind, escape)
 		case c < ' ':
 			return d.unexpected(at)
 		case !plain(c):
@@ -245,12 +250,12 @@ func (d *document) escape(at int) (int, Kind) {
 		case '/':
 			return at, OtherString
 		case 'u':
-			for range 4 {
-				if at++; at >= len(d.text) || hexDigit(d.text[at]) < 0 {
-					return d.unexpected(at), 0
+			for digit := at + 1; digit <= at+4; digit++ {
+				if digit >= len(d.text) || !isHexDigit(d.text[digit]) {
+					return d.unexpected(digit), 0
 				}
 			}
-			return at, OtherString
+			return at + 4, OtherString
 		}
 	}
 	return d.unexpected(at), 0
@@ -273,22 +278,22 @@ func (d *document) number(start int) int {
 	}
 	if holds(text, at, '0') {
 		at++
-	} else if at = d.digits(at); at == failed {
-		return failed
+	} else {
+		at = d.digits(at)
 	}
 	if holds(text, at, '.') {
-		if at = d.digits(at + 1); at == failed {
-			return failed
-		}
+		at = d.digits(at + 1)
 	}
 	exponent := holds(text, at, 'e') || holds(text, at, 'E')
 	if exponent {
-		if at++; holds(text, at, '+') || holds(text, at, '-') {
+		at++
+		if holds(text, at, '+') || holds(text, at, '-') {
 			at++
 		}
-		if at = d.digits(at); at == failed {
-			return failed
-		}
+		at = d.digits(at)
+	}
+	if at == failed {
+		return failed
 	}
 	if exponent || at-start > MaxDigits {
 		if n, _ := ParseDecimal(text[start:at]); n.TooLong() {

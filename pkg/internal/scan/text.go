@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"encoding/hex"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -43,30 +44,21 @@ func unquoteRune(text []byte) (r rune, size int) {
 		return r, 6
 	}
 	if len(text) >= 12 && text[6] == '\\' && text[7] == 'u' {
-		if r = utf16.DecodeRune(r, hexRune(text[8:12])); r != utf8.RuneError {
-			return r, 12
+		if pair := utf16.DecodeRune(r, hexRune(text[8:12])); pair != utf8.RuneError {
+			return pair, 12
 		}
 	}
 	return utf8.RuneError, 6
 }
 
-func hexRune(digits []byte) (r rune) {
-	for _, c := range digits {
-		r = r<<4 | hexDigit(c)
-	}
-	return r
+// hexRune decodes four digits that the scanner has checked.
+func hexRune(digits []byte) rune {
+	var code [2]byte
+	_, _ = hex.Decode(code[:], digits)
+	return rune(code[0])<<8 | rune(code[1])
 }
 
-func hexDigit(c byte) rune {
-	switch {
-	case '0' <= c && c <= '9':
-		return rune(c - '0')
-	case 'a' <= c|0x20 && c|0x20 <= 'f':
-		return rune(c|0x20-'a') + 10
-	default:
-		return -1
-	}
-}
+func isHexDigit(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f' }
 
 // AppendQuoted writes valid UTF-8 as a JSON string, with the escapes that encoding/json chooses.
 func AppendQuoted[T string | []byte](out []byte, text T) []byte {
@@ -75,7 +67,7 @@ func AppendQuoted[T string | []byte](out []byte, text T) []byte {
 
 // AppendEscaped is AppendQuoted without the quotes.
 func AppendEscaped[T string | []byte](out []byte, text T) []byte {
-	const hex = "0123456789abcdef"
+	const digits = "0123456789abcdef"
 	start := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]
@@ -85,7 +77,7 @@ func AppendEscaped[T string | []byte](out []byte, text T) []byte {
 		if c >= 0x7F {
 			// U+2028 and U+2029 end a line in JavaScript.
 			if c == 0xE2 && i+2 < len(text) && text[i+1] == 0x80 && text[i+2]|1 == 0xA9 {
-				out = append(append(out, text[start:i]...), '\\', 'u', '2', '0', '2', hex[text[i+2]&15])
+				out = append(append(out, text[start:i]...), '\\', 'u', '2', '0', '2', digits[text[i+2]&15])
 				start = i + 3
 			}
 			continue
@@ -94,7 +86,7 @@ func AppendEscaped[T string | []byte](out []byte, text T) []byte {
 		if short := strings.IndexByte(escapedBytes, c); short >= 0 {
 			out = append(out, '\\', escapeLetters[short])
 		} else {
-			out = append(out, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+			out = append(out, '\\', 'u', '0', '0', digits[c>>4], digits[c&15])
 		}
 	}
 	return append(out, text[start:]...)

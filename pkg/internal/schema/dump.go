@@ -49,7 +49,8 @@ func ParseDump(text []byte) (Dump, error) {
 		if !ok || schemas.Kind() != scan.Object {
 			return nil, fmt.Errorf("%s is not a provider with schemas", refusal.Name(name.String()))
 		}
-		if dump[provider], err = parseProvider(schemas); err != nil {
+		dump[provider], err = parseProvider(schemas)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", provider, err)
 		}
 	}
@@ -87,7 +88,8 @@ func optionalObject(parent scan.Value, name string) (scan.Value, error) {
 
 func parseSchema(v scan.Value, role Role) (s Schema, err error) {
 	if version := v.Get("version"); !version.Unset() {
-		if s.Version, err = strconv.ParseUint(string(version.AppendCompact(nil)), 10, 64); err != nil {
+		s.Version, err = strconv.ParseUint(string(version.AppendCompact(nil)), 10, 64)
+		if err != nil {
 			return s, errors.New("the version is not a whole number")
 		}
 	}
@@ -126,40 +128,32 @@ func parseBlock(block scan.Value) (*Type, error) {
 }
 
 func parseAttribute(attribute scan.Value) (*Type, error) {
-	nested := attribute.Get("nested_type")
-	if nested.Unset() {
-		return ParseType(attribute.Get("type"))
+	if nested := attribute.Get("nested_type"); !nested.Unset() {
+		return parseNested(nested.Get("nesting_mode"), nested)
 	}
-	object, err := parseBlock(nested)
-	if err != nil {
-		return nil, err
-	}
-	return nest(nested, object)
+	return ParseType(attribute.Get("type"))
 }
 
 func parseNestedBlock(nested scan.Value) (*Type, error) {
-	object, err := parseBlock(nested.Get("block"))
-	if err != nil {
-		return nil, err
-	}
-	t, err := nest(nested, object)
-	if err == nil && object.hasDynamic && (t.Kind == List || t.Kind == Map) {
+	t, err := parseNested(nested.Get("nesting_mode"), nested.Get("block"))
+	if err == nil && t.hasDynamic && (t.Kind == List || t.Kind == Map) {
 		// Its elements can differ in type, so Terraform stores it as a tuple or an object.
-		t = Collection(Dynamic, object)
+		t = Collection(Dynamic, t.Elem)
 	}
 	return t, err
 }
 
-func nest(nested scan.Value, object *Type) (*Type, error) {
-	switch nested.Get("nesting_mode").String() {
+// parseNested reads a block, and wraps it in the collection that its nesting mode names, if any.
+func parseNested(mode, block scan.Value) (*Type, error) {
+	object, err := parseBlock(block)
+	if err != nil {
+		return nil, err
+	}
+	switch mode.String() {
 	case "single", "group":
 		return object, nil
-	case "list":
-		return Collection(List, object), nil
-	case "set":
-		return Collection(Set, object), nil
-	case "map":
-		return Collection(Map, object), nil
+	case "list", "set", "map":
+		return Collection(kindNamed(mode), object), nil
 	default:
 		return nil, errors.New("the nesting mode is unknown")
 	}

@@ -5,6 +5,7 @@ package schema
 import (
 	"errors"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/zclconf/go-cty/cty/ctystrings"
@@ -98,29 +99,20 @@ func Structure(kind Kind, fields []Field) *Type {
 
 // Find returns the position of an object's attribute, or -1.
 func (t *Type) Find(name []byte) int {
-	// Written out because a closure over name would copy it to make a string.
-	low, high := 0, len(t.Fields)
-	for low < high {
-		if middle := (low + high) / 2; t.Fields[middle].Name < string(name) {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	if low == len(t.Fields) || t.Fields[low].Name != string(name) {
+	// slices.BinarySearchFunc would need name copied into a string.
+	i := sort.Search(len(t.Fields), func(i int) bool { return t.Fields[i].Name >= string(name) })
+	if i == len(t.Fields) || t.Fields[i].Name != string(name) {
 		return -1
 	}
-	return low
+	return i
 }
 
 var errType = errors.New("the type is not valid")
 
 // ParseType reads a type in cty's JSON notation.
 func ParseType(v scan.Value) (*Type, error) {
-	if v.Kind().IsString() {
-		if kind := kindNamed(v); kind >= String && kind <= Dynamic {
-			return Leaf(kind), nil
-		}
+	if kind := kindNamed(v); kind >= String && kind <= Dynamic {
+		return Leaf(kind), nil
 	}
 	parts := v.Len()
 	if v.Kind() != scan.Array || parts < 2 {
@@ -146,15 +138,8 @@ func ParseType(v scan.Value) (*Type, error) {
 	}
 }
 
-func kindNamed(v scan.Value) Kind {
-	name := v.Bytes()
-	for kind := String; kind <= Object; kind++ {
-		if kindNames[kind] == string(name) {
-			return kind
-		}
-	}
-	return 0
-}
+// kindNamed returns zero if v is not a string that names a kind.
+func kindNamed(v scan.Value) Kind { return Kind(max(slices.Index(kindNames[:], string(v.Bytes())), 0)) }
 
 func parseTuple(elements scan.Value) (*Type, error) {
 	fields := make([]Field, 0, elements.Len())

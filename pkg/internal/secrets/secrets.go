@@ -4,6 +4,7 @@ package secrets
 import (
 	"bytes"
 	"encoding/binary"
+	"maps"
 	"math/bits"
 	"slices"
 	"unicode/utf8"
@@ -39,7 +40,8 @@ func (c *Collector) Add(secret []byte) {
 	}
 	c.seen[string(secret)] = struct{}{}
 	// Secrets are often copied into policies and container definitions by jsonencode.
-	if c.escaped = scan.AppendEscaped(c.escaped[:0], secret); len(c.escaped) != len(secret) {
+	c.escaped = scan.AppendEscaped(c.escaped[:0], secret)
+	if len(c.escaped) != len(secret) {
 		c.seen[string(c.escaped[:min(len(c.escaped), maxCompared)])] = struct{}{}
 	}
 }
@@ -47,21 +49,15 @@ func (c *Collector) Add(secret []byte) {
 // Set returns the secrets so far, ready to search for.
 func (c *Collector) Set() *Set {
 	s := &Set{sorted: make([][]byte, 0, len(c.seen))}
-	for secret := range c.seen {
-		s.sorted = append(s.sorted, []byte(secret))
-	}
-	slices.SortFunc(s.sorted, bytes.Compare)
-	kept := s.sorted[:0]
-	for _, secret := range s.sorted {
-		if len(kept) == 0 || !bytes.HasPrefix(secret, kept[len(kept)-1]) {
-			kept = append(kept, secret)
+	for _, text := range slices.Sorted(maps.Keys(c.seen)) {
+		if secret := []byte(text); len(s.sorted) == 0 || !bytes.HasPrefix(secret, s.sorted[len(s.sorted)-1]) {
+			s.sorted = append(s.sorted, secret)
 		}
 	}
-	s.sorted = kept
 	// At 128 bits or more for each secret, under one position in a hundred passes by chance.
-	width := bits.Len(uint(len(kept))) + 7
+	width := bits.Len(uint(len(s.sorted))) + 7
 	s.shift, s.starts = 64-width, make([]uint64, 1<<width/64)
-	for _, secret := range kept {
+	for _, secret := range s.sorted {
 		bit := s.hash(secret)
 		s.starts[bit/64] |= 1 << (bit % 64)
 	}

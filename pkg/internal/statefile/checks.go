@@ -1,29 +1,30 @@
 package statefile
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/statemill/statemill/pkg/internal/address"
 	"github.com/statemill/statemill/pkg/internal/scan"
 )
 
-// Check is the result of the conditions on one resource, output, variable or check block.
-type Check struct {
-	// Kind is as the JSON state names it. Mode and Type are set for a resource.
-	Kind, Mode, Type, Name string
-	Address, Module        string
-	Status                 string
-	Objects                []CheckObject
+// CheckResult is the status of the conditions on a resource, output, variable or check block, or on
+// one instance of it.
+type CheckResult struct {
+	Address, Module string
+	// Mode and Type are set only for a resource.
+	Mode, Type, Name string
+	Key              address.Key
+	Status           string
+	// Messages is set only for an instance.
+	Messages []string
 }
 
-// CheckObject is the result for one instance.
-type CheckObject struct {
-	Address, Module string
-	Key             address.Key
-	Status          string
-	Messages        []string
+// Check is the result for one block of the configuration, with the results for its instances.
+type Check struct {
+	CheckResult
+	// Kind is as the JSON state names it.
+	Kind    string
+	Objects []CheckResult
 }
 
 func (p *parser) checks(results scan.Value) error {
@@ -31,7 +32,7 @@ func (p *parser) checks(results scan.Value) error {
 	checks := map[string]Check{}
 	for v := range results.Elements() {
 		kind := f.text("object_kind", v.Get("object_kind"))
-		c := Check{Kind: kind, Status: checkStatus(v)}
+		c := Check{Kind: kind}
 		switch kind {
 		case "output":
 			c.Kind = "output_value"
@@ -40,57 +41,41 @@ func (p *parser) checks(results scan.Value) error {
 			// Terraform skips the kinds that later releases add.
 			continue
 		}
-		config, ok := parseCheckable(kind, v.Get("config_addr"))
-		f.check("config_addr", ok)
-		c.Address, c.Module, c.Mode, c.Type, c.Name = config.address, config.module, config.mode, config.typeName, config.name.Name
-		objects := map[string]CheckObject{}
+		c.CheckResult = f.checkResult(kind, "config_addr", v)
+		objects := map[string]CheckResult{}
 		for item := range f.ofKind("objects", v.Get("objects"), scan.Array).Elements() {
-			object, ok := parseCheckable(kind, item.Get("object_addr"))
-			f.check("object_addr", ok)
-			var messages []string
+			object := f.checkResult(kind, "object_addr", item)
 			for message := range f.texts("failure_messages", item.Get("failure_messages")).Elements() {
-				messages = append(messages, message.String())
+				object.Messages = append(object.Messages, message.String())
 			}
-			slices.Sort(messages)
-			objects[object.address] = CheckObject{
-				Address: object.address, Module: object.module, Key: object.name.Key, Status: checkStatus(item), Messages: messages,
-			}
+			slices.Sort(object.Messages)
+			objects[object.Address] = object
 		}
-		c.Objects = slices.SortedFunc(maps.Values(objects), func(a, b CheckObject) int { return strings.Compare(a.Address, b.Address) })
+		c.Objects = sortedByKey(objects)
 		checks[c.Address] = c
 	}
-	p.state.Checks = slices.SortedFunc(maps.Values(checks), func(a, b Check) int { return strings.Compare(a.Address, b.Address) })
+	p.state.Checks = sortedByKey(checks)
 	return f.err("the state's check_results")
 }
 
-func checkStatus(v scan.Value) string {
-	switch status := v.Get("status").String(); status {
-	case "pass", "fail", "error":
-		return status
-	default:
-		return "unknown"
-	}
-}
-
-type checkable struct {
-	address, module, mode, typeName string
-	name                            address.Step
-}
-
-func parseCheckable(kind string, v scan.Value) (c checkable, ok bool) {
-	path, ok := address.Parse(v.String())
-	if !ok {
-		return c, false
-	}
+// checkResult reads v's status, and the address in its member addressName.
+func (f *fields) checkResult(kind, addressName string, v scan.Value) CheckResult {
+	path, ok := address.Parse(v.Get(addressName).String())
+	f.check(addressName, ok)
 	module, rest := path.CutModule()
-	c.address, c.module = path.String(), module.String()
+	result := CheckResult{Address: path.String(), Module: module.String(), Status: v.Get("status").String()}
+	if !slices.Contains([]string{"pass", "fail", "error"}, result.Status) {
+		result.Status = "unknown"
+	}
+	var name address.Step
 	if kind == "resource" {
-		c.mode, c.typeName, c.name, ok = rest.Resource()
-		return c, ok
+		result.Mode, result.Type, name, ok = rest.Resource()
+	} else if len(rest) == 2 && rest[0] == (address.Step{Name: kind}) {
+		name = rest[1]
+	} else {
+		ok = false
 	}
-	if len(rest) != 2 || rest[0] != (address.Step{Name: kind}) {
-		return c, false
-	}
-	c.name = rest[1]
-	return c, true
+	f.check(addressName, ok)
+	result.Name, result.Key = name.Name, name.Key
+	return result
 }

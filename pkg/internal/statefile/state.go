@@ -111,10 +111,16 @@ func Parse(text []byte) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.outputs)) {
-		p.state.Outputs, p.state.Empty = append(p.state.Outputs, p.outputs[name]), false
-	}
+	p.state.Outputs = sortedByKey(p.outputs)
+	p.state.Empty = p.state.Empty && len(p.outputs) == 0
 	return p.state, p.arrange(p.state.Root)
+}
+
+func sortedByKey[V any](m map[string]V) (values []V) {
+	for _, key := range slices.Sorted(maps.Keys(m)) {
+		values = append(values, m[key])
+	}
+	return values
 }
 
 type parser struct {
@@ -136,7 +142,8 @@ const (
 )
 
 func (p *parser) spend(address string) error {
-	if p.room -= int64(len(address)); p.room < 0 {
+	p.room -= int64(len(address))
+	if p.room < 0 {
 		return refusal.New(refusal.Limit, "%s: addresses written in full pass the limit of 32 MiB and 4 times the state's size", refusal.Name(address))
 	}
 	return nil

@@ -1,7 +1,6 @@
 package value
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/statemill/statemill/pkg/internal/scan"
@@ -91,7 +90,8 @@ func (t *Tree) mapping(at int, v scan.Value, typ *schema.Type) {
 	for name, value := range v.Members() {
 		t.decode(slot, name, schema.Leaf(schema.String))
 		t.decode(slot+1, value, typ.Elem)
-		if slot += 2; t.spent() {
+		slot += 2
+		if t.spent() {
 			return
 		}
 	}
@@ -125,10 +125,10 @@ func (t *Tree) sequence(at int, v scan.Value, typ *schema.Type) {
 func (t *Tree) dynamic(at int, v scan.Value, blocks bool) {
 	var value, notation scan.Value
 	for name, item := range v.Members() {
-		switch name := name.Bytes(); {
-		case bytes.Equal(name, []byte("value")):
+		switch string(name.Bytes()) {
+		case "value":
 			value = item
-		case bytes.Equal(name, []byte("type")):
+		case "type":
 			notation = item
 		default:
 			t.keep(at, v)
@@ -153,12 +153,11 @@ func (t *Tree) dynamic(at int, v scan.Value, blocks bool) {
 // keep records a value that does not fit.
 func (t *Tree) keep(at int, v scan.Value) {
 	t.fit.Misfits++
-	if start := len(t.text); !t.testing {
+	start := len(t.text)
+	if !t.testing {
 		t.text = v.AppendCompact(t.text)
-		t.nodes[at] = node{kind: stored, text: t.text[start:]}
-	} else {
-		t.nodes[at] = node{kind: stored}
 	}
+	t.nodes[at] = node{kind: stored, text: t.text[start:]}
 }
 
 // widen gives an object a type of its own, with room for the members that its type lacks.

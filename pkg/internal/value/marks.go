@@ -3,6 +3,7 @@ package value
 import (
 	"bytes"
 	"iter"
+	"slices"
 	"sort"
 	"strconv"
 
@@ -23,12 +24,7 @@ type Sensitivity struct {
 
 // None reports whether nothing is called sensitive.
 func (s Sensitivity) None() bool {
-	for _, typ := range s.Types {
-		if typ.HasSensitive {
-			return false
-		}
-	}
-	return s.Paths.Len() == 0
+	return s.Paths.Len() == 0 && !slices.ContainsFunc(s.Types, func(t *schema.Type) bool { return t.HasSensitive })
 }
 
 // Mark marks what is sensitive, what no type described, and each set that holds either.
@@ -47,7 +43,8 @@ func (t *Tree) markSensitive(s Sensitivity) {
 	for path := range s.Paths.Elements() {
 		n := &t.nodes[0]
 		for step := range path.Elements() {
-			if n = m.follow(n, step); n == nil || n.marked {
+			n = m.follow(n, step)
+			if n == nil || n.marked {
 				break
 			}
 		}
@@ -60,7 +57,8 @@ func (t *Tree) markSensitive(s Sensitivity) {
 // spread reports whether anything in a node is marked. An element of a set has no place of its own
 // to be marked at, so the mark goes on the set.
 func (t *Tree) spread(n *node) bool {
-	if n.marked = n.marked || n.kind == stored; n.marked {
+	if n.marked || n.kind == stored {
+		n.marked = true
 		return true
 	}
 	found := false
@@ -94,8 +92,7 @@ func (t *Tree) named(n *node, name []byte) *node {
 		}
 	case schema.Map:
 		i, found := sort.Find(len(children)/2, func(i int) int {
-			t.scratch = t.scratch[:0]
-			return bytes.Compare(name, children[2*i].contents(&t.scratch))
+			return bytes.Compare(name, t.unquote(&children[2*i]))
 		})
 		if found {
 			return &children[2*i+1]
@@ -133,11 +130,13 @@ func (m *marker) byType(n *node, typ *schema.Type) {
 		var child *node
 		if n.typ == typ {
 			child = &m.children(n)[i]
-		} else if child = m.named(n, []byte(f.Name)); child == nil {
-			continue
+		} else {
+			child = m.named(n, []byte(f.Name))
 		}
-		child.marked = child.marked || f.Sensitive
-		m.byType(child, f.Type)
+		if child != nil {
+			child.marked = child.marked || f.Sensitive
+			m.byType(child, f.Type)
+		}
 	}
 }
 
@@ -152,7 +151,8 @@ func (m *marker) follow(n *node, step scan.Value) *node {
 	if m.keys == nil {
 		m.keys = &Tree{}
 	}
-	if m.keys.Decode(Input{JSON: step.Get("value")}, schema.Leaf(schema.Dynamic)).Misfits > 0 {
+	fit := m.keys.Decode(Input{JSON: step.Get("value")}, schema.Leaf(schema.Dynamic))
+	if fit.Misfits > 0 {
 		// The secret is somewhere in here.
 		n.marked = true
 		return n
@@ -162,7 +162,7 @@ func (m *marker) follow(n *node, step scan.Value) *node {
 	case n.kind == schema.Set:
 		return m.member(n, key)
 	case key.kind == schema.String && (n.kind == schema.Map || m.thorough):
-		return m.loosely(n, key.contents(&m.keys.scratch))
+		return m.loosely(n, m.keys.unquote(key))
 	case key.kind == schema.Number && (n.kind == schema.List || n.kind == schema.Tuple || m.thorough):
 		return m.loosely(n, key.text)
 	default:

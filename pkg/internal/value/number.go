@@ -40,7 +40,8 @@ func (t *Tree) number(text []byte) []byte {
 	}
 	start := len(t.text)
 	if ok && len(n.Digits) <= exactDigits {
-		if t.grow(max(n.Len()-len(text), 0)); t.testing {
+		t.grow(max(n.Len()-len(text), 0))
+		if t.testing {
 			return text
 		}
 		t.text = n.Append(t.text)

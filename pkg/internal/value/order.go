@@ -138,7 +138,8 @@ func (t *Tree) appendDistinct(out, elements []node, ties []item) []node {
 	}
 	seen := map[string]bool{}
 	for _, it := range ties {
-		if t.scratch = t.appendIdentity(t.scratch[:0], &elements[it.at]); !seen[string(t.scratch)] {
+		t.scratch = t.appendIdentity(t.scratch[:0], &elements[it.at])
+		if !seen[string(t.scratch)] {
 			seen[string(t.scratch)] = true
 			out = append(out, elements[it.at])
 		}
@@ -162,8 +163,7 @@ func (t *Tree) appendHash(out []byte, n *node) []byte {
 		return appendNumberHash(out, n.text)
 	case schema.String:
 		if n.form == scan.OtherString {
-			t.scratch = t.scratch[:0]
-			return strconv.AppendQuote(out, string(n.contents(&t.scratch)))
+			return strconv.AppendQuote(out, string(t.unquote(n)))
 		}
 		return append(append(append(out, '"'), n.text...), '"')
 	case schema.List, schema.Set:

@@ -38,7 +38,8 @@ func (t *Tree) primitive(at int, v scan.Value, typ *schema.Type) {
 			n.text = boolean(v.Bytes())
 		}
 	}
-	if t.nodes[at] = n; n.text == nil {
+	t.nodes[at] = n
+	if n.text == nil {
 		t.keep(at, v)
 	}
 }
@@ -62,4 +63,10 @@ func (n *node) contents(buffer *[]byte) []byte {
 	start := len(*buffer)
 	*buffer = scan.AppendUnquoted(*buffer, n.text)
 	return (*buffer)[start:]
+}
+
+// unquote returns a string node's decoded text, which is valid until t.scratch is next used.
+func (t *Tree) unquote(n *node) []byte {
+	t.scratch = t.scratch[:0]
+	return n.contents(&t.scratch)
 }

@@ -13,14 +13,14 @@ func (t *Tree) MarkAll() { t.nodes[0].marked = true }
 func (t *Tree) Collect(c *secrets.Collector) { t.collect(&t.nodes[0], c, false) }
 
 func (t *Tree) collect(n *node, c *secrets.Collector, marked bool) {
-	switch marked = marked || n.marked; {
+	marked = marked || n.marked
+	switch {
 	case n.isContainer():
 		for element := range t.elements(n) {
 			t.collect(element, c, marked)
 		}
 	case marked && n.kind == schema.String:
-		t.scratch = t.scratch[:0]
-		c.Add(n.contents(&t.scratch))
+		c.Add(t.unquote(n))
 	case marked && n.kind == stored:
 		// The text was written from a parsed value, so it parses.
 		v, _ := scan.Parse(n.text)
@@ -56,8 +56,7 @@ func (t *Tree) reveals(n *node, known *secrets.Set, ownType bool) bool {
 	children := t.children(n)
 	switch n.kind {
 	case schema.String:
-		t.scratch = t.scratch[:0]
-		return known.In(n.contents(&t.scratch))
+		return known.In(t.unquote(n))
 	case schema.Map:
 		for i := 0; i < len(children); i += 2 {
 			if t.reveals(&children[i], known, ownType) {

@@ -103,7 +103,8 @@ func (t *Tree) run(in Input, typ *schema.Type, bound Fit, testing bool) Fit {
 		// Looking for an absent element takes as long as writing a hundred bytes.
 		t.grow(100 * gaps)
 		var err error
-		if v, err = scan.Parse(text); err != nil {
+		v, err = scan.Parse(text)
+		if err != nil {
 			return Fit{Misfits: 1, Limit: err.Error()}
 		}
 	}
@@ -129,7 +130,8 @@ func (t *Tree) pastLimit(limit string) {
 }
 
 func (t *Tree) grow(bytes int) {
-	if t.fit.Growth += bytes; t.fit.Growth > maxGrowth {
+	t.fit.Growth += bytes
+	if t.fit.Growth > maxGrowth {
 		t.pastLimit(tooMuchGrowth)
 	}
 }
