@@ -30,7 +30,7 @@ type Persist struct {
 	RunID string `json:"run_id,omitempty"`
 	// LockID is the workspace's lock, if the producer holds it.
 	LockID string `json:"lock_id,omitempty"`
-	// Force makes the state the head even if it does not follow the present one.
+	// Force makes the state the head even if it does not follow the current head.
 	Force bool `json:"force,omitzero"`
 
 	// State is the raw state.

@@ -9,7 +9,7 @@ const (
 	RenderedSubjects = "statemill.rendered.>"
 )
 
-// Rendered announces that a version has JSON state, or says why it has none. It is plain JSON on
+// Rendered announces that a version has JSON state, or gives the reason why it has none. It is plain JSON on
 // the wire, and holds no value from the state. A version is announced again each time it is rendered.
 type Rendered struct {
 	Format    int       `json:"format"`

@@ -1,4 +1,4 @@
-// Package events defines what programs send to statemill and hear from it.
+// Package events defines the events that programs send to statemill and receive from it.
 //
 // A producer sends a [Persist] event for each new state, over NATS or HTTP. statemill announces
 // each result with a [Rendered] event. Delivery is at least once in both directions.

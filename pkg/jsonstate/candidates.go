@@ -31,7 +31,7 @@ type group struct {
 	instances []*statefile.Instance
 	// identities is set if any instance has an identity. If none has, identity schemas do not matter.
 	identities bool
-	// byRelease is filled as releases are asked about.
+	// byRelease is filled on demand.
 	byRelease []*variant
 	byID      map[[2]schema.ID]*variant
 }
@@ -40,25 +40,25 @@ type group struct {
 // variant is loaded and tested once for all of the releases that have it.
 type variant struct {
 	ids [2]schema.ID
-	// attributes and identity are set by load, to undescribed where the release has no such schema.
+	// attributes and identity are set by load, to emptySchema where the release has no such schema.
 	attributes, identity *schema.Schema
 	from                 schema.Contents
 
-	// How far the search for one release has got with this variant: the nulls that it adds to each
-	// instance tested so far, their sum, and whether it met one that it does not fit.
+	// bestReleases keeps its progress here: the nulls that this variant adds to each instance
+	// tested so far, their sum, and whether some instance did not fit.
 	nullsOf []int
 	nulls   int
 	unfit   bool
 }
 
-// undescribed stands in for a schema that is lacking. Everything passes through it as stored.
-var undescribed = &schema.Schema{Type: schema.Structure(schema.Object, nil)}
+// emptySchema replaces a missing schema. It describes nothing, so every attribute is kept as stored.
+var emptySchema = &schema.Schema{Type: schema.Structure(schema.Object, nil)}
 
 // noVariant is the variant of a type that no release has.
-var noVariant = &variant{attributes: undescribed, identity: undescribed}
+var noVariant = &variant{attributes: emptySchema, identity: emptySchema}
 
-// group sorts the instances by provider and type, and resolves old provider addresses.
-func (j *job) group(ctx context.Context, schemas Schemas, pins map[string]string) error {
+// groupInstances sorts the instances by provider and type, and resolves old provider addresses.
+func (j *job) groupInstances(ctx context.Context, schemas Schemas, pins map[string]string) error {
 	byStored, byAddress := map[*address.Provider]*provider{}, map[string]*provider{}
 	byName := map[string][]schema.Release{}
 	for _, i := range j.state.Instances {
@@ -86,16 +86,16 @@ func (j *job) group(ctx context.Context, schemas Schemas, pins map[string]string
 }
 
 func resolve(stored *address.Provider, pins map[string]string, releases []schema.Release) string {
-	atHand := make([]string, len(releases))
+	available := make([]string, len(releases))
 	for i, release := range releases {
-		atHand[i] = release.Provider
+		available[i] = release.Provider
 	}
-	return stored.Resolve(slices.Collect(maps.Keys(pins)), atHand)
+	return stored.Resolve(slices.Collect(maps.Keys(pins)), available)
 }
 
 func newProvider(source, pin string, all []schema.Release) *provider {
 	p := &provider{address: source, pin: pin, byName: map[schema.Name]*group{}}
-	for _, wanted := range []string{source, address.Twin(source)} {
+	for _, wanted := range []string{source, address.OnOtherRegistry(source)} {
 		for _, release := range all {
 			if release.Provider == wanted {
 				p.releases = append(p.releases, release)
@@ -155,7 +155,7 @@ func (v *variant) load(ctx context.Context, g *group) (err error) {
 	if v.attributes != nil {
 		return nil
 	}
-	schemas := [2]*schema.Schema{undescribed, undescribed}
+	schemas := [2]*schema.Schema{emptySchema, emptySchema}
 	for n, name := range [2]schema.Name{g.name, {Role: schema.Identity, Type: g.name.Type}} {
 		if v.ids[n] != (schema.ID{}) {
 			schemas[n], err = v.from.Load(ctx, name)
@@ -168,47 +168,48 @@ func (v *variant) load(ctx context.Context, g *group) (err error) {
 	return nil
 }
 
-// versionFits and identityVersionFits pass any deposed object, as Terraform does.
+// versionFits and identityVersionFits accept any deposed object, as Terraform does.
 func (v *variant) versionFits(i *statefile.Instance) bool {
 	return v.described() && (i.Deposed != "" || i.SchemaVersion == v.attributes.Version)
 }
 
 func (v *variant) identityVersionFits(i *statefile.Instance) bool {
-	return v.identity != undescribed && (i.Deposed != "" || i.IdentityVersion == v.identity.Version)
+	return v.identity != emptySchema && (i.Deposed != "" || i.IdentityVersion == v.identity.Version)
 }
 
 func hasIdentity(i *statefile.Instance) bool { return i.Identity.Kind() != scan.Absent }
 
-// test measures how well a loaded variant fits an instance, and gives up once past bound.
+// test measures how well a loaded variant fits an instance, and charges its growth to the budget.
+// It stops once the fit exceeds bound.
 func (j *job) test(i *statefile.Instance, v *variant, bound value.Fit) value.Fit {
-	if j.room.Load() < 0 {
-		return value.Fit{Misfits: 1, Limit: tooMuchGrowth}
+	if j.growthBudget.Load() < 0 {
+		return value.Fit{Mismatches: 1, Limit: tooMuchGrowth}
 	}
 	fit := j.measure(i, v, bound)
 	// An instance counts once, however many variants it is tested with.
 	if extra := fit.Growth - j.growth[i.Number]; extra > 0 {
 		j.growth[i.Number] = fit.Growth
-		j.room.Add(-int64(extra))
+		j.growthBudget.Add(-int64(extra))
 	}
 	return fit
 }
 
 func (j *job) measure(i *statefile.Instance, v *variant, bound value.Fit) (fit value.Fit) {
 	if !v.versionFits(i) {
-		fit.Misfits++
+		fit.Mismatches++
 	}
 	if hasIdentity(i) {
-		identity := j.tree.Test(value.Input{JSON: i.Identity}, v.identity.Type, value.Unbounded)
+		identity := j.tree.Measure(value.Input{JSON: i.Identity}, v.identity.Type, value.Unbounded)
 		fit.Nulls, fit.Growth, fit.Limit = identity.Nulls, identity.Growth, identity.Limit
-		if identity.Misfits > 0 || !v.identityVersionFits(i) {
-			fit.Misfits++
+		if identity.Mismatches > 0 || !v.identityVersionFits(i) {
+			fit.Mismatches++
 		}
 	}
-	bound.Misfits -= fit.Misfits
-	if bound.Misfits < 0 || fit.Limit != "" {
+	bound.Mismatches -= fit.Mismatches
+	if bound.Mismatches < 0 || fit.Limit != "" {
 		return fit
 	}
 	bound.Nulls -= fit.Nulls
-	rest := j.tree.Test(attributes(i), v.attributes.Type, bound)
-	return value.Fit{Misfits: fit.Misfits + rest.Misfits, Nulls: fit.Nulls + rest.Nulls, Growth: fit.Growth + rest.Growth, Limit: rest.Limit}
+	rest := j.tree.Measure(attributes(i), v.attributes.Type, bound)
+	return value.Fit{Mismatches: fit.Mismatches + rest.Mismatches, Nulls: fit.Nulls + rest.Nulls, Growth: fit.Growth + rest.Growth, Limit: rest.Limit}
 }

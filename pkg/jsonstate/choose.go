@@ -12,29 +12,29 @@ import (
 	"github.com/statemill/statemill/pkg/internal/value"
 )
 
-// way is how an instance's schema was chosen.
-type way uint8
+// method is how an instance's schema was chosen. A lower value is better.
+type method uint8
 
 const (
-	pinned way = iota
+	pinned method = iota
 	inferred
 	nearest
 )
 
-func (w way) fidelity() Fidelity {
-	return [...]Fidelity{pinned: Exact, inferred: Inferred, nearest: Partial}[w]
+func (m method) fidelity() Fidelity {
+	return [...]Fidelity{pinned: Exact, inferred: Inferred, nearest: Partial}[m]
 }
 
 // choice is a decision that many instances share.
 type choice struct {
 	provider *provider
 	group    *group
-	way      way
+	method   method
 	variant  *variant
 	// releases lists those that did equally well. The first is the one used. It is empty if no
 	// release has the type.
 	releases []int
-	// sensitive has the type under each of those releases: what any calls sensitive, is.
+	// sensitive has the type from each of those releases. An attribute is sensitive if any of them says so.
 	sensitive []*schema.Type
 }
 
@@ -43,7 +43,7 @@ type result struct {
 	nulls int
 }
 
-// mustFit is the bound for a test that has no use for a schema that does not fit.
+// mustFit is the bound that stops at the first mismatch.
 var mustFit = value.Fit{Nulls: math.MaxInt}
 
 // choose gives a schema to each of a provider's instances that the pinned release does not fit: one
@@ -53,7 +53,7 @@ func (j *job) choose(ctx context.Context, p *provider) error {
 	if len(remaining) == 0 {
 		return nil
 	}
-	best, err := j.searchAll(ctx, p, remaining)
+	best, err := j.bestReleases(ctx, p, remaining)
 	if err != nil {
 		return err
 	}
@@ -72,9 +72,9 @@ func (j *job) choose(ctx context.Context, p *provider) error {
 	return nil
 }
 
-// newChoice takes releases whose variants have been loaded.
-func newChoice(p *provider, g *group, w way, releases []int) *choice {
-	c := &choice{provider: p, group: g, way: w, variant: noVariant, releases: releases}
+// newChoice requires that the releases' variants are loaded.
+func newChoice(p *provider, g *group, m method, releases []int) *choice {
+	c := &choice{provider: p, group: g, method: m, variant: noVariant, releases: releases}
 	for _, release := range slices.Backward(releases) {
 		c.variant = g.byRelease[release]
 		if t := c.variant.attributes.Type; t.HasSensitive && !slices.Contains(c.sensitive, t) {
@@ -84,8 +84,8 @@ func newChoice(p *provider, g *group, w way, releases []int) *choice {
 	return c
 }
 
-// choosePinned takes out of their groups the instances that a pinned release fits. It tests them in
-// the state's order, which reads memory from one end to the other.
+// choosePinned gives the pinned release to the instances that it fits, and removes them from their
+// groups. It tests them in the state's order, so that memory is read sequentially.
 func (j *job) choosePinned(ctx context.Context) error {
 	var groups []*group
 	for _, p := range j.providers {
@@ -110,11 +110,11 @@ func (j *job) choosePinned(ctx context.Context) error {
 	if len(groups) == 0 {
 		return nil
 	}
-	err := j.each(ctx, func(j *job, i *statefile.Instance) {
+	err := j.forEachInstance(ctx, func(j *job, i *statefile.Instance) {
 		if r := &j.results[i.Number]; r.choice != nil {
 			fit := j.test(i, r.variant, mustFit)
 			r.nulls = fit.Nulls
-			if fit.Misfits > 0 {
+			if fit.Mismatches > 0 {
 				r.choice = nil
 			}
 		}
@@ -125,16 +125,16 @@ func (j *job) choosePinned(ctx context.Context) error {
 	return err
 }
 
-// searchAll returns the releases that fit every instance in the groups with the fewest added nulls.
+// bestReleases returns the releases that fit every instance in the groups with the fewest added nulls.
 //
-// Testing every release in full would cost a render for each. So a release is followed only while
-// its nulls stay within a bound, which starts at none and doubles until some release gets to the end.
-func (j *job) searchAll(ctx context.Context, p *provider, groups []*group) ([]int, error) {
+// Testing every release in full would cost a render for each. So a release is tested only while
+// its nulls stay within a bound, which starts at zero and doubles until some release fits every instance.
+func (j *job) bestReleases(ctx context.Context, p *provider, groups []*group) ([]int, error) {
 	for bound := 0; ; {
 		var best []int
 		next := math.MaxInt
 		for release := range p.releases {
-			nulls, fits, err := j.follow(ctx, p, groups, release, bound)
+			nulls, fits, err := j.testRelease(ctx, p, groups, release, bound)
 			switch {
 			case err != nil:
 				return nil, err
@@ -154,9 +154,9 @@ func (j *job) searchAll(ctx context.Context, p *provider, groups []*group) ([]in
 	}
 }
 
-// follow tests a release until it does not fit, its nulls pass bound, or it has fitted everything.
-func (j *job) follow(ctx context.Context, p *provider, groups []*group, release, bound int) (nulls int, fits bool, err error) {
-	// What other releases have shown about the same variants is free, and often enough.
+// testRelease tests a release until it does not fit, its nulls pass bound, or it has fitted everything.
+func (j *job) testRelease(ctx context.Context, p *provider, groups []*group, release, bound int) (nulls int, fits bool, err error) {
+	// Results from other releases with the same variants cost nothing, and often decide the answer.
 	for _, g := range groups {
 		v, err := p.variant(ctx, g, release)
 		if err != nil || v.unfit {
@@ -165,15 +165,15 @@ func (j *job) follow(ctx context.Context, p *provider, groups []*group, release,
 		nulls += v.nulls
 	}
 	// Most differences show in any instance, so one of each type is tried before the rest of any.
-	for _, reach := range [...]int{1, math.MaxInt} {
+	for _, instanceLimit := range [...]int{1, math.MaxInt} {
 		for _, g := range groups {
 			v := g.byRelease[release]
-			for len(v.nullsOf) < min(reach, len(g.instances)) && nulls <= bound {
+			for len(v.nullsOf) < min(instanceLimit, len(g.instances)) && nulls <= bound {
 				if err := cmp.Or(v.load(ctx, g), ctx.Err()); err != nil {
 					return 0, false, err
 				}
 				fit := j.test(g.instances[len(v.nullsOf)], v, mustFit)
-				if fit.Misfits > 0 {
+				if fit.Mismatches > 0 {
 					v.unfit = true
 					return 0, false, nil
 				}
@@ -211,19 +211,19 @@ func (j *job) chooseEach(ctx context.Context, p *provider, g *group) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		w := inferred
+		m := inferred
 		fit, found := r.rank(i, mustFit)
 		if !found {
-			w = nearest
+			m = nearest
 			fit, _ = r.rank(i, value.Unbounded)
 		}
 		if fit.Limit != "" {
 			return refusal.New(refusal.Limit, "%s: %s", refusal.Name(i.FullAddress()), fit.Limit)
 		}
-		c := choices[w][string(r.tied)]
+		c := choices[m][string(r.tied)]
 		if c == nil {
-			c = newChoice(p, g, w, r.releases(p, g, w))
-			choices[w][string(r.tied)] = c
+			c = newChoice(p, g, m, r.releases(p, g, m))
+			choices[m][string(r.tied)] = c
 		}
 		j.results[i.Number] = result{choice: c, nulls: fit.Nulls}
 	}
@@ -237,30 +237,30 @@ type ranking struct {
 	pinned   *variant
 	// tied has a 1 for each of the best variants.
 	tied []byte
-	// leader is tried first. It was the best for the last instance, so it sets a tight bound.
-	leader int
+	// lastBest is tried first. It was the best for the last instance, so it sets a tight bound.
+	lastBest int
 }
 
 // rank finds the variants within a bound that have the fewest misfits, and then the fewest nulls.
 // A pinned variant that does not fit still beats the others with as many misfits.
 func (r *ranking) rank(i *statefile.Instance, bound value.Fit) (best value.Fit, found bool) {
-	start, bestNulls := r.leader, 0
+	start, bestNulls := r.lastBest, 0
 	for step := range r.variants {
 		n := (start + step) % len(r.variants)
 		fit := r.test(i, r.variants[n], bound)
-		if fit.Misfits > bound.Misfits || fit.Nulls > bound.Nulls {
+		if fit.Mismatches > bound.Mismatches || fit.Nulls > bound.Nulls {
 			continue
 		}
 		nulls := fit.Nulls
 		if r.variants[n] == r.pinned {
 			nulls = -1
 		}
-		switch order := cmp.Or(cmp.Compare(fit.Misfits, best.Misfits), cmp.Compare(nulls, bestNulls)); {
+		switch order := cmp.Or(cmp.Compare(fit.Mismatches, best.Mismatches), cmp.Compare(nulls, bestNulls)); {
 		case !found || order < 0:
 			clear(r.tied)
-			best, bestNulls, found, r.leader, r.tied[n] = fit, nulls, true, n, 1
-			bound.Misfits = fit.Misfits
-			if fit.Misfits == 0 {
+			best, bestNulls, found, r.lastBest, r.tied[n] = fit, nulls, true, n, 1
+			bound.Mismatches = fit.Mismatches
+			if fit.Mismatches == 0 {
 				bound.Nulls = fit.Nulls
 			}
 		case order == 0:
@@ -271,13 +271,13 @@ func (r *ranking) rank(i *statefile.Instance, bound value.Fit) (best value.Fit, 
 }
 
 // releases lists the releases that have the best variants, the preferred first.
-func (r *ranking) releases(p *provider, g *group, w way) []int {
+func (r *ranking) releases(p *provider, g *group, m method) []int {
 	var releases []int
 	for release, v := range g.byRelease {
 		if n := slices.Index(r.variants, v); n < 0 || r.tied[n] == 0 {
 			continue
 		}
-		if w == nearest && release == p.pinned {
+		if m == nearest && release == p.pinned {
 			releases = slices.Insert(releases, 0, release)
 		} else {
 			releases = append(releases, release)

@@ -18,8 +18,8 @@ import (
 // chunkSize keeps the output buffer in the processor's cache, with few writes.
 const chunkSize = 64 << 10
 
-// document writes a job's JSON state. Every member is followed by a comma, which closing its
-// object takes back.
+// document writes a job's JSON state. Every member is followed by a comma, and closing an object
+// removes the last one.
 type document struct {
 	*job
 	w   io.Writer
@@ -27,8 +27,8 @@ type document struct {
 	// secrets is set when redacting.
 	secrets *secrets.Set
 	scratch []byte
-	// ahead is set when other goroutines write the instances.
-	ahead *ahead
+	// queue is set when other goroutines write the instances.
+	queue *instanceQueue
 }
 
 func (d *document) raw(text string)    { d.out = append(d.out, text...) }
@@ -71,7 +71,7 @@ func (d *document) attributes(label string) {
 	}
 }
 
-// flush writes a full buffer, all but the last byte, which may be a comma to take back.
+// flush writes a full buffer, all but the last byte, which may be a comma that close must remove.
 func (d *document) flush(ctx context.Context) error {
 	if len(d.out) < chunkSize {
 		return nil
@@ -86,14 +86,14 @@ func (d *document) flush(ctx context.Context) error {
 
 func (d *document) write(ctx context.Context) error {
 	var stop func()
-	d.ahead, stop = d.writeAhead(d.secrets)
+	d.queue, stop = d.startInstanceWriters(d.secrets)
 	defer stop()
 	d.out = make([]byte, 0, chunkSize+chunkSize/4)
 	d.raw(`{"format_version":"1.0",`)
 	if !d.state.Empty {
 		d.text(`"terraform_version":`, d.state.TerraformVersion)
 		d.raw(`"values":{`)
-		if err := list(ctx, d, `"outputs":{`, '}', d.state.Outputs, d.namedOutput); err != nil {
+		if err := writeList(ctx, d, `"outputs":{`, '}', d.state.Outputs, d.namedOutput); err != nil {
 			return err
 		}
 		d.raw(`"root_module":`)
@@ -101,7 +101,7 @@ func (d *document) write(ctx context.Context) error {
 			return err
 		}
 		d.close('}')
-		if err := list(ctx, d, `"checks":[`, ']', d.state.Checks, d.check); err != nil {
+		if err := writeList(ctx, d, `"checks":[`, ']', d.state.Checks, d.check); err != nil {
 			return err
 		}
 	}
@@ -109,8 +109,8 @@ func (d *document) write(ctx context.Context) error {
 	return err
 }
 
-// list writes a member that has an array or object of items, unless there are none.
-func list[T any](ctx context.Context, d *document, opening string, bracket byte, items []T, write func(context.Context, T) error) error {
+// writeList writes a member that has an array or object of items, unless there are none.
+func writeList[T any](ctx context.Context, d *document, opening string, bracket byte, items []T, write func(context.Context, T) error) error {
 	if len(items) == 0 {
 		return nil
 	}
@@ -150,7 +150,7 @@ func (d *document) output(o statefile.Output) {
 	d.out = append(append(append(d.out, `"type":`...), d.scratch...), "},"...)
 }
 
-// message is text for what a configuration wrote, which can quote a secret.
+// message writes text from the configuration, or null if it quotes a secret.
 func (d *document) message(label, text string) {
 	if d.secrets != nil && d.secrets.In(norm.NFC.Bytes([]byte(text))) {
 		d.raw(label + "null,")
@@ -161,11 +161,11 @@ func (d *document) message(label, text string) {
 
 func (d *document) module(ctx context.Context, m *statefile.Module) error {
 	d.raw("{")
-	if err := list(ctx, d, `"resources":[`, ']', m.Instances, d.nextInstance); err != nil {
+	if err := writeList(ctx, d, `"resources":[`, ']', m.Instances, d.nextInstance); err != nil {
 		return err
 	}
 	d.text(`"address":`, m.Address)
-	if err := list(ctx, d, `"child_modules":[`, ']', m.Children, d.module); err != nil {
+	if err := writeList(ctx, d, `"child_modules":[`, ']', m.Children, d.module); err != nil {
 		return err
 	}
 	d.close('}')
@@ -173,8 +173,8 @@ func (d *document) module(ctx context.Context, m *statefile.Module) error {
 }
 
 func (d *document) nextInstance(ctx context.Context, i *statefile.Instance) error {
-	if d.ahead != nil {
-		d.out = append(d.out, d.ahead.next()...)
+	if d.queue != nil {
+		d.out = append(d.out, d.queue.next()...)
 	} else {
 		d.instance(i)
 	}
@@ -221,7 +221,7 @@ func (d *document) dependencies(addresses scan.Value) {
 	}
 	d.raw(`"depends_on":[`)
 	for v := range addresses.Elements() {
-		// Terraform writes them as it shows them, so few need to be parsed.
+		// Terraform stores most dependencies in the form that it shows, so few need to be parsed.
 		if text := v.Text(); v.Kind() == scan.PlainString && bytes.IndexByte(text, '[') < 0 &&
 			bytes.IndexByte(text, ' ') < 0 && !bytes.Contains(text, []byte("resource.")) {
 			d.out = v.AppendCompact(d.out)
@@ -237,7 +237,7 @@ func (d *document) identity(i *statefile.Instance, v *variant) {
 	if i.Deposed == "" {
 		d.number(`"identity_schema_version":`, i.IdentityVersion)
 	}
-	schema := undescribed
+	schema := emptySchema
 	if v.identityVersionFits(i) {
 		schema = v.identity
 	}
@@ -255,7 +255,7 @@ func (d *document) check(ctx context.Context, c statefile.Check) error {
 	d.text(`"type":`, c.Type)
 	d.close('}')
 	d.text(`"status":`, c.Status)
-	err := list(ctx, d, `"instances":[`, ']', c.Objects, d.checkObject)
+	err := writeList(ctx, d, `"instances":[`, ']', c.Objects, d.checkObject)
 	d.close('}')
 	return err
 }
@@ -267,7 +267,7 @@ func (d *document) checkObject(ctx context.Context, o statefile.CheckResult) err
 	d.text(`"to_display":`, o.Address)
 	d.close('}')
 	d.text(`"status":`, o.Status)
-	err := list(ctx, d, `"problems":[`, ']', o.Messages, d.checkProblem)
+	err := writeList(ctx, d, `"problems":[`, ']', o.Messages, d.checkProblem)
 	d.close('}')
 	return err
 }

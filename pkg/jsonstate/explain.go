@@ -14,15 +14,15 @@ import (
 // tally adds up the results of one provider.
 type tally struct {
 	ProviderReport
-	worst         way
+	worst         method
 	inferredNulls bool
-	uses          []*use
-	byChoice      map[*choice]*use
+	uses          []*releaseUse
+	byChoice      map[*choice]*releaseUse
 }
 
-// use counts the instances that were given one release in one way.
-type use struct {
-	way       way
+// releaseUse counts the instances that were given one release by one method.
+type releaseUse struct {
+	method    method
 	release   int
 	instances int
 	// others lists the releases that did as well for every one of those instances.
@@ -36,12 +36,12 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 	}
 	tallies := map[*provider]*tally{}
 	for _, p := range j.providers {
-		tallies[p] = &tally{ProviderReport: ProviderReport{Provider: p.address, Pinned: p.pin}, byChoice: map[*choice]*use{}}
+		tallies[p] = &tally{ProviderReport: ProviderReport{Provider: p.address, Pinned: p.pin}, byChoice: map[*choice]*releaseUse{}}
 	}
 	for _, i := range j.state.Instances {
 		r := j.results[i.Number]
 		tallies[r.provider].add(r)
-		if r.way != pinned {
+		if r.method != pinned {
 			if report.Instances == nil {
 				report.Instances = make([]InstanceReport, 0, len(j.state.Instances)-i.Number)
 			}
@@ -70,9 +70,9 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 func (t *tally) add(r result) {
 	t.Instances++
 	t.AddedNulls += r.nulls
-	t.worst = max(t.worst, r.way)
-	t.inferredNulls = t.inferredNulls || r.way == inferred && r.nulls > 0
-	if r.way == nearest {
+	t.worst = max(t.worst, r.method)
+	t.inferredNulls = t.inferredNulls || r.method == inferred && r.nulls > 0
+	if r.method == nearest {
 		t.Unfit++
 	}
 	if len(r.releases) == 0 {
@@ -80,14 +80,14 @@ func (t *tally) add(r result) {
 	}
 	u := t.byChoice[r.choice]
 	if u == nil {
-		n := slices.IndexFunc(t.uses, func(u *use) bool { return u.way == r.way && u.release == r.releases[0] })
+		n := slices.IndexFunc(t.uses, func(u *releaseUse) bool { return u.method == r.method && u.release == r.releases[0] })
 		if n < 0 {
-			n, t.uses = len(t.uses), append(t.uses, &use{way: r.way, release: r.releases[0], others: slices.Clone(r.releases[1:])})
+			n, t.uses = len(t.uses), append(t.uses, &releaseUse{method: r.method, release: r.releases[0], others: slices.Clone(r.releases[1:])})
 		}
 		u = t.uses[n]
 		u.others = slices.DeleteFunc(u.others, func(release int) bool {
 			_, tied := slices.BinarySearch(r.releases[1:], release)
-			return !tied || r.way == nearest
+			return !tied || r.method == nearest
 		})
 		t.byChoice[r.choice] = u
 	}
@@ -95,7 +95,7 @@ func (t *tally) add(r result) {
 }
 
 func (t *tally) describeUses(ctx context.Context, p *provider) error {
-	slices.SortStableFunc(t.uses, func(a, b *use) int { return cmp.Compare(b.instances, a.instances) })
+	slices.SortStableFunc(t.uses, func(a, b *releaseUse) int { return cmp.Compare(b.instances, a.instances) })
 	for _, u := range t.uses {
 		release := p.releases[u.release]
 		source, err := release.Source(ctx)
@@ -104,9 +104,9 @@ func (t *tally) describeUses(ctx context.Context, p *provider) error {
 		}
 		described := SchemaUse{
 			Provider: release.Provider, Version: release.Version, Source: source, Instances: u.instances,
-			Chosen: [...]string{pinned: "pinned", inferred: "inferred", nearest: "nearest"}[u.way],
+			Chosen: [...]string{pinned: "pinned", inferred: "inferred", nearest: "nearest"}[u.method],
 		}
-		if u.way == pinned && p.address == address.Builtin && release.Version == "" {
+		if u.method == pinned && p.address == address.Builtin && release.Version == "" {
 			described.Chosen = "builtin"
 		}
 		for _, other := range u.others {
@@ -125,12 +125,12 @@ func (t *tally) describeUses(ctx context.Context, p *provider) error {
 func (j *job) explain(i *statefile.Instance, r result) InstanceReport {
 	p := r.provider
 	explained := InstanceReport{
-		Address: i.FullAddress(), DeposedKey: i.Deposed, Provider: p.address, Fidelity: r.way.fidelity(), AddedNulls: r.nulls,
+		Address: i.FullAddress(), DeposedKey: i.Deposed, Provider: p.address, Fidelity: r.method.fidelity(), AddedNulls: r.nulls,
 	}
 	if len(r.releases) > 0 {
 		explained.Version = p.releases[r.releases[0]].Version
 	}
-	if r.way == nearest {
+	if r.method == nearest {
 		explained.Problems = j.problems(i, r.variant)
 	} else if p.pinned >= 0 {
 		explained.Problems = j.problems(i, r.group.byRelease[p.pinned])
@@ -146,7 +146,7 @@ func (j *job) problems(i *statefile.Instance, v *variant) []Problem {
 	if !v.versionFits(i) {
 		problems = append(problems, Problem{Reason: "schema_version"})
 	}
-	if hasIdentity(i) && (!v.identityVersionFits(i) || j.tree.Test(value.Input{JSON: i.Identity}, v.identity.Type, mustFit).Misfits > 0) {
+	if hasIdentity(i) && (!v.identityVersionFits(i) || j.tree.Measure(value.Input{JSON: i.Identity}, v.identity.Type, mustFit).Mismatches > 0) {
 		problems = append(problems, Problem{Reason: "identity"})
 	}
 	fit := j.tree.Decode(attributes(i), v.attributes.Type)

@@ -15,8 +15,8 @@ type State struct {
 	writers sync.Pool
 }
 
-// Prepare does all that [Render] does before it writes, and fails as Render would. The result goes
-// on using state.
+// Prepare does all that [Render] does before it writes, and fails as Render would. The result
+// keeps a reference to state.
 func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string]string) (*State, error) {
 	j, err := prepare(ctx, state, schemas, pins)
 	if err != nil {
@@ -24,7 +24,7 @@ func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string
 	}
 	return &State{
 		job:     j,
-		secrets: sync.OnceValue(func() *secrets.Set { return j.fork().collect() }),
+		secrets: sync.OnceValue(func() *secrets.Set { return j.fork().collectSecrets() }),
 		writers: sync.Pool{New: func() any { return &document{job: j.fork()} }},
 	}, nil
 }
@@ -55,26 +55,26 @@ func (s *State) Items() []Item {
 		r := s.job.results[n]
 		items = append(items, Item{
 			Address: i.FullAddress(), DeposedKey: i.Deposed, Type: i.Type, Provider: r.provider.address,
-			Fidelity: r.way.fidelity(), state: s, index: n,
+			Fidelity: r.method.fidelity(), state: s, index: n,
 		})
 	}
 	return items
 }
 
 // AppendJSON appends the object that the JSON state has for the item.
-func (i Item) AppendJSON(dst []byte) []byte { return i.appendWithout(dst, nil) }
+func (i Item) AppendJSON(dst []byte) []byte { return i.appendJSON(dst, nil) }
 
-// AppendRedacted is AppendJSON as [Options.Redact] would have it. It also hides copies of the
+// AppendRedacted is AppendJSON with the redaction of [Options.Redact]. It also hides copies of the
 // other states' secrets.
 func (i Item) AppendRedacted(dst []byte, others ...*State) []byte {
 	hidden := i.state.secrets()
 	for _, other := range others {
 		hidden = other.secrets().With(hidden)
 	}
-	return i.appendWithout(dst, hidden)
+	return i.appendJSON(dst, hidden)
 }
 
-func (i Item) appendWithout(dst []byte, hidden *secrets.Set) []byte {
+func (i Item) appendJSON(dst []byte, hidden *secrets.Set) []byte {
 	d := i.state.writers.Get().(*document)
 	defer i.state.writers.Put(d)
 	d.secrets, d.out = hidden, d.out[:0]

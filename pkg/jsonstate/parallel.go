@@ -10,7 +10,7 @@ import (
 )
 
 // Testing and writing instances is over half of a render, and no instance depends on another. So a
-// large state's are cut into batches, which a few goroutines share.
+// large state's instances are split into batches, which a few goroutines share.
 const (
 	// batchSize is in bytes of state. It keeps a batch's output in the processor's cache.
 	batchSize = 128 << 10
@@ -26,7 +26,7 @@ func (j *job) fork() *job {
 	return &forked
 }
 
-// batches cuts up the instances, in order, and says how many goroutines they are worth.
+// batches splits the instances, in order, and chooses how many goroutines should share them.
 func (j *job) batches() (batches [][]*statefile.Instance, workers int) {
 	all, start, size := j.state.Instances, 0, 0
 	for n, i := range all {
@@ -38,48 +38,50 @@ func (j *job) batches() (batches [][]*statefile.Instance, workers int) {
 	return batches, max(1, min(len(batches)/batchesPerWorker, runtime.GOMAXPROCS(0), maxWorkers))
 }
 
-// each calls visit for every instance, with a job that belongs to the goroutine. It stops early if ctx ends.
-func (j *job) each(ctx context.Context, visit func(*job, *statefile.Instance)) error {
+// forEachInstance calls visit for every instance, with a job that belongs to the goroutine.
+// It stops early if ctx ends.
+func (j *job) forEachInstance(ctx context.Context, visit func(*job, *statefile.Instance)) error {
 	batches, workers := j.batches()
-	share := func(own *job, first int) {
+	visitBatches := func(own *job, first int) {
 		for n := first; n < len(batches) && ctx.Err() == nil; n += workers {
 			for _, i := range batches[n] {
 				visit(own, i)
 			}
 		}
 	}
-	var others crew
+	var others panicGroup
 	for first := 1; first < workers; first++ {
 		own := j.fork()
-		others.Go(func() { share(own, first) })
+		others.Go(func() { visitBatches(own, first) })
 	}
-	share(j, 0)
+	visitBatches(j, 0)
 	others.Wait()
 	return ctx.Err()
 }
 
-// ahead holds instances that other goroutines have written, until the document reaches them.
-type ahead struct {
+// instanceQueue holds instances that other goroutines have written, until the document reaches them.
+type instanceQueue struct {
 	// Each goroutine has its own channel, and the batches are taken from them in turn.
 	ready []chan [][]byte
 	taken int
 	left  [][]byte
 }
 
-// writeAhead returns nil if the state is too small to be worth it. stop must be called in either case.
-func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
+// startInstanceWriters returns nil if the state is too small for more than one goroutine.
+// stop must be called in either case.
+func (j *job) startInstanceWriters(hidden *secrets.Set) (q *instanceQueue, stop func()) {
 	batches, workers := j.batches()
 	if workers == 1 {
 		return nil, func() {}
 	}
-	a = &ahead{ready: make([]chan [][]byte, workers)}
+	q = &instanceQueue{ready: make([]chan [][]byte, workers)}
 	done := make(chan struct{})
-	var running crew
-	for first := range a.ready {
-		a.ready[first] = make(chan [][]byte, 1)
+	var running panicGroup
+	for first := range q.ready {
+		q.ready[first] = make(chan [][]byte, 1)
 		d := &document{job: j.fork(), secrets: hidden}
 		running.Go(func() {
-			defer close(a.ready[first])
+			defer close(q.ready[first])
 			// One buffer is being read, one waits in the channel, and one is being filled.
 			var buffers [3][]byte
 			for n := first; n < len(batches); n += workers {
@@ -93,26 +95,26 @@ func (j *job) writeAhead(hidden *secrets.Set) (a *ahead, stop func()) {
 				}
 				*buffer = d.out
 				select {
-				case a.ready[first] <- texts:
+				case q.ready[first] <- texts:
 				case <-done:
 					return
 				}
 			}
 		})
 	}
-	return a, func() {
+	return q, func() {
 		close(done)
 		running.Wait()
 	}
 }
 
 // next returns the next instance's JSON, which is valid until the following call.
-func (a *ahead) next() (text []byte) {
-	if len(a.left) == 0 {
-		// If the batch's goroutine has panicked, there is none, and stop raises the cause.
-		a.left = <-a.ready[a.taken%len(a.ready)]
-		a.taken++
+func (q *instanceQueue) next() (text []byte) {
+	if len(q.left) == 0 {
+		// If the batch's goroutine has panicked, the channel is closed, and stop repeats that panic.
+		q.left = <-q.ready[q.taken%len(q.ready)]
+		q.taken++
 	}
-	text, a.left = a.left[0], a.left[1:]
+	text, q.left = q.left[0], q.left[1:]
 	return text
 }

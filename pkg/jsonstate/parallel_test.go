@@ -15,7 +15,7 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-func TestALargeStateRendersAlikeOnAnyNumberOfCores(t *testing.T) {
+func TestOutputDoesNotDependOnTheNumberOfCores(t *testing.T) {
 	state, schemas := fleet.State{Instances: 2000}.Bytes(), parseSchemas(t, fleet.Schemas())
 	// One instance in the middle does not fit.
 	at := len(state)/2 + bytes.Index(state[len(state)/2:], []byte(`"id":`))

@@ -36,7 +36,7 @@ func TestAgreesWithCty(t *testing.T) {
 
 var traceable = regexp.MustCompile(`text-\d{6}`)
 
-func traced(document string) map[string]bool {
+func traceableStrings(document string) map[string]bool {
 	found := map[string]bool{}
 	for _, text := range traceable.FindAllString(document, -1) {
 		found[text] = true
@@ -59,7 +59,7 @@ func TestNothingStoredIsLost(t *testing.T) {
 		g, state, own, unrelated := generate(t, seed)
 		for name, schemas := range map[string]jsonstate.Schemas{"its own": own, "unrelated": unrelated, "no": nil} {
 			document, _ := render(t, state, schemas, jsonstate.Options{})
-			if found := traced(document); len(found) != len(g.Stored) || len(found) == 0 || !json.Valid([]byte(document)) {
+			if found := traceableStrings(document); len(found) != len(g.Stored) || len(found) == 0 || !json.Valid([]byte(document)) {
 				t.Fatalf("seed %d, with %s schemas: %d of %d strings are in %s", seed, name, len(found), len(g.Stored), document)
 			}
 		}
@@ -72,7 +72,7 @@ func TestNoSecretSurvivesRedaction(t *testing.T) {
 	for seed := range uint64(100) {
 		g, state, own, unrelated := generate(t, seed)
 		document, _ := render(t, state, own, jsonstate.Options{Redact: true})
-		found := traced(document)
+		found := traceableStrings(document)
 		for _, secret := range g.Secrets {
 			if found[secret] {
 				t.Fatalf("seed %d: %s is in %s", seed, secret, document)
@@ -111,7 +111,7 @@ func checkMarksAreHonoured(t *testing.T, state []byte, schemas jsonstate.Schemas
 			t.Fatal(err)
 		}
 	}
-	c := comparison{t: t, survivors: traced(texts[1])}
+	c := comparison{t: t, survivors: traceableStrings(texts[1])}
 	c.modules(documents[0].Values.Root, documents[1].Values.Root)
 }
 

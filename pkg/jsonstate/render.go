@@ -68,7 +68,7 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 	}
 	d := document{job: j, w: w}
 	if opts.Redact {
-		d.secrets = j.collect()
+		d.secrets = j.collectSecrets()
 	}
 	if err := d.write(ctx); err != nil {
 		return nil, err
@@ -83,17 +83,17 @@ type job struct {
 	// results is indexed by an instance's number.
 	results []result
 	tree    value.Tree
-	// growth is the most that each instance has grown by in a test, and room is how much more the
-	// whole state may.
-	growth []int
-	room   *atomic.Int64
+	// growth is the most bytes that nulls and exponents added to each instance under any schema tested.
+	// growthBudget is how many more they may add to the whole state.
+	growth       []int
+	growthBudget *atomic.Int64
 }
 
-// A state may grow by this much, so that a small file cannot ask for a document without end.
+// A state may grow by this much, so that a small file cannot ask for an unbounded document.
 const (
-	freeGrowth    = 256 << 20
-	growthPerByte = 64
-	tooMuchGrowth = "writing out exponents and absent values adds more than the limit of 256 MiB and 64 times the state's size"
+	baseGrowthBudget    = 256 << 20
+	growthBudgetPerByte = 64
+	tooMuchGrowth       = "writing out exponents and absent values adds more than the limit of 256 MiB and 64 times the state's size"
 )
 
 func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]string) (*job, error) {
@@ -103,25 +103,25 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 	}
 	j := &job{
 		state: state, results: make([]result, len(state.Instances)),
-		growth: make([]int, len(state.Instances)), room: new(atomic.Int64),
+		growth: make([]int, len(state.Instances)), growthBudget: new(atomic.Int64),
 	}
-	j.room.Store(freeGrowth + growthPerByte*int64(len(text)))
+	j.growthBudget.Store(baseGrowthBudget + growthBudgetPerByte*int64(len(text)))
 	for _, output := range state.Outputs {
-		fit := j.tree.Test(value.Input{JSON: output.Value}, output.Type, value.Unbounded)
-		remaining := j.room.Add(-int64(fit.Growth))
+		fit := j.tree.Measure(value.Input{JSON: output.Value}, output.Type, value.Unbounded)
+		remaining := j.growthBudget.Add(-int64(fit.Growth))
 		switch {
 		case remaining < 0:
 			return nil, refusal.New(refusal.Limit, tooMuchGrowth)
 		case fit.Limit != "":
 			return nil, refusal.New(refusal.Limit, "%s: %s", refusal.Name("output."+output.Name), fit.Limit)
-		case fit.Misfits > 0:
+		case fit.Mismatches > 0:
 			return nil, refusal.New(refusal.Invalid, "%s: the value is not of its type", refusal.Name("output."+output.Name))
 		}
 	}
 	if schemas == nil {
 		schemas = schema.Dump{}
 	}
-	if err := j.group(ctx, schemas, pins); err != nil {
+	if err := j.groupInstances(ctx, schemas, pins); err != nil {
 		return nil, err
 	}
 	err = j.choosePinned(ctx)
@@ -130,7 +130,7 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 			err = j.choose(ctx, p)
 		}
 	}
-	if j.room.Load() < 0 {
+	if j.growthBudget.Load() < 0 {
 		err = refusal.New(refusal.Limit, tooMuchGrowth)
 	}
 	return j, err
@@ -142,7 +142,7 @@ func attributes(i *statefile.Instance) value.Input {
 
 func (j *job) sensitivity(i *statefile.Instance, thorough bool) value.Sensitivity {
 	s := value.Sensitivity{Types: j.results[i.Number].sensitive, Thorough: thorough}
-	// Terraform takes no notice of paths into flat attributes.
+	// Terraform ignores paths into flat attributes.
 	if i.Flat == nil || thorough {
 		s.Paths = i.SensitivePaths
 	}
@@ -155,10 +155,10 @@ func (j *job) decode(i *statefile.Instance, thorough bool) {
 	j.tree.Mark(j.sensitivity(i, thorough))
 }
 
-// collect gathers the state's secrets, which must all be known before anything is written.
-func (j *job) collect() *secrets.Set {
+// collectSecrets gathers the state's secrets, which must all be known before anything is written.
+func (j *job) collectSecrets() *secrets.Set {
 	found := new(secrets.Collector)
-	for _, output := range slices.Concat(j.state.Outputs, j.state.InnerOutputs) {
+	for _, output := range slices.Concat(j.state.Outputs, j.state.ChildOutputs) {
 		if output.Sensitive {
 			j.tree.Decode(value.Input{JSON: output.Value}, output.Type)
 			j.tree.MarkAll()
@@ -166,7 +166,7 @@ func (j *job) collect() *secrets.Set {
 		}
 	}
 	for _, i := range j.state.Instances {
-		if j.results[i.Number].way == nearest || !j.sensitivity(i, true).None() {
+		if j.results[i.Number].method == nearest || !j.sensitivity(i, true).None() {
 			j.decode(i, true)
 			j.tree.Collect(found)
 		}

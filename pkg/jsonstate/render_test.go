@@ -88,8 +88,8 @@ func manyModules(n int) []byte {
 	return stateOf(repeat(n, `{"module":"module.m[\"k%d\"]",`+server(`{"id":"x"}`)[1:]))
 }
 
-// shown is the part of a document that most tests look at.
-type shown struct {
+// renderedState is the part of a document that most tests look at.
+type renderedState struct {
 	Values struct {
 		Outputs json.RawMessage
 		Root    struct {
@@ -101,7 +101,7 @@ type shown struct {
 	}
 }
 
-func parse(tb testing.TB, document string) (s shown) {
+func parse(tb testing.TB, document string) (s renderedState) {
 	tb.Helper()
 	if err := json.Unmarshal([]byte(document), &s); err != nil {
 		tb.Fatalf("%v: %s", err, document)
@@ -139,7 +139,7 @@ func TestSameBytesAsTerraform(t *testing.T) {
 	}
 }
 
-func TestFilesAsPeopleSaveThem(t *testing.T) {
+func TestEncodingAndLayoutDoNotChangeTheResult(t *testing.T) {
 	t.Parallel()
 	for name, save := range map[string]func([]byte) ([]byte, error){
 		"UTF-8 with a mark": unicode.UTF8BOM.NewEncoder().Bytes,

@@ -8,7 +8,7 @@ type Fidelity string
 const (
 	// Exact means that the schema was pinned, or built in, and fits.
 	Exact Fidelity = "exact"
-	// Inferred means that the schema fits, but was chosen from those at hand.
+	// Inferred means that the schema fits, but was chosen from those available.
 	Inferred Fidelity = "inferred"
 	// Partial means that no schema fits. What none describes is kept as stored, and marked sensitive.
 	Partial Fidelity = "partial"
@@ -45,7 +45,7 @@ type ProviderReport struct {
 	Provider string `json:"provider"`
 	// Fidelity is the lowest of the provider's instances.
 	Fidelity Fidelity `json:"fidelity"`
-	// Pinned is the version that a pin names, whether or not it is at hand.
+	// Pinned is the version that a pin names, whether or not it is available.
 	Pinned string `json:"pinned,omitempty"`
 	// Instances counts the provider's instances.
 	Instances int `json:"instances"`
@@ -98,10 +98,10 @@ type Problem struct {
 }
 
 // Missing names a provider for which another schema could improve a result: an instance is
-// partial, the pinned version is not at hand, or inference had to add nulls.
+// partial, the pinned version is not available, or inference had to add nulls.
 type Missing struct {
 	Provider string `json:"provider"`
-	// Version is set if a pin names a version that is not at hand.
+	// Version is set if a pin names a version that is not available.
 	Version string `json:"version,omitempty"`
 	// Fidelity is what the provider's instances reached without it.
 	Fidelity Fidelity `json:"fidelity"`

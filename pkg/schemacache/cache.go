@@ -36,12 +36,12 @@ type Options struct {
 // Cache is safe for many goroutines, and several processes may share its store with no lock.
 type Cache struct {
 	store  Store
-	memory *memory
+	memory *lru
 }
 
 // New returns a cache over store. It reads nothing until it is used.
 func New(store Store, opts Options) *Cache {
-	return &Cache{store: store, memory: newMemory(cmp.Or(opts.MaxBytes, 64<<20))}
+	return &Cache{store: store, memory: newLRU(cmp.Or(opts.MaxBytes, 64<<20))}
 }
 
 var (
@@ -95,7 +95,7 @@ type RenderOptions struct {
 
 // Render is [jsonstate.Render] with the cached schemas, including any that another process has
 // just imported. A state that can never render gives a [*jsonstate.Error]; a fault in the store
-// does not. In either case nothing is written.
+// gives another error. In either case nothing is written.
 func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts RenderOptions) (*jsonstate.Report, error) {
 	pins, err := opts.Pins.Normalize()
 	if err != nil {

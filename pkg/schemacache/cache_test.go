@@ -242,6 +242,31 @@ func TestDamageIsReportedAndRepaired(t *testing.T) {
 	}
 }
 
+func TestVerifyFindsDamageThatMemoryHides(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"/index/", "/packs/"} {
+		store := newStore()
+		c := schemacache.New(store, schemacache.Options{})
+		mustImport(t, c, dump(official, "x_a: id"), pinned("1.0.0"))
+		render(t, c, stateOf(official, "x_a: id"), nil)
+		if damage, err := c.Verify(t.Context()); damage != nil || err != nil {
+			t.Fatalf("an undamaged cache gives %v and %v", damage, err)
+		}
+		for key, object := range store.objects {
+			if strings.Contains(key, kind) {
+				object[len(object)-5] ^= 1
+			}
+		}
+		if damage, err := c.Verify(t.Context()); err != nil || len(damage) != 1 || !strings.Contains(damage[0].Error(), kind) {
+			t.Errorf("damage in %s gives %v and %v", kind, damage, err)
+		}
+		store.before = func(context.Context) error { return fs.ErrPermission }
+		if damage, err := c.Verify(t.Context()); damage != nil || !errors.Is(err, fs.ErrPermission) {
+			t.Errorf("a failing store gives %v and %v", damage, err)
+		}
+	}
+}
+
 func TestList(t *testing.T) {
 	t.Parallel()
 	store := newStore()

@@ -9,7 +9,7 @@ import (
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
 
-// catalog is the cache as one render sees it. It holds on to what it has read, so that a small
+// catalog is the cache as one render sees it. It keeps the packs that it has read, so that a small
 // memory bound cannot make a render read an object twice.
 type catalog struct {
 	cache *Cache
@@ -26,7 +26,7 @@ func (c *catalog) Releases(ctx context.Context, name string) ([]schema.Release, 
 	return releases, err
 }
 
-// release reads its index when it is first asked something.
+// release reads its index on first use.
 type release struct {
 	*catalog
 	name  indexName
@@ -82,7 +82,7 @@ func (r *release) Load(ctx context.Context, name schema.Name) (*schema.Schema, e
 
 func (c *catalog) pack(ctx context.Context, d digest) (_ []byte, err error) {
 	if c.packs[d] == nil {
-		c.packs[d], err = fetch(ctx, c.cache, packKey(d), func(object []byte) ([]byte, error) { return unseal(object, packMagic) })
+		c.packs[d], err = fetch(ctx, c.cache, packKey(d), func(object []byte) ([]byte, error) { return verifyChecksum(object, packMagic) })
 	}
 	return c.packs[d], err
 }

@@ -136,10 +136,10 @@ func TestReport(t *testing.T) {
 	}
 }
 
-// The search skips most tests. Pinning each version in turn skips none, and must lead to the same choice.
+// The search avoids testing most versions in full. Pinning each in turn tests them all, and must give the same choice.
 func TestSearchAgreesWithTryingEveryVersion(t *testing.T) {
 	t.Parallel()
-	whole := 0
+	statesWithAFit := 0
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		line := func(typeName string, oneIn int) string {
@@ -166,13 +166,13 @@ func TestSearchAgreesWithTryingEveryVersion(t *testing.T) {
 		if best == nil {
 			continue
 		}
-		whole++
+		statesWithAFit++
 		_, report := render(t, c, state, nil)
 		if got, want := describeUses(report), fmt.Sprint("inferred ", best[0], " x4 ", best[1:]); got != want || report.Providers[0].AddedNulls != fewest {
 			t.Fatalf("seed %d: got %s with %d nulls, want %s with %d", seed, got, report.Providers[0].AddedNulls, want, fewest)
 		}
 	}
-	if whole < 100 {
-		t.Errorf("only %d states had a version that fits", whole)
+	if statesWithAFit < 100 {
+		t.Errorf("only %d states had a version that fits", statesWithAFit)
 	}
 }

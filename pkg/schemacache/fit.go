@@ -25,14 +25,14 @@ type Fit struct {
 	Lean int `json:"lean"`
 }
 
-// Fits measures a state against the cache, for each of its providers. A provider that only names
-// is measured against that version alone. It fails as [Cache.Render] does.
+// Fits measures a state against the cache, for each of its providers. A provider that is pinned
+// in `only` is measured against that version alone. It fails as [Cache.Render] does.
 func (c *Cache) Fits(ctx context.Context, state []byte, only Pins) ([]Fit, error) {
 	only, err := only.Normalize()
 	if err != nil {
 		return nil, err
 	}
-	schemas := narrowed{c.catalog(), only}
+	schemas := restrictedCatalog{c.catalog(), only}
 	// With no pins, hardly any state is exact, so the document is not written.
 	report, err := jsonstate.Render(ctx, io.Discard, state, schemas, jsonstate.Options{MinFidelity: jsonstate.Exact})
 	if err != nil && !errors.Is(err, jsonstate.ErrFidelity) {
@@ -53,25 +53,26 @@ func (c *Cache) Fits(ctx context.Context, state []byte, only Pins) ([]Fit, error
 	return fits, nil
 }
 
-// narrowed hides every other release that has the short name of a provider in only.
-type narrowed struct {
+// restrictedCatalog offers only the pinned release of each pinned provider, and hides any other
+// with the same short name.
+type restrictedCatalog struct {
 	all  schema.Catalog
 	only Pins
 }
 
-func (n narrowed) Releases(ctx context.Context, name string) ([]schema.Release, error) {
-	releases, err := n.all.Releases(ctx, name)
-	for provider := range n.only {
+func (c restrictedCatalog) Releases(ctx context.Context, name string) ([]schema.Release, error) {
+	releases, err := c.all.Releases(ctx, name)
+	for provider := range c.only {
 		if path.Base(provider) == name {
-			return slices.DeleteFunc(releases, func(r schema.Release) bool { return n.only[r.Provider] != r.Version }), err
+			return slices.DeleteFunc(releases, func(r schema.Release) bool { return c.only[r.Provider] != r.Version }), err
 		}
 	}
 	return releases, err
 }
 
 // leanOfVersions compares schema versions, which seldom change but never fall.
-func (n narrowed) leanOfVersions(ctx context.Context, text []byte, provider string) (lean int, err error) {
-	releases, err := n.Releases(ctx, path.Base(provider))
+func (c restrictedCatalog) leanOfVersions(ctx context.Context, text []byte, provider string) (lean int, err error) {
+	releases, err := c.Releases(ctx, path.Base(provider))
 	at := slices.IndexFunc(releases, func(r schema.Release) bool { return r.Provider == provider })
 	if err != nil || at < 0 {
 		return 0, err
@@ -101,8 +102,8 @@ func (n narrowed) leanOfVersions(ctx context.Context, text []byte, provider stri
 	return lean, nil
 }
 
-// leanOfAttributes gives each instance a vote. Providers add far more than they remove, so what
-// only the state has is taken to be newer than the schema, and what only the schema has, than the state.
+// leanOfAttributes gives each instance a vote. Providers add far more than they remove, so an
+// attribute that only the state has suggests a newer state, and one that only the schema has, an older.
 func leanOfAttributes(report *jsonstate.Report, provider string) (lean int) {
 	for _, i := range report.Instances {
 		if i.Provider != provider {

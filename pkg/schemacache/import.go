@@ -16,14 +16,14 @@ import (
 
 // ImportOptions configures an import.
 type ImportOptions struct {
-	// Pins names the version of each provider in the dump, which does not say.
+	// Pins names the version of each provider in the dump, since a dump has no versions.
 	Pins Pins
 	// Source records where the dump came from.
 	Source string
 	// Replace allows a different schema for a version that is already cached. It shares nothing
 	// with other versions, so it also repairs a version whose objects are damaged.
 	Replace bool
-	// Unversioned files each provider with no pin under a version made from its content,
+	// Unversioned stores each provider with no pin under a version made from its content,
 	// 0.0.0-run.HASH, which can then be pinned.
 	Unversioned bool
 }
@@ -46,7 +46,7 @@ func (c *Cache) Import(ctx context.Context, dump []byte, opts ImportOptions) ([]
 	if err != nil {
 		return nil, invalid("reading provider schemas: %v", err)
 	}
-	var arrivals []*arrival
+	var imports []*versionImport
 	for _, provider := range slices.Sorted(maps.Keys(providers)) {
 		version := pins[provider]
 		if version == "" && !opts.Unversioned {
@@ -55,18 +55,18 @@ func (c *Cache) Import(ctx context.Context, dump []byte, opts ImportOptions) ([]
 			}
 			return nil, invalid("the schemas do not say which version of %s they are; give the lock file, or pin it as %s=VERSION", provider, provider)
 		}
-		a, err := newArrival(provider, version, providers[provider])
+		v, err := newVersionImport(provider, version, providers[provider])
 		if err != nil {
 			return nil, err
 		}
-		if err := c.compare(ctx, a, opts.Replace); err != nil {
+		if err := c.compareWithCached(ctx, v, opts.Replace); err != nil {
 			return nil, err
 		}
-		arrivals = append(arrivals, a)
+		imports = append(imports, v)
 	}
-	entries := make([]Entry, len(arrivals))
-	for i, a := range arrivals {
-		entries[i], err = c.file(ctx, a, opts)
+	entries := make([]Entry, len(imports))
+	for i, v := range imports {
+		entries[i], err = c.storeVersion(ctx, v, opts)
 		if err != nil {
 			return nil, err
 		}
@@ -74,92 +74,94 @@ func (c *Cache) Import(ctx context.Context, dump []byte, opts ImportOptions) ([]
 	return entries, nil
 }
 
-// arrival is one provider version on its way into the cache.
-type arrival struct {
+// versionImport is one provider version that is being imported.
+type versionImport struct {
 	provider, version string
 	records           map[nameHash]schema.Record
 	ids               map[nameHash]schema.ID
 	// order sorts the names by type, so that an identity lies beside its resource.
 	order []nameHash
 
-	// The rest is set by compare. current is nil if the version is new, or is damaged and to be replaced.
+	// compareWithCached sets the rest. current is nil if the version is new, or is damaged and to be replaced.
 	current     *index
 	currentName indexName
 	nearby      []indexName
 	changed     bool
 }
 
-func newArrival(provider, version string, records schema.Records) (*arrival, error) {
-	a := &arrival{provider: provider, version: version, records: map[nameHash]schema.Record{}, ids: map[nameHash]schema.ID{}}
+func newVersionImport(provider, version string, records schema.Records) (*versionImport, error) {
+	v := &versionImport{provider: provider, version: version, records: map[nameHash]schema.Record{}, ids: map[nameHash]schema.ID{}}
 	byType := func(a, b schema.Name) int { return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Role, b.Role)) }
 	for _, name := range slices.SortedFunc(maps.Keys(records), byType) {
 		hash := hashName(name)
-		a.records[hash], a.ids[hash], a.order = records[name], records[name].ID(), append(a.order, hash)
+		v.records[hash], v.ids[hash], v.order = records[name], records[name].ID(), append(v.order, hash)
 	}
 	const longestFileName = 255
 	switch {
-	case len(a.ids) > math.MaxUint16:
+	case len(v.ids) > math.MaxUint16:
 		return nil, invalid("%s has more schemas than the limit of %d", provider, math.MaxUint16)
-	case len(a.ids) < len(records):
+	case len(v.ids) < len(records):
 		return nil, invalid("%s has two types whose names have the same hash", provider)
 	case len(escape(provider)) > longestFileName:
 		return nil, invalid("the address %s is too long to be stored", provider)
 	}
 	if version == "" {
 		var content []byte
-		for _, name := range sortedNames(a.ids) {
-			id := a.ids[name]
+		for _, name := range sortedNames(v.ids) {
+			id := v.ids[name]
 			content = append(append(content, name[:]...), id[:]...)
 		}
-		a.version = fmt.Sprintf("0.0.0-run.%x", digestOf(content))
+		v.version = fmt.Sprintf("0.0.0-run.%x", digestOf(content))
 	}
-	return a, nil
+	return v, nil
 }
 
-// compare finds what is cached of an arrival's version and those near it.
-func (c *Cache) compare(ctx context.Context, a *arrival, replace bool) error {
-	names, err := c.list(ctx, namePrefix(path.Base(a.provider)))
+// compareWithCached finds what is cached of the imported version and those near it.
+func (c *Cache) compareWithCached(ctx context.Context, v *versionImport, replace bool) error {
+	names, err := c.list(ctx, namePrefix(path.Base(v.provider)))
 	if err != nil {
 		return err
 	}
-	names = slices.DeleteFunc(names, func(n indexName) bool { return n.provider != a.provider && n.provider != address.Twin(a.provider) })
-	at, _ := slices.BinarySearchFunc(names, a.version, func(n indexName, version string) int { return compareVersions(version, n.version) })
-	a.nearby = names[max(at-neighbours, 0):min(at+neighbours, len(names))]
+	names = slices.DeleteFunc(names, func(n indexName) bool {
+		return n.provider != v.provider && n.provider != address.OnOtherRegistry(v.provider)
+	})
+	at, _ := slices.BinarySearchFunc(names, v.version, func(n indexName, version string) int { return compareVersions(version, n.version) })
+	v.nearby = names[max(at-neighbours, 0):min(at+neighbours, len(names))]
 	if at > neighbours {
 		// An unversioned schema sorts lowest, but is most like a recent one.
-		a.nearby = append(slices.Clone(a.nearby), names[0])
+		v.nearby = append(slices.Clone(v.nearby), names[0])
 	}
-	a.current, a.changed = nil, true
-	at = slices.IndexFunc(names, func(n indexName) bool { return n.provider == a.provider && n.version == a.version })
+	v.current, v.changed = nil, true
+	at = slices.IndexFunc(names, func(n indexName) bool { return n.provider == v.provider && n.version == v.version })
 	if at < 0 {
 		return nil
 	}
-	a.currentName = names[at]
-	a.current, err = c.index(ctx, a.currentName)
+	v.currentName = names[at]
+	v.current, err = c.index(ctx, v.currentName)
 	if replace && errors.Is(err, errDamaged) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	conflict, gains, loses := a.difference()
+	conflict, gains, loses := v.difference()
 	if conflict && !replace {
-		return fmt.Errorf("%s %s: %w; check the version, or import it with --replace", a.provider, a.version, ErrConflict)
+		return fmt.Errorf("%s %s: %w; check the version, or import it with --replace", v.provider, v.version, ErrConflict)
 	}
-	a.changed = conflict || gains || loses && replace
+	v.changed = conflict || gains || loses && replace
 	return nil
 }
 
-// difference compares an arrival with the current index. Terraform before 1.12, and OpenTofu,
+// difference compares the import with the current index. Terraform before 1.12, and OpenTofu,
 // leave identity schemas out of a dump, so having more or fewer of those is no conflict.
-func (a *arrival) difference() (conflict, gains, loses bool) {
-	for name, p := range a.current.all() {
-		id, has := a.ids[name]
+func (v *versionImport) difference() (conflict, gains, loses bool) {
+	for name, p := range v.current.all() {
+		id, has := v.ids[name]
 		loses = loses || !has
 		conflict = conflict || id != p.id && (has || name.role() != schema.Identity)
 	}
-	for name := range a.ids {
-		if a.current.find(name) == (place{}) {
+	for name := range v.ids {
+		if v.current.find(name) == (location{}) {
 			gains = true
 			conflict = conflict || name.role() != schema.Identity
 		}
@@ -167,46 +169,46 @@ func (a *arrival) difference() (conflict, gains, loses bool) {
 	return conflict, gains, loses
 }
 
-// file writes packs of the records that are new, and then the index that makes them current.
-func (c *Cache) file(ctx context.Context, a *arrival, opts ImportOptions) (Entry, error) {
-	if !a.changed && !opts.Replace {
-		return a.current.entry(a.currentName), nil
+// storeVersion writes packs of the records that are new, and then the index that makes them current.
+func (c *Cache) storeVersion(ctx context.Context, v *versionImport, opts ImportOptions) (Entry, error) {
+	if !v.changed && !opts.Replace {
+		return v.current.entry(v.currentName), nil
 	}
-	places, shared := map[nameHash]place{}, map[schema.ID]place{}
+	locations, shared := map[nameHash]location{}, map[schema.ID]location{}
 	if !opts.Replace {
-		if a.current != nil {
-			places = maps.Collect(a.current.all())
+		if v.current != nil {
+			locations = maps.Collect(v.current.all())
 		}
-		if err := c.findShared(ctx, a.nearby, shared); err != nil {
+		if err := c.findShared(ctx, v.nearby, shared); err != nil {
 			return Entry{}, err
 		}
 	}
-	packs, size := a.pack(places, shared), 0
+	packs, size := v.buildPacks(locations, shared), 0
 	for _, pack := range packs {
 		size += len(pack)
 	}
-	object := encodeIndex(places, opts.Source, size)
-	name := newIndexName(a.provider, a.version, a.currentName.generation+1, digestOf(object))
+	object := encodeIndex(locations, opts.Source, size)
+	name := newIndexName(v.provider, v.version, v.currentName.generation+1, digestOf(object))
 	if err := c.putVersion(ctx, packs, name.key, object); err != nil {
-		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", a.provider, a.version, err)
+		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", v.provider, v.version, err)
 	}
-	// Another process may have filed the same version meanwhile. All agree on which index won.
-	changed := a.changed
-	if err := c.compare(ctx, a, false); err != nil {
+	// Another process may have stored the same version meanwhile. All agree on which index won.
+	changed := v.changed
+	if err := c.compareWithCached(ctx, v, false); err != nil {
 		return Entry{}, err
 	}
-	if a.current == nil || a.currentName.generation < name.generation {
+	if v.current == nil || v.currentName.generation < name.generation {
 		return Entry{}, fmt.Errorf("the store does not list %s, which was just written", name.key)
 	}
-	if a.changed {
-		return c.file(ctx, a, opts)
+	if v.changed {
+		return c.storeVersion(ctx, v, opts)
 	}
-	entry := a.current.entry(a.currentName)
+	entry := v.current.entry(v.currentName)
 	entry.Changed = changed
 	return entry, nil
 }
 
-func (c *Cache) findShared(ctx context.Context, names []indexName, shared map[schema.ID]place) error {
+func (c *Cache) findShared(ctx context.Context, names []indexName, shared map[schema.ID]location) error {
 	for _, name := range names {
 		x, err := c.index(ctx, name)
 		if errors.Is(err, errDamaged) {

@@ -22,13 +22,13 @@ const (
 
 var errDamaged = errors.New("it is damaged")
 
-// seal ends an object with its checksum.
-func seal(object []byte) []byte {
+// appendChecksum ends an object with its checksum.
+func appendChecksum(object []byte) []byte {
 	return binary.BigEndian.AppendUint32(object, crc32.ChecksumIEEE(object))
 }
 
-// unseal checks an object, and returns it without its checksum.
-func unseal(object []byte, magic string) ([]byte, error) {
+// verifyChecksum checks an object, and returns it without its checksum.
+func verifyChecksum(object []byte, magic string) ([]byte, error) {
 	end := len(object) - crc32.Size
 	if end < len(magic) || !bytes.HasPrefix(object, []byte(magic)) ||
 		crc32.ChecksumIEEE(object[:end]) != binary.BigEndian.Uint32(object[end:]) {
@@ -37,8 +37,8 @@ func unseal(object []byte, magic string) ([]byte, error) {
 	return object[:end], nil
 }
 
-// nameHash stands for a schema's name in an index. Its first byte is the role, so that an index
-// can be searched as it lies, with nothing to unpack.
+// nameHash represents a schema's name in an index. Its first byte is the role. Its size is fixed,
+// so that an index can be searched without decoding it.
 type nameHash [9]byte
 
 func hashName(name schema.Name) nameHash {
@@ -55,8 +55,8 @@ func sortedNames[V any](m map[nameHash]V) []nameHash {
 	return slices.SortedFunc(maps.Keys(m), func(a, b nameHash) int { return bytes.Compare(a[:], b[:]) })
 }
 
-// place says which schema has a name, and where its record is.
-type place struct {
+// location holds a schema's ID, and where its record is stored.
+type location struct {
 	id     schema.ID
 	pack   digest
 	offset uint32
@@ -77,12 +77,12 @@ type index struct {
 	packs, rows []byte
 }
 
-// encodeIndex takes the size of the packs that were written for this version.
-func encodeIndex(places map[nameHash]place, source string, added int) []byte {
+// encodeIndex returns an index's stored form. added is the size of the packs written for this version.
+func encodeIndex(locations map[nameHash]location, source string, added int) []byte {
 	var packs, rows []byte
 	numbers := map[digest]uint16{}
-	for _, name := range sortedNames(places) {
-		p := places[name]
+	for _, name := range sortedNames(locations) {
+		p := locations[name]
 		if _, known := numbers[p.pack]; !known {
 			numbers[p.pack], packs = uint16(len(numbers)), append(packs, p.pack[:]...)
 		}
@@ -90,7 +90,7 @@ func encodeIndex(places map[nameHash]place, source string, added int) []byte {
 		rows = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(rows, numbers[p.pack]), p.offset)
 	}
 	out := binary.BigEndian.AppendUint32([]byte(indexMagic), uint32(added))
-	return seal(append(appendSized(appendSized(out, []byte(source)), packs), rows...))
+	return appendChecksum(append(appendSized(appendSized(out, []byte(source)), packs), rows...))
 }
 
 func appendSized(out, data []byte) []byte {
@@ -106,7 +106,7 @@ func cutSized(data []byte) (sized, rest []byte, ok bool) {
 }
 
 func parseIndex(object []byte) (*index, error) {
-	body, err := unseal(object, indexMagic)
+	body, err := verifyChecksum(object, indexMagic)
 	body = bytes.TrimPrefix(body, []byte(indexMagic))
 	if err != nil || len(body) < 4 {
 		return nil, errDamaged
@@ -120,25 +120,25 @@ func parseIndex(object []byte) (*index, error) {
 	return &index{source: string(source), size: size, packs: packs, rows: rows}, nil
 }
 
-// row gives a row that names no listed pack the zero digest, which is then found to be missing.
-func (x *index) row(n int) (nameHash, place) {
+// row decodes a row. If its pack number is out of range, the digest is zero, and reading that pack fails.
+func (x *index) row(n int) (nameHash, location) {
 	row := x.rows[n*rowSize:][:rowSize]
-	p := place{id: schema.ID(row[rowID:]), offset: binary.BigEndian.Uint32(row[rowOffset:])}
+	p := location{id: schema.ID(row[rowID:]), offset: binary.BigEndian.Uint32(row[rowOffset:])}
 	if at := int(binary.BigEndian.Uint16(row[rowPack:])) * len(digest{}); at < len(x.packs) {
 		copy(p.pack[:], x.packs[at:])
 	}
 	return nameHash(row), p
 }
 
-func (x *index) all() iter.Seq2[nameHash, place] {
-	return func(yield func(nameHash, place) bool) {
+func (x *index) all() iter.Seq2[nameHash, location] {
+	return func(yield func(nameHash, location) bool) {
 		for n := 0; n < len(x.rows)/rowSize && yield(x.row(n)); n++ {
 		}
 	}
 }
 
-// find returns the zero place for a name that the index lacks.
-func (x *index) find(name nameHash) (p place) {
+// find returns the zero location for a name that the index lacks.
+func (x *index) find(name nameHash) (p location) {
 	n, found := sort.Find(len(x.rows)/rowSize, func(n int) int { return bytes.Compare(name[:], x.rows[n*rowSize:][:len(name)]) })
 	if found {
 		_, p = x.row(n)

@@ -63,7 +63,7 @@ func parseIndexName(key string) (name indexName, ok bool) {
 	return name, cmp.Or(errProvider, errVersion, errGeneration) == nil && version != ""
 }
 
-// escape keeps texts that differ in case apart on a disk that ignores it.
+// escape encodes capitals and punctuation, so that keys stay distinct on a case-insensitive disk.
 func escape(text string) string {
 	var out []byte
 	for _, c := range []byte(text) {
@@ -88,7 +88,7 @@ func (c *Cache) list(ctx context.Context, prefix string) ([]indexName, error) {
 	}
 	names := make([]indexName, 0, len(keys))
 	for _, key := range slices.Backward(keys) {
-		// Anything else, such as what a file browser leaves behind, is not ours.
+		// Other keys, such as the files that a file browser leaves behind, are ignored.
 		if name, ok := parseIndexName(key); ok {
 			names = append(names, name)
 		}

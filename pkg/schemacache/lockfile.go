@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// maxLockFile is room for about 700 providers.
+	// maxLockFile is enough for about 700 providers.
 	maxLockFile  = 1 << 20
 	giveLockFile = "give the .terraform.lock.hcl that `terraform init` writes"
 )
@@ -38,14 +38,14 @@ func ParseLockFile(data []byte) (LockFile, error) {
 	if before, _, found := bytes.Cut(append([]byte("\n"), data...), []byte("\n<<<<<<<")); found {
 		return LockFile{}, invalid("line %d of the lock file: there is a merge conflict; keep one side of it", bytes.Count(before, []byte("\n"))+1)
 	}
-	if tooIntricate(data) {
+	if tooComplex(data) {
 		return LockFile{}, invalid("the file has nested or computed values, so it is not a lock file; %s", giveLockFile)
 	}
 	file, diags := hclsyntax.ParseConfig(data, "", hcl.InitialPos)
 	if diags.HasErrors() {
 		return LockFile{}, lockFileError(diags)
 	}
-	// Blocks of other kinds are left for the release that understands them.
+	// Blocks of other kinds are ignored, since a later Terraform may add some.
 	content, _, diags := file.Body.PartialContent(&hcl.BodySchema{
 		Blocks: []hcl.BlockHeaderSchema{{Type: "provider", LabelNames: []string{"address"}}},
 	})
@@ -88,7 +88,7 @@ func (l LockFile) add(block *hcl.Block) error {
 	return nil
 }
 
-// literal takes only a quoted string. Evaluating anything else would let a short file ask for endless work.
+// literal accepts only a quoted string. Evaluating anything else would let a short file ask for endless work.
 func literal(expression hcl.Expression) (string, bool) {
 	text, ok := expression.(*hclsyntax.TemplateExpr)
 	if !ok || !text.IsStringLiteral() {
@@ -122,9 +122,9 @@ func lockFileError(diags hcl.Diagnostics) error {
 	return invalid("line %d of the lock file: %s; %s", line, strings.ToLower(diags[0].Summary), giveLockFile)
 }
 
-// tooIntricate guards HCL's parser, which recurses with no limit on brackets and operators, and
+// tooComplex guards HCL's parser, which recurses with no limit on brackets and operators, and
 // would overflow the stack. A lock file has two pairs of brackets for each provider.
-func tooIntricate(data []byte) bool {
+func tooComplex(data []byte) bool {
 	const most = 10_000
 	if len(data) <= most {
 		return false

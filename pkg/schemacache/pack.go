@@ -8,33 +8,34 @@ import (
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
 
-// packSize is where a pack ends. A state uses a few dozen types of thousands, and reading them all
-// would take longer than rendering a hundred instances. An object for each would make imports slow.
+// packSize is the target size of a pack, which is a stored object that holds several schema records.
+// A state uses a few dozen of a provider's thousands of types, and reading them all would take longer
+// than rendering a hundred instances. An object for each type would make imports slow.
 const packSize = 24 << 10
 
-// pack gives every schema that has no place one, and returns the packs of those that could not be
-// shared. They go in order of name, because a state's types tend to come from a few services.
-func (a *arrival) pack(places map[nameHash]place, shared map[schema.ID]place) map[digest][]byte {
+// buildPacks gives every schema a location, and returns new packs for those that no other version
+// has stored. They go in order of name, because a state's types tend to come from a few services.
+func (v *versionImport) buildPacks(locations map[nameHash]location, shared map[schema.ID]location) map[digest][]byte {
 	packs := map[digest][]byte{}
 	pack, offsets := []byte(packMagic), map[schema.ID]uint32{}
-	for n, name := range a.order {
-		id := a.ids[name]
-		_, placed := places[name]
-		if _, stored := shared[id]; !placed && !stored && offsets[id] == 0 {
-			offsets[id], pack = uint32(len(pack)), appendSized(pack, a.records[name])
+	for n, name := range v.order {
+		id := v.ids[name]
+		_, located := locations[name]
+		if _, stored := shared[id]; !located && !stored && offsets[id] == 0 {
+			offsets[id], pack = uint32(len(pack)), appendSized(pack, v.records[name])
 		}
-		if len(offsets) > 0 && (len(pack) >= packSize || n == len(a.order)-1) {
-			pack = seal(pack)
+		if len(offsets) > 0 && (len(pack) >= packSize || n == len(v.order)-1) {
+			pack = appendChecksum(pack)
 			d := digestOf(pack)
 			for id, offset := range offsets {
-				shared[id] = place{id: id, pack: d, offset: offset}
+				shared[id] = location{id: id, pack: d, offset: offset}
 			}
 			packs[d], pack, offsets = pack, []byte(packMagic), map[schema.ID]uint32{}
 		}
 	}
-	for name, id := range a.ids {
-		if _, placed := places[name]; !placed {
-			places[name] = shared[id]
+	for name, id := range v.ids {
+		if _, located := locations[name]; !located {
+			locations[name] = shared[id]
 		}
 	}
 	return packs

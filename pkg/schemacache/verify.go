@@ -10,9 +10,9 @@ func (c *Cache) Verify(ctx context.Context) (damage []error, err error) {
 		return nil, err
 	}
 	// The cache's own memory could hide damage that happened after an index was read.
-	uncached, sound := New(c.store, Options{MaxBytes: 1}), map[digest]bool{}
+	uncached, verified := New(c.store, Options{MaxBytes: 1}), map[digest]bool{}
 	for _, name := range names {
-		if err := uncached.verify(ctx, name, sound); isDamage(err) {
+		if err := uncached.verify(ctx, name, verified); isDamage(err) {
 			damage = append(damage, err)
 		} else if err != nil {
 			return nil, err
@@ -22,13 +22,13 @@ func (c *Cache) Verify(ctx context.Context) (damage []error, err error) {
 }
 
 // verify stops at the first of a version's objects that cannot be read.
-func (c *Cache) verify(ctx context.Context, name indexName, sound map[digest]bool) error {
+func (c *Cache) verify(ctx context.Context, name indexName, verified map[digest]bool) error {
 	x, err := c.index(ctx, name)
 	if err != nil {
 		return err
 	}
 	for _, p := range x.all() {
-		if sound[p.pack] {
+		if verified[p.pack] {
 			continue
 		}
 		object, err := c.store.Get(ctx, packKey(p.pack))
@@ -38,7 +38,7 @@ func (c *Cache) verify(ctx context.Context, name indexName, sound map[digest]boo
 		if err != nil {
 			return name.readError(packKey(p.pack), err)
 		}
-		sound[p.pack] = true
+		verified[p.pack] = true
 	}
 	return nil
 }

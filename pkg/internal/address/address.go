@@ -79,14 +79,14 @@ type Path []Step
 // Parse reads an address such as module.a["k"].aws_vpc.main[0].
 func Parse(text string) (Path, bool) {
 	// HCL's parser takes several microseconds, which is as long as rendering an instance.
-	if path, ok := parseCommon(text); ok {
+	if path, ok := parseSimple(text); ok {
 		return path, true
 	}
 	return parseHCL(text)
 }
 
-// parseCommon reads ASCII addresses with no space, escape or template. It gives up on the rest.
-func parseCommon(text string) (Path, bool) {
+// parseSimple reads ASCII addresses with no space, escape or template. It reports false for any other.
+func parseSimple(text string) (Path, bool) {
 	path := make(Path, 0, min(strings.Count(text, ".")+1, 16))
 	for {
 		size := 0
@@ -97,7 +97,7 @@ func parseCommon(text string) (Path, bool) {
 		text = text[size:]
 		if ok && strings.HasPrefix(text, "[") {
 			key, rest, closed := strings.Cut(text[1:], "]")
-			step.Key, ok = parseCommonKey(key)
+			step.Key, ok = parseSimpleKey(key)
 			text, ok = rest, ok && closed
 		}
 		path = append(path, step)
@@ -112,7 +112,7 @@ func isNameByte(c byte, first bool) bool {
 	return 'a' <= c|0x20 && c|0x20 <= 'z' || c == '_' || !first && (c == '-' || '0' <= c && c <= '9')
 }
 
-func parseCommonKey(text string) (Key, bool) {
+func parseSimpleKey(text string) (Key, bool) {
 	if len(text) < 2 || text[0] != '"' || text[len(text)-1] != '"' {
 		n, err := strconv.ParseUint(text, 10, 63)
 		return Key{Kind: IntKey, Int: int64(n)}, err == nil
@@ -198,8 +198,8 @@ func (p Path) Resource() (mode, typeName string, name Step, ok bool) {
 	return mode, p[0].Name, p[1], true
 }
 
-// Dependency returns an address as depends_on shows it, without the keys of its modules. What is
-// not a resource's address is kept as it is: Terraform would refuse the whole state for it.
+// Dependency returns an address as depends_on shows it, without the keys of its modules. Text that
+// is not a resource's address is returned unchanged, although Terraform would refuse the whole state.
 func Dependency(text string) string {
 	path, ok := Parse(text)
 	module, rest := path.CutModule()

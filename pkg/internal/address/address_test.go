@@ -65,7 +65,7 @@ func FuzzAddress(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if quick, ok := parseCommon(text); ok && len(text) <= maxHCL {
+		if quick, ok := parseSimple(text); ok && len(text) <= maxHCL {
 			if full, _ := parseHCL(text); !slices.Equal(quick, full) {
 				t.Fatalf("read %v, but HCL reads %v", quick, full)
 			}

@@ -60,7 +60,7 @@ func parseSource(source string) (Provider, bool) {
 	return Provider{Address: parsed.String(), Name: parsed.Type}, true
 }
 
-// printableHost guards the library, which accepts some names that it then panics on printing.
+// printableHost rejects the host names that the library parses but panics on when it prints them.
 func printableHost(given string) bool {
 	host, err := svchost.ForComparison(given)
 	return err == nil && svchost.IsValid(svchost.ForDisplay(host.String()))
@@ -103,8 +103,8 @@ func ParseProvider(text string) (Provider, bool) {
 	}
 }
 
-// Resolve returns the provider's address. For one known only by name, it takes the first list
-// that has any address with that name, and from it HashiCorp's if it can. Failing all, it is HashiCorp's.
+// Resolve returns the provider's address. A provider known only by name gets an address with that name
+// from the first list that has one, preferably HashiCorp's. If no list has one, it gets HashiCorp's.
 func (p Provider) Resolve(lists ...[]string) string {
 	if p.Address != "" {
 		return p.Address
@@ -112,7 +112,7 @@ func (p Provider) Resolve(lists ...[]string) string {
 	official := terraformHost + "hashicorp/" + p.Name
 	for _, list := range lists {
 		named := slices.DeleteFunc(slices.Sorted(slices.Values(list)), func(a string) bool { return !strings.HasSuffix(a, "/"+p.Name) })
-		for _, preferred := range []string{official, Twin(official), terraformHost, ""} {
+		for _, preferred := range []string{official, OnOtherRegistry(official), terraformHost, ""} {
 			if i := slices.IndexFunc(named, func(a string) bool { return strings.HasPrefix(a, preferred) }); i >= 0 {
 				return named[i]
 			}
@@ -121,8 +121,8 @@ func (p Provider) Resolve(lists ...[]string) string {
 	return official
 }
 
-// Twin returns the same provider's address on the other public registry, or "" if it is on neither.
-func Twin(address string) string {
+// OnOtherRegistry returns the same provider's address on the other public registry, or "" if it is on neither.
+func OnOtherRegistry(address string) string {
 	if rest, ok := strings.CutPrefix(address, terraformHost); ok {
 		return openTofuHost + rest
 	}

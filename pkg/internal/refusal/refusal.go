@@ -1,4 +1,4 @@
-// Package refusal is how the renderer's parts say that an input can never render.
+// Package refusal defines the error for an input that can never render, whatever schemas are available.
 package refusal
 
 import (
@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Cause sorts refusals. Package jsonstate gives each cause a public code.
+// Cause classifies refusals. Package jsonstate gives each cause a public code.
 type Cause int
 
 // The causes.

@@ -14,7 +14,7 @@ func (d *document) pastLimit(at int, problem string) int {
 	return failed
 }
 
-// otherFiles says what a file is that starts with something other than JSON.
+// otherFiles identifies common files that are not JSON by their first bytes.
 var otherFiles = [...]struct{ start, is string }{
 	{"<", "HTML or XML, not JSON; it may be an error page from a failed download"},
 	{"PK\x03\x04", "a zip archive, such as a saved plan, not JSON"},
@@ -27,7 +27,7 @@ var otherFiles = [...]struct{ start, is string }{
 	{"\x00{", "UTF-16 with no byte-order mark, not JSON; save it as UTF-8"},
 }
 
-// unexpected names the likely cause of a syntax error, and quotes nothing.
+// unexpected records a syntax error with its likely cause. It quotes no input, which may be secret.
 func (d *document) unexpected(at int) int {
 	d.err = refusal.New(refusal.Invalid, "%s", d.diagnose(at))
 	return failed
@@ -36,7 +36,7 @@ func (d *document) unexpected(at int) int {
 func (d *document) diagnose(at int) string {
 	rest, before := d.text[at:], bytes.TrimSpace(d.text[:at])
 	switch {
-	// A download that was given its full size in advance is cut off by zeros.
+	// An interrupted download into a preallocated file ends in zero bytes.
 	case len(bytes.Trim(rest, " \t\r\n\x00")) == 0:
 		return fmt.Sprintf("unexpected end of JSON after %d bytes: the file is truncated; download or copy it again", at)
 	case bytes.HasPrefix(rest, []byte(conflictMarker)):

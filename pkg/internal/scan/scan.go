@@ -40,7 +40,7 @@ type document struct {
 
 // ParseFile is Parse for text that may start with a byte-order mark, for UTF-8 or UTF-16.
 func ParseFile(text []byte) (Value, error) {
-	// Decoding copies the text, so it is kept for text that can start with a mark.
+	// Decoding copies the text, so it is done only if the first byte could start a byte-order mark.
 	if len(text) > 0 && text[0] >= 0xEF {
 		var err error
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
@@ -51,7 +51,7 @@ func ParseFile(text []byte) (Value, error) {
 	return Parse(text)
 }
 
-// Parse returns the one value in text, which it goes on using. Its errors are refusals.
+// Parse returns the one value in text, and keeps a reference to text. Its errors are refusals.
 func Parse(text []byte) (Value, error) {
 	if uint64(len(text)) > math.MaxUint32 {
 		return Value{}, refusal.New(refusal.Limit, "the file is past the limit of 4 GiB")
@@ -71,7 +71,7 @@ func Parse(text []byte) (Value, error) {
 	return Value{doc: d}, nil
 }
 
-// failed stands in for the position after a value once document.err is set.
+// failed is returned instead of a position once document.err is set.
 const failed = -1
 
 func (d *document) add(kind Kind, at, size int) {
@@ -102,11 +102,11 @@ func (d *document) value(at, depth int) int {
 	case '[':
 		return d.container(at, depth+1, Array, ']')
 	case 'n':
-		return d.word(at, "null", Null)
+		return d.literal(at, "null", Null)
 	case 't':
-		return d.word(at, "true", True)
+		return d.literal(at, "true", True)
 	case 'f':
-		return d.word(at, "false", False)
+		return d.literal(at, "false", False)
 	default:
 		return d.number(at)
 	}
@@ -119,20 +119,20 @@ func (d *document) container(at, depth int, kind Kind, closer byte) int {
 	text, self := d.text, len(d.tokens)
 	d.add(kind, at, 0)
 	at = skipSpace(text, at+1)
-	if holds(text, at, closer) {
+	if hasByte(text, at, closer) {
 		return at + 1
 	}
 	for {
 		if kind == Object {
-			if !holds(text, at, '"') {
+			if !hasByte(text, at, '"') {
 				return d.unexpected(at)
 			}
 			at = d.string(at + 1)
 			if at == failed {
 				return failed
 			}
-			at = after(text, at, ':')
-			if !holds(text, at, ':') {
+			at = skipSpaceBefore(text, at, ':')
+			if !hasByte(text, at, ':') {
 				return d.unexpected(at)
 			}
 			at = skipSpace(text, at+1)
@@ -141,13 +141,13 @@ func (d *document) container(at, depth int, kind Kind, closer byte) int {
 		if at == failed {
 			return failed
 		}
-		at = after(text, at, ',')
-		if !holds(text, at, ',') {
+		at = skipSpaceBefore(text, at, ',')
+		if !hasByte(text, at, ',') {
 			break
 		}
 		at = skipSpace(text, at+1)
 	}
-	if !holds(text, at, closer) {
+	if !hasByte(text, at, closer) {
 		return d.unexpected(at)
 	}
 	size := len(d.tokens) - self - 1
@@ -158,12 +158,12 @@ func (d *document) container(at, depth int, kind Kind, closer byte) int {
 	return at + 1
 }
 
-// holds is false for any position outside the text, including failed.
-func holds(text []byte, at int, c byte) bool { return uint(at) < uint(len(text)) && text[at] == c }
+// hasByte is false for any position outside the text, including failed.
+func hasByte(text []byte, at int, c byte) bool { return uint(at) < uint(len(text)) && text[at] == c }
 
-// after skips white space, without a call when the likely byte comes at once.
-func after(text []byte, at int, likely byte) int {
-	if holds(text, at, likely) {
+// skipSpaceBefore is skipSpace, but saves the call when the next byte is already the expected one.
+func skipSpaceBefore(text []byte, at int, expected byte) int {
+	if hasByte(text, at, expected) {
 		return at
 	}
 	return skipSpace(text, at)
@@ -198,7 +198,7 @@ func (d *document) string(start int) int {
 	text, kind := d.text, PlainString
 	for at := start; ; at++ {
 		for at+8 <= len(text) {
-			if found := notPlain(binary.LittleEndian.Uint64(text[at:])); found != 0 {
+			if found := firstNotPlain(binary.LittleEndian.Uint64(text[at:])); found != 0 {
 				at += bits.TrailingZeros64(found) / 8
 				break
 			}
@@ -222,19 +222,19 @@ func (d *document) string(start int) int {
 			at, kind = last, max(kind, escape)
 		case c < ' ':
 			return d.unexpected(at)
-		case !plain(c):
+		case !isPlain(c):
 			kind = OtherString
 		}
 	}
 }
 
-// plain reports whether JSON and Go both quote a byte as itself.
-func plain(c byte) bool {
+// isPlain reports whether JSON and Go both quote a byte as itself.
+func isPlain(c byte) bool {
 	return c >= ' ' && c < 0x7F && c != '"' && c != '\\' && c != '<' && c != '>' && c != '&'
 }
 
-// notPlain sets the high bit of the first byte of w that is not plain. Later bytes mean nothing.
-func notPlain(w uint64) uint64 {
+// firstNotPlain sets the high bit of the first byte of w that is not plain. The bits of later bytes are undefined.
+func firstNotPlain(w uint64) uint64 {
 	quoteOrAmpersand := (w | 0x04*ones) ^ '&'*ones
 	angle := (w | 0x02*ones) ^ '>'*ones
 	backslash := w ^ '\\'*ones
@@ -261,14 +261,14 @@ func (d *document) escape(at int) (int, Kind) {
 	return d.unexpected(at), 0
 }
 
-func (d *document) word(at int, word string, kind Kind) int {
-	for i := range len(word) {
-		if !holds(d.text, at+i, word[i]) {
+func (d *document) literal(at int, text string, kind Kind) int {
+	for i := range len(text) {
+		if !hasByte(d.text, at+i, text[i]) {
 			return d.unexpected(at + i)
 		}
 	}
-	d.add(kind, at, len(word))
-	return at + len(word)
+	d.add(kind, at, len(text))
+	return at + len(text)
 }
 
 func (d *document) number(start int) int {
@@ -276,18 +276,18 @@ func (d *document) number(start int) int {
 	if text[at] == '-' {
 		at++
 	}
-	if holds(text, at, '0') {
+	if hasByte(text, at, '0') {
 		at++
 	} else {
 		at = d.digits(at)
 	}
-	if holds(text, at, '.') {
+	if hasByte(text, at, '.') {
 		at = d.digits(at + 1)
 	}
-	exponent := holds(text, at, 'e') || holds(text, at, 'E')
+	exponent := hasByte(text, at, 'e') || hasByte(text, at, 'E')
 	if exponent {
 		at++
-		if holds(text, at, '+') || holds(text, at, '-') {
+		if hasByte(text, at, '+') || hasByte(text, at, '-') {
 			at++
 		}
 		at = d.digits(at)

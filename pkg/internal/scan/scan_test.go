@@ -83,13 +83,13 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func TestEveryByteIsClassedAlikeAtEveryOffset(t *testing.T) {
+func TestStringKindDoesNotDependOnTheOffsetOfAByte(t *testing.T) {
 	t.Parallel()
 	for c := range 256 {
 		for offset := range 17 {
 			text := []byte(`"` + strings.Repeat("~", offset) + "?" + strings.Repeat(" ", 9) + `"`)
 			text[offset+1] = byte(c)
-			if v, _ := Parse(text); (v.Kind() == PlainString) != plain(byte(c)) {
+			if v, _ := Parse(text); (v.Kind() == PlainString) != isPlain(byte(c)) {
 				t.Errorf("byte %#x at %d gives kind %d", c, offset, v.Kind())
 			}
 		}

@@ -71,7 +71,7 @@ func AppendEscaped[T string | []byte](out []byte, text T) []byte {
 	start := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]
-		if plain(c) {
+		if isPlain(c) {
 			continue
 		}
 		if c >= 0x7F {

@@ -26,7 +26,7 @@ const (
 // IsString reports whether k is one of the kinds of string.
 func (k Kind) IsString() bool { return k >= PlainString && k <= OtherString }
 
-// Value is a place in a parsed text. The zero Value stands for a member that is absent.
+// Value refers to one JSON value in a parsed text. The zero Value stands for a member that is absent.
 type Value struct {
 	doc   *document
 	index uint32

@@ -31,7 +31,7 @@ type Catalog interface {
 // Release is one version of one provider.
 type Release struct {
 	Provider string
-	// Version is empty if the caller vouches for the schemas, which then count as pinned.
+	// Version is empty if the caller supplied the schemas directly. They then count as pinned.
 	Version string
 	Contents
 }

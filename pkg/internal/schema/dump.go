@@ -119,7 +119,7 @@ func parseBlock(block scan.Value) (*Type, error) {
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", refusal.Name(name.String()), err)
 			}
-			// Anything but a plain "no" counts, so that an edited dump errs towards hiding.
+			// Any value but false or null means sensitive, so that a mistake in an edited dump hides the attribute.
 			sensitive := v.Get("sensitive").Kind() > scan.False
 			fields = append(fields, Field{Name: AttributeName(name), Type: t, Sensitive: sensitive})
 		}

@@ -40,7 +40,7 @@ type encoder struct {
 	numbers map[string]uint64
 }
 
-// firstDefined is the number of a record's first definition. The leaves come before it.
+// firstDefined is the number of a record's first definition. Lower numbers are the primitives and Dynamic.
 const firstDefined = uint64(Dynamic) + 1
 
 // number returns the number that refers to a type, and defines the type if it is new.
@@ -87,7 +87,7 @@ func (r Record) Schema() (*Schema, error) {
 	return &Schema{Version: version, Type: root}, nil
 }
 
-// decoder goes on after a fault with harmless values, so that only its caller has to check.
+// decoder sets bad at the first error and continues with placeholders, so that Schema checks only once.
 type decoder struct {
 	rest  []byte
 	types []*Type
@@ -101,7 +101,7 @@ func (d *decoder) uvarint() uint64 {
 	return n
 }
 
-// length reads a count of things that each take at least a byte.
+// length reads a count of items. Each takes at least a byte, so it cannot exceed the bytes left.
 func (d *decoder) length() int {
 	n := d.uvarint()
 	if n > uint64(len(d.rest)) {

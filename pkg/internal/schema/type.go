@@ -76,7 +76,7 @@ func Collection(kind Kind, elem *Type) *Type {
 	return &Type{Kind: kind, Elem: elem, HasSensitive: elem.HasSensitive, hasDynamic: elem.hasDynamic || kind == Dynamic}
 }
 
-// Structure returns an object or tuple type, and keeps fields. Of attributes with one name, the last counts.
+// Structure returns an object or tuple type, and keeps fields. If a name is repeated, its last field wins.
 func Structure(kind Kind, fields []Field) *Type {
 	if kind == Object {
 		slices.Reverse(fields)

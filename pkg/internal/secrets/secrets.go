@@ -54,7 +54,7 @@ func (c *Collector) Set() *Set {
 			s.sorted = append(s.sorted, secret)
 		}
 	}
-	// At 128 bits or more for each secret, under one position in a hundred passes by chance.
+	// At 128 bits or more for each secret, fewer than one position in a hundred is a false positive.
 	width := bits.Len(uint(len(s.sorted))) + 7
 	s.shift, s.starts = 64-width, make([]uint64, 1<<width/64)
 	for _, secret := range s.sorted {
@@ -66,8 +66,8 @@ func (c *Collector) Set() *Set {
 
 // Set is the secrets of one or more states.
 type Set struct {
-	// sorted has no secret that starts with another, so only the last one that sorts at or before
-	// a text can start that text.
+	// No secret in sorted is a prefix of another. So the only one that can be a prefix of a text is
+	// the last that sorts at or before it.
 	sorted [][]byte
 	// starts has a bit for the hash of each secret's first eight bytes, to rule out most positions.
 	starts []uint64

@@ -35,7 +35,7 @@ func TestIn(t *testing.T) {
 	}
 }
 
-// Two letters make secrets that overlap, and start with one another, all the time.
+// With an alphabet of two letters, secrets often overlap or are prefixes of one another.
 func TestInAgreesWithContains(t *testing.T) {
 	t.Parallel()
 	letters := rapid.RuneFrom([]rune("ab"))

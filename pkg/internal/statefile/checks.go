@@ -27,8 +27,8 @@ type Check struct {
 	Objects []CheckResult
 }
 
-func (p *parser) checks(results scan.Value) error {
-	var f fields
+func (p *parser) parseChecks(results scan.Value) error {
+	var f fieldReader
 	checks := map[string]Check{}
 	for v := range results.Elements() {
 		kind := f.text("object_kind", v.Get("object_kind"))
@@ -59,7 +59,7 @@ func (p *parser) checks(results scan.Value) error {
 }
 
 // checkResult reads v's status, and the address in its member addressName.
-func (f *fields) checkResult(kind, addressName string, v scan.Value) CheckResult {
+func (f *fieldReader) checkResult(kind, addressName string, v scan.Value) CheckResult {
 	path, ok := address.Parse(v.Get(addressName).String())
 	f.check(addressName, ok)
 	module, rest := path.CutModule()

@@ -37,13 +37,13 @@ func formatOf(root scan.Value) (int, error) {
 	case format < 4 && holdsOnlySettings(root):
 		return 0, invalid("the file holds backend settings (.terraform/terraform.tfstate), not state; %s", pull)
 	case format < 4 && root.Get("resources").Len() > 0, format == 4 && root.Get("modules").Len() > 0:
-		// Reading on would show a state that has resources as empty.
+		// Continuing would show a state that has resources as empty.
 		return 0, invalid("the state says that it has format %d, but is laid out as another; restore it from a backup", format)
 	}
 	return format, nil
 }
 
-// holdsOnlySettings also knows the files of releases that wrote an empty root module beside the settings.
+// holdsOnlySettings recognises a backend settings file. Some releases also wrote an empty root module in it.
 func holdsOnlySettings(root scan.Value) bool {
 	for module := range root.Get("modules").Elements() {
 		if module.Get("resources").Len() > 0 || module.Get("outputs").Len() > 0 {

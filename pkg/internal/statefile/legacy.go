@@ -13,9 +13,9 @@ import (
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
 
-// legacy reads formats 1 to 3, which Terraform wrote up to 0.11.
-func (p *parser) legacy(root scan.Value, format int) error {
-	var f fields
+// parseLegacy reads formats 1 to 3, which Terraform wrote up to 0.11.
+func (p *parser) parseLegacy(root scan.Value, format int) error {
+	var f fieldReader
 	for module := range f.ofKind("modules", root.Get("modules"), scan.Array).Elements() {
 		f.ofKind("modules", module, scan.Object)
 		path := legacyPath(&f, module.Get("path"))
@@ -25,21 +25,21 @@ func (p *parser) legacy(root scan.Value, format int) error {
 		for name, v := range f.ofKind("outputs", module.Get("outputs"), scan.Object).Members() {
 			output := Output{Name: name.String(), Value: v}
 			if format > 1 {
-				output.Value, output.Sensitive = v.Get("value"), f.flag("sensitive", v.Get("sensitive"))
+				output.Value, output.Sensitive = v.Get("value"), f.boolean("sensitive", v.Get("sensitive"))
 			}
 			output.Type = asCollection(impliedType(output.Value))
 			if len(path) == 0 {
 				f.check("outputs", output.Value.Kind() != scan.Absent)
 				p.outputs[output.Name] = output
 			} else if !output.Value.Unset() {
-				p.state.InnerOutputs = append(p.state.InnerOutputs, output)
+				p.state.ChildOutputs = append(p.state.ChildOutputs, output)
 			}
 		}
 	}
 	return f.err("the state's modules")
 }
 
-func legacyPath(f *fields, v scan.Value) address.Path {
+func legacyPath(f *fieldReader, v scan.Value) address.Path {
 	var path address.Path
 	for name := range f.texts("path", v).Elements() {
 		if name == v.First() {
@@ -88,12 +88,12 @@ func (p *parser) legacyResource(m *Module, key string, v scan.Value, format int)
 	if err != nil {
 		return err
 	}
-	var f fields
+	var f fieldReader
 	deposed := 0
-	add := func(object scan.Value, current bool) *Instance {
+	add := func(object scan.Value, isCurrent bool) *Instance {
 		i := p.instance(m, r, object)
 		i.Key, i.Provider = index, provider
-		if !current {
+		if !isCurrent {
 			deposed++
 			i.Deposed = fmt.Sprintf("%08x", deposed)
 		}
@@ -107,7 +107,8 @@ func (p *parser) legacyResource(m *Module, key string, v scan.Value, format int)
 	for object := range f.ofKind("deposed", v.Get("deposed"), scan.Array).Elements() {
 		add(f.ofKind("deposed", object, scan.Object), false)
 	}
-	// Format 1 lists tainted objects apart. Terraform's upgrade forgets them, though they exist.
+	// Format 1 lists tainted objects separately. Terraform drops them when it upgrades the state,
+	// but they still exist, so they are kept here.
 	tainted := v.Get("tainted")
 	for object := range tainted.Elements() {
 		add(f.ofKind("tainted", object, scan.Object), primary.Unset() && object == tainted.First()).Tainted = true
@@ -115,10 +116,10 @@ func (p *parser) legacyResource(m *Module, key string, v scan.Value, format int)
 	return f.err(r.Address)
 }
 
-func legacyObject(f *fields, i *Instance, v scan.Value, format int) {
-	i.Tainted = f.flag("tainted", v.Get("tainted"))
+func legacyObject(f *fieldReader, i *Instance, v scan.Value, format int) {
+	i.Tainted = f.boolean("tainted", v.Get("tainted"))
 	if version := v.Get("meta").Get("schema_version"); version.Kind() == scan.Number || version.Kind().IsString() {
-		// Terraform takes what is not a number for zero.
+		// Terraform reads a version that is not a number as zero.
 		i.SchemaVersion, _ = strconv.ParseUint(string(version.Text()), 10, 64)
 	}
 	entries := f.flat("attributes", v.Get("attributes"))
@@ -131,7 +132,7 @@ func legacyObject(f *fields, i *Instance, v scan.Value, format int) {
 	}
 }
 
-// impliedType returns the type that a JSON value has by its looks.
+// impliedType infers a type from the structure of a JSON value.
 func impliedType(v scan.Value) *schema.Type {
 	var members []schema.Field
 	switch kind := v.Kind(); {

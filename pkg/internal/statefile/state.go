@@ -23,8 +23,9 @@ type State struct {
 	// Empty is set if there is no output and no resource, not even one without instances.
 	Empty   bool
 	Outputs []Output
-	// InnerOutputs is the outputs of other modules, which only old formats have and nothing shows.
-	InnerOutputs []Output
+	// ChildOutputs is the outputs of child modules, which only formats 1 to 3 store. They are never
+	// rendered, but redaction needs their secrets.
+	ChildOutputs []Output
 	Root         *Module
 	// Instances is every module's instances.
 	Instances []*Instance
@@ -83,7 +84,7 @@ type Output struct {
 
 func invalid(format string, args ...any) error { return refusal.New(refusal.Invalid, format, args...) }
 
-// Parse reads a raw state, and goes on using text. Its errors are refusals.
+// Parse reads a raw state, and keeps a reference to text. Its errors are refusals.
 func Parse(text []byte) (*State, error) {
 	root, err := scan.ParseFile(text)
 	if err != nil {
@@ -94,26 +95,26 @@ func Parse(text []byte) (*State, error) {
 		return nil, err
 	}
 	p := parser{
-		state:     &State{Empty: true, Root: &Module{}},
-		outputs:   map[string]Output{},
-		providers: map[string]*address.Provider{},
-		room:      freeAddresses + addressesPerByte*int64(len(text)),
+		state:         &State{Empty: true, Root: &Module{}},
+		outputs:       map[string]Output{},
+		providers:     map[string]*address.Provider{},
+		addressBudget: baseAddressBudget + addressBudgetPerByte*int64(len(text)),
 	}
 	p.modules = map[string]*Module{"": p.state.Root}
 	if err := p.terraformVersion(root); err != nil {
 		return nil, err
 	}
 	if format == 4 {
-		err = p.current(root)
+		err = p.parseFormat4(root)
 	} else {
-		err = p.legacy(root, format)
+		err = p.parseLegacy(root, format)
 	}
 	if err != nil {
 		return nil, err
 	}
 	p.state.Outputs = sortedByKey(p.outputs)
 	p.state.Empty = p.state.Empty && len(p.outputs) == 0
-	return p.state, p.arrange(p.state.Root)
+	return p.state, p.sortAndNumber(p.state.Root)
 }
 
 func sortedByKey[V any](m map[string]V) (values []V) {
@@ -129,21 +130,21 @@ type parser struct {
 	// modules and providers are keyed by the text in the state, which many resources repeat.
 	modules   map[string]*Module
 	providers map[string]*address.Provider
-	spare     []Instance
-	// room is how many more bytes of addresses there may be.
-	room int64
+	unused    []Instance
+	// addressBudget is how many more bytes the full addresses may take.
+	addressBudget int64
 }
 
 // Every module, resource and instance repeats the address of what holds it, so one long name could
 // otherwise fill all memory.
 const (
-	freeAddresses    = 32 << 20
-	addressesPerByte = 4
+	baseAddressBudget    = 32 << 20
+	addressBudgetPerByte = 4
 )
 
-func (p *parser) spend(address string) error {
-	p.room -= int64(len(address))
-	if p.room < 0 {
+func (p *parser) chargeAddress(address string) error {
+	p.addressBudget -= int64(len(address))
+	if p.addressBudget < 0 {
 		return refusal.New(refusal.Limit, "%s: addresses written in full pass the limit of 32 MiB and 4 times the state's size", refusal.Name(address))
 	}
 	return nil
@@ -174,7 +175,7 @@ func (p *parser) module(path address.Path) (*Module, error) {
 	if m := p.modules[text]; m != nil {
 		return m, nil
 	}
-	if err := p.spend(text); err != nil {
+	if err := p.chargeAddress(text); err != nil {
 		return nil, err
 	}
 	parent, err := p.module(path[:len(path)-2])
@@ -196,21 +197,21 @@ func (p *parser) resource(m *Module, data bool, typeName, name string) (*Resourc
 		mode = "data."
 	}
 	r := &Resource{Address: m.Address + dot + mode + typeName + "." + name, Data: data, Type: typeName, Name: name}
-	return r, p.spend(r.Address)
+	return r, p.chargeAddress(r.Address)
 }
 
-// instance adds an instance to a module. They are allocated in batches, to spare the collector.
+// instance adds an instance to a module. Instances are allocated in batches, to reduce garbage collection.
 func (p *parser) instance(m *Module, r *Resource, stored scan.Value) *Instance {
-	if len(p.spare) == 0 {
-		p.spare = make([]Instance, 64)
+	if len(p.unused) == 0 {
+		p.unused = make([]Instance, 64)
 	}
-	i := &p.spare[0]
-	i.Resource, p.spare, m.Instances = r, p.spare[1:], append(m.Instances, i)
+	i := &p.unused[0]
+	i.Resource, p.unused, m.Instances = r, p.unused[1:], append(m.Instances, i)
 	i.Size = stored.Size()
 	return i
 }
 
-// provider reads a provider's address. A blank one comes from the start of the resource's type.
+// provider reads a provider's address. If it is blank, the prefix of the resource's type names the provider.
 func (p *parser) provider(r *Resource, v scan.Value) (*address.Provider, error) {
 	text := v.Bytes()
 	if len(text) == 0 && (v.Unset() || v.Kind().IsString()) {
@@ -228,21 +229,21 @@ func (p *parser) provider(r *Resource, v scan.Value) (*address.Provider, error) 
 	return &provider, nil
 }
 
-// arrange sorts a module and those beneath it, and numbers their instances.
-func (p *parser) arrange(m *Module) error {
+// sortAndNumber sorts a module and those beneath it, and numbers their instances.
+func (p *parser) sortAndNumber(m *Module) error {
 	slices.SortFunc(m.Instances, compareInstances)
 	for n, i := range m.Instances {
 		if n > 0 && compareInstances(m.Instances[n-1], i) == 0 {
 			return invalid("%s appears twice in the state; remove one of the two", refusal.Name(i.FullAddress()))
 		}
-		if err := p.spend(i.Address); err != nil {
+		if err := p.chargeAddress(i.Address); err != nil {
 			return err
 		}
 		i.Number, p.state.Instances = len(p.state.Instances), append(p.state.Instances, i)
 	}
 	slices.SortFunc(m.Children, func(a, b *Module) int { return strings.Compare(a.Address, b.Address) })
 	for _, child := range m.Children {
-		if err := p.arrange(child); err != nil {
+		if err := p.sortAndNumber(child); err != nil {
 			return err
 		}
 	}

@@ -25,29 +25,29 @@ func (t *Tree) decode(at int, v scan.Value, typ *schema.Type) {
 	case kind == scan.Array && (typ.Kind == schema.List || typ.Kind == schema.Set || typ.Kind == schema.Tuple):
 		t.sequence(at, v, typ)
 	default:
-		t.keep(at, v)
+		t.keepAsStored(at, v)
 	}
 }
 
 type member struct{ name, value scan.Value }
 
 func (t *Tree) object(at int, v scan.Value, typ *schema.Type) {
-	if t.spent() {
+	if t.exceedsBound() {
 		return
 	}
 	fields := typ.Fields
-	first := t.branch(at, typ, len(fields))
+	first := t.makeContainer(at, typ, len(fields))
 	absent, next := len(fields), 0
 	var extra []member
 	for name, value := range v.Members() {
 		// Terraform writes attributes in order, so the next field is nearly always the one.
 		i := next
 		if i == len(fields) || name.Kind() != scan.PlainString || fields[i].Name != string(name.Text()) {
-			i = typ.Find(normal(name))
+			i = typ.Find(normalized(name))
 		}
 		if i < 0 {
 			extra = append(extra, member{name, value})
-			t.fit.Misfits++
+			t.fit.Mismatches++
 		} else {
 			if t.nodes[first+i].absent() {
 				absent--
@@ -55,24 +55,24 @@ func (t *Tree) object(at int, v scan.Value, typ *schema.Type) {
 			t.decode(first+i, value, fields[i].Type)
 			next = i + 1
 		}
-		if t.spent() {
+		if t.exceedsBound() {
 			return
 		}
 	}
 	if absent > 0 {
-		t.fill(first, fields, absent)
+		t.countAbsent(first, fields, absent)
 	}
-	if t.testing {
+	if t.measuring {
 		t.nodes = t.nodes[:first]
 	} else if len(extra) > 0 {
-		t.widen(at, extra)
+		t.addUndescribed(at, extra)
 	}
 }
 
 func (n *node) absent() bool { return n.typ == nil && n.kind == null }
 
-// fill counts the attributes that an object lacks.
-func (t *Tree) fill(first int, fields []schema.Field, absent int) {
+// countAbsent adds the attributes that an object lacks to the fit, as nulls and as growth.
+func (t *Tree) countAbsent(first int, fields []schema.Field, absent int) {
 	if !t.inDynamic {
 		t.fit.Nulls += absent
 	}
@@ -82,20 +82,20 @@ func (t *Tree) fill(first int, fields []schema.Field, absent int) {
 			growth += len(fields[i].Label)
 		}
 	}
-	t.grow(growth)
+	t.addGrowth(growth)
 }
 
 func (t *Tree) mapping(at int, v scan.Value, typ *schema.Type) {
-	slot := t.branch(at, typ, v.Len())
+	slot := t.makeContainer(at, typ, v.Len())
 	for name, value := range v.Members() {
 		t.decode(slot, name, schema.Leaf(schema.String))
 		t.decode(slot+1, value, typ.Elem)
 		slot += 2
-		if t.spent() {
+		if t.exceedsBound() {
 			return
 		}
 	}
-	if !t.testing {
+	if !t.measuring {
 		t.sortMap(&t.nodes[at])
 	}
 }
@@ -103,11 +103,11 @@ func (t *Tree) mapping(at int, v scan.Value, typ *schema.Type) {
 func (t *Tree) sequence(at int, v scan.Value, typ *schema.Type) {
 	count := v.Len()
 	if typ.Kind == schema.Tuple && count != len(typ.Fields) {
-		t.keep(at, v)
+		t.keepAsStored(at, v)
 		return
 	}
-	first, item := t.branch(at, typ, count), v.First()
-	for i := 0; i < count && !t.spent(); i++ {
+	first, item := t.makeContainer(at, typ, count), v.First()
+	for i := 0; i < count && !t.exceedsBound(); i++ {
 		elem := typ.Elem
 		if elem == nil {
 			elem = typ.Fields[i].Type
@@ -115,12 +115,12 @@ func (t *Tree) sequence(at int, v scan.Value, typ *schema.Type) {
 		t.decode(first+i, item, elem)
 		item = item.Next()
 	}
-	if typ.Kind == schema.Set && count > 1 && !t.testing && !t.spent() {
+	if typ.Kind == schema.Set && count > 1 && !t.measuring && !t.exceedsBound() {
 		t.sortSet(&t.nodes[at])
 	}
 }
 
-// dynamic decodes {"value": ..., "type": ...}. If any of it is amiss, all of it is kept as stored.
+// dynamic decodes {"value": ..., "type": ...}. If any part does not fit, all of it is kept as stored.
 // A value that holds blocks cannot be a primitive.
 func (t *Tree) dynamic(at int, v scan.Value, blocks bool) {
 	var value, notation scan.Value
@@ -131,44 +131,44 @@ func (t *Tree) dynamic(at int, v scan.Value, blocks bool) {
 		case "type":
 			notation = item
 		default:
-			t.keep(at, v)
+			t.keepAsStored(at, v)
 			return
 		}
 	}
 	typ, err := schema.ParseType(notation)
 	if err != nil || value.Kind() == scan.Absent || blocks && typ.Kind.Primitive() && !value.Unset() {
-		t.keep(at, v)
+		t.keepAsStored(at, v)
 		return
 	}
-	misfits, outer := t.fit.Misfits, t.inDynamic
+	mismatches, outer := t.fit.Mismatches, t.inDynamic
 	t.inDynamic = true
 	t.decode(at, value, typ)
 	t.inDynamic, t.nodes[at].dynamic = outer, true
-	if t.fit.Misfits > misfits && !outer {
-		t.fit.Misfits = misfits
-		t.keep(at, v)
+	if t.fit.Mismatches > mismatches && !outer {
+		t.fit.Mismatches = mismatches
+		t.keepAsStored(at, v)
 	}
 }
 
-// keep records a value that does not fit.
-func (t *Tree) keep(at int, v scan.Value) {
-	t.fit.Misfits++
+// keepAsStored records a value that does not fit.
+func (t *Tree) keepAsStored(at int, v scan.Value) {
+	t.fit.Mismatches++
 	start := len(t.text)
-	if !t.testing {
+	if !t.measuring {
 		t.text = v.AppendCompact(t.text)
 	}
 	t.nodes[at] = node{kind: stored, text: t.text[start:]}
 }
 
-// widen gives an object a type of its own, with room for the members that its type lacks.
-func (t *Tree) widen(at int, extra []member) {
+// addUndescribed gives an object a type of its own, which adds the members that its schema lacks.
+func (t *Tree) addUndescribed(at int, extra []member) {
 	narrow := t.nodes[at]
 	fields := slices.Grow(slices.Clone(narrow.typ.Fields), len(extra))
 	for _, m := range extra {
 		fields = append(fields, schema.Field{Name: m.name.String(), Type: schema.Leaf(schema.Dynamic)})
 	}
 	wide := schema.Structure(schema.Object, fields)
-	first, from := t.branch(at, wide, len(wide.Fields)), 0
+	first, from := t.makeContainer(at, wide, len(wide.Fields)), 0
 	for i, f := range wide.Fields {
 		if from < narrow.count && narrow.typ.Fields[from].Name == f.Name {
 			t.nodes[first+i] = t.nodes[narrow.first+from]
@@ -177,8 +177,8 @@ func (t *Tree) widen(at int, extra []member) {
 	}
 	for _, m := range extra {
 		slot := first + wide.Find(m.name.Bytes())
-		t.keep(slot, m.value)
+		t.keepAsStored(slot, m.value)
 		t.nodes[slot].undescribed = true
 	}
-	t.fit.Misfits -= len(extra) // They were counted when they were found.
+	t.fit.Mismatches -= len(extra) // They were counted when they were found.
 }

@@ -11,27 +11,27 @@ import (
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
 
-// Sensitivity is what calls parts of a value sensitive.
+// Sensitivity lists the sources that declare parts of a value sensitive.
 type Sensitivity struct {
 	// Types are schemas. They need not be the one that the value was decoded with.
 	Types []*schema.Type
 	// Paths is the state's sensitive_attributes.
 	Paths scan.Value
-	// Thorough also marks what is called sensitive but that Terraform fails to mark, such as an
+	// Thorough also marks what is declared sensitive but that Terraform fails to mark, such as an
 	// attribute beneath a dynamic map block. Redaction needs it.
 	Thorough bool
 }
 
-// None reports whether nothing is called sensitive.
+// None reports whether nothing is declared sensitive.
 func (s Sensitivity) None() bool {
 	return s.Paths.Len() == 0 && !slices.ContainsFunc(s.Types, func(t *schema.Type) bool { return t.HasSensitive })
 }
 
-// Mark marks what is sensitive, what no type described, and each set that holds either.
+// Mark marks sensitive values, values that did not fit, and each set that contains either.
 func (t *Tree) Mark(s Sensitivity) {
-	if t.nodes[0].kind != null && (t.fit.Misfits > 0 || !s.None()) {
+	if t.nodes[0].kind != null && (t.fit.Mismatches > 0 || !s.None()) {
 		t.markSensitive(s)
-		t.spread(&t.nodes[0])
+		t.propagateMarks(&t.nodes[0])
 	}
 }
 
@@ -54,9 +54,9 @@ func (t *Tree) markSensitive(s Sensitivity) {
 	}
 }
 
-// spread reports whether anything in a node is marked. An element of a set has no place of its own
-// to be marked at, so the mark goes on the set.
-func (t *Tree) spread(n *node) bool {
+// propagateMarks marks values that did not fit, and reports whether anything in n is marked. An
+// element of a set has no path of its own, so its mark moves to the set.
+func (t *Tree) propagateMarks(n *node) bool {
 	if n.marked || n.kind == stored {
 		n.marked = true
 		return true
@@ -64,7 +64,7 @@ func (t *Tree) spread(n *node) bool {
 	found := false
 	children := t.children(n)
 	for i := range children {
-		found = t.spread(&children[i]) || found
+		found = t.propagateMarks(&children[i]) || found
 	}
 	n.marked = found && n.kind == schema.Set
 	return found
@@ -82,8 +82,8 @@ func (t *Tree) elements(n *node) iter.Seq[*node] {
 	}
 }
 
-// named returns an object's attribute or a map's element, or nil.
-func (t *Tree) named(n *node, name []byte) *node {
+// childNamed returns an object's attribute or a map's element, or nil.
+func (t *Tree) childNamed(n *node, name []byte) *node {
 	children := t.children(n)
 	switch n.kind {
 	case schema.Object:
@@ -131,7 +131,7 @@ func (m *marker) byType(n *node, typ *schema.Type) {
 		if n.typ == typ {
 			child = &m.children(n)[i]
 		} else {
-			child = m.named(n, []byte(f.Name))
+			child = m.childNamed(n, []byte(f.Name))
 		}
 		if child != nil {
 			child.marked = child.marked || f.Sensitive
@@ -146,34 +146,34 @@ func (m *marker) follow(n *node, step scan.Value) *node {
 		if n.kind != schema.Object && !m.thorough {
 			return nil
 		}
-		return m.loosely(n, step.Get("value").Bytes())
+		return m.findChild(n, step.Get("value").Bytes())
 	}
 	if m.keys == nil {
 		m.keys = &Tree{}
 	}
 	fit := m.keys.Decode(Input{JSON: step.Get("value")}, schema.Leaf(schema.Dynamic))
-	if fit.Misfits > 0 {
-		// The secret is somewhere in here.
+	if fit.Mismatches > 0 {
+		// The key cannot be read, so the whole container is marked.
 		n.marked = true
 		return n
 	}
 	key := &m.keys.nodes[0]
 	switch {
 	case n.kind == schema.Set:
-		return m.member(n, key)
+		return m.setElement(n, key)
 	case key.kind == schema.String && (n.kind == schema.Map || m.thorough):
-		return m.loosely(n, m.keys.unquote(key))
+		return m.findChild(n, m.keys.unquote(key))
 	case key.kind == schema.Number && (n.kind == schema.List || n.kind == schema.Tuple || m.thorough):
-		return m.loosely(n, key.text)
+		return m.findChild(n, key.text)
 	default:
 		return nil
 	}
 }
 
-// loosely finds a child by its name, key or position, whichever the node has.
-func (m *marker) loosely(n *node, name []byte) *node {
+// findChild finds a child by its name, key or position, whichever the node has.
+func (m *marker) findChild(n *node, name []byte) *node {
 	if n.kind != schema.List && n.kind != schema.Tuple {
-		return m.named(n, name)
+		return m.childNamed(n, name)
 	}
 	if i, err := strconv.Atoi(string(name)); err == nil && i >= 0 && i < n.count {
 		return &m.children(n)[i]
@@ -181,8 +181,8 @@ func (m *marker) loosely(n *node, name []byte) *node {
 	return nil
 }
 
-// member finds the element of a set that equals a key.
-func (m *marker) member(set, key *node) *node {
+// setElement finds the element of a set that equals a key.
+func (m *marker) setElement(set, key *node) *node {
 	index := m.members[set]
 	if index == nil {
 		index = make(map[string]*node, set.count)

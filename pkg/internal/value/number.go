@@ -27,9 +27,9 @@ func isShortInteger(text []byte) bool {
 // is parsed and printed comes back with the same digits, so there is no need to do either.
 const exactDigits = 140
 
-// slowGrowth is what each digit counts for that cty has to write out. That takes it a thousand
-// times as long as adding a zero.
-const slowGrowth = 1000
+// growthPerSlowDigit is the growth charged for each digit that cty writes out, which takes a thousand
+// times as long as appending a zero.
+const growthPerSlowDigit = 1000
 
 // number returns a number as cty writes it, in full with no exponent, or nil if text is not one.
 func (t *Tree) number(text []byte) []byte {
@@ -40,8 +40,8 @@ func (t *Tree) number(text []byte) []byte {
 	}
 	start := len(t.text)
 	if ok && len(n.Digits) <= exactDigits {
-		t.grow(max(n.Len()-len(text), 0))
-		if t.testing {
+		t.addGrowth(max(n.Len()-len(text), 0))
+		if t.measuring {
 			return text
 		}
 		t.text = n.Append(t.text)
@@ -55,11 +55,11 @@ func (t *Tree) number(text []byte) []byte {
 		return nil
 	}
 	t.text = parsed.AsBigFloat().Append(t.text, 'f', -1)
-	t.grow(slowGrowth * max(len(t.text)-start-len(text), 0))
+	t.addGrowth(growthPerSlowDigit * max(len(t.text)-start-len(text), 0))
 	return t.text[start:]
 }
 
-// hasSmallBinaryExponent knows strings such as "1p4", which cty takes for 16.
+// hasSmallBinaryExponent recognises strings such as "1p4", which cty reads as 16.
 func hasSmallBinaryExponent(text []byte) bool {
 	p := bytes.IndexAny(text, "pP")
 	if p < 0 || p > exactDigits {
@@ -110,12 +110,12 @@ func appendNumberHash(out, text []byte) []byte {
 	return fmt.Appendf(n.Append(out), "e%+03d", exponent)
 }
 
-// roundsUp reports whether a number's size rises when it is cut to hashedDigits.
+// roundsUp reports whether a number's magnitude is rounded up when it is cut to hashedDigits.
 func roundsUp(n scan.Decimal) bool {
 	if rest := string(n.Digits[hashedDigits:]); rest != "5" {
 		return rest > "5"
 	}
-	// Half way in decimal is a little to one side in binary, unless it is exact.
+	// A decimal tie is usually slightly above or below half in binary, and big.Float rounds the binary value.
 	n.Negative = false
 	binary, _, _ := big.ParseFloat(string(n.Append(nil)), 10, 512, big.ToNearestEven)
 	return binary.Acc() == big.Above || binary.Acc() == big.Exact && n.Digits[hashedDigits-1]%2 == 1

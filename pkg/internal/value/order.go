@@ -11,7 +11,7 @@ import (
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
 
-// sorter is the memory for sorting one collection. Those within it are sorted first, so one is enough.
+// sorter is the memory for sorting one collection. Nested collections are sorted first, so a Tree needs only one.
 type sorter struct {
 	items []item
 	keys  []byte
@@ -21,10 +21,10 @@ type sorter struct {
 // item is an element with its sort key, which is made once. cty makes it again for every comparison.
 type item struct {
 	key []byte
-	// lead is the first eight bytes of the key that not all items share. It decides most comparisons.
-	lead uint64
-	at   int
-	kind schema.Kind
+	// prefix is the eight bytes of the key after the part that all items share. It decides most comparisons.
+	prefix uint64
+	at     int
+	kind   schema.Kind
 }
 
 func compareItems(a, b item) int {
@@ -39,16 +39,16 @@ func compareItems(a, b item) int {
 	}
 }
 
-func (s *sorter) start(count int) { s.items, s.keys = withRoom(s.items[:0], count), s.keys[:0] }
+func (s *sorter) start(count int) { s.items, s.keys = reserve(s.items[:0], count), s.keys[:0] }
 
 // sort puts the items in order, and reports whether they were not already in order and distinct.
 func (s *sorter) sort() bool {
 	for i := 1; i < len(s.items); i++ {
 		if compareItems(s.items[i-1], s.items[i]) >= 0 {
-			s.setLeads()
+			s.setPrefixes()
 			slices.SortFunc(s.items, func(a, b item) int {
-				if a.lead != b.lead {
-					return cmp.Compare(a.lead, b.lead)
+				if a.prefix != b.prefix {
+					return cmp.Compare(a.prefix, b.prefix)
 				}
 				return cmp.Or(compareItems(a, b), a.at-b.at)
 			})
@@ -58,8 +58,8 @@ func (s *sorter) sort() bool {
 	return false
 }
 
-// setLeads leaves them all zero unless every item sorts by its bytes.
-func (s *sorter) setLeads() {
+// setPrefixes leaves every prefix zero unless every item sorts by its bytes.
+func (s *sorter) setPrefixes() {
 	shared := s.items[0].key
 	for _, it := range s.items {
 		if it.kind != s.items[0].kind || it.kind == schema.Number {
@@ -74,13 +74,13 @@ func (s *sorter) setLeads() {
 		}
 	}
 	for i := range s.items {
-		var lead [8]byte
-		copy(lead[:], s.items[i].key[len(shared):])
-		s.items[i].lead = binary.BigEndian.Uint64(lead[:])
+		var prefix [8]byte
+		copy(prefix[:], s.items[i].key[len(shared):])
+		s.items[i].prefix = binary.BigEndian.Uint64(prefix[:])
 	}
 }
 
-// sortMap orders a map by key. Of entries with one key, the last is kept.
+// sortMap orders a map by key. If a key is repeated, its last entry wins.
 func (t *Tree) sortMap(n *node) {
 	s, entries := &t.sorter, t.children(n)
 	s.start(len(entries) / 2)
@@ -90,7 +90,7 @@ func (t *Tree) sortMap(n *node) {
 	if !s.sort() {
 		return
 	}
-	s.moved = withRoom(s.moved[:0], len(entries))
+	s.moved = reserve(s.moved[:0], len(entries))
 	for i, it := range s.items {
 		if i+1 == len(s.items) || !bytes.Equal(it.key, s.items[i+1].key) {
 			s.moved = append(s.moved, entries[it.at], entries[it.at+1])
@@ -99,7 +99,7 @@ func (t *Tree) sortMap(n *node) {
 	n.count = copy(entries, s.moved)
 }
 
-// sortSet orders a set as cty does, and removes repeats. Primitives go by value, and all else by
+// sortSet orders a set as cty does, and removes repeats. Primitives sort by value, and containers by
 // the text that cty hashes.
 func (t *Tree) sortSet(n *node) {
 	s, elements := &t.sorter, t.children(n)
@@ -110,7 +110,7 @@ func (t *Tree) sortSet(n *node) {
 		if start := len(s.keys); e.kind == schema.String {
 			it.key = e.contents(&s.keys)
 		} else if e.isContainer() {
-			s.keys = t.appendHash(withRoom(s.keys, 256), e)
+			s.keys = t.appendHash(reserve(s.keys, 256), e)
 			it.key = s.keys[start:]
 		}
 		s.items = append(s.items, it)
@@ -118,7 +118,7 @@ func (t *Tree) sortSet(n *node) {
 	if !s.sort() {
 		return
 	}
-	s.moved = withRoom(s.moved[:0], len(elements))
+	s.moved = reserve(s.moved[:0], len(elements))
 	for rest := s.items; len(rest) > 0; {
 		ties := 1
 		for ties < len(rest) && compareItems(rest[0], rest[ties]) == 0 {

@@ -9,8 +9,8 @@ import (
 
 var trueText, falseText = []byte("true"), []byte("false")
 
-// normal returns a string's contents in NFC, as cty keeps all text.
-func normal(v scan.Value) []byte {
+// normalized returns a string's contents in NFC, as cty keeps all text.
+func normalized(v scan.Value) []byte {
 	if v.Kind() == scan.OtherString {
 		return norm.NFC.Bytes(v.Bytes())
 	}
@@ -22,7 +22,7 @@ func (t *Tree) primitive(at int, v scan.Value, typ *schema.Type) {
 	n := node{kind: typ.Kind, typ: typ, form: scan.PlainString, text: v.Text()}
 	switch kind := v.Kind(); typ.Kind {
 	case schema.String:
-		if start := len(t.text); kind == scan.OtherString && !t.testing {
+		if start := len(t.text); kind == scan.OtherString && !t.measuring {
 			t.scratch = scan.AppendUnquoted(t.scratch[:0], n.text)
 			t.text = scan.AppendEscaped(t.text, norm.NFC.Bytes(t.scratch))
 			n.text, n.form = t.text[start:], kind
@@ -40,7 +40,7 @@ func (t *Tree) primitive(at int, v scan.Value, typ *schema.Type) {
 	}
 	t.nodes[at] = n
 	if n.text == nil {
-		t.keep(at, v)
+		t.keepAsStored(at, v)
 	}
 }
 
@@ -55,7 +55,7 @@ func boolean(text []byte) []byte {
 	}
 }
 
-// contents returns a string node's decoded text. If that needs room, it is added to *buffer.
+// contents returns a string node's decoded text. Text that has escapes is decoded onto the end of *buffer.
 func (n *node) contents(buffer *[]byte) []byte {
 	if n.form == scan.PlainString {
 		return n.text

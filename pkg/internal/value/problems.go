@@ -8,33 +8,33 @@ import (
 
 // Problem is a place where a value does not fit its type.
 type Problem struct {
-	// Path is such as rule[*].port. Keys and positions are left out, and so is all beneath a
+	// Path is such as rule[*].port. Keys and positions are left out, and so is everything beneath a
 	// sensitive attribute, since a name there may be part of the secret.
 	Path string
-	// Undescribed is set if the type lacks the attribute, rather than wanting another type for it.
+	// Undescribed is set if the type lacks the attribute, and unset if the value has the wrong type.
 	Undescribed bool
 }
 
 // Problems lists each distinct problem of a value that has been decoded, but not marked. For flat
-// attributes it shows only the start of a key, as the rest may be a map's.
+// attributes it shows only the start of a key, since the rest may be a map key.
 func (t *Tree) Problems(s Sensitivity, flat bool) []Problem {
-	if t.fit.Misfits == 0 {
+	if t.fit.Mismatches == 0 {
 		return nil
 	}
 	t.markSensitive(s)
-	f := finder{Tree: t, flat: flat, seen: map[Problem]bool{}}
+	f := problemFinder{Tree: t, flat: flat, seen: map[Problem]bool{}}
 	f.walk(&t.nodes[0], nil, false)
 	return f.problems
 }
 
-type finder struct {
+type problemFinder struct {
 	*Tree
 	flat     bool
 	seen     map[Problem]bool
 	problems []Problem
 }
 
-func (f *finder) walk(n *node, path []byte, hidden bool) {
+func (f *problemFinder) walk(n *node, path []byte, hidden bool) {
 	if n.kind == stored {
 		if p := (Problem{strings.TrimPrefix(string(path), "."), n.undescribed}); !f.seen[p] {
 			f.seen[p], f.problems = true, append(f.problems, p)

@@ -25,47 +25,48 @@ func (t *Tree) collect(n *node, c *secrets.Collector, marked bool) {
 		// The text was written from a parsed value, so it parses.
 		v, _ := scan.Parse(n.text)
 		for s := range v.Strings() {
-			c.Add(normal(s))
+			c.Add(normalized(s))
 		}
 	}
 }
 
 // Redact nulls what is marked or undescribed. It also nulls and marks each string that contains a
 // secret, and each map or object with a key that does. It reports whether it nulled anything.
-func (t *Tree) Redact(known *secrets.Set, ownType bool) bool {
-	return t.redact(&t.nodes[0], known, ownType)
+//
+// Attribute names are searched only if the type came from the state. A schema's names are not
+// secret, even if someone's password is "password".
+func (t *Tree) Redact(known *secrets.Set, typeFromState bool) bool {
+	return t.redact(&t.nodes[0], known, typeFromState)
 }
 
-// redact takes ownType to mean that attribute names came from the state. A schema's names are no
-// secret, even if someone's password is "password".
-func (t *Tree) redact(n *node, known *secrets.Set, ownType bool) bool {
-	ownType = ownType || n.dynamic
-	if n.marked || n.kind == stored || t.reveals(n, known, ownType) {
+func (t *Tree) redact(n *node, known *secrets.Set, typeFromState bool) bool {
+	typeFromState = typeFromState || n.dynamic
+	if n.marked || n.kind == stored || t.containsSecret(n, known, typeFromState) {
 		*n = node{marked: true}
 		return true
 	}
 	found := false
 	for element := range t.elements(n) {
-		found = t.redact(element, known, ownType) || found
+		found = t.redact(element, known, typeFromState) || found
 	}
 	return found
 }
 
-// reveals reports whether a string, or one of a container's keys, contains a secret.
-func (t *Tree) reveals(n *node, known *secrets.Set, ownType bool) bool {
+// containsSecret reports whether a string, or one of a container's keys, contains a secret.
+func (t *Tree) containsSecret(n *node, known *secrets.Set, typeFromState bool) bool {
 	children := t.children(n)
 	switch n.kind {
 	case schema.String:
 		return known.In(t.unquote(n))
 	case schema.Map:
 		for i := 0; i < len(children); i += 2 {
-			if t.reveals(&children[i], known, ownType) {
+			if t.containsSecret(&children[i], known, typeFromState) {
 				return true
 			}
 		}
 	case schema.Object:
 		for i := range children {
-			if (ownType || children[i].undescribed) && known.In([]byte(n.typ.Fields[i].Name)) {
+			if (typeFromState || children[i].undescribed) && known.In([]byte(n.typ.Fields[i].Name)) {
 				return true
 			}
 		}

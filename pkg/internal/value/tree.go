@@ -22,7 +22,7 @@ const (
 	tooManyFlatGaps = "the counts of flat lists pass the limit of 1000 absent values"
 )
 
-// Beyond the kinds of type, a node can be one of these.
+// A node's kind is a schema.Kind, or one of these.
 const (
 	null schema.Kind = 0
 	// stored is a value that the type does not describe, kept as it was.
@@ -34,7 +34,7 @@ type node struct {
 	text []byte
 	// typ is nil only for an absent attribute or a stored value.
 	typ *schema.Type
-	// first and count place the children in Tree.nodes. A map's are keys and values in turn.
+	// first and count locate the children in Tree.nodes. A map's children alternate between key and value.
 	first, count int
 	kind         schema.Kind
 	// form says how a string's text is escaped.
@@ -42,24 +42,24 @@ type node struct {
 	marked bool
 	// undescribed is set on a stored attribute whose name the type lacks.
 	undescribed bool
-	// dynamic is set if the value brought its own type.
+	// dynamic is set if the value was stored together with its type.
 	dynamic bool
 }
 
 // Fit says how well a value fits a type.
 type Fit struct {
-	// Misfits counts the attributes that the type lacks, and the values that it does not take.
-	Misfits int
+	// Mismatches counts the attributes that the type lacks, and the values of the wrong type.
+	Mismatches int
 	// Nulls counts the attributes that the value lacks.
 	Nulls int
 	// Growth is the bytes that nulls and exponents add to the value when it is written.
 	Growth int
-	// Limit describes a limit that the value passes under this type, which also counts as a misfit.
+	// Limit describes a limit that the value exceeds under this type. That also counts as a mismatch.
 	Limit string
 }
 
-// Unbounded is the bound that lets a test run to its end.
-var Unbounded = Fit{Misfits: math.MaxInt, Nulls: math.MaxInt}
+// Unbounded is the bound that lets Measure run to the end.
+var Unbounded = Fit{Mismatches: math.MaxInt, Nulls: math.MaxInt}
 
 // Input is stored attributes: JSON, or flat if Flat is set. Absent JSON is an empty object.
 type Input struct {
@@ -74,8 +74,8 @@ type Tree struct {
 	text []byte
 
 	fit, bound Fit
-	// testing skips the work that cannot change the fit: rewriting text, and sorting.
-	testing   bool
+	// measuring skips the work that cannot change the fit: rewriting text, and sorting.
+	measuring bool
 	inDynamic bool
 
 	scratch []byte
@@ -85,32 +85,32 @@ type Tree struct {
 }
 
 // Decode replaces the tree with a value. What does not fit is kept as it was stored. If the fit
-// names a limit, the tree is not whole.
+// names a limit, the tree is incomplete.
 func (t *Tree) Decode(in Input, typ *schema.Type) Fit { return t.run(in, typ, Unbounded, false) }
 
-// Test measures a fit, and gives up once either of its counts passes bound. It leaves no usable tree.
-func (t *Tree) Test(in Input, typ *schema.Type, bound Fit) Fit { return t.run(in, typ, bound, true) }
+// Measure returns only the fit, and stops once its mismatches or nulls exceed bound. It leaves no usable tree.
+func (t *Tree) Measure(in Input, typ *schema.Type, bound Fit) Fit { return t.run(in, typ, bound, true) }
 
-func (t *Tree) run(in Input, typ *schema.Type, bound Fit, testing bool) Fit {
+func (t *Tree) run(in Input, typ *schema.Type, bound Fit, measuring bool) Fit {
 	t.nodes, t.text = append(t.nodes[:0], node{}), t.text[:0]
-	t.fit, t.bound, t.testing = Fit{}, bound, testing
+	t.fit, t.bound, t.measuring = Fit{}, bound, measuring
 	v := in.JSON
 	if in.Flat != nil {
 		text, gaps := in.Flat.Expand(typ, maxFlatGaps)
 		if gaps > maxFlatGaps {
-			return Fit{Misfits: 1, Limit: tooManyFlatGaps}
+			return Fit{Mismatches: 1, Limit: tooManyFlatGaps}
 		}
 		// Looking for an absent element takes as long as writing a hundred bytes.
-		t.grow(100 * gaps)
+		t.addGrowth(100 * gaps)
 		var err error
 		v, err = scan.Parse(text)
 		if err != nil {
-			return Fit{Misfits: 1, Limit: err.Error()}
+			return Fit{Mismatches: 1, Limit: err.Error()}
 		}
 	}
-	if !testing {
-		// A name and its value take one node in an object and two in a map. Room for the least saves most growing.
-		t.nodes = withRoom(t.nodes, v.Tokens()*2/3)
+	if !measuring {
+		// A name and its value take one node in an object and two in a map. Reserving the minimum avoids most growth.
+		t.nodes = reserve(t.nodes, v.Tokens()*2/3)
 	}
 	if v.Kind() == scan.Absent {
 		t.object(0, v, typ)
@@ -120,34 +120,34 @@ func (t *Tree) run(in Input, typ *schema.Type, bound Fit, testing bool) Fit {
 	return t.fit
 }
 
-func (t *Tree) spent() bool {
-	return t.fit.Misfits > t.bound.Misfits || t.fit.Nulls > t.bound.Nulls
+func (t *Tree) exceedsBound() bool {
+	return t.fit.Mismatches > t.bound.Mismatches || t.fit.Nulls > t.bound.Nulls
 }
 
 func (t *Tree) pastLimit(limit string) {
-	t.fit.Limit, t.bound.Misfits = limit, -1
-	t.fit.Misfits++
+	t.fit.Limit, t.bound.Mismatches = limit, -1
+	t.fit.Mismatches++
 }
 
-func (t *Tree) grow(bytes int) {
+func (t *Tree) addGrowth(bytes int) {
 	t.fit.Growth += bytes
 	if t.fit.Growth > maxGrowth {
 		t.pastLimit(tooMuchGrowth)
 	}
 }
 
-// branch makes a node a container, and returns the position of its first child.
-func (t *Tree) branch(at int, typ *schema.Type, count int) int {
+// makeContainer makes a node a container, and returns the position of its first child.
+func (t *Tree) makeContainer(at int, typ *schema.Type, count int) int {
 	first := len(t.nodes)
-	t.nodes = withRoom(t.nodes, count)[:first+count]
+	t.nodes = reserve(t.nodes, count)[:first+count]
 	clear(t.nodes[first:])
 	t.nodes[at] = node{kind: typ.Kind, typ: typ, first: first, count: count}
 	return first
 }
 
-// withRoom is slices.Grow, but doubles. Growing a large slice by quarters, as append does, touches
+// reserve is slices.Grow, but doubles. Growing a large slice by quarters, as append does, touches
 // five times its memory.
-func withRoom[T any](s []T, count int) []T {
+func reserve[T any](s []T, count int) []T {
 	if cap(s)-len(s) >= count {
 		return s
 	}

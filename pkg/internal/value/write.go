@@ -3,7 +3,7 @@ package value
 import "github.com/statemill/statemill/pkg/internal/schema"
 
 // Omitted reports whether the value is one that Terraform leaves out: null, or an object with no
-// attributes. A value that redaction nulled is not.
+// attributes. A value that redaction nulled is still written.
 func (t *Tree) Omitted() bool {
 	root := &t.nodes[0]
 	return root.kind == null && !root.marked || root.kind == schema.Object && root.count == 0
@@ -90,8 +90,8 @@ func (t *Tree) appendMarks(out []byte, n *node) []byte {
 	}
 }
 
-// Type returns the type that a value turned out to have, with every dynamic part that holds
-// something resolved. The value must fit.
+// Type returns the value's concrete type: each dynamic part that is not null is replaced by the type
+// stored with it. The value must fit.
 func (t *Tree) Type() *schema.Type { return t.typeOf(&t.nodes[0]) }
 
 func (t *Tree) typeOf(n *node) *schema.Type {

@@ -11,40 +11,40 @@ import (
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
 
-// current reads format 4, which Terraform has written since 0.12.
-func (p *parser) current(root scan.Value) error {
-	var f fields
+// parseFormat4 reads format 4, which Terraform has written since 0.12.
+func (p *parser) parseFormat4(root scan.Value) error {
+	var f fieldReader
 	for name, v := range f.ofKind("outputs", root.Get("outputs"), scan.Object).Members() {
-		if err := p.currentOutput(name.String(), v); err != nil {
+		if err := p.parseOutput(name.String(), v); err != nil {
 			return err
 		}
 	}
 	for v := range f.ofKind("resources", root.Get("resources"), scan.Array).Elements() {
-		if err := p.currentResource(v); err != nil {
+		if err := p.parseResource(v); err != nil {
 			return err
 		}
 	}
-	if err := p.checks(f.ofKind("check_results", root.Get("check_results"), scan.Array)); err != nil {
+	if err := p.parseChecks(f.ofKind("check_results", root.Get("check_results"), scan.Array)); err != nil {
 		return err
 	}
 	return f.err("the state")
 }
 
-func (p *parser) currentOutput(name string, v scan.Value) error {
-	var f fields
+func (p *parser) parseOutput(name string, v scan.Value) error {
+	var f fieldReader
 	t, err := schema.ParseType(v.Get("type"))
 	f.check("type", err == nil)
 	f.check("value", v.Get("value").Kind() != scan.Absent)
 	p.outputs[name] = Output{
 		Name: name, Value: v.Get("value"), Type: t,
-		Sensitive:  f.flag("sensitive", v.Get("sensitive")),
+		Sensitive:  f.boolean("sensitive", v.Get("sensitive")),
 		Deprecated: f.text("deprecated", v.Get("deprecated")),
 	}
 	return f.err("output." + name)
 }
 
-func (p *parser) currentResource(v scan.Value) error {
-	var f fields
+func (p *parser) parseResource(v scan.Value) error {
+	var f fieldReader
 	var module, mode, provider, instances scan.Value
 	var typeName, name string
 	for key, member := range v.Members() {
@@ -76,7 +76,7 @@ func (p *parser) currentResource(v scan.Value) error {
 		return invalid(`%s: the mode must be "managed" or "data"`, refusal.Name(r.Address))
 	}
 	for item := range instances.Elements() {
-		if err := p.currentInstance(p.instance(m, r, item), item, provider); err != nil {
+		if err := p.parseInstance(p.instance(m, r, item), item, provider); err != nil {
 			return err
 		}
 	}
@@ -96,8 +96,8 @@ func (p *parser) moduleNamed(text []byte) (*Module, error) {
 	return m, err
 }
 
-func (p *parser) currentInstance(i *Instance, v, provider scan.Value) (err error) {
-	var f fields
+func (p *parser) parseInstance(i *Instance, v, provider scan.Value) (err error) {
+	var f fieldReader
 	var flat scan.Value
 	for key, member := range f.ofKind("instances", v, scan.Object).Members() {
 		switch string(key.Bytes()) {
@@ -116,13 +116,13 @@ func (p *parser) currentInstance(i *Instance, v, provider scan.Value) (err error
 				provider = member
 			}
 		case "schema_version":
-			i.SchemaVersion = f.count("schema_version", member)
+			i.SchemaVersion = f.unsigned("schema_version", member)
 		case "attributes":
 			i.Attributes = f.ofKind("attributes", member, scan.Object)
 		case "attributes_flat":
 			flat = member
 		case "identity_schema_version":
-			i.IdentityVersion = f.count("identity_schema_version", member)
+			i.IdentityVersion = f.unsigned("identity_schema_version", member)
 		case "identity":
 			i.Identity = f.ofKind("identity", member, scan.Object)
 		case "sensitive_attributes":
@@ -134,14 +134,14 @@ func (p *parser) currentInstance(i *Instance, v, provider scan.Value) (err error
 	if i.Attributes.Kind() == scan.Absent && !flat.Unset() {
 		i.Flat = flatmap.New(f.flat("attributes_flat", flat), 4)
 	}
-	if f.wrong != "" {
+	if f.firstInvalid != "" {
 		return f.err(i.FullAddress())
 	}
 	i.Provider, err = p.provider(i.Resource, provider)
 	return err
 }
 
-func (f *fields) key(v scan.Value) address.Key {
+func (f *fieldReader) key(v scan.Value) address.Key {
 	if v.Kind().IsString() {
 		return address.Key{Kind: address.StringKey, String: v.String()}
 	}
@@ -155,7 +155,7 @@ func (f *fields) key(v scan.Value) address.Key {
 }
 
 // paths checks the form of sensitive paths. One that cannot be read would leave a secret unmarked.
-func (f *fields) paths(v scan.Value) scan.Value {
+func (f *fieldReader) paths(v scan.Value) scan.Value {
 	const name = "sensitive_attributes"
 	for path := range f.ofKind(name, v, scan.Array).Elements() {
 		for step := range f.ofKind(name, path, scan.Array).Elements() {
