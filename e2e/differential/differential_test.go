@@ -23,8 +23,8 @@ var (
 	update = flag.Bool("update", false, "write the golden files again")
 )
 
-// batch is how many types one run of Terraform is given.
-const batch = 100
+// batchSize is how many types one run of Terraform is given.
+const batchSize = 100
 
 func buildProvider(t *testing.T) (dir string) {
 	t.Helper()
@@ -48,11 +48,11 @@ func terraformShow(t *testing.T, providerDir string, dump, state []byte) []byte 
 func TestGenerated(t *testing.T) {
 	t.Parallel()
 	provider := buildProvider(t)
-	for n := range uint64((*types + batch - 1) / batch) {
+	for n := range uint64((*types + batchSize - 1) / batchSize) {
 		t.Run(fmt.Sprint("seed ", *seed+n), func(t *testing.T) {
 			t.Parallel()
 			g := statetest.New(*seed + n)
-			p := g.Provider(batch)
+			p := g.Provider(batchSize)
 			dump, state := p.Dump(), g.State(p)
 			schemas, err := jsonstate.ParseSchemas(dump)
 			if err != nil {
@@ -71,7 +71,7 @@ func TestGenerated(t *testing.T) {
 	}
 }
 
-// TestGolden holds the files that pkg/jsonstate is tested against to what Terraform prints.
+// TestGolden checks that pkg/jsonstate's golden files are what Terraform prints.
 func TestGolden(t *testing.T) {
 	t.Parallel()
 	provider, dir := buildProvider(t), filepath.Join(tftest.Root(), "pkg", "jsonstate", "testdata")

@@ -23,9 +23,9 @@ import (
 
 var randomReleases = []string{"2.3.0", "3.1.0", "3.4.3", "3.6.3", "3.9.0"}
 
-func withRandom(t *testing.T) *standIn {
+func registryWithRandom(t *testing.T) *fakeRegistry {
 	t.Helper()
-	r := newStandIn(t)
+	r := newFakeRegistry(t)
 	for _, version := range randomReleases {
 		r.publishRandom(t, version)
 	}
@@ -34,7 +34,7 @@ func withRandom(t *testing.T) *standIn {
 
 func TestTerraformAndFetchInstallFromTheSameRegistryAndMirror(t *testing.T) {
 	t.Parallel()
-	r := newStandIn(t)
+	r := newFakeRegistry(t)
 	r.token = "registry-token"
 	r.publishRandom(t, "3.9.0")
 	credentials := fmt.Sprintf("credentials %q {\n  token = %q\n}\n", r.Listener.Addr(), r.token)
@@ -50,17 +50,17 @@ func TestTerraformAndFetchInstallFromTheSameRegistryAndMirror(t *testing.T) {
 			p, s := tftest.New(t, "terraform"), r.newStack(t)
 			p.Env = append(p.Env, "SSL_CERT_FILE="+r.cert)
 			p.Configure(credentials + "provider_installation {\n" + c.method + "\n}\n")
-			p.Write("main.tf", requires("random", c.source, "3.9.0")+resources)
+			p.Write("main.tf", requiredProvider("random", c.source, "3.9.0")+resources)
 			p.Run("init")
 			p.Run("apply", "-auto-approve")
 			want := string(p.Run("show", "-json"))
 			stack.Must(t, os.RemoveAll(filepath.Join(p.Dir, ".terraform")))
 
 			fetch := append([]string{"schemas", "fetch"}, c.flags...)
-			in(t, p.Dir, s, fetch...).Expect(t, 1, "terraform login")
+			runIn(t, p.Dir, s, fetch...).Expect(t, 1, "terraform login")
 			s.Env = append(s.Env, "TF_CLI_CONFIG_FILE="+s.File([]byte(credentials)))
-			in(t, p.Dir, s, fetch...).Expect(t, 0, "downloading "+c.source+" 3.9.0")
-			if got := in(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want {
+			runIn(t, p.Dir, s, fetch...).Expect(t, 0, "downloading "+c.source+" 3.9.0")
+			if got := runIn(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want {
 				t.Errorf("got %+v\nwant %s", got, want)
 			}
 		})
@@ -69,9 +69,9 @@ func TestTerraformAndFetchInstallFromTheSameRegistryAndMirror(t *testing.T) {
 
 func TestFetchForFindsTheReleaseThatWroteAState(t *testing.T) {
 	t.Parallel()
-	r := withRandom(t)
+	r := registryWithRandom(t)
 	for _, version := range []string{"2.3.0", "3.1.0", "3.9.0"} {
-		p, path := applied(t, version)
+		p, path := applyProject(t, version)
 		s := r.newStack(t)
 		state, before := s.File(read(t, path)), r.downloads.Load()
 		s.Try("show", state, "--min-fidelity", "inferred").Expect(t, 1, "schemas fetch --for")
@@ -86,13 +86,13 @@ func TestFetchForFindsTheReleaseThatWroteAState(t *testing.T) {
 	}
 }
 
-func TestFetchingWhatIsMissingImprovesVersionsAndFreesAPublish(t *testing.T) {
+func TestFetchingWhatIsMissingImprovesVersionsAndUnblocksPublishing(t *testing.T) {
 	t.Parallel()
-	r := withRandom(t)
+	r := registryWithRandom(t)
 	s := stack.Run(t, stack.Options{Env: []string{"SSL_CERT_FILE=" + r.cert, "STATEMILL_PUBLISH=acme/old"}})
 	s.Platform.CreateWorkspace("acme/old")
-	old, oldState := applied(t, "3.1.0")
-	recent, recentState := applied(t, "3.6.3")
+	old, oldState := applyProject(t, "3.1.0")
+	recent, recentState := applyProject(t, "3.6.3")
 	s.CLI("push", "acme/old", s.File(read(t, oldState)))
 	s.CLI("push", "acme/pinned", recentState, "--lock-file", filepath.Join(recent.Dir, ".terraform.lock.hcl"))
 	s.Await("acme/pinned", api.Latest, hasFidelity(jsonstate.Partial))
@@ -118,10 +118,10 @@ func TestFetchingWhatIsMissingImprovesVersionsAndFreesAPublish(t *testing.T) {
 
 func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
 	t.Parallel()
-	r := newStandIn(t)
+	r := newFakeRegistry(t)
 	r.publishRandom(t, "3.9.0")
 	s := r.newStack(t)
-	_, path := applied(t, "3.9.0")
+	_, path := applyProject(t, "3.9.0")
 	state := s.File(bytes.ReplaceAll(read(t, path), []byte(random), []byte(r.address("random"))))
 	s.Try("schemas", "fetch", "--for", state).Expect(t, 1, "--allow")
 	if r.downloads.Load() != 0 {
@@ -130,42 +130,42 @@ func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
 	s.Try("schemas", "fetch", "--for", state, "--allow", r.address("*")).Expect(t, 0, "fits 2 instances")
 }
 
-func TestABadPackageIsNamedAndLeavesNothing(t *testing.T) {
+func TestABadPackageIsReportedAndNotCached(t *testing.T) {
 	t.Parallel()
 	const program = "terraform-provider-bad"
 	link := zip.FileHeader{Name: program}
 	link.SetMode(fs.ModeSymlink)
 	for name, c := range map[string]struct {
 		header zip.FileHeader
-		// script follows lines that record the environment and start a child.
-		script, lockFile, message string
-		spoil                     func(*testing.T, *release)
-		runs                      bool
+		// script runs after lines that record the environment and start a child process.
+		script, lockFile, timeout, message string
+		corrupt                            func(*testing.T, *release)
+		runs                               bool
 	}{
-		"wrong checksum":      {message: "does not match any checksum", spoil: func(_ *testing.T, r *release) { r.sha256 = strings.Repeat("0", 64) }},
-		"wrong signature":     {message: "signature", spoil: func(t *testing.T, r *release) { r.signer = newKey(t) }},
+		"wrong checksum":      {message: "does not match any checksum", corrupt: func(_ *testing.T, r *release) { r.sha256 = strings.Repeat("0", 64) }},
+		"wrong signature":     {message: "signature", corrupt: func(t *testing.T, r *release) { r.signer = newKey(t) }},
 		"not the lock file's": {message: "the lock file records", lockFile: `hashes = ["h1:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="]`},
 		"escapes":             {message: "would escape its folder", header: zip.FileHeader{Name: "../" + program}},
 		"is a link":           {message: "is a link", header: link},
 		"expands":             {message: "expands past the limit", header: zip.FileHeader{Name: program, UncompressedSize64: 3 << 30}},
-		"hangs":               {message: "did not answer within 2s", script: "wait", runs: true},
+		"hangs":               {message: "did not answer within 2s", script: "wait", timeout: "2s", runs: true},
 		"crashes":             {message: "panic: out of luck", script: "echo 'panic: out of luck' >&2; exit 2", runs: true},
 		"prints junk":         {message: "not a provider", script: "echo hello; wait", runs: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, traces := newStandIn(t), t.TempDir()
+			r, records := newFakeRegistry(t), t.TempDir()
 			s := r.newStack(t)
 			c.header.Name = cmp.Or(c.header.Name, program)
-			script := fmt.Sprintf("#!/bin/sh\nexport -p > %[1]s/env\n/bin/sleep 600 >/dev/null 2>&1 &\necho $$ $! > %[1]s/pids\n%s\n", traces, c.script)
-			if published := r.publish("bad", "1.0.0", archive(t, c.header, []byte(script))); c.spoil != nil {
-				c.spoil(t, published)
+			script := fmt.Sprintf("#!/bin/sh\nexport -p > %[1]s/env\n/bin/sleep 600 >/dev/null 2>&1 &\necho $$ $! > %[1]s/pids\n%s\n", records, c.script)
+			if published := r.publish("bad", "1.0.0", archive(t, c.header, []byte(script))); c.corrupt != nil {
+				c.corrupt(t, published)
 			}
 			lockFile := s.File(fmt.Appendf(nil, "provider %q {\n  version = \"1.0.0\"\n  %s\n}\n", r.address("bad"), c.lockFile))
-			s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", "2s").Expect(t, 1, c.message)
+			s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", cmp.Or(c.timeout, "2m")).Expect(t, 1, c.message)
 			expectEmptyCache(t, s)
 
-			env, err := os.ReadFile(filepath.Join(traces, "env"))
+			env, err := os.ReadFile(filepath.Join(records, "env"))
 			if ran := err == nil; ran != c.runs {
 				t.Fatalf("the provider ran: %v", ran)
 			}
@@ -175,7 +175,7 @@ func TestABadPackageIsNamedAndLeavesNothing(t *testing.T) {
 			if bytes.Contains(env, []byte("TOKEN")) || bytes.Contains(env, []byte("AWS_")) {
 				t.Errorf("the provider was given\n%s", env)
 			}
-			for pid := range strings.FieldsSeq(string(read(t, filepath.Join(traces, "pids")))) {
+			for pid := range strings.FieldsSeq(string(read(t, filepath.Join(records, "pids")))) {
 				ledgertest.Eventually(t, "process "+pid+" ends", func() bool {
 					status, err := os.ReadFile("/proc/" + pid + "/status")
 					return err != nil || bytes.Contains(status, []byte("zombie"))

@@ -23,8 +23,8 @@ import (
 
 var large = flag.Bool("large", false, "also read the providers in scripts/tools/schemas.optional")
 
-// everyType returns a state with an instance of each type in a dump, in which nested blocks have one element.
-func everyType(t *testing.T, dump []byte) []byte {
+// stateWithEveryType returns a state with an instance of each type in a dump, in which nested blocks have one element.
+func stateWithEveryType(t *testing.T, dump []byte) []byte {
 	t.Helper()
 	var parsed tfjson.ProviderSchemas
 	stack.Must(t, json.Unmarshal(dump, &parsed))
@@ -69,9 +69,9 @@ func TestASchemaReadDirectlyIsTheOneThatTerraformPrints(t *testing.T) {
 		t.Run(provider, func(t *testing.T) {
 			t.Parallel()
 			name, version, _ := strings.Cut(provider, "@")
-			p, direct, imported := installed(t, name, version), stack.New(t, stack.Options{}), stack.New(t, stack.Options{})
+			p, direct, imported := initProject(t, name, version), stack.New(t, stack.Options{}), stack.New(t, stack.Options{})
 			printed := p.Run("providers", "schema", "-json")
-			dump, state, pin := direct.File(printed), direct.File(everyType(t, printed)), "--pin=hashicorp/"+name+"="+version
+			dump, state, pin := direct.File(printed), direct.File(stateWithEveryType(t, printed)), "--pin=hashicorp/"+name+"="+version
 			direct.CLI("schemas", "add", p.Dir)
 			imported.CLI("schemas", "import", dump, pin)
 
@@ -85,14 +85,14 @@ func TestASchemaReadDirectlyIsTheOneThatTerraformPrints(t *testing.T) {
 	}
 }
 
-func TestTheAWSSchemaIsSmallAndItsNeighbourSmaller(t *testing.T) {
+func TestTheAWSSchemaIsSmallAndASecondVersionAddsLittle(t *testing.T) {
 	if !*large {
 		t.Skip("needs -large, and `scripts/install-tools schemas`")
 	}
 	t.Parallel()
 	s := stack.New(t, stack.Options{})
 	add := func(version string) (size int64) {
-		s.CLI("schemas", "add", installed(t, "aws", version).Dir)
+		s.CLI("schemas", "add", initProject(t, "aws", version).Dir)
 		stack.Must(t, filepath.Walk(s.Dir, func(_ string, info fs.FileInfo, err error) error {
 			if err == nil && !info.IsDir() {
 				size += info.Size()
@@ -112,28 +112,28 @@ func TestTheAWSSchemaIsSmallAndItsNeighbourSmaller(t *testing.T) {
 func TestShowNeedsNoSetUpAndRunsAProviderOnce(t *testing.T) {
 	t.Parallel()
 	s := stack.New(t, stack.Options{})
-	p, _ := applied(t, "3.9.0")
+	p, _ := applyProject(t, "3.9.0")
 	want := string(p.Run("show", "-json"))
-	if got := in(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want || !strings.Contains(got.Err, "cached") {
+	if got := runIn(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want || !strings.Contains(got.Err, "cached") {
 		t.Errorf("got %+v\nwant %s", got, want)
 	}
 	stack.Must(t, os.RemoveAll(filepath.Join(p.Dir, ".terraform")))
-	if got := in(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want || got.Err != "" {
+	if got := runIn(t, p.Dir, s, "show", "--min-fidelity", "exact"); got.Out != want || got.Err != "" {
 		t.Errorf("with the provider gone, got %+v", got)
 	}
 }
 
-func TestAProviderThatIsNotTheLockFilesIsNotRun(t *testing.T) {
+func TestAProviderThatDoesNotMatchTheLockFileIsNotRun(t *testing.T) {
 	t.Parallel()
 	s := stack.New(t, stack.Options{})
-	p, _ := applied(t, "3.9.0")
+	p, _ := applyProject(t, "3.9.0")
 	dir, ran := filepath.Join(p.Dir, ".terraform", "providers", random, "3.9.0", registry.Platform), filepath.Join(p.Dir, "ran")
 	stack.Must(t, os.Remove(dir)) // It is a link into the mirror.
 	stack.Must(t, os.Mkdir(dir, 0o700))
 	stack.Must(t, os.WriteFile(filepath.Join(dir, "terraform-provider-random"), []byte("#!/bin/sh\n: > "+ran+"\n"), 0o700))
 
-	in(t, p.Dir, s, "schemas", "add").Expect(t, 1, "does not match any checksum that the lock file records")
-	in(t, p.Dir, s, "show").Expect(t, 0, "partial")
+	runIn(t, p.Dir, s, "schemas", "add").Expect(t, 1, "does not match any checksum that the lock file records")
+	runIn(t, p.Dir, s, "show").Expect(t, 0, "partial")
 	if _, err := os.Stat(ran); err == nil {
 		t.Error("the provider was run")
 	}
@@ -142,14 +142,14 @@ func TestAProviderThatIsNotTheLockFilesIsNotRun(t *testing.T) {
 
 func TestAddTakesAPackedMirrorAndRefusesAnotherSchemaForAVersion(t *testing.T) {
 	t.Parallel()
-	s, r, mirror := stack.New(t, stack.Options{}), newStandIn(t), t.TempDir()
+	s, r, mirror := stack.New(t, stack.Options{}), newFakeRegistry(t), t.TempDir()
 	stack.Must(t, os.MkdirAll(filepath.Join(mirror, random), 0o700))
-	passOff := func(version string) {
+	storeAs310 := func(version string) {
 		stack.Must(t, os.WriteFile(filepath.Join(mirror, random, fileName("random", "3.1.0")), r.publishRandom(t, version).archive, 0o600))
 	}
-	passOff("3.1.0")
+	storeAs310("3.1.0")
 	s.Try("schemas", "add", mirror).Expect(t, 0, "random 3.1.0: cached")
-	passOff("3.9.0")
+	storeAs310("3.9.0")
 	s.Try("schemas", "add", mirror).Expect(t, 1, "--replace")
 	s.Try("schemas", "add", mirror, "--replace").Expect(t, 0, "random 3.1.0: cached")
 }
@@ -161,7 +161,7 @@ func TestAfterSyncAppliesAreExactAndEarlierVersionsKeepTheirPins(t *testing.T) {
 	stack.UseBackend(p, s.URL(), workspace)
 	p.Write("main.tf", resources)
 	for _, version := range []string{"3.4.3", "3.9.0"} {
-		p.Write("versions.tf", requires("random", "hashicorp/random", version))
+		p.Write("versions.tf", requiredProvider("random", "hashicorp/random", version))
 		p.Run("init", "-upgrade")
 		s.CLI("schemas", "sync", workspace, p.Dir)
 		p.Run("apply", "-auto-approve", "-replace=random_pet.name")

@@ -16,15 +16,15 @@ import (
 
 const random = "registry.terraform.io/hashicorp/random"
 
-func requires(name, source, version string) string {
+func requiredProvider(name, source, version string) string {
 	return fmt.Sprintf("terraform {\n  required_providers {\n    %s = { source = %q, version = %q }\n  }\n}\n", name, source, version)
 }
 
-// installed returns a project after `terraform init`, with one of HashiCorp's providers.
-func installed(t *testing.T, name, version string) *tftest.Project {
+// initProject returns a project after `terraform init`, with one of HashiCorp's providers.
+func initProject(t *testing.T, name, version string) *tftest.Project {
 	t.Helper()
 	p := tftest.New(t, "terraform")
-	p.Write("versions.tf", requires(name, "hashicorp/"+name, version))
+	p.Write("versions.tf", requiredProvider(name, "hashicorp/"+name, version))
 	p.Run("init")
 	return p
 }
@@ -35,10 +35,10 @@ resource "random_password" "db" { length = 20 }
 resource "random_pet" "name" {}
 `
 
-// applied returns a project that has state from a release of the random provider, and that state's path.
-func applied(t *testing.T, version string) (*tftest.Project, string) {
+// applyProject returns a project that has state from a release of the random provider, and that state's path.
+func applyProject(t *testing.T, version string) (*tftest.Project, string) {
 	t.Helper()
-	p := installed(t, "random", version)
+	p := initProject(t, "random", version)
 	p.Write("main.tf", resources)
 	p.Run("apply", "-auto-approve")
 	return p, filepath.Join(p.Dir, "terraform.tfstate")
@@ -51,8 +51,8 @@ func read(t *testing.T, path string) []byte {
 	return data
 }
 
-// in runs the CLI in a folder.
-func in(t *testing.T, dir string, s *stack.Stack, args ...string) stack.Result {
+// runIn runs the CLI in a folder.
+func runIn(t *testing.T, dir string, s *stack.Stack, args ...string) stack.Result {
 	t.Helper()
 	cmd := s.Command(args...)
 	cmd.Dir = dir

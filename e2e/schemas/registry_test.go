@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package schemas_test gets schemas from real providers: installed, mirrored, and on a stand-in registry.
+// Package schemas_test gets schemas from real providers: installed, mirrored, and on a fake registry.
 package schemas_test
 
 import (
@@ -32,16 +32,16 @@ import (
 	"github.com/statemill/statemill/internal/schemafetch/registry"
 )
 
-// release is a package as the stand-in offers it. Tests change the fields to make it lie.
+// release is a package as the fake registry offers it. Tests change the fields to make it invalid.
 type release struct {
 	archive []byte
 	sha256  string
 	signer  *openpgp.Entity
 }
 
-// standIn is a provider registry, and at /mirror/ a network mirror, over HTTPS on loopback. It has
+// fakeRegistry is a provider registry, and at /mirror/ a network mirror, over HTTPS on loopback. It has
 // the same releases under every host and namespace.
-type standIn struct {
+type fakeRegistry struct {
 	*httptest.Server
 	key *openpgp.Entity
 	// cert is the path of the server's certificate.
@@ -59,16 +59,16 @@ func newKey(t *testing.T) *openpgp.Entity {
 	return key
 }
 
-func newStandIn(t *testing.T) *standIn {
+func newFakeRegistry(t *testing.T) *fakeRegistry {
 	t.Helper()
-	r := &standIn{key: newKey(t), releases: map[string]map[string]*release{}, cert: filepath.Join(t.TempDir(), "cert.pem")}
+	r := &fakeRegistry{key: newKey(t), releases: map[string]map[string]*release{}, cert: filepath.Join(t.TempDir(), "cert.pem")}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/.well-known/terraform.json", func(w http.ResponseWriter, _ *http.Request) {
 		sendJSON(w, fields{"providers.v1": "/v1/providers/"})
 	})
-	mux.HandleFunc("/v1/providers/{namespace}/{name}/versions", r.guarded(r.versions))
-	mux.HandleFunc("/v1/providers/{namespace}/{name}/{version}/download/{os}/{arch}", r.guarded(r.describe))
-	mux.HandleFunc("/mirror/{host}/{namespace}/{name}/{file}", r.guarded(r.mirror))
+	mux.HandleFunc("/v1/providers/{namespace}/{name}/versions", r.withAuth(r.versions))
+	mux.HandleFunc("/v1/providers/{namespace}/{name}/{version}/download/{os}/{arch}", r.withAuth(r.describe))
+	mux.HandleFunc("/mirror/{host}/{namespace}/{name}/{file}", r.withAuth(r.mirror))
 	mux.HandleFunc("/files/{name}/{version}/{file}", r.file)
 	r.Server = httptest.NewTLSServer(mux)
 	t.Cleanup(r.Close)
@@ -76,15 +76,17 @@ func newStandIn(t *testing.T) *standIn {
 	return r
 }
 
-func (r *standIn) address(name string) string { return r.Listener.Addr().String() + "/acme/" + name }
-func (r *standIn) mirrorURL() string          { return r.URL + "/mirror/" }
+func (r *fakeRegistry) address(name string) string {
+	return r.Listener.Addr().String() + "/acme/" + name
+}
+func (r *fakeRegistry) mirrorURL() string { return r.URL + "/mirror/" }
 
-// newStack returns a data folder whose commands trust the stand-in.
-func (r *standIn) newStack(t *testing.T) *stack.Stack {
+// newStack returns a data folder whose commands trust the fake registry.
+func (r *fakeRegistry) newStack(t *testing.T) *stack.Stack {
 	return stack.New(t, stack.Options{Env: []string{"SSL_CERT_FILE=" + r.cert}})
 }
 
-func (r *standIn) publish(name, version string, archive []byte) *release {
+func (r *fakeRegistry) publish(name, version string, archive []byte) *release {
 	if r.releases[name] == nil {
 		r.releases[name] = map[string]*release{}
 	}
@@ -93,7 +95,7 @@ func (r *standIn) publish(name, version string, archive []byte) *release {
 }
 
 // publishRandom publishes a real release of the random provider.
-func (r *standIn) publishRandom(t *testing.T, version string) *release {
+func (r *fakeRegistry) publishRandom(t *testing.T, version string) *release {
 	t.Helper()
 	const name = "random"
 	dir := filepath.Join(tftest.Mirror(), "registry.terraform.io", "hashicorp", name, version, registry.Platform)
@@ -126,8 +128,8 @@ func sendJSON(w http.ResponseWriter, body fields) {
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-// guarded answers 404 if describe returns nil.
-func (r *standIn) guarded(describe func(*http.Request) fields) http.HandlerFunc {
+// withAuth requires the token, if one is set. It answers 404 if describe returns nil.
+func (r *fakeRegistry) withAuth(describe func(*http.Request) fields) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		if r.token != "" && req.Header.Get("Authorization") != "Bearer "+r.token {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -139,7 +141,7 @@ func (r *standIn) guarded(describe func(*http.Request) fields) http.HandlerFunc 
 	}
 }
 
-func (r *standIn) versions(req *http.Request) fields {
+func (r *fakeRegistry) versions(req *http.Request) fields {
 	var versions []fields
 	for version := range r.releases[req.PathValue("name")] {
 		versions = append(versions, fields{
@@ -156,7 +158,7 @@ func fileName(name, version string) string {
 	return fmt.Sprintf("terraform-provider-%s_%s_%s.zip", name, version, registry.Platform)
 }
 
-func (r *standIn) describe(req *http.Request) fields {
+func (r *fakeRegistry) describe(req *http.Request) fields {
 	name, version := req.PathValue("name"), req.PathValue("version")
 	found := r.releases[name][version]
 	if found == nil {
@@ -175,7 +177,7 @@ func (r *standIn) describe(req *http.Request) fields {
 	}
 }
 
-func (r *standIn) mirror(req *http.Request) fields {
+func (r *fakeRegistry) mirror(req *http.Request) fields {
 	name, version := req.PathValue("name"), strings.TrimSuffix(req.PathValue("file"), ".json")
 	if found := r.releases[name][version]; found != nil {
 		return fields{"archives": fields{registry.Platform: fields{
@@ -192,7 +194,7 @@ func (r *standIn) mirror(req *http.Request) fields {
 	return fields{"versions": versions}
 }
 
-func (r *standIn) file(w http.ResponseWriter, req *http.Request) {
+func (r *fakeRegistry) file(w http.ResponseWriter, req *http.Request) {
 	name, version := req.PathValue("name"), req.PathValue("version")
 	found := r.releases[name][version]
 	sums := found.sha256 + "  " + fileName(name, version) + "\n"

@@ -9,11 +9,11 @@ import (
 )
 
 func killGroup(leader *os.Process) {
-	_ = syscall.Kill(-leader.Pid, syscall.SIGKILL) // It fails only if they have all ended.
+	_ = syscall.Kill(-leader.Pid, syscall.SIGKILL) // It fails only if every process in the group has ended.
 }
 
-// socketRoot is where the private folder goes. The provider's socket lies in it, and a socket's
-// whole path may have about 100 bytes.
+// socketRoot returns the parent of the provider's private folder. It must be short, because that
+// folder holds a socket, whose whole path is limited to about 100 bytes.
 func socketRoot() string {
 	if dir := os.TempDir(); len(dir) <= 60 && filepath.IsAbs(dir) {
 		return dir

@@ -31,8 +31,8 @@ type credentials struct {
 }
 
 // Credentials finds tokens where Terraform does. A TF_TOKEN_ variable comes first, then the CLI's
-// configuration with what `terraform login` saved, and then a credentials helper. The error is
-// about files that were passed over, and comes with the tokens from the rest.
+// configuration with what `terraform login` saved, and then a credentials helper. The error names
+// the files that were skipped. The tokens from the other files are returned with it.
 func Credentials() (auth.CredentialsSource, error) {
 	home, _ := os.UserHomeDir()
 	c := credentials{tokens: map[svchost.Hostname]map[string]any{}, dir: filepath.Join(home, ".terraform.d")}
@@ -78,7 +78,7 @@ func (c *credentials) add(name, token string) {
 	}
 }
 
-// read reports only a fault's line, because HCL's messages can quote a token.
+// read reports only the line number of a syntax error, because HCL's messages can quote a token.
 func (c *credentials) read(name string) error {
 	text, err := os.ReadFile(name)
 	if err == nil {
@@ -100,7 +100,7 @@ func (c *credentials) read(name string) error {
 	for _, block := range content.Blocks {
 		attributes, _ := block.Body.JustAttributes()
 		if block.Type == "credentials" {
-			c.add(block.Labels[0], strings.Join(texts(attributes["token"]), ""))
+			c.add(block.Labels[0], strings.Join(stringsIn(attributes["token"]), ""))
 			continue
 		}
 		program := "terraform-credentials-" + block.Labels[0] + "*"
@@ -108,13 +108,13 @@ func (c *credentials) read(name string) error {
 		if len(found) == 0 || !filepath.IsAbs(found[0]) {
 			return fmt.Errorf("its credentials helper %q is not in %s", block.Labels[0], filepath.Join(c.dir, "plugins"))
 		}
-		c.helpers = append(c.helpers, auth.HelperProgramCredentialsSource(found[0], texts(attributes["args"])...))
+		c.helpers = append(c.helpers, auth.HelperProgramCredentialsSource(found[0], stringsIn(attributes["args"])...))
 	}
 	return nil
 }
 
-// texts returns the strings in an attribute that is one, or a list of them.
-func texts(attribute *hcl.Attribute) (all []string) {
+// stringsIn returns the strings in an attribute that is a string or a list of strings.
+func stringsIn(attribute *hcl.Attribute) (all []string) {
 	if attribute == nil {
 		return nil
 	}
