@@ -52,7 +52,8 @@ linters:
         - name: receiver-naming
         - name: unused-parameter
         - name: var-naming
-    # Imports run one way: cmd, then cli and wiring, the stages, infrastructure, and pkg.
+    # Each rule from programs to types keeps one layer of docs/architecture.md from those below it. Stages
+    # may not import each other, nor may the two packages of types. A package that no rule names is in the lowest layer.
     depguard:
       rules:
         cmd:
@@ -62,24 +63,79 @@ linters:
             - os$
             - github.com/statemill/statemill/internal/cli$
             - github.com/statemill/statemill/internal/wiring$
-        below-cli:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/**"]
+        programs:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring}/**", "!$test", "!**/*test/*.go"]
           deny:
-            - { pkg: github.com/statemill/statemill/internal/cli$, desc: only cmd imports the CLI }
-            - { pkg: github.com/statemill/statemill/e2e, desc: the product does not import its tests }
-        below-wiring:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/**", "!${base-path}/internal/wiring/**", "!$test"]
+            - pkg: github.com/statemill/statemill/internal/cli$
+            - pkg: github.com/statemill/statemill/internal/cli/
+            - pkg: github.com/statemill/statemill/internal/wiring
+        serving:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web}/**", "!$test", "!**/*test/*.go"]
           deny:
-            - { pkg: github.com/statemill/statemill/internal/wiring$, desc: only cmd and the CLI import wiring }
-            - { pkg: github.com/statemill/statemill/internal/ingest$, desc: only wiring and the CLI import a stage }
-            - { pkg: github.com/statemill/statemill/internal/render$, desc: only wiring and the CLI import a stage }
-            - { pkg: github.com/statemill/statemill/internal/publish$, desc: only wiring and the CLI import a stage }
-            - { pkg: github.com/statemill/statemill/internal/backfill$, desc: only wiring and the CLI import a stage }
+            - pkg: github.com/statemill/statemill/internal/server
+            - pkg: github.com/statemill/statemill/internal/web
+        stages:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web}/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - pkg: github.com/statemill/statemill/internal/render
+            - pkg: github.com/statemill/statemill/internal/publish
+            - pkg: github.com/statemill/statemill/internal/follow
+            - pkg: github.com/statemill/statemill/internal/backfill
+            - pkg: github.com/statemill/statemill/internal/replay
+            - pkg: github.com/statemill/statemill/internal/maintenance
+        shared-work:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry}/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - pkg: github.com/statemill/statemill/internal/ingest
+            - pkg: github.com/statemill/statemill/internal/source
+            - pkg: github.com/statemill/statemill/internal/history
+            - pkg: github.com/statemill/statemill/internal/status
+            - pkg: github.com/statemill/statemill/internal/diff
+            - pkg: github.com/statemill/statemill/internal/auth
+            - pkg: github.com/statemill/statemill/internal/loader
+            - pkg: github.com/statemill/statemill/internal/telemetry
+        outside-world:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client}/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - pkg: github.com/statemill/statemill/internal/platform
+            - pkg: github.com/statemill/statemill/internal/schemafetch
+            - pkg: github.com/statemill/statemill/internal/client
+        storage:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - pkg: github.com/statemill/statemill/internal/worker
+            - pkg: github.com/statemill/statemill/internal/ledger
+            - pkg: github.com/statemill/statemill/internal/catalog
+            - pkg: github.com/statemill/statemill/internal/blobstore
+            - pkg: github.com/statemill/statemill/internal/natsd
+        types:
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - pkg: github.com/statemill/statemill/internal/record
+            - pkg: github.com/statemill/statemill/internal/api
+        no-nats:
+          files: ["${base-path}/internal/{record,api,client}/**", "!$test"]
+          deny:
+            - pkg: github.com/nats-io
+            - pkg: github.com/statemill/statemill/internal/worker
+            - pkg: github.com/statemill/statemill/internal/ledger
+            - pkg: github.com/statemill/statemill/internal/catalog
+            - pkg: github.com/statemill/statemill/internal/blobstore
+            - pkg: github.com/statemill/statemill/internal/natsd
         providers:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/cli/**", "!${base-path}/internal/schemafetch/provider/**", "!${base-path}/internal/schemafetch/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,schemafetch}/**", "!$test"]
           deny:
-            - { pkg: github.com/statemill/statemill/internal/schemafetch/provider, desc: providers run only in the CLI }
             - { pkg: github.com/statemill/statemill/internal/schemafetch, desc: providers run only in the CLI }
+        below-cli:
+          files: ["${base-path}/internal/wiring/**"]
+          deny:
+            - { pkg: github.com/statemill/statemill/internal/cli$, desc: servers share only the flag parser with the CLI }
+            - { pkg: github.com/statemill/statemill/internal/cli/quickstart, desc: servers keep the default garbage collector }
+        tests:
+          files: ["${base-path}/internal/**", "!$test", "!**/*test/*.go"]
+          deny:
+            - { pkg: github.com/statemill/statemill/e2e, desc: the product does not import its tests }
+            - { pkg: github.com/statemill/statemill/internal/fixtures, desc: the product does not import test data }
         pkg:
           files: ["${base-path}/pkg/**", "!$test"]
           deny:

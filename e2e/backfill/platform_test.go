@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 
@@ -43,7 +43,7 @@ func TestAPlatformBackfillOnlyReadsAndDownloadsOnce(t *testing.T) {
 	equal(t, "fidelity", summary.Fidelity, map[string]int{"exact": 3})
 	equal(t, "serials", serials(s, prod), []uint64{1, 2, 6, 40})
 	v := s.Versions(prod)[1]
-	if v.ID != ids[5] || v.RunID != "run-1" || !v.Time.Equal(past(6, nil).CreatedAt) || v.Live || v.Source != (catalog.Source{Kind: catalog.FromPlatform, ID: ids[5]}) {
+	if v.ID != ids[5] || v.RunID != "run-1" || !v.Time.Equal(past(6, nil).CreatedAt) || v.Live || v.Source != (api.Source{Kind: api.FromPlatform, ID: ids[5]}) {
 		t.Errorf("serial 6 is %+v", v)
 	}
 	equal(t, "raw state", s.CLI("get", prod, ids[0], "--raw"), string(state(1)))

@@ -8,8 +8,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
@@ -18,10 +17,10 @@ import (
 func keep(t *testing.T, s *stack.Stack, workspace string, states ...[]byte) {
 	t.Helper()
 	for i, content := range states {
-		_, err := s.Client().AddHistory(t.Context(), ingest.Past{
-			Origin: ingest.Origin{Workspace: stack.Workspace(t, workspace), Source: catalog.Source{Kind: catalog.FromDir}, RunID: "run-elsewhere"},
-			ID:     fmt.Sprint("n", i), Time: epoch.Add(time.Duration(i) * time.Hour),
-		}, api.Bytes(content))
+		_, err := s.Client().AddHistory(t.Context(), api.PastVersion{
+			Workspace: stack.Workspace(t, workspace), Source: api.Source{Kind: api.FromDir}, RunID: "run-elsewhere",
+			ID: fmt.Sprint("n", i), Time: epoch.Add(time.Duration(i) * time.Hour),
+		}, client.Bytes(content))
 		stack.Must(t, err)
 	}
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/statemill/statemill/e2e/chaos"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -151,7 +150,7 @@ func (l *load) persist(ctx context.Context, c *client, ws *chaos.Workspace, seri
 	} else {
 		var written api.Written
 		a := c.call(ctx, http.MethodPost, "/v1/events", body)
-		if a.status != http.StatusOK || json.Unmarshal(a.body, &written) != nil || written.Outcome == ingest.KeptAsHistory {
+		if a.status != http.StatusOK || json.Unmarshal(a.body, &written) != nil || written.Outcome == api.KeptAsHistory {
 			return a.unexpected("an event")
 		}
 	}

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
+	"github.com/statemill/statemill/internal/record"
 )
 
 var addSample = flag.Bool("add-sample", false, "write testdata/format-N.zip for a new storage format")
@@ -53,7 +53,7 @@ func writeSample(t *testing.T) {
 	}
 	stack.Must(t, os.WriteFile(filepath.Join(s.Dir, answers), []byte(ask(s)), 0o600))
 	s.Ingest.Stop()
-	file, err := os.OpenFile(fmt.Sprintf("testdata/format-%d.zip", catalog.Format), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := os.OpenFile(fmt.Sprintf("testdata/format-%d.zip", record.Format), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	stack.Must(t, err)
 	archive := zip.NewWriter(file)
 	stack.Must(t, errors.Join(archive.AddFS(os.DirFS(s.Dir)), archive.Close(), file.Close()))
@@ -64,7 +64,7 @@ func TestADataFolderOfEveryFormatOpensWhole(t *testing.T) {
 	if *addSample {
 		writeSample(t)
 	}
-	for format := 1; format <= catalog.Format; format++ {
+	for format := 1; format <= record.Format; format++ {
 		sample, err := zip.OpenReader(fmt.Sprintf("testdata/format-%d.zip", format))
 		stack.Must(t, err)
 		defer sample.Close()

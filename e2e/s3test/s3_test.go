@@ -16,7 +16,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 )
 
 func TestS3(t *testing.T) {
@@ -33,7 +33,7 @@ func TestS3(t *testing.T) {
 		blobtest.Run(t, func(t *testing.T) blobstore.Backend { return open(t, server.Bucket(t)) })
 	})
 	t.Run("a folder in a bucket", func(t *testing.T) {
-		blobtest.Run(t, func(t *testing.T) blobstore.Backend { return open(t, shared+"/deep/"+catalog.NewID("")) })
+		blobtest.Run(t, func(t *testing.T) blobstore.Backend { return open(t, shared+"/deep/"+record.NewID("")) })
 	})
 	t.Run("a blob in several parts", func(t *testing.T) {
 		store, data := blobstore.New(open(t, shared)), make([]byte, 20<<20)

@@ -16,8 +16,8 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // The key is the one that stack and tftest give their programs.
@@ -87,7 +87,7 @@ func (s *Server) URL(path string) string {
 // Bucket makes an empty bucket, and returns its name once it takes writes.
 func (s *Server) Bucket(t testing.TB) string {
 	t.Helper()
-	name, probe := catalog.NewID("test-"), aws.String("probe")
+	name, probe := record.NewID("test-"), aws.String("probe")
 	ledgertest.Eventually(t, "S3 makes a bucket", func() bool {
 		_, err := s.Client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &name})
 		return err == nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -53,7 +52,7 @@ func TestEventsWaitForALockAndKeepTheirOrder(t *testing.T) {
 	ledgertest.Eventually(t, "every event is a version", func() bool { return len(s.Versions(workspace)) >= count })
 	for i, v := range s.Versions(workspace) {
 		if want := uint64(count - i); v.Serial != want || v.Number != want || v.RunID != "run-1" {
-			t.Errorf("version %d is %+v", i, v.Version)
+			t.Errorf("version %d is %+v", i, v)
 		}
 	}
 }
@@ -63,10 +62,10 @@ func TestARefusedEventIsKept(t *testing.T) {
 	s, _, js := openNATS(t)
 	send(t, js, event(t, events.Persist{State: state(1, "early"), LockID: "later"}))
 	send(t, js, append([]byte(`{"format":1,"workspace":"acme/other"}`+"\n"), state(1, "misdirected")...))
-	failures := map[string]catalog.Failure{}
+	failures := map[string]api.Failure{}
 	ledgertest.Eventually(t, "both are listed", func() bool {
 		for line := range strings.Lines(s.CLI("failed", "--json")) {
-			var f catalog.Failure
+			var f api.Failure
 			stack.Must(t, json.Unmarshal([]byte(line), &f))
 			failures[f.Reason] = f
 		}

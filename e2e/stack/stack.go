@@ -16,6 +16,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
@@ -119,8 +120,8 @@ func NATS(t testing.TB, config string) *Process {
 func (s *Stack) URL() string { return s.Ingest.Address }
 
 // Client returns a client with the admin token.
-func (s *Stack) Client() *api.Client {
-	client, err := api.NewClient(s.URL(), AdminToken)
+func (s *Stack) Client() *client.Client {
+	client, err := client.New(s.URL(), AdminToken)
 	Must(s.t, err)
 	return client
 }

@@ -23,9 +23,8 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
@@ -56,10 +55,10 @@ func populate(t *testing.T) *stack.Stack {
 		return fleet.State{Instances: instances, Serial: uint64(serial)}.Bytes()
 	}
 	for serial, instances := range []int{12, 12, 19, 24, 24, 31, 33, 42, 42, 47, 39, 39, 44, 52, 58, 58, 63, 63, 70, 74} {
-		written, err := s.Client().AddHistory(t.Context(), ingest.Past{
-			Origin: ingest.Origin{Workspace: stack.Workspace(t, prod), Source: catalog.Source{Kind: catalog.FromPlatform}},
-			Time:   time.Now().AddDate(0, 0, 19*(serial-20)),
-		}, api.Bytes(aws(serial+1, instances)))
+		written, err := s.Client().AddHistory(t.Context(), api.PastVersion{
+			Workspace: stack.Workspace(t, prod), Source: api.Source{Kind: api.FromPlatform},
+			Time: time.Now().AddDate(0, 0, 19*(serial-20)),
+		}, client.Bytes(aws(serial+1, instances)))
 		stack.Must(t, err)
 		s.Await(prod, written.ID, stack.Rendered)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // watched counts a folder's listings, and can make them fail.
@@ -43,7 +44,7 @@ func replicas(t *testing.T, test func(t *testing.T, store *watched, here, there 
 
 func create(t *testing.T, tokens *auth.Tokens, name string) string {
 	t.Helper()
-	secret, err := tokens.Create(t.Context(), auth.Token{Name: name, Role: auth.RoleRead, Workspaces: "acme"})
+	secret, err := tokens.Create(t.Context(), record.Token{Name: name, Role: "read", Workspaces: "acme"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -146,13 +147,13 @@ func TestOnlyAHashIsStored(t *testing.T) {
 func TestBadTokensAreNotMade(t *testing.T) {
 	replicas(t, func(t *testing.T, _ *watched, here, _ *auth.Tokens) {
 		create(t, here, "ci")
-		for token, want := range map[auth.Token]error{
-			{Name: "ci", Role: auth.RoleRead, Workspaces: "*"}:     auth.ErrTaken,
-			{Name: "admin", Role: auth.RoleRead, Workspaces: "*"}:  auth.ErrInvalid,
-			{Name: "a\nb", Role: auth.RoleRead, Workspaces: "*"}:   auth.ErrInvalid,
-			{Name: "new", Role: "root", Workspaces: "*"}:           auth.ErrInvalid,
-			{Name: "new", Role: auth.RoleRead}:                     auth.ErrInvalid,
-			{Name: "new", Role: auth.RoleRead, Workspaces: "a/[b"}: auth.ErrInvalid,
+		for token, want := range map[record.Token]error{
+			{Name: "ci", Role: "read", Workspaces: "*"}:     auth.ErrTaken,
+			{Name: "admin", Role: "read", Workspaces: "*"}:  auth.ErrInvalid,
+			{Name: "a\nb", Role: "read", Workspaces: "*"}:   auth.ErrInvalid,
+			{Name: "new", Role: "root", Workspaces: "*"}:    auth.ErrInvalid,
+			{Name: "new", Role: "read"}:                     auth.ErrInvalid,
+			{Name: "new", Role: "read", Workspaces: "a/[b"}: auth.ErrInvalid,
 		} {
 			if _, err := here.Create(t.Context(), token); !errors.Is(err, want) {
 				t.Errorf("Create(%+v) = %v, want %v", token, err, want)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/record"
 )
 
 const (
@@ -32,7 +33,7 @@ type Tokens struct {
 // table is the outcome of one listing, which began at read.
 type table struct {
 	read   time.Time
-	tokens map[string]Token
+	tokens map[string]record.Token
 	err    error
 }
 
@@ -72,7 +73,7 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Grant, error) {
 			return Grant{}, ErrUnknown
 		}
 	}
-	return Grant{Name: token.Name, Rights: token.Role.rights(), Workspaces: token.Workspaces}, nil
+	return Grant{Name: token.Name, Rights: Role(token.Role).rights(), Workspaces: token.Workspaces}, nil
 }
 
 func (t *Tokens) refresh(ctx context.Context) error {

@@ -13,22 +13,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // adminName is the name of the token that is a setting, and is not stored.
 const adminName = "admin"
-
-// Token describes a stored token. It never changes, and holds nothing of the secret.
-type Token struct {
-	Name       string          `json:"name"`
-	Role       Role            `json:"role"`
-	Workspaces pattern.Pattern `json:"workspaces"`
-	Created    time.Time       `json:"created"`
-	// CreatedBy is the name of the token that made this one.
-	CreatedBy string `json:"created_by"`
-}
 
 // Why a token cannot be made or revoked.
 var (
@@ -52,12 +42,12 @@ func keyOf(secret string) string {
 
 // load reads the tokens by key, but for those already known. A record that cannot be decoded is left
 // out, and so grants nothing; its error is in damage.
-func (t *Tokens) load(ctx context.Context, known map[string]Token) (tokens map[string]Token, damage []error, err error) {
+func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (tokens map[string]record.Token, damage []error, err error) {
 	keys, err := t.blobs.List(ctx, tokensDir)
 	if err != nil {
 		return nil, nil, err
 	}
-	tokens = make(map[string]Token, len(keys))
+	tokens = make(map[string]record.Token, len(keys))
 	for _, key := range keys {
 		if token, ok := known[key]; ok {
 			tokens[key] = token
@@ -70,7 +60,7 @@ func (t *Tokens) load(ctx context.Context, known map[string]Token) (tokens map[s
 		if err != nil {
 			return nil, nil, err
 		}
-		if token, err := catalog.Decode[Token](data); err == nil {
+		if token, err := record.Decode[record.Token](data); err == nil {
 			tokens[key] = token
 		} else {
 			damage = append(damage, fmt.Errorf("reading blob %s: %w", key, err))
@@ -80,30 +70,30 @@ func (t *Tokens) load(ctx context.Context, known map[string]Token) (tokens map[s
 }
 
 // List returns the stored tokens by name, and an error for each record that is damaged.
-func (t *Tokens) List(ctx context.Context) (tokens []Token, damage []error, err error) {
+func (t *Tokens) List(ctx context.Context) (tokens []record.Token, damage []error, err error) {
 	stored, damage, err := t.load(ctx, nil)
-	return slices.SortedFunc(maps.Values(stored), func(a, b Token) int {
+	return slices.SortedFunc(maps.Values(stored), func(a, b record.Token) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), a.Created.Compare(b.Created))
 	}), damage, err
 }
 
 // Create stores a token, and returns its secret, which nothing can show again.
-func (t *Tokens) Create(ctx context.Context, token Token) (secret string, err error) {
+func (t *Tokens) Create(ctx context.Context, token record.Token) (secret string, err error) {
 	_, err = pattern.Parse(string(token.Workspaces))
-	if err = cmp.Or(token.Role.check(), err); err != nil {
+	if err = cmp.Or(Role(token.Role).check(), err); err != nil {
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if !catalog.ValidID(token.Name) || token.Name == adminName {
+	if !record.ValidID(token.Name) || token.Name == adminName {
 		return "", fmt.Errorf("%w: its name must be 1 to 64 letters, digits, - and _, and not %q", ErrInvalid, adminName)
 	}
 	stored, _, err := t.List(ctx)
 	if err != nil {
 		return "", err
 	}
-	if slices.ContainsFunc(stored, func(other Token) bool { return other.Name == token.Name }) {
+	if slices.ContainsFunc(stored, func(other record.Token) bool { return other.Name == token.Name }) {
 		return "", ErrTaken
 	}
-	data, err := catalog.Encode(token)
+	data, err := record.Encode(token)
 	if err != nil {
 		return "", err
 	}

@@ -2,13 +2,12 @@ package backfill
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
+	"time"
 
 	"github.com/statemill/statemill/internal/platform"
+	"github.com/statemill/statemill/internal/retry"
+	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -24,96 +23,80 @@ const (
 	attachFailed attachment = "failed"
 )
 
-// readBacks is how often the platform is asked for JSON state that it may still be storing.
-const readBacks = 5
+// readBack says how often the platform is asked for JSON state that it may still be storing.
+var readBack = retry.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second, Tries: 5}
 
-// Attacher uploads JSON state to the platform's existing versions, where the platform allows that.
+// Attacher is the settings for uploading JSON state to the platform's existing versions, where it allows that.
 type Attacher struct {
 	Client      *platform.Client
-	Server      *Server
 	MinFidelity jsonstate.Fidelity
-	Workers     int
 }
 
-// Attach deals with every stored item. They must have been rendered.
-func (a Attacher) Attach(ctx context.Context, items []*Item) error {
-	return forEach(ctx, a.Workers, filter(items, (*Item).stored), func(ctx context.Context, it *Item) (err error) {
-		switch {
-		case it.hasJSON:
-			it.attachment = hadJSON
-		case !it.takesJSON:
-			it.attachment = notOffered
-		case it.render.Fidelity == "" || !it.render.Fidelity.AtLeast(a.MinFidelity):
-			it.attachment = withheld
-		default:
-			it.attachment, err = a.attach(ctx, it)
-		}
-		if err == nil || isFatal(ctx, err) {
-			return err
-		}
-		it.attachment, it.Err = attachFailed, fmt.Errorf("attaching its JSON state: %w", err)
-		return nil
-	})
+// attach deals with a version that has been rendered. It fails only if every later version would too.
+func (j *Job) attach(ctx context.Context, v *version) (err error) {
+	switch {
+	case !v.Stored():
+	case v.HasJSON:
+		v.attachment = hadJSON
+	case !v.TakesJSON:
+		v.attachment = notOffered
+	case v.render.Fidelity == "" || !v.render.Fidelity.AtLeast(j.Attach.MinFidelity):
+		v.attachment = withheld
+	default:
+		v.attachment, err = j.uploadJSON(ctx, v)
+	}
+	if err == nil || source.IsFatal(ctx, err) {
+		return err
+	}
+	v.attachment, v.Err = attachFailed, fmt.Errorf("attaching its JSON state: %w", err)
+	return nil
 }
 
-func (a Attacher) attach(ctx context.Context, it *Item) (attachment, error) {
-	document, err := a.Server.fetchJSON(ctx, it.Workspace, it.storedAs)
+func (j *Job) uploadJSON(ctx context.Context, v *version) (attachment, error) {
+	document, err := j.Server.JSON(ctx, v.Workspace, v.StoredAs)
 	if err != nil {
 		return "", err
 	}
 	defer document.Close()
+
 	// A URL takes one upload, so each try asks for another, and learns whether the last one arrived.
-	sent := false
-	v, err := retry(ctx, func() (platform.Version, error) {
-		v, err := a.Client.Version(ctx, it.ID)
-		if err != nil || v.JSON.Offered() || !v.JSONUpload.Offered() {
-			return v, err
+	client, sent := j.Attach.Client, false
+	remote, err := platform.Retry(ctx, func() (platform.Version, error) {
+		remote, err := client.Version(ctx, v.ID)
+		if err != nil || remote.JSON.Offered() || !remote.JSONUpload.Offered() {
+			return remote, err
 		}
 		sent = true
-		return v, a.Client.Upload(ctx, v.JSONUpload, contentOf(document))
+		return remote, client.Upload(ctx, remote.JSONUpload, platform.Content{Size: document.Size(), Open: document.Open})
 	})
 	switch {
 	case err != nil:
 		return "", err
-	case !sent && v.JSON.Offered():
+	case !sent && remote.JSON.Offered():
 		return hadJSON, nil
 	case !sent:
 		return notOffered, nil
 	}
-	// Some servers accept an upload and discard it.
-	for try := range readBacks {
-		if v, err = readVersion(ctx, a.Client, it.ID); err != nil {
-			return "", err
-		}
-		if v.JSON.Offered() {
-			digest, err := digestAt(ctx, a.Client, v.JSON, document.Size())
-			if digest == document.SHA256() || err != nil && !platform.Refused(err) {
-				return attached, err
-			}
-		}
-		if err := pause(ctx, try); err != nil {
-			return "", err
-		}
-	}
-	return notKept, nil
-}
 
-// digestAt returns the SHA-256 of a download, or "" if it is longer than size.
-func digestAt(ctx context.Context, client *platform.Client, link platform.Link, size int64) (string, error) {
-	digest, err := retry(ctx, func() (string, error) {
-		body, err := client.Download(ctx, link, size)
-		if err != nil {
-			return "", err
-		}
-		defer body.Close()
-		hash := sha256.New()
-		if _, err := io.Copy(hash, body); err != nil {
-			return "", err
-		}
-		return hex.EncodeToString(hash.Sum(nil)), nil
+	// Some servers accept an upload and discard it.
+	kept, err := retry.Poll(ctx, readBack, func() (bool, error) {
+		return platform.Retry(ctx, func() (bool, error) {
+			remote, err := client.Version(ctx, v.ID)
+			if err != nil || !remote.JSON.Offered() {
+				return false, err
+			}
+			digest, err := client.SHA256(ctx, remote.JSON, document.Size())
+			if platform.IsRefused(err) && !platform.IsTransient(err) {
+				return false, nil
+			}
+			return digest == document.SHA256(), err
+		})
 	})
-	if errors.Is(err, platform.ErrTooLarge) {
-		return "", nil
+	if err != nil {
+		return "", err
 	}
-	return digest, err
+	if !kept {
+		return notKept, nil
+	}
+	return attached, nil
 }

@@ -6,11 +6,9 @@ import (
 	"slices"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-// FetchCommand fetches the schemas that stored versions are missing.
-const FetchCommand = "statemill schemas fetch --missing"
 
 // Summary is a backfill's result. Its JSON form is documented, and so is promised.
 type Summary struct {
@@ -51,11 +49,13 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
-// Summarize counts what has become of the items.
-func Summarize(items []*Item) Summary {
+// Summarize counts the items of a plan.
+func Summarize(items []*source.Item) Summary { return summarize(versionsOf(items)) }
+
+func summarize(items []*version) Summary {
 	s := Summary{Skipped: map[string]int{}, Fidelity: map[string]int{}, Attach: map[string]int{}, Failures: []Failure{}}
-	counts := map[Outcome]*int{
-		Loaded: &s.Outcomes.Loaded, Present: &s.Outcomes.Present, Skipped: &s.Outcomes.Skipped, Failed: &s.Outcomes.Failed, Remaining: &s.Outcomes.Remaining,
+	counts := map[source.Outcome]*int{
+		source.Loaded: &s.Outcomes.Loaded, source.Present: &s.Outcomes.Present, source.Skipped: &s.Outcomes.Skipped, source.Failed: &s.Outcomes.Failed, source.Remaining: &s.Outcomes.Remaining,
 	}
 	workspaces, missing := map[events.Workspace]bool{}, map[MissingSchema]int{}
 	for _, it := range items {
@@ -63,7 +63,7 @@ func Summarize(items []*Item) Summary {
 		if it.Workspace != (events.Workspace{}) {
 			workspaces[it.Workspace] = true
 		}
-		if it.stored() {
+		if it.Stored() {
 			s.Fidelity[cmp.Or(string(it.render.Fidelity), string(it.render.Status), string(api.RenderPending))]++
 		}
 		for _, m := range it.render.Missing {
@@ -73,7 +73,7 @@ func Summarize(items []*Item) Summary {
 			s.Attach[string(it.attachment)]++
 		}
 		switch {
-		case it.Outcome == Skipped:
+		case it.Outcome == source.Skipped:
 			s.Skipped[it.Err.Error()]++
 		case it.Err != nil:
 			s.Failures = append(s.Failures, Failure{it.Workspace, it.Source.ID, it.Err.Error()})
@@ -84,7 +84,7 @@ func Summarize(items []*Item) Summary {
 	s.Workspaces = len(workspaces)
 	s.Missing = slices.AppendSeq([]MissingSchema{}, maps.Keys(missing))
 	for i, m := range s.Missing {
-		s.Missing[i].StateVersions, s.Fetch = missing[m], FetchCommand
+		s.Missing[i].StateVersions, s.Fetch = missing[m], api.FetchMissingCommand
 	}
 	slices.SortFunc(s.Missing, func(a, b MissingSchema) int {
 		return cmp.Or(cmp.Compare(a.Provider, b.Provider), cmp.Compare(a.Version, b.Version))

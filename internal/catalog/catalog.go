@@ -4,8 +4,6 @@ package catalog
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,11 +13,9 @@ import (
 	"unicode"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-// Format is the version of the layout, and of every record in it.
-const Format = 1
 
 const (
 	identityKey   = "statemill.json"
@@ -35,25 +31,9 @@ type Catalog struct{ blobs *blobstore.Store }
 // New returns the catalog in blobs.
 func New(blobs *blobstore.Store) *Catalog { return &Catalog{blobs: blobs} }
 
-// record is embedded in everything that is stored as JSON.
-type record[T any] struct {
-	Format int `json:"format"`
-	Value  T   `json:"value"`
-}
-
-// Encode returns value as JSON, labelled with the format's version.
-func Encode[T any](value T) ([]byte, error) { return json.Marshal(record[T]{Format, value}) }
-
-// Decode is the inverse of Encode. It refuses a newer format, which it could misread.
-func Decode[T any](data []byte) (T, error) {
-	var r record[T]
-	err := json.Unmarshal(data, &r)
-	if r.Format > Format {
-		err = fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", r.Format, Format)
-	} else if err != nil || r.Format < 1 {
-		err = ErrCorrupt
-	}
-	return r.Value, err
+// IsDamage reports whether an error means that a blob is missing or corrupt, and not that the store failed.
+func IsDamage(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, record.ErrCorrupt)
 }
 
 func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error) {
@@ -61,14 +41,14 @@ func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error
 	if err != nil {
 		return value, err
 	}
-	if value, err = Decode[T](data); err != nil {
+	if value, err = record.Decode[T](data); err != nil {
 		return value, fmt.Errorf("reading blob %s: %w", key, err)
 	}
 	return value, nil
 }
 
 func put[T any](ctx context.Context, c *Catalog, key string, value T) error {
-	data, err := Encode(value)
+	data, err := record.Encode(value)
 	if err != nil {
 		return err
 	}
@@ -103,9 +83,6 @@ func (c *Catalog) Identity(ctx context.Context) (string, error) {
 func (c *Catalog) SetIdentity(ctx context.Context, id string) error {
 	return put(ctx, c, identityKey, identity{id})
 }
-
-// NewID returns a random ID that starts with prefix.
-func NewID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:16]) }
 
 // escape writes A as !a, so that names that differ in case stay apart on any disk.
 func escape(name string) string {

@@ -12,29 +12,28 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/statemill/statemill/internal/iowatch"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/spool"
 )
 
-// ErrCorrupt means that a blob does not hold the bytes that its record describes.
-var ErrCorrupt = errors.New("the stored bytes are damaged")
-
-func rawKey(v Version) string {
+func rawKey(v record.Version) string {
 	return workspaceDir(v.Workspace) + rawDir + escape(v.ID) + packedSuffix
 }
 
 // PutRaw stores a version's raw state from a finished spool.
-func (c *Catalog) PutRaw(ctx context.Context, v Version, state *spool.Spool) error {
-	return c.blobs.Write(ctx, rawKey(v), state.Packed())
+func (c *Catalog) PutRaw(ctx context.Context, v record.Version, state *spool.Spool) error {
+	return c.blobs.Write(ctx, rawKey(v), state.Compressed())
 }
 
 // DeleteRaw removes a version's raw state.
-func (c *Catalog) DeleteRaw(ctx context.Context, v Version) error {
+func (c *Catalog) DeleteRaw(ctx context.Context, v record.Version) error {
 	return c.blobs.Delete(ctx, rawKey(v))
 }
 
 // OpenRaw streams a version's raw state: v.Size bytes. If they are damaged, the reader fails with
-// ErrCorrupt before it gives the last of them.
-func (c *Catalog) OpenRaw(ctx context.Context, v Version) (io.ReadCloser, error) {
+// record.ErrCorrupt before it gives the last of them.
+func (c *Catalog) OpenRaw(ctx context.Context, v record.Version) (io.ReadCloser, error) {
 	blob, err := c.blobs.Open(ctx, rawKey(v))
 	if err != nil {
 		return nil, err
@@ -43,7 +42,7 @@ func (c *Catalog) OpenRaw(ctx context.Context, v Version) (io.ReadCloser, error)
 }
 
 // ReadRaw returns a version's raw state.
-func (c *Catalog) ReadRaw(ctx context.Context, v Version) ([]byte, error) {
+func (c *Catalog) ReadRaw(ctx context.Context, v record.Version) ([]byte, error) {
 	r, err := c.OpenRaw(ctx, v)
 	if err != nil {
 		return nil, err
@@ -70,30 +69,18 @@ type verified struct {
 	// must not go back to the pool in use.
 	mu   sync.Mutex
 	dec  *zstd.Decoder
-	blob *source
-	key  string
-	left int64
-	hash hash.Hash
-	want string
-}
-
-// source remembers a failure of the store, which says nothing about the bytes.
-type source struct {
-	io.ReadCloser
-	err error
-}
-
-func (s *source) Read(p []byte) (int, error) {
-	n, err := s.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		s.err = err
-	}
-	return n, err
+	blob io.Closer
+	// source tells a failure of the store from damage to the bytes.
+	source iowatch.ErrorRecorder
+	key    string
+	left   int64
+	hash   hash.Hash
+	want   string
 }
 
 func unpack(blob io.ReadCloser, key string, size int64, digest string) (io.ReadCloser, error) {
-	r := &verified{dec: decoders.Get().(*zstd.Decoder), blob: &source{ReadCloser: blob}, key: key, left: size, hash: sha256.New(), want: digest}
-	if err := r.dec.Reset(r.blob); err != nil {
+	r := &verified{dec: decoders.Get().(*zstd.Decoder), blob: blob, source: iowatch.ErrorRecorder{Reader: blob}, key: key, left: size, hash: sha256.New(), want: digest}
+	if err := r.dec.Reset(&r.source); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
@@ -112,10 +99,10 @@ func (r *verified) Read(p []byte) (int, error) {
 	r.hash.Write(p[:n])
 	last := int64(n) == r.left
 	switch {
-	case r.blob.err != nil:
-		return 0, fmt.Errorf("reading blob %s: %w", r.key, r.blob.err)
+	case r.source.Err != nil:
+		return 0, fmt.Errorf("reading blob %s: %w", r.key, r.source.Err)
 	case last && hex.EncodeToString(r.hash.Sum(nil)) != r.want, !last && err != nil:
-		return 0, fmt.Errorf("reading blob %s: %w", r.key, ErrCorrupt)
+		return 0, fmt.Errorf("reading blob %s: %w", r.key, record.ErrCorrupt)
 	}
 	r.left -= int64(n)
 	return n, nil

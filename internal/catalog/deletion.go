@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -17,26 +18,26 @@ func tombstoneKey(ws events.Workspace, id string) string {
 	return "deleted/" + escape(ws.Org) + "/" + escape(ws.Name) + "/" + escape(id) + ".json"
 }
 
-// Bury is the first step of a deletion: a tombstone takes the place of the record. It keeps a job that
+// PutTombstone is the first step of a deletion: a tombstone takes the place of the record. It keeps a job that
 // is still queued or running from putting the version back, and lets an interrupted deletion be finished.
-func (c *Catalog) Bury(ctx context.Context, v Version) error {
+func (c *Catalog) PutTombstone(ctx context.Context, v record.Version) error {
 	if err := put(ctx, c, tombstoneKey(v.Workspace, v.ID), v); err != nil {
 		return err
 	}
 	return c.blobs.Delete(ctx, recordKey(v.Workspace, v.ID))
 }
 
-// Buried returns the record in a version's tombstone, or nil if it has none.
-func (c *Catalog) Buried(ctx context.Context, ws events.Workspace, id string) (*Version, error) {
-	if !ValidID(id) {
+// Tombstone returns the record in a version's tombstone, or nil if it has none.
+func (c *Catalog) Tombstone(ctx context.Context, ws events.Workspace, id string) (*record.Version, error) {
+	if !record.ValidID(id) {
 		return nil, nil
 	}
-	return optional(get[Version](ctx, c, tombstoneKey(ws, id)))
+	return optional(get[record.Version](ctx, c, tombstoneKey(ws, id)))
 }
 
 // Erase removes all that is left of a buried version. The index entry goes last, since it is how an
 // interrupted deletion is found.
-func (c *Catalog) Erase(ctx context.Context, v Version) error {
+func (c *Catalog) Erase(ctx context.Context, v record.Version) error {
 	if err := c.deleteWants(ctx, v); err != nil {
 		return err
 	}
@@ -61,16 +62,16 @@ func (c *Catalog) EraseWorkspace(ctx context.Context, ws events.Workspace) error
 	return nil
 }
 
-// Revive lets a deleted version's ID be used again, as when its source is loaded a second time.
-func (c *Catalog) Revive(ctx context.Context, v Version) error {
+// ClearTombstone lets a deleted version's ID be used again, as when its source is loaded a second time.
+func (c *Catalog) ClearTombstone(ctx context.Context, v record.Version) error {
 	// Deleting a key that is not there would leave a marker in a versioned bucket.
-	if err := c.requireAlive(ctx, v); !errors.Is(err, ErrDeleted) {
+	if err := c.requireNotDeleted(ctx, v); !errors.Is(err, ErrDeleted) {
 		return err
 	}
 	return c.blobs.Delete(ctx, tombstoneKey(v.Workspace, v.ID))
 }
 
-func (c *Catalog) requireAlive(ctx context.Context, v Version) error {
+func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error {
 	buried, err := c.blobs.Exists(ctx, tombstoneKey(v.Workspace, v.ID))
 	if buried {
 		return ErrDeleted
@@ -78,9 +79,9 @@ func (c *Catalog) requireAlive(ctx context.Context, v Version) error {
 	return err
 }
 
-// eraseIfBuried follows a write. Either it sees the tombstone, or the deletion sees the write.
-func (c *Catalog) eraseIfBuried(ctx context.Context, v Version) error {
-	err := c.requireAlive(ctx, v)
+// eraseIfDeleted follows a write. Either it sees the tombstone, or the deletion sees the write.
+func (c *Catalog) eraseIfDeleted(ctx context.Context, v record.Version) error {
+	err := c.requireNotDeleted(ctx, v)
 	if errors.Is(err, ErrDeleted) {
 		if err := c.Erase(ctx, v); err != nil {
 			return err
@@ -89,8 +90,8 @@ func (c *Catalog) eraseIfBuried(ctx context.Context, v Version) error {
 	return err
 }
 
-// Strays returns the keys of a workspace's raw and JSON states whose version is not among ids.
-func (c *Catalog) Strays(ctx context.Context, ws events.Workspace, ids map[string]bool) (keys []string, err error) {
+// OrphanBlobs returns the keys of a workspace's raw and JSON states whose version is not among ids.
+func (c *Catalog) OrphanBlobs(ctx context.Context, ws events.Workspace, ids map[string]bool) (keys []string, err error) {
 	for _, dir := range []string{workspaceDir(ws) + rawDir, workspaceDir(ws) + renderDir} {
 		for key, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: dir}) {
 			if err != nil {

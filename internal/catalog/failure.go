@@ -5,34 +5,10 @@ import (
 	"iter"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/internal/record"
 )
-
-// Stage names the part of the pipeline that gave up on a job.
-type Stage string
-
-// The stages that can give up. A publisher stops its workspace instead.
-const (
-	StageIngest Stage = "ingest"
-	StageRender Stage = "render"
-)
-
-// Failure is a job that was given up.
-type Failure struct {
-	// ID is the same each time the same job fails.
-	ID    string `json:"id"`
-	Stage Stage  `json:"stage"`
-	// Workspace is zero for an event that named none.
-	Workspace events.Workspace `json:"workspace,omitzero"`
-	// VersionID is set for a render.
-	VersionID string    `json:"version_id,omitempty"`
-	Reason    string    `json:"reason"`
-	Message   string    `json:"message"`
-	Time      time.Time `json:"time"`
-}
 
 const (
 	failedDir = "failed/"
@@ -43,8 +19,8 @@ const (
 func failureKey(id string) string { return failedDir + escape(id) + ".json" }
 
 // PutFailure keeps a failure, with the event that was refused, if any.
-func (c *Catalog) PutFailure(ctx context.Context, f Failure, event []byte) error {
-	if f.Stage == StageIngest {
+func (c *Catalog) PutFailure(ctx context.Context, f record.Failure, event []byte) error {
+	if f.Stage == record.StageIngest {
 		if err := c.blobs.Put(ctx, failedEventsDir+escape(f.ID), event); err != nil {
 			return err
 		}
@@ -53,15 +29,15 @@ func (c *Catalog) PutFailure(ctx context.Context, f Failure, event []byte) error
 }
 
 // Failure returns one failure, or nil if there is none.
-func (c *Catalog) Failure(ctx context.Context, id string) (*Failure, error) {
-	if !ValidID(id) {
+func (c *Catalog) Failure(ctx context.Context, id string) (*record.Failure, error) {
+	if !record.ValidID(id) {
 		return nil, nil
 	}
-	return optional(get[Failure](ctx, c, failureKey(id)))
+	return optional(get[record.Failure](ctx, c, failureKey(id)))
 }
 
 // FailedEvent returns the event that a failure of ingest refused.
-func (c *Catalog) FailedEvent(ctx context.Context, f Failure) ([]byte, error) {
+func (c *Catalog) FailedEvent(ctx context.Context, f record.Failure) ([]byte, error) {
 	return c.blobs.Get(ctx, failedEventsDir+escape(f.ID))
 }
 
@@ -80,15 +56,15 @@ func (c *Catalog) CountFailures(ctx context.Context) (int, error) {
 }
 
 // Failures yields the kept failures in order of ID, after the given ID if there is one.
-func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[Failure, error] {
-	return func(yield func(Failure, error) bool) {
+func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[record.Failure, error] {
+	return func(yield func(record.Failure, error) bool) {
 		for key, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)}) {
-			var f *Failure
+			var f *record.Failure
 			if err == nil {
 				f, err = c.Failure(ctx, unescape(strings.TrimSuffix(path.Base(key), ".json")))
 			}
 			if err != nil {
-				yield(Failure{}, err)
+				yield(record.Failure{}, err)
 				return
 			}
 			if f != nil && !yield(*f, nil) {

@@ -6,41 +6,23 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"time"
 
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
-
-// Render is the result of rendering a version. A better schema replaces it.
-type Render struct {
-	Time time.Time `json:"time"`
-	// Fidelity is empty if there is no JSON state. Reason and Message then say why.
-	Fidelity jsonstate.Fidelity `json:"fidelity,omitempty"`
-	Reason   string             `json:"reason,omitempty"`
-	Message  string             `json:"message,omitempty"`
-	// Resources counts resource instances.
-	Resources int                 `json:"resources"`
-	Missing   []jsonstate.Missing `json:"missing,omitempty"`
-	// Size and SHA256 describe the JSON state.
-	Size   int64  `json:"size,omitempty"`
-	SHA256 string `json:"sha256,omitempty"`
-}
-
-// HasJSON reports whether the render produced JSON state.
-func (r Render) HasJSON() bool { return r.Fidelity != "" }
 
 // The result, the report and the JSON state share a blob, so that they are replaced together and
 // cannot disagree. The first two are in frames that zstd's own tools skip.
 const skippableFrame = 0x184D2A50
 
-func renderKey(v Version) string {
+func renderKey(v record.Version) string {
 	return workspaceDir(v.Workspace) + renderDir + escape(v.ID) + packedSuffix
 }
 
 // PutRender stores a result with its report and the JSON state in a finished spool. Both are nil
 // for a version that has no JSON state. If the version has been deleted, it returns ErrDeleted.
-func (c *Catalog) PutRender(ctx context.Context, v Version, result Render, report *jsonstate.Report, doc *spool.Spool) error {
+func (c *Catalog) PutRender(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	head, err := appendFrame(nil, result)
 	if err != nil {
 		return err
@@ -50,16 +32,16 @@ func (c *Catalog) PutRender(ctx context.Context, v Version, result Render, repor
 	}
 	var blob io.Reader = bytes.NewReader(head)
 	if doc != nil {
-		blob = io.MultiReader(blob, doc.Packed())
+		blob = io.MultiReader(blob, doc.Compressed())
 	}
 	if err := c.blobs.Write(ctx, renderKey(v), blob); err != nil {
 		return err
 	}
-	return c.eraseIfBuried(ctx, v)
+	return c.eraseIfDeleted(ctx, v)
 }
 
 func appendFrame[T any](dst []byte, value T) ([]byte, error) {
-	data, err := Encode(value)
+	data, err := record.Encode(value)
 	dst = binary.LittleEndian.AppendUint32(dst, skippableFrame)
 	dst = binary.LittleEndian.AppendUint32(dst, uint32(len(data)))
 	return append(dst, data...), err
@@ -73,11 +55,11 @@ func readFrame[T any](blob io.Reader, key string) (value T, err error) {
 		size := int64(binary.LittleEndian.Uint32(head[4:]))
 		data, err = io.ReadAll(io.LimitReader(blob, size))
 		if err == nil && (binary.LittleEndian.Uint32(head[:]) != skippableFrame || int64(len(data)) != size) {
-			err = ErrCorrupt
+			err = record.ErrCorrupt
 		}
 	}
 	if err == nil {
-		value, err = Decode[T](data)
+		value, err = record.Decode[T](data)
 	}
 	if err != nil {
 		return value, fmt.Errorf("reading blob %s: %w", key, err)
@@ -86,23 +68,23 @@ func readFrame[T any](blob io.Reader, key string) (value T, err error) {
 }
 
 // Render returns a version's result, or nil if it has not been rendered.
-func (c *Catalog) Render(ctx context.Context, v Version) (*Render, error) {
+func (c *Catalog) Render(ctx context.Context, v record.Version) (*record.Render, error) {
 	blob, err := c.blobs.Open(ctx, renderKey(v))
 	if err != nil {
-		return optional(Render{}, err)
+		return optional(record.Render{}, err)
 	}
 	defer blob.Close()
-	return optional(readFrame[Render](blob, renderKey(v)))
+	return optional(readFrame[record.Render](blob, renderKey(v)))
 }
 
 // Report returns a rendered version's report, which is nil if it has no JSON state.
-func (c *Catalog) Report(ctx context.Context, v Version) (*jsonstate.Report, error) {
+func (c *Catalog) Report(ctx context.Context, v record.Version) (*jsonstate.Report, error) {
 	blob, err := c.blobs.Open(ctx, renderKey(v))
 	if err != nil {
 		return nil, err
 	}
 	defer blob.Close()
-	if _, err := readFrame[Render](blob, renderKey(v)); err != nil {
+	if _, err := readFrame[record.Render](blob, renderKey(v)); err != nil {
 		return nil, err
 	}
 	return readFrame[*jsonstate.Report](blob, renderKey(v))
@@ -110,15 +92,15 @@ func (c *Catalog) Report(ctx context.Context, v Version) (*jsonstate.Report, err
 
 // OpenJSON streams a rendered version's JSON state, checked as by OpenRaw, with the result that
 // describes exactly these bytes. The stream is empty if the result has no JSON state.
-func (c *Catalog) OpenJSON(ctx context.Context, v Version) (Render, io.ReadCloser, error) {
+func (c *Catalog) OpenJSON(ctx context.Context, v record.Version) (record.Render, io.ReadCloser, error) {
 	blob, err := c.blobs.Open(ctx, renderKey(v))
 	if err != nil {
-		return Render{}, nil, err
+		return record.Render{}, nil, err
 	}
-	result, err := readFrame[Render](blob, renderKey(v))
+	result, err := readFrame[record.Render](blob, renderKey(v))
 	if err != nil {
 		_ = blob.Close()
-		return Render{}, nil, err
+		return record.Render{}, nil, err
 	}
 	doc, err := unpack(blob, renderKey(v), result.Size, result.SHA256)
 	return result, doc, err

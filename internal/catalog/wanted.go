@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -14,7 +13,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -36,7 +35,7 @@ const (
 	longestName = 255
 )
 
-func newWant(v Version, missing jsonstate.Missing) Want {
+func newWant(v record.Version, missing jsonstate.Missing) Want {
 	w := Want{Missing: missing, Workspace: v.Workspace, VersionID: v.ID}
 	if v.Live() {
 		w.Arrived = v.Time
@@ -75,7 +74,7 @@ func parseWant(key string) (w Want, ok bool) {
 
 // SetWants marks what a version lacks. It first removes any other mark for the given providers,
 // which are those that an earlier render might have marked.
-func (c *Catalog) SetWants(ctx context.Context, v Version, missing []jsonstate.Missing, earlier []string) error {
+func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []jsonstate.Missing, earlier []string) error {
 	for _, provider := range earlier {
 		for _, version := range slices.Compact([]string{"", v.Pins[provider]}) {
 			for _, fidelity := range []jsonstate.Fidelity{jsonstate.Partial, jsonstate.Inferred} {
@@ -108,24 +107,15 @@ func (c *Catalog) SetWants(ctx context.Context, v Version, missing []jsonstate.M
 func markable(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= longestName }
 
 // deleteWants removes a version's marks. Its render says which they are, so that must still be stored.
-func (c *Catalog) deleteWants(ctx context.Context, v Version) error {
+func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {
 	result, err := c.Render(ctx, v)
-	if errors.Is(err, ErrCorrupt) {
-		return nil // Wanter drops the marks when it meets them.
+	if errors.Is(err, record.ErrCorrupt) {
+		return nil // VersionOfWant drops the marks when it meets them.
 	}
 	if result == nil {
 		return err
 	}
-	return c.SetWants(ctx, v, nil, result.Wanted())
-}
-
-// Wanted returns the providers that the render lacks a schema for.
-func (r Render) Wanted() []string {
-	providers := make([]string, len(r.Missing))
-	for i, m := range r.Missing {
-		providers[i] = m.Provider
-	}
-	return providers
+	return c.SetWants(ctx, v, nil, result.MissingProviders())
 }
 
 // Wants yields the marks for providers with a short name such as "aws", or for all with "", after
@@ -144,44 +134,11 @@ func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want,
 	}
 }
 
-// Wanter returns the version behind a mark. If that was deleted, it drops the mark and returns nil.
-func (c *Catalog) Wanter(ctx context.Context, w Want) (*Version, error) {
+// VersionOfWant returns the version behind a mark. If that was deleted, it drops the mark and returns nil.
+func (c *Catalog) VersionOfWant(ctx context.Context, w Want) (*record.Version, error) {
 	v, err := c.Version(ctx, w.Workspace, w.VersionID)
 	if v == nil && err == nil {
 		return nil, c.blobs.Delete(ctx, w.Position())
 	}
 	return v, err
-}
-
-// MissingSchema is a schema that stored versions lack.
-type MissingSchema struct {
-	Provider string `json:"provider"`
-	// Version is empty if no pin says which is needed.
-	Version string `json:"version,omitempty"`
-	// Versions counts the state versions that lack it, and Partial those of them that no cached schema fits.
-	Versions int `json:"versions"`
-	Partial  int `json:"partial"`
-}
-
-// MissingSchemas adds up the marks of the workspaces that a pattern covers, in order of provider.
-func (c *Catalog) MissingSchemas(ctx context.Context, covered pattern.Pattern) ([]MissingSchema, error) {
-	found := map[[2]string]MissingSchema{}
-	for w, err := range c.Wants(ctx, "", "") {
-		if err != nil {
-			return nil, err
-		}
-		if !covered.Match(w.Workspace) {
-			continue
-		}
-		key := [2]string{w.Provider, w.Version}
-		m := found[key]
-		m.Provider, m.Version, m.Versions = w.Provider, w.Version, m.Versions+1
-		if w.Fidelity == jsonstate.Partial {
-			m.Partial++
-		}
-		found[key] = m
-	}
-	return slices.SortedFunc(maps.Values(found), func(a, b MissingSchema) int {
-		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Version, b.Version))
-	}), nil
 }

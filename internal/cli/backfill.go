@@ -12,10 +12,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/backfill"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -30,16 +31,7 @@ type backfillFlags struct {
 	Workers int  `default:"8" placeholder:"N" help:"Versions to load at once (default: ${default})."`
 }
 
-// backfillJob is one run of a backfill.
-type backfillJob struct {
-	backfillFlags
-	console  *command.Console
-	progress *progress
-	server   *backfill.Server
-	attacher *backfill.Attacher
-}
-
-func (f backfillFlags) start(ctx context.Context, g *globals, console *command.Console) (*backfillJob, error) {
+func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.Console) (*backfill.Job, error) {
 	if f.Workers < 1 {
 		return nil, command.Usagef("--workers must be 1 or more")
 	}
@@ -47,31 +39,24 @@ func (f backfillFlags) start(ctx context.Context, g *globals, console *command.C
 	if err != nil {
 		return nil, err
 	}
-	job := &backfillJob{backfillFlags: f, console: console, progress: newProgress(console)}
-	job.server, err = backfill.Reach(ctx, client, job.progress.notef)
+	job := &backfill.Job{Progress: newProgress(console), Workers: f.Workers, Wait: f.Wait}
+	job.Server, err = client.Retrying(ctx, job.Progress.Notef)
 	return job, err
 }
 
-func (j *backfillJob) run(ctx context.Context, source backfill.Source) error {
-	j.console.Notef("listing the source")
-	items, err := source.List(ctx)
-	loader := &backfill.Loader{Store: j.server, Workers: j.Workers, Done: j.advance}
-	if err == nil {
-		err = loader.Sift(ctx, items)
-	}
+func (f backfillFlags) run(ctx context.Context, job *backfill.Job, from source.Source, console *command.Console) error {
+	items, err := job.Plan(ctx, from)
 	if err != nil {
 		return stoppedBy(ctx, err)
 	}
-	if j.DryRun {
-		return j.list(items)
+	if f.DryRun {
+		return f.printPlan(items, console)
 	}
-
-	stopped := j.load(ctx, loader, items)
-	summary := backfill.Summarize(items)
-	if j.JSON {
-		err = json.NewEncoder(j.console.Out).Encode(summary)
+	summary, stopped := job.Run(ctx, items)
+	if f.JSON {
+		err = json.NewEncoder(console.Out).Encode(summary)
 	} else {
-		printSummary(j.console.Out, summary)
+		printSummary(console.Out, summary)
 	}
 	switch {
 	case stopped != nil:
@@ -90,44 +75,26 @@ func stoppedBy(ctx context.Context, err error) error {
 	return err
 }
 
-func (j *backfillJob) advance(*backfill.Item) { j.progress.advance() }
-
-func (j *backfillJob) load(ctx context.Context, loader *backfill.Loader, items []*backfill.Item) error {
-	err := j.progress.during("loading", len(backfill.Select(items, backfill.Remaining)), func() error { return loader.Load(ctx, items) })
-	if err == nil {
-		err = j.server.Inspect(ctx, items, j.Workers)
-	}
-	if err == nil && (j.Wait || j.attacher != nil) {
-		waiting := backfill.Unrendered(items)
-		err = j.progress.during("rendering", len(waiting), func() error { return j.server.Await(ctx, waiting, j.advance) })
-	}
-	if err == nil && j.attacher != nil {
-		j.console.Notef("attaching JSON state")
-		err = j.attacher.Attach(ctx, items)
-	}
-	return err
-}
-
 // plannedVersion is a line of --dry-run.
 type plannedVersion struct {
 	Workspace events.Workspace `json:"workspace"`
 	ID        string           `json:"id"`
 	Time      time.Time        `json:"time"`
-	Source    catalog.Source   `json:"source"`
+	Source    api.Source       `json:"source"`
 	RunID     string           `json:"run_id,omitempty"`
 }
 
-func (j *backfillJob) list(items []*backfill.Item) error {
+func (f backfillFlags) printPlan(items []*source.Item, console *command.Console) error {
 	var planned []plannedVersion
-	for _, it := range backfill.Select(items, backfill.Remaining) {
+	for _, it := range source.Select(items, source.Remaining) {
 		planned = append(planned, plannedVersion{it.Workspace, it.ID, it.Time.UTC(), it.Source, it.RunID})
 	}
-	_, err := printList(j.console.Out, listing{JSON: j.JSON}, each(planned), "WORKSPACE\tID\tTIME\tFROM", func(v plannedVersion) []string {
+	_, err := printList(console.Out, listing{JSON: f.JSON}, each(planned), "WORKSPACE\tID\tTIME\tFROM", func(v plannedVersion) []string {
 		return []string{v.Workspace.String(), v.ID, timestamp(v.Time), v.Source.ID}
 	})
 	summary := backfill.Summarize(items)
-	j.console.Notef("would load %s (%d already present, %d skipped)", counted(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
-	printFailures(j.console.Err, summary.Failures)
+	console.Notef("would load %s (%d already present, %d skipped)", counted(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
+	printFailures(console.Err, summary.Failures)
 	if err == nil && len(summary.Failures) > 0 {
 		return command.ExitCode(1)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore/bucket"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -46,20 +47,20 @@ func (c *backfillPlatformCmd) Run(ctx context.Context, g *globals, console *comm
 		return err
 	}
 	defer client.Close()
-	job, err := c.Flags.start(ctx, g, console)
+	job, err := c.Flags.newJob(ctx, g, console)
 	if err != nil {
 		return err
 	}
 	if c.Attach {
-		job.attacher = &backfill.Attacher{Client: client, Server: job.server, MinFidelity: c.MinFidelity, Workers: job.Workers}
+		job.Attach = &backfill.Attacher{Client: client, MinFidelity: c.MinFidelity}
 	}
-	return job.run(ctx, backfill.Platform{Client: client, Workspaces: c.Workspaces, Store: job.server, Workers: job.Workers, Notef: job.progress.notef})
+	return c.Flags.run(ctx, job, source.Platform{Client: client, Workspaces: c.Workspaces, Store: job.Server, Workers: job.Workers, Notef: job.Progress.Notef}, console)
 }
 
 // namingFlags say which workspace a path belongs to.
 type namingFlags struct {
-	Org string          `placeholder:"ORG" help:"The workspaces' organisation (default: the folder's or the bucket's name)."`
-	Map []backfill.Rule `sep:"none" placeholder:"REGEXP=NAME" help:"Load the paths that match into NAME or ORG/NAME, in which $$1 is the first group; with no NAME, leave them out. May be repeated."`
+	Org string        `placeholder:"ORG" help:"The workspaces' organisation (default: the folder's or the bucket's name)."`
+	Map []source.Rule `sep:"none" placeholder:"REGEXP=NAME" help:"Load the paths that match into NAME or ORG/NAME, in which $$1 is the first group; with no NAME, leave them out. May be repeated."`
 }
 
 // Validate is called by the flag parser.
@@ -70,7 +71,7 @@ func (f namingFlags) Validate() error {
 	return nil
 }
 
-func (f namingFlags) naming() backfill.Naming { return backfill.Naming{Org: f.Org, Rules: f.Map} }
+func (f namingFlags) naming() source.Naming { return source.Naming{Org: f.Org, Rules: f.Map} }
 
 const namingHelp = "A path's folders, joined by hyphens, name its workspace: prod/vpc/terraform.tfstate is ORG/prod-vpc. --dry-run shows the names.\n\n"
 
@@ -85,11 +86,11 @@ func (*backfillDirCmd) Help() string {
 }
 
 func (c *backfillDirCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	job, err := c.Flags.start(ctx, g, console)
+	job, err := c.Flags.newJob(ctx, g, console)
 	if err != nil {
 		return err
 	}
-	return job.run(ctx, backfill.Dir{Path: c.Path, Naming: c.Naming.naming(), Workers: job.Workers, Notef: job.progress.notef})
+	return c.Flags.run(ctx, job, source.Dir{Path: c.Path, Naming: c.Naming.naming(), Workers: job.Workers, Notef: job.Progress.Notef}, console)
 }
 
 type backfillBucketCmd struct {
@@ -103,14 +104,14 @@ func (*backfillBucketCmd) Help() string {
 }
 
 func (c *backfillBucketCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	source, err := bucket.Open(ctx, c.URL)
+	opened, err := bucket.Open(ctx, c.URL)
 	if err != nil {
 		return err
 	}
-	defer source.Close()
-	job, err := c.Flags.start(ctx, g, console)
+	defer opened.Close()
+	job, err := c.Flags.newJob(ctx, g, console)
 	if err != nil {
 		return err
 	}
-	return job.run(ctx, backfill.Bucket{Bucket: source, Naming: c.Naming.naming()})
+	return c.Flags.run(ctx, job, source.Bucket{Bucket: opened, Naming: c.Naming.naming()}, console)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"unicode/utf8"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/printable"
 )
@@ -47,20 +48,20 @@ func (p changePrinter) paint(style, text string) string {
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
 }
 
-func styleOf(action diff.Action) string {
+func styleOf(action api.Action) string {
 	switch action {
-	case diff.Added:
+	case api.Added:
 		return green
-	case diff.Removed:
+	case api.Removed:
 		return red
-	case diff.Changed:
+	case api.Changed:
 		return yellow
 	default:
 		return ""
 	}
 }
 
-func (p changePrinter) symbol(action diff.Action) string {
+func (p changePrinter) symbol(action api.Action) string {
 	return p.paint(styleOf(action), action.Symbol())
 }
 
@@ -73,7 +74,7 @@ func (p changePrinter) json(item any) {
 // maxPathWidth keeps one long path from pushing every value of its resource to the right.
 const maxPathWidth = 40
 
-func (p changePrinter) change(c diff.Change) {
+func (p changePrinter) change(c api.Change) {
 	fmt.Fprintln(p, p.symbol(c.Action), p.paint(bold, c.Title()))
 	width := 0
 	for _, a := range c.Attributes {
@@ -83,7 +84,7 @@ func (p changePrinter) change(c diff.Change) {
 	}
 	for _, a := range c.Attributes {
 		fmt.Fprintf(p, "    %s %-*s =", p.symbol(a.Action), width, p.paint("", a.Path))
-		switch lines := a.Lines(); {
+		switch lines := diff.Lines(a); {
 		case a.Sensitive:
 			fmt.Fprintln(p, "", p.paint(faint, "(sensitive value)"))
 		case lines != nil:
@@ -91,10 +92,10 @@ func (p changePrinter) change(c diff.Change) {
 			for _, line := range lines {
 				fmt.Fprintln(p, "       ", p.paint(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
 			}
-		case a.Action == diff.Changed:
-			fmt.Fprintln(p, "", p.paint("", a.OldText()), p.paint(yellow, "->"), p.paint("", a.NewText()))
+		case a.Action == api.Changed:
+			fmt.Fprintln(p, "", p.paint("", diff.ValueText(a.Old)), p.paint(yellow, "->"), p.paint("", diff.ValueText(a.New)))
 		default:
-			fmt.Fprintln(p, "", p.paint("", a.OldText()+a.NewText()))
+			fmt.Fprintln(p, "", p.paint("", diff.ValueText(a.Old)+diff.ValueText(a.New)))
 		}
 	}
 	fmt.Fprintln(p)

@@ -9,6 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/statemill/statemill/internal/cli/command"
+	_ "github.com/statemill/statemill/internal/cli/quickstart" // It speeds up short commands.
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/schemacache"
 )

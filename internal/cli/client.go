@@ -8,13 +8,13 @@ import (
 	"os"
 	"strings"
 
-	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/wiring"
 )
 
 // client connects to the server that the flags name, or else to the one on the data folder.
-func (g *globals) client() (*api.Client, error) {
+func (g *globals) client() (*client.Client, error) {
 	local := cmp.Or(g.dataFile(wiring.ServerURLFile), "http://"+wiring.DefaultListen)
 	server, token := cmp.Or(g.Server, local), g.Token
 	// The local admin token is never sent to another machine.
@@ -28,7 +28,7 @@ func (g *globals) client() (*api.Client, error) {
 	if token == "" {
 		return nil, errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN")
 	}
-	return api.NewClient(server, token)
+	return client.New(server, token)
 }
 
 // dataFile returns the text of a small file in the data folder, or "" if it cannot be read.

@@ -13,7 +13,9 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -83,7 +85,7 @@ func parseOperand(text string) (operand, error) {
 	if _, err := os.Stat(text); text == "-" || !errors.Is(err, fs.ErrNotExist) {
 		return operand{text: text}, nil
 	}
-	if ref, err := api.ParseRef(text); err == nil {
+	if ref, err := status.ParseRef(text); err == nil {
 		return operand{text: text, stored: &ref}, nil
 	}
 	if _, err := events.ParseWorkspace(text); err == nil {
@@ -92,7 +94,7 @@ func parseOperand(text string) (operand, error) {
 	return operand{}, fmt.Errorf("there is no file %s, and it is not a version such as acme/prod@latest", text)
 }
 
-func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Console) (iter.Seq2[diff.Change, error], error) {
+func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Console) (iter.Seq2[api.Change, error], error) {
 	if c.Old == "-" && c.New == "-" {
 		return nil, command.Usagef("only one of the two states can come from standard input")
 	}
@@ -101,7 +103,7 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 		return nil, err
 	}
 	var operands [2]operand
-	var client *api.Client
+	var client *client.Client
 	for n, text := range []string{c.Old, c.New} {
 		if operands[n], err = parseOperand(text); err == nil && operands[n].stored != nil {
 			client, err = g.client()
@@ -147,7 +149,7 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 }
 
 // download returns a version's raw state and pins.
-func download(ctx context.Context, client *api.Client, ref api.Ref) ([]byte, schemacache.Pins, error) {
+func download(ctx context.Context, client *client.Client, ref api.Ref) ([]byte, schemacache.Pins, error) {
 	v, err := client.Version(ctx, ref.Workspace, ref.ID)
 	if err != nil {
 		return nil, nil, err

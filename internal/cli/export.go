@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/wiring"
 )
@@ -65,7 +66,7 @@ func (c *exportCmd) Run(ctx context.Context, g *globals, console *command.Consol
 // export is one run of the command.
 type export struct {
 	*exportCmd
-	client  *api.Client
+	client  *client.Client
 	console *command.Console
 	// target is nil for standard output.
 	target *blobstore.Store

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -36,8 +36,8 @@ func (c *failedCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if len(c.Discard) > 0 {
 		return nil
 	}
-	n, err := printList(console.Out, c.listing, client.Failures(ctx), "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY", func(f catalog.Failure) []string {
-		return []string{f.ID, timestamp(f.Time), string(f.Stage), strings.Trim(f.Workspace.String(), "/"), f.VersionID, f.Reason, f.Message}
+	n, err := printList(console.Out, c.listing, client.Failures(ctx), "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY", func(f api.Failure) []string {
+		return []string{f.ID, timestamp(f.Time), f.Stage, strings.Trim(f.Workspace.String(), "/"), f.VersionID, f.Reason, f.Message}
 	})
 	if err == nil && n == 0 {
 		console.Notef("no job has failed")
@@ -86,18 +86,15 @@ func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console
 }
 
 // retryAll goes oldest first, so that a workspace's refused events keep their order.
-func retryAll(ctx context.Context, client *api.Client, console *command.Console) error {
-	var failures []catalog.Failure
-	for f, err := range client.Failures(ctx) {
-		if err != nil {
-			return err
-		}
-		failures = append(failures, f)
+func retryAll(ctx context.Context, server *client.Client, console *command.Console) error {
+	failures, err := client.Collect(server.Failures(ctx))
+	if err != nil {
+		return err
 	}
-	slices.SortFunc(failures, func(a, b catalog.Failure) int { return a.Time.Compare(b.Time) })
+	slices.SortFunc(failures, func(a, b api.Failure) int { return a.Time.Compare(b.Time) })
 	var errs []error
 	for _, f := range failures {
-		if err := client.RetryFailure(ctx, f.ID); err != nil {
+		if err := server.RetryFailure(ctx, f.ID); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", f.ID, err))
 		}
 	}

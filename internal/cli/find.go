@@ -8,7 +8,6 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/printable"
 )
@@ -56,7 +55,7 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 			err = encoder.Encode(found)
 		} else {
 			// A table would print nothing until the search had ended.
-			title := diff.Change{Address: found.Address, DeposedKey: found.DeposedKey}.Title()
+			title := api.Change{Address: found.Address, DeposedKey: found.DeposedKey}.Title()
 			_, err = fmt.Fprintf(console.Out, "%s\t%s\t%s\n", found.Workspace, printable.Escape(title), printable.Escape(cmp.Or(found.ID, found.ARN, "-")))
 		}
 		if err != nil {

@@ -34,8 +34,8 @@ func isTerminal(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// during shows the progress of work, which calls advance up to total times.
-func (p *progress) during(doing string, total int, work func() error) error {
+// During shows the progress of work, which calls Advance up to total times.
+func (p *progress) During(doing string, total int, work func() error) error {
 	if total == 0 {
 		return work()
 	}
@@ -55,7 +55,7 @@ func (p *progress) during(doing string, total int, work func() error) error {
 	return work()
 }
 
-func (p *progress) advance() {
+func (p *progress) Advance() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done++
@@ -69,8 +69,8 @@ func (p *progress) advance() {
 	}
 }
 
-// notef prints a note clear of the bar.
-func (p *progress) notef(format string, args ...any) {
+// Notef prints a note clear of the bar.
+func (p *progress) Notef(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bar != nil {

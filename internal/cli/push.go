@@ -10,6 +10,8 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -57,29 +59,25 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 }
 
 // awaitVersion returns once nothing more will happen to a version without an operator.
-func awaitVersion(ctx context.Context, client *api.Client, console *command.Console, written api.Written) error {
-	told := ""
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		v, err := client.Version(ctx, written.Workspace, written.ID)
-		if err != nil {
-			return err
+func awaitVersion(ctx context.Context, client *client.Client, console *command.Console, written api.Written) error {
+	var v api.Version
+	lastReason := ""
+	_, err := retry.Poll(ctx, retry.Policy{First: 5 * time.Millisecond, Max: time.Second}, func() (_ bool, err error) {
+		v, err = client.Version(ctx, written.Workspace, written.ID)
+		waiting := v.Publish.Status == api.PublishWaiting
+		if waiting && !v.Render.Pending() && v.Publish.Reason != lastReason {
+			console.Notef("waiting: %s", v.Publish.Message)
+			lastReason = v.Publish.Reason
 		}
-		switch publish := v.Publish; {
-		case v.Render.Status == api.RenderPending, publish.Status == api.PublishQueued:
-		case publish.Status == api.PublishWaiting:
-			if publish.Reason != told {
-				console.Notef("waiting: %s", publish.Message)
-			}
-			told = publish.Reason
-		default:
-			return reportSettled(console, v)
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("stopped waiting; %s@%s is stored", v.Workspace, v.ID)
-		case <-time.After(pause):
-		}
+		return !waiting && !v.Render.Pending() && v.Publish.Status != api.PublishQueued, err
+	})
+	switch {
+	case err == nil:
+		return reportSettled(console, v)
+	case ctx.Err() != nil:
+		return fmt.Errorf("stopped waiting; %s@%s is stored", written.Workspace, written.ID)
 	}
+	return err
 }
 
 func reportSettled(console *command.Console, v api.Version) error {

@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/replay"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -38,20 +38,20 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if err != nil {
 		return err
 	}
-	replay := backfill.Replay{Workspace: c.Workspace, To: c.To, From: c.From, MinFidelity: c.MinFidelity}
-	if replay.Client, err = c.Platform.Connect(c.Rate); err != nil {
+	job := replay.Replay{Workspace: c.Workspace, To: c.To, From: c.From, MinFidelity: c.MinFidelity}
+	if job.Client, err = c.Platform.Connect(c.Rate); err != nil {
 		return err
 	}
-	defer replay.Client.Close()
+	defer job.Client.Close()
 	progress := newProgress(console)
-	if replay.Server, err = backfill.Reach(ctx, client, progress.notef); err != nil {
+	if job.Server, err = client.Retrying(ctx, progress.Notef); err != nil {
 		return err
 	}
-	plan, err := replay.Plan(ctx)
+	plan, err := job.Plan(ctx)
 	if err != nil {
 		return stoppedBy(ctx, err)
 	}
-	if err := c.show(console, plan, replay.Client.Host()); err != nil || c.DryRun {
+	if err := c.show(console, plan, job.Client.Host()); err != nil || c.DryRun {
 		return err
 	}
 	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !agrees(ctx, console, "The platform cannot take versions back. Send them?") {
@@ -59,12 +59,13 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	}
 
 	sent, withJSON := 0, 0
-	err = progress.during("sending", len(plan.Send), func() error {
-		return replay.Run(ctx, plan, func(s backfill.Sent) {
-			if sent++; s.WithJSON {
+	err = progress.During("sending", len(plan.Send), func() error {
+		return job.Run(ctx, plan, func(hadJSON bool) {
+			sent++
+			if hadJSON {
 				withJSON++
 			}
-			progress.advance()
+			progress.Advance()
 		})
 	})
 	fmt.Fprintf(console.Out, "Sent %s to %s, %d with JSON state.\n", counted(sent, "version"), c.To, withJSON)
@@ -74,7 +75,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	return err
 }
 
-func (c *replayCmd) show(console *command.Console, plan *backfill.Plan, host string) error {
+func (c *replayCmd) show(console *command.Console, plan *replay.Plan, host string) error {
 	_, err := printList(console.Out, listing{}, each(plan.Send), "ID\tSERIAL\tTIME\tJSON", func(v api.Version) []string {
 		return []string{v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render)}
 	})

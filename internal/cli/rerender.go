@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/render"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -42,58 +40,14 @@ func (c *rerenderCmd) Run(ctx context.Context, g *globals, console *command.Cons
 	if err != nil {
 		return err
 	}
-	queued := 0
+	queued, rerenderer := 0, render.Rerenderer{Client: client, Below: c.Below}
 	if one {
-		queued, err = c.queueOne(ctx, client, ws, id)
+		queued, err = rerenderer.One(ctx, ws, id)
 	} else {
-		queued, err = c.queueAll(ctx, client, covered)
+		queued, err = rerenderer.All(ctx, covered)
 	}
 	if err == nil {
 		fmt.Fprintf(console.Out, "queued %s\n", counted(queued, "version"))
 	}
 	return err
-}
-
-func (c *rerenderCmd) selects(v api.Version) bool {
-	return c.Below == nil || !v.Render.Fidelity.AtLeast(*c.Below)
-}
-
-func (c *rerenderCmd) queueOne(ctx context.Context, client *api.Client, ws events.Workspace, id string) (int, error) {
-	v, err := client.Version(ctx, ws, id)
-	if err != nil || !c.selects(v) {
-		return 0, err
-	}
-	return 1, client.Rerender(ctx, ws, v.ID, false)
-}
-
-func (c *rerenderCmd) queueAll(ctx context.Context, client *api.Client, covered pattern.Pattern) (queued int, err error) {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	group.Go(func() error {
-		matched := false
-		for ws, err := range client.Workspaces(ctx) {
-			if err != nil {
-				return err
-			}
-			if !covered.Match(ws.Name) {
-				continue
-			}
-			matched = true
-			for v, err := range client.Versions(ctx, ws.Name) {
-				if err != nil {
-					return err
-				}
-				if c.selects(v) {
-					queued++
-					group.Go(func() error { return client.Rerender(ctx, v.Workspace, v.ID, true) })
-				}
-			}
-		}
-		if !matched {
-			return fmt.Errorf("no workspace matches %q; `statemill status` lists them", covered)
-		}
-		return nil
-	})
-	err = group.Wait()
-	return queued, err
 }

@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/schemafetch"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -29,7 +31,7 @@ type schemasCmd struct {
 type schemaStore interface {
 	schemafetch.Store
 	Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error)
-	MissingSchemas(ctx context.Context) ([]catalog.MissingSchema, error)
+	MissingSchemas(ctx context.Context) ([]api.MissingSchema, error)
 }
 
 func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) {
@@ -48,8 +50,8 @@ type localSchemaStore struct {
 	catalog *catalog.Catalog
 }
 
-func (s localSchemaStore) MissingSchemas(ctx context.Context) ([]catalog.MissingSchema, error) {
-	return s.catalog.MissingSchemas(ctx, "*")
+func (s localSchemaStore) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
+	return status.MissingSchemas(ctx, s.catalog, "*")
 }
 
 func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
@@ -157,6 +159,6 @@ func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd
 
 // missingRow says in JSON which table it is from.
 type missingRow struct {
-	catalog.MissingSchema
+	api.MissingSchema
 	Missing bool `json:"missing"`
 }

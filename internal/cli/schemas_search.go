@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -67,7 +68,7 @@ func describeOutcome(out schemafetch.Outcome) string {
 }
 
 // fetchMissing succeeds even if no schema fits a state, so that a cron job fails only on a real error.
-func fetchMissing(ctx context.Context, f *schemafetch.Fetcher, client *api.Client, console *command.Console) error {
+func fetchMissing(ctx context.Context, f *schemafetch.Fetcher, client *client.Client, console *command.Console) error {
 	// The whole list is read first, because the server changes it as schemas arrive.
 	var wants []schemafetch.Want
 	for w, err := range client.Wants(ctx) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/pattern"
@@ -36,7 +37,7 @@ func (c *tokensCreateCmd) Run(ctx context.Context, g *globals, console *command.
 	if err != nil {
 		return err
 	}
-	made, err := client.CreateToken(ctx, auth.Token{Name: c.Name, Role: c.Role, Workspaces: c.Workspaces})
+	made, err := client.CreateToken(ctx, api.Token{Name: c.Name, Role: string(c.Role), Workspaces: c.Workspaces})
 	if err != nil {
 		return err
 	}
@@ -54,8 +55,8 @@ func (c *tokensListCmd) Run(ctx context.Context, g *globals, console *command.Co
 	if err != nil {
 		return err
 	}
-	n, err := printList(console.Out, c.listing, client.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY", func(t auth.Token) []string {
-		return []string{t.Name, string(t.Role), string(t.Workspaces), timestamp(t.Created), t.CreatedBy}
+	n, err := printList(console.Out, c.listing, client.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY", func(t api.Token) []string {
+		return []string{t.Name, t.Role, string(t.Workspaces), timestamp(t.Created), t.CreatedBy}
 	})
 	if err == nil && n == 0 {
 		console.Notef("there is only the admin token; `statemill tokens create` makes others")

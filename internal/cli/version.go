@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -21,6 +21,6 @@ func (*versionCmd) Run(console *command.Console) error {
 		version = info.Main.Version
 	}
 	_, err := fmt.Fprintf(console.Out, "statemill %s (%s, %s/%s; storage format %d, event format %d)\n",
-		version, runtime.Version(), runtime.GOOS, runtime.GOARCH, catalog.Format, events.Format)
+		version, runtime.Version(), runtime.GOOS, runtime.GOARCH, record.Format, events.Format)
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/compact"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -39,10 +40,10 @@ type comparer struct {
 	plain, shown, terse [2][]byte
 	primed              bool
 	path                []byte
-	found               []Attribute
+	found               []api.Attribute
 }
 
-func (c *comparer) compare(p pair) (Change, bool) {
+func (c *comparer) compare(p pair) (api.Change, bool) {
 	items := [2]*jsonstate.Item{p.before, p.after}
 	for side, item := range items {
 		if c.plain[side] = c.plain[side][:0]; item != nil {
@@ -50,10 +51,10 @@ func (c *comparer) compare(p pair) (Change, bool) {
 		}
 	}
 	if bytes.Equal(c.plain[0], c.plain[1]) {
-		return Change{}, false
+		return api.Change{}, false
 	}
 	item := cmp.Or(p.after, p.before)
-	change := Change{Address: item.Address, DeposedKey: item.DeposedKey, Type: item.Type, Action: Changed}
+	change := api.Change{Address: item.Address, DeposedKey: item.DeposedKey, Type: item.Type, Action: api.Changed}
 	member, flag, root := "values", "tainted", ""
 	if item.Type == "" {
 		member, flag, root = "value", "sensitive", "value"
@@ -65,11 +66,11 @@ func (c *comparer) compare(p pair) (Change, bool) {
 	}
 	switch {
 	case p.before == nil:
-		change.Action = Added
+		change.Action = api.Added
 	case p.after == nil:
-		change.Action = Removed
+		change.Action = api.Removed
 	case flags[0] == flags[1] && c.same(values[0].plain, values[1].plain):
-		return Change{}, false
+		return api.Change{}, false
 	default:
 		c.prime(p)
 	}
@@ -81,15 +82,15 @@ func (c *comparer) compare(p pair) (Change, bool) {
 		}
 	}
 
-	c.found, c.path = []Attribute{}, append(c.path[:0], root...)
-	if change.Action == Changed && flags[0] != flags[1] {
-		c.found = append(c.found, Attribute{
-			Path: "(" + flag + ")", Action: Changed, Old: strconv.AppendBool(nil, flags[0]), New: strconv.AppendBool(nil, flags[1]),
+	c.found, c.path = []api.Attribute{}, append(c.path[:0], root...)
+	if change.Action == api.Changed && flags[0] != flags[1] {
+		c.found = append(c.found, api.Attribute{
+			Path: "(" + flag + ")", Action: api.Changed, Old: strconv.AppendBool(nil, flags[0]), New: strconv.AppendBool(nil, flags[1]),
 		})
 	}
 	c.walk(values[0], values[1])
 	change.Attributes = c.found
-	return change, change.Action != Changed || len(c.found) > 0
+	return change, change.Action != api.Changed || len(c.found) > 0
 }
 
 // prime makes the two states find their secrets at the same time. Each does so when it first redacts.
@@ -118,20 +119,20 @@ func (c *comparer) walk(before, after value) {
 	switch {
 	case bytes.Equal(before.plain, after.plain):
 	case before.plain == nil && !after.plain.Unset():
-		c.list(Added, after)
+		c.list(api.Added, after)
 	case after.plain == nil && !before.plain.Unset():
-		c.list(Removed, before)
+		c.list(api.Removed, before)
 	case before.hidden() || after.hidden():
 		// A place that is sensitive on one side is hidden on both, however short its value.
 		if !c.same(before.plain, after.plain) {
-			c.record(Attribute{Action: Changed, Sensitive: true})
+			c.record(api.Attribute{Action: api.Changed, Sensitive: true})
 		}
 	case before.plain.IsObject() && after.plain.IsObject():
 		c.walkObjects(before.children(), after.children())
 	case before.plain.IsArray() && after.plain.IsArray():
 		c.walkArrays(before.children(), after.children())
 	case isLeaf(before.plain) && isLeaf(after.plain):
-		c.record(Attribute{Action: Changed, Old: bytes.Clone(before.shown), New: bytes.Clone(after.shown)})
+		c.record(api.Attribute{Action: api.Changed, Old: bytes.Clone(before.shown), New: bytes.Clone(after.shown)})
 	default:
 		c.walkUnlike(before, after)
 	}
@@ -141,14 +142,14 @@ func (c *comparer) walk(before, after value) {
 func (c *comparer) walkUnlike(before, after value) {
 	if !before.plain.Unset() && !after.plain.Unset() && (!bytes.Equal(before.plain, before.shown) || !bytes.Equal(after.plain, after.shown)) {
 		// There is no telling which place on the other side holds the secret now.
-		c.record(Attribute{Action: Changed, Sensitive: true})
+		c.record(api.Attribute{Action: api.Changed, Sensitive: true})
 		return
 	}
 	if !before.plain.Unset() {
-		c.list(Removed, before)
+		c.list(api.Removed, before)
 	}
 	if !after.plain.Unset() {
-		c.list(Added, after)
+		c.list(api.Added, after)
 	}
 }
 
@@ -198,11 +199,11 @@ func (c *comparer) walkArrays(before, after []value) {
 		}
 		for ; i < g.before.to; i++ {
 			at(i)
-			c.list(Removed, before[i])
+			c.list(api.Removed, before[i])
 		}
 		for ; j < g.after.to; j++ {
 			at(j)
-			c.list(Added, after[j])
+			c.list(api.Added, after[j])
 		}
 	}
 	c.path = c.path[:parent]
@@ -210,9 +211,9 @@ func (c *comparer) walkArrays(before, after []value) {
 
 // list records the leaves of a value that only one side has. Like a plan, it leaves out the members
 // that are null or empty.
-func (c *comparer) list(action Action, v value) {
+func (c *comparer) list(action api.Action, v value) {
 	if v.hidden() {
-		c.record(Attribute{Action: action, Sensitive: true})
+		c.record(api.Attribute{Action: action, Sensitive: true})
 		return
 	}
 	parent, count := len(c.path), len(c.found)
@@ -234,14 +235,14 @@ func (c *comparer) list(action Action, v value) {
 	}
 	switch {
 	case len(c.found) > count, parent == 0:
-	case action == Added:
-		c.record(Attribute{Action: action, New: bytes.Clone(leaf)})
+	case action == api.Added:
+		c.record(api.Attribute{Action: action, New: bytes.Clone(leaf)})
 	default:
-		c.record(Attribute{Action: action, Old: bytes.Clone(leaf)})
+		c.record(api.Attribute{Action: action, Old: bytes.Clone(leaf)})
 	}
 }
 
-func (c *comparer) record(a Attribute) {
+func (c *comparer) record(a api.Attribute) {
 	a.Path = cmp.Or(string(c.path), "(all attributes)")
 	c.found = append(c.found, a)
 }

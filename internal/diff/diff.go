@@ -4,48 +4,14 @@ package diff
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"runtime"
 	"slices"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
-
-// Action is what happened to a resource instance, an output or an attribute.
-type Action string
-
-// The actions.
-const (
-	Added   Action = "added"
-	Changed Action = "changed"
-	Removed Action = "removed"
-)
-
-// Change is a resource instance or an output that differs.
-type Change struct {
-	// Address is output.NAME for an output.
-	Address    string `json:"address"`
-	DeposedKey string `json:"deposed_key,omitempty"`
-	// Type is empty for an output.
-	Type   string `json:"type,omitempty"`
-	Action Action `json:"action"`
-	// Partial is set if no schema fits one side, so that what is undescribed counts as sensitive.
-	Partial    bool        `json:"partial,omitempty"`
-	Attributes []Attribute `json:"attributes"`
-}
-
-// Attribute is one place that differs.
-type Attribute struct {
-	Path   string `json:"path"`
-	Action Action `json:"action"`
-	// Sensitive takes the place of Old and New.
-	Sensitive bool `json:"sensitive,omitempty"`
-	// Old and New are each a string, number or boolean, an empty collection, or null in a list.
-	Old json.RawMessage `json:"old,omitempty"`
-	New json.RawMessage `json:"new,omitempty"`
-}
 
 // Side is one of the two states. The zero Side is a state with nothing in it.
 type Side struct {
@@ -81,7 +47,7 @@ type pair struct{ before, after *jsonstate.Item }
 const batchSize = 128
 
 // Changes yields what differs, resources first and in the order of the JSON state. Its only error is ctx's.
-func Changes(ctx context.Context, before, after Side) iter.Seq2[Change, error] {
+func Changes(ctx context.Context, before, after Side) iter.Seq2[api.Change, error] {
 	var states []*jsonstate.State
 	for _, side := range []Side{before, after} {
 		if side.state != nil {
@@ -91,9 +57,9 @@ func Changes(ctx context.Context, before, after Side) iter.Seq2[Change, error] {
 	batches := func(yield func([]pair, error) bool) {
 		slices.Chunk(match(before.items, after.items), batchSize)(func(batch []pair) bool { return yield(batch, nil) })
 	}
-	return parallel.FlatMap(ctx, runtime.GOMAXPROCS(0), batches, func(_ context.Context, batch []pair) ([]Change, error) {
+	return parallel.FlatMap(ctx, runtime.GOMAXPROCS(0), batches, func(_ context.Context, batch []pair) ([]api.Change, error) {
 		c := comparer{states: states}
-		var changes []Change
+		var changes []api.Change
 		for _, p := range batch {
 			if change, differs := c.compare(p); differs {
 				changes = append(changes, change)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -60,9 +61,9 @@ func marked(attribute, key, typ string) string {
 	return fmt.Sprintf(`"sensitive_attributes":[[{"type":"get_attr","value":%q},{"type":"index","value":{"value":%s,"type":%q}}]]`, attribute, key, typ)
 }
 
-func changes(t testing.TB, before, after diff.Side) []diff.Change {
+func changes(t testing.TB, before, after diff.Side) []api.Change {
 	t.Helper()
-	var all []diff.Change
+	var all []api.Change
 	for change, err := range diff.Changes(t.Context(), before, after) {
 		if err != nil {
 			t.Fatal(err)
@@ -73,7 +74,7 @@ func changes(t testing.TB, before, after diff.Side) []diff.Change {
 }
 
 // outline gives each change on a line, with all of it that leaves the package.
-func outline(all []diff.Change) string {
+func outline(all []api.Change) string {
 	var lines []string
 	for _, c := range all {
 		var line strings.Builder
@@ -203,11 +204,11 @@ func TestLines(t *testing.T) {
 		{"1\n2\n3\n4\n5\n6\n7\n8\n9\n10", "1\n2\n3\n4\nV\n6\n7\n8\n9\n10", []string{" ... 2 unchanged lines", " 3", " 4", "-5", "+V", " 6", " 7", " ... 3 unchanged lines"}},
 		{strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "[]", nil},
 	} {
-		a := diff.Attribute{Action: diff.Changed}
+		a := api.Attribute{Action: api.Changed}
 		a.Old, _ = json.Marshal(c.before)
 		a.New, _ = json.Marshal(c.after)
 		var got []string
-		for _, line := range a.Lines() {
+		for _, line := range diff.Lines(a) {
 			got = append(got, line.Action.Symbol()+line.Text)
 		}
 		if difference := cmp.Diff(c.want, got); difference != "" {

@@ -7,38 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/compact"
 )
 
-// Symbol is the action's mark in a plan. No action has a space.
-func (a Action) Symbol() string {
-	switch a {
-	case Added:
-		return "+"
-	case Removed:
-		return "-"
-	case Changed:
-		return "~"
-	default:
-		return " "
-	}
-}
-
-// Title names the instance or output for people.
-func (c Change) Title() string {
-	if c.DeposedKey != "" {
-		return c.Address + " (deposed object " + c.DeposedKey + ")"
-	}
-	return c.Address
-}
-
-// OldText gives the old value for people, or "" if there is none.
-func (a Attribute) OldText() string { return valueText(a.Old) }
-
-// NewText is OldText for the other side.
-func (a Attribute) NewText() string { return valueText(a.New) }
-
-func valueText(v json.RawMessage) string {
+// ValueText formats an attribute's old or new value for people. It returns "" if there is none.
+func ValueText(v json.RawMessage) string {
 	if text, ok := compact.Value(v).Text(); ok {
 		return strconv.Quote(text)
 	}
@@ -47,7 +21,7 @@ func valueText(v json.RawMessage) string {
 
 // Line is a line of a text that changed. One that did not change has no action.
 type Line struct {
-	Action Action
+	Action api.Action
 	Text   string
 }
 
@@ -56,8 +30,8 @@ const contextLines = 2
 
 // Lines compares a changed string line by line, if it has several or holds a JSON document such as
 // a policy. Otherwise it returns nil.
-func (a Attribute) Lines() []Line {
-	if a.Action != Changed {
+func Lines(a api.Attribute) []Line {
+	if a.Action != api.Changed {
 		return nil
 	}
 	before, after := splitLines(a.Old), splitLines(a.New)
@@ -65,7 +39,7 @@ func (a Attribute) Lines() []Line {
 		return nil
 	}
 	var lines []Line
-	add := func(action Action, texts []string) {
+	add := func(action api.Action, texts []string) {
 		for _, text := range texts {
 			lines = append(lines, Line{action, text})
 		}
@@ -81,8 +55,8 @@ func (a Attribute) Lines() []Line {
 	at, head := 0, 0
 	for _, g := range gaps(before, after) {
 		skip(after[at:g.after.from], head, contextLines)
-		add(Removed, before[g.before.from:g.before.to])
-		add(Added, after[g.after.from:g.after.to])
+		add(api.Removed, before[g.before.from:g.before.to])
+		add(api.Added, after[g.after.from:g.after.to])
 		at, head = g.after.to, contextLines
 	}
 	// With no gap, only the layout of a JSON document changed, which the strings themselves show.
@@ -119,16 +93,16 @@ type Tally struct {
 }
 
 // Count adds a change.
-func (t *Tally) Count(c Change) {
+func (t *Tally) Count(c api.Change) {
 	if c.Partial {
 		t.Partial++
 	}
 	switch {
 	case c.Type == "":
 		t.Outputs++
-	case c.Action == Added:
+	case c.Action == api.Added:
 		t.Added++
-	case c.Action == Removed:
+	case c.Action == api.Removed:
 		t.Removed++
 	default:
 		t.Changed++

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"net/http"
 	"runtime"
 	"strings"
 
@@ -24,7 +25,10 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 			return nil, nil
 		}
 		v, err := r.status.Find(ctx, ws, api.Latest)
-		if v == nil {
+		if api.StatusOf(err) == http.StatusNotFound {
+			return nil, nil
+		}
+		if err != nil {
 			return nil, err
 		}
 		held := share{room: r.room}
@@ -33,7 +37,7 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 			return nil, err
 		}
 		where := api.Found{Workspace: ws, VersionID: v.ID}
-		state, err := r.prepare(ctx, *v)
+		state, err := r.loader.Prepare(ctx, v)
 		if reason, ok := unreadable(err); ok {
 			where.Skipped = reason
 			return []api.Found{where}, nil

@@ -8,17 +8,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/jsonstate"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // MaxBytes is the raw state that a Reader holds at once, across all requests. One that needs more runs alone.
@@ -27,14 +28,14 @@ const MaxBytes = 256 << 20
 // Reader only reads.
 type Reader struct {
 	catalog *catalog.Catalog
-	schemas *schemacache.Cache
+	loader  *loader.Loader
 	status  *status.Reader
 	room    *semaphore.Weighted
 }
 
 // New returns a reader.
-func New(c *catalog.Catalog, schemas *schemacache.Cache, s *status.Reader) *Reader {
-	return &Reader{catalog: c, schemas: schemas, status: s, room: semaphore.NewWeighted(MaxBytes)}
+func New(l *loader.Loader, s *status.Reader) *Reader {
+	return &Reader{catalog: l.Catalog, loader: l, status: s, room: semaphore.NewWeighted(MaxBytes)}
 }
 
 // share is the part of the room that one piece of work holds.
@@ -69,34 +70,21 @@ func (s *share) await(ctx context.Context, size int64) error {
 
 func (s *share) release() { s.tryResize(0) }
 
-var errLost = errors.New("its raw state is damaged, or has just been deleted")
-
-func (r *Reader) prepare(ctx context.Context, v catalog.Version) (*jsonstate.State, error) {
-	raw, err := r.catalog.ReadRaw(ctx, v)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, catalog.ErrCorrupt) {
-		err = fmt.Errorf("%w: %w", errLost, err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return r.schemas.Prepare(ctx, raw, v.Pins)
-}
-
 // unreadable returns the reason if an error is one version's own, so that the others are worth reading.
 func unreadable(err error) (reason string, ok bool) {
 	if refusal, ok := errors.AsType[*jsonstate.Error](err); ok {
 		return refusal.Message, true
 	}
-	if errors.Is(err, errLost) {
-		return errLost.Error(), true
+	if errors.As(err, new(loader.DamagedError)) {
+		return "its raw state is damaged, or has just been deleted", true
 	}
 	return "", false
 }
 
 // Diff yields the changes from one version to another. With no earlier version, all is added. A
 // version that can never render gives a *jsonstate.Error.
-func (r *Reader) Diff(ctx context.Context, from *catalog.Version, to catalog.Version) iter.Seq2[diff.Change, error] {
-	return func(yield func(diff.Change, error) bool) {
+func (r *Reader) Diff(ctx context.Context, from *record.Version, to record.Version) iter.Seq2[api.Change, error] {
+	return func(yield func(api.Change, error) bool) {
 		held := share{room: r.room}
 		defer held.release()
 		size := to.Size
@@ -107,10 +95,10 @@ func (r *Reader) Diff(ctx context.Context, from *catalog.Version, to catalog.Ver
 		err := held.await(ctx, size)
 		if err == nil {
 			var group errgroup.Group
-			for n, v := range []*catalog.Version{from, &to} {
+			for n, v := range []*record.Version{from, &to} {
 				if v != nil {
 					group.Go(func() error {
-						state, err := r.prepare(ctx, *v)
+						state, err := r.loader.Prepare(ctx, *v)
 						if err != nil {
 							return fmt.Errorf("%s@%s: %w", v.Workspace, v.ID, err)
 						}
@@ -122,7 +110,7 @@ func (r *Reader) Diff(ctx context.Context, from *catalog.Version, to catalog.Ver
 			err = group.Wait()
 		}
 		if err != nil {
-			yield(diff.Change{}, err)
+			yield(api.Change{}, err)
 			return
 		}
 		diff.Changes(ctx, sides[0], sides[1])(yield)

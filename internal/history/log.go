@@ -6,8 +6,9 @@ import (
 	"iter"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -33,7 +34,7 @@ type logWalk struct {
 	yield   func(api.LogEntry, error) bool
 
 	// newer is the last version that was read, which waits to be compared with the next.
-	newer     *catalog.Version
+	newer     *record.Version
 	newerSide diff.Side
 }
 
@@ -65,7 +66,7 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 }
 
 // makeRoom keeps the newer version in memory unless the server is so busy that it has to wait.
-func (w *logWalk) makeRoom(ctx context.Context, v catalog.Version) (err error) {
+func (w *logWalk) makeRoom(ctx context.Context, v record.Version) (err error) {
 	if w.newer == nil {
 		return w.held.await(ctx, v.Size)
 	}
@@ -80,8 +81,8 @@ func (w *logWalk) makeRoom(ctx context.Context, v catalog.Version) (err error) {
 	return err
 }
 
-func (w *logWalk) read(ctx context.Context, v catalog.Version) (diff.Side, error) {
-	state, err := w.prepare(ctx, v)
+func (w *logWalk) read(ctx context.Context, v record.Version) (diff.Side, error) {
+	state, err := w.loader.Prepare(ctx, v)
 	if err != nil {
 		return diff.Side{}, err
 	}
@@ -105,8 +106,8 @@ func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) 
 	return w.emit(*w.newer, entry)
 }
 
-func (w *logWalk) emit(v catalog.Version, entry api.LogEntry) error {
-	entry.ID, entry.Serial, entry.Time, entry.Source, entry.RunID = v.ID, v.Serial, v.Time, v.Source, v.RunID
+func (w *logWalk) emit(v record.Version, entry api.LogEntry) error {
+	entry.ID, entry.Serial, entry.Time, entry.Source, entry.RunID = v.ID, v.Serial, v.Time, status.DescribeSource(v.Source), v.RunID
 	if !w.yield(entry, nil) {
 		return errStopped
 	}

@@ -4,57 +4,63 @@ import (
 	"context"
 	"time"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 )
 
-// Past is a state that is kept and rendered, and never moves the head.
-type Past struct {
-	Origin
-	// ID makes the write idempotent. The default comes from the state's bytes.
-	ID string
-	// Time is when the source wrote the state.
-	Time time.Time
-	// Queue is ledger.Recent or ledger.Bulk.
-	Queue ledger.Queue
+// Backfill is History for bulk work, which gives way to live versions. The wait also paces the sender.
+func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, s *State) (Result, error) {
+	done, err := in.Workers.Priority.Bulk(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	defer done()
+	result, err := in.History(ctx, p, ledger.Bulk, s)
+	if err == nil {
+		in.writes.WithLabelValues(string(p.Source.Kind), string(result.Outcome)).Inc()
+	}
+	return result, err
 }
 
-// History stores a past state. Its outcome is Unchanged if the ID is already stored.
-func (in *Intake) History(ctx context.Context, p Past, s *State) (Result, error) {
-	v, err := describe(p.Origin, s)
+// History stores a past state, which never moves the head, to be rendered through ledger.Recent or
+// ledger.Bulk. Its outcome is Unchanged if the ID is already stored.
+func (in *Ingester) History(ctx context.Context, p api.PastVersion, queue ledger.Queue, s *State) (Result, error) {
+	source := record.Source{Kind: record.SourceKind(p.Source.Kind), ID: p.Source.ID}
+	v, err := newRecord(Origin{Workspace: p.Workspace, Source: source, RunID: p.RunID, Pins: p.Pins}, s)
 	switch {
 	case err != nil:
 		return Result{}, err
-	case p.ID != "" && !catalog.ValidID(p.ID):
+	case p.ID != "" && !record.ValidID(p.ID):
 		return Result{}, refuse(BadRequest, "%.80q is not a version ID", p.ID)
 	case p.Time.Unix() < 0 || p.Time.Year() > 9999:
 		return Result{}, refuse(BadRequest, "the version's time is missing or before 1970")
 	}
 	v.ID, v.Time = p.ID, p.Time
-	return in.keep(ctx, v, p.Queue, s)
+	return in.storeHistory(ctx, v, queue, s)
 }
 
 // ContentID is the ID of a past state that has no other, given its SHA-256 in hex.
 func ContentID(digest string) string { return "h-" + digest[:20] }
 
-func (in *Intake) keep(ctx context.Context, v catalog.Version, queue ledger.Queue, s *State) (Result, error) {
+func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue ledger.Queue, s *State) (Result, error) {
 	if v.ID == "" {
 		v.ID = ContentID(v.SHA256)
 	}
 	v.Time = v.Time.UTC().Truncate(time.Microsecond)
-	switch known, err := in.catalog.Version(ctx, v.Workspace, v.ID); {
+	switch known, err := in.Catalog.Version(ctx, v.Workspace, v.ID); {
 	case err != nil:
 		return Result{}, err
 	case known != nil && known.SHA256 != v.SHA256:
 		return Result{}, refuse(Stale, "version %s is already stored, with other bytes", v.ID)
 	case known != nil:
-		return Result{Outcome: Unchanged, Version: *known}, nil
+		return Result{Outcome: api.Unchanged, Version: *known}, nil
 	}
 	if err := in.store(ctx, v, s); err != nil {
 		return Result{}, err
 	}
-	if err := in.ledger.Enqueue(ctx, queue, v); err != nil {
+	if err := in.Ledger.Enqueue(ctx, queue, v); err != nil {
 		return Result{}, err
 	}
-	return in.finish(ctx, Result{Outcome: KeptAsHistory, Version: v}, s)
+	return in.finish(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)
 }

@@ -4,39 +4,40 @@ import (
 	"context"
 
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 // Lock takes a workspace's lock. Asking again with the same ID succeeds, since Terraform retries.
-func (in *Intake) Lock(ctx context.Context, ws events.Workspace, lock ledger.Lock) error {
+func (in *Ingester) Lock(ctx context.Context, ws events.Workspace, lock record.Lock) error {
 	if lock.ID == "" {
 		return refuse(BadRequest, "the lock has no ID")
 	}
-	return in.ledger.Change(ctx, ws, func(head ledger.Head) error {
+	return in.Ledger.Change(ctx, ws, func(head ledger.Head) error {
 		switch {
 		case head.Lock == nil:
-			return in.ledger.SetLock(ctx, head, &lock)
+			return in.Ledger.SetLock(ctx, head, &lock)
 		case head.Lock.ID == lock.ID:
-			return in.ledger.Confirm(ctx, head)
+			return in.Ledger.Confirm(ctx, head)
 		default:
-			return in.refuseAt(ctx, head, heldBy(Locked, head.Lock))
+			return in.confirmRefusal(ctx, head, heldBy(Locked, head.Lock))
 		}
 	})
 }
 
 // Unlock releases the lock with an ID. With none, as from Terraform's force-unlock, it releases
 // the lock that is held when it first looks.
-func (in *Intake) Unlock(ctx context.Context, ws events.Workspace, id string) error {
+func (in *Ingester) Unlock(ctx context.Context, ws events.Workspace, id string) error {
 	released := false
-	return in.ledger.Change(ctx, ws, func(head ledger.Head) error {
+	return in.Ledger.Change(ctx, ws, func(head ledger.Head) error {
 		switch {
 		case head.Lock == nil, released && head.Lock.ID != id:
-			return in.ledger.Confirm(ctx, head)
+			return in.Ledger.Confirm(ctx, head)
 		case id == "" || head.Lock.ID == id:
 			id, released = head.Lock.ID, true
-			return in.ledger.SetLock(ctx, head, nil)
+			return in.Ledger.SetLock(ctx, head, nil)
 		default:
-			return in.refuseAt(ctx, head, heldBy(LockNotHeld, head.Lock))
+			return in.confirmRefusal(ctx, head, heldBy(LockNotHeld, head.Lock))
 		}
 	})
 }

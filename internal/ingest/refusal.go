@@ -3,7 +3,7 @@ package ingest
 import (
 	"fmt"
 
-	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // Reason is a stable code for a refusal.
@@ -24,7 +24,7 @@ type Refusal struct {
 	Reason  Reason
 	Message string
 	// Holder is the workspace's lock, if that is what is in the way.
-	Holder *ledger.Lock
+	Holder *record.Lock
 }
 
 func (r *Refusal) Error() string { return r.Message }
@@ -33,7 +33,7 @@ func refuse(reason Reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func heldBy(reason Reason, lock *ledger.Lock) *Refusal {
+func heldBy(reason Reason, lock *record.Lock) *Refusal {
 	r := refuse(reason, "the workspace is locked by %q (lock %q)", lock.Who, lock.ID)
 	r.Holder = lock
 	return r

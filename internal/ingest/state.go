@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
 
+	"github.com/statemill/statemill/internal/iowatch"
 	"github.com/statemill/statemill/internal/spool"
 )
 
@@ -39,24 +40,21 @@ type State struct {
 func (s *State) Close() error { return s.raw.Close() }
 
 // TooLarge is the refusal for a state past the limit.
-func (in *Intake) TooLarge() error {
-	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(in.maxSize)))
+func (in *Ingester) TooLarge() error {
+	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(in.MaxSize)))
 }
-
-// MaxSize is the size of the largest state that Read accepts.
-func (in *Intake) MaxSize() int64 { return in.maxSize }
 
 // Read takes in a raw state in one pass, holding no more of it in memory than its longest string.
 // An error from r is returned as it is.
-func (in *Intake) Read(r io.Reader) (*State, error) {
+func (in *Ingester) Read(r io.Reader) (*State, error) {
 	s := &State{arrived: time.Now(), raw: spool.New(), has: map[string]bool{}}
 	digest := md5.New()
-	source := &recorder{r: io.TeeReader(io.LimitReader(r, in.maxSize+1), io.MultiWriter(s.raw, digest))}
+	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(io.LimitReader(r, in.MaxSize+1), io.MultiWriter(s.raw, digest))}
 	err := s.parse(bufio.NewReaderSize(source, 64<<10))
 	switch {
-	case source.err != nil:
-		err = source.err
-	case s.raw.Size() > in.maxSize:
+	case source.Err != nil:
+		err = source.Err
+	case s.raw.Size() > in.MaxSize:
 		err = in.TooLarge()
 	case err == nil:
 		err = s.recognise()
@@ -68,18 +66,16 @@ func (in *Intake) Read(r io.Reader) (*State, error) {
 	return s, nil
 }
 
-// recorder tells a failure to read from a fault in what was read.
-type recorder struct {
-	r   io.Reader
-	err error
-}
-
-func (r *recorder) Read(p []byte) (int, error) {
-	n, err := r.r.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		r.err = err
+// Identify checks a raw state as Read does, and returns its serial and lineage. It keeps nothing.
+func Identify(r io.Reader) (serial uint64, lineage string, err error) {
+	s, source := &State{has: map[string]bool{}}, &iowatch.ErrorRecorder{Reader: r}
+	switch err = s.parse(bufio.NewReader(source)); {
+	case source.Err != nil:
+		err = source.Err
+	case err == nil:
+		err = s.recognise()
 	}
-	return n, err
+	return s.serial, s.lineage, err
 }
 
 // parse never passes on the decoder's errors, which quote the input.

@@ -14,12 +14,17 @@ import (
 type ErrorRecorder struct {
 	io.Reader
 	Err error
+	// OnError, if set, is called before such an error is returned.
+	OnError func()
 }
 
 func (r *ErrorRecorder) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		r.Err = err
+		if r.OnError != nil {
+			r.OnError()
+		}
 	}
 	return n, err
 }

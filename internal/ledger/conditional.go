@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/retry"
 )
 
 // ErrConflict means that someone else wrote first. Read again, and decide again.
@@ -22,8 +24,8 @@ const (
 	codeUnavailable jetstream.ErrorCode = 10008
 
 	attemptTimeout = 3 * time.Second
-	// patience outlasts a leader election, and stays within what Terraform waits for.
-	patience = 15 * time.Second
+	// retryTimeout outlasts a leader election, and stays within what Terraform waits for.
+	retryTimeout = 15 * time.Second
 )
 
 // unanswered reports whether JetStream may or may not have acted.
@@ -38,30 +40,25 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 	return ok && api.ErrorCode == code
 }
 
-// insist repeats a call that is safe to repeat until JetStream gives a definite answer. doubt is
+// retryUntilAnswered repeats an idempotent call until JetStream gives a definite answer. inDoubt is
 // true if an earlier attempt may have taken effect.
-func insist[T any](ctx context.Context, call func(context.Context) (T, error)) (result T, doubt bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func retryUntilAnswered[T any](ctx context.Context, call func(context.Context) (T, error)) (result T, inDoubt bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	retryable := func(err error) bool { return unanswered(err) || hasCode(err, codeWriteInFlight) }
+	result, err = retry.Do(ctx, retry.Policy{First: time.Millisecond, Max: 250 * time.Millisecond}, retryable, func() (T, error) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-		result, err = call(attempt)
-		cancel()
-		if !unanswered(err) && !hasCode(err, codeWriteInFlight) {
-			return result, doubt, err
-		}
-		doubt = doubt || unanswered(err)
-		select {
-		case <-ctx.Done():
-			return result, doubt, err
-		case <-time.After(pause):
-		}
-	}
+		defer cancel()
+		result, err := call(attempt)
+		inDoubt = inDoubt || unanswered(err)
+		return result, err
+	})
+	return result, inDoubt, err
 }
 
 // publish appends a message that may be delivered twice.
 func (l *Ledger) publish(ctx context.Context, subject string, data []byte) error {
-	_, _, err := insist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return l.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: data})
 	})
 	return err
@@ -71,7 +68,7 @@ func (l *Ledger) publish(ctx context.Context, subject string, data []byte) error
 // sequence. Repeating it is safe, since at most one attempt can pass the check.
 func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, guard string, last uint64, opts ...jetstream.PublishOpt) (uint64, error) {
 	opts = append(opts, jetstream.WithExpectLastSequenceForSubject(last, guard))
-	ack, doubt, err := insist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+	ack, inDoubt, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return l.js.PublishMsg(ctx, msg, opts...)
 	})
 	switch {
@@ -79,12 +76,12 @@ func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *na
 		return ack.Sequence, nil
 	case !hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence):
 		return 0, err
-	case !doubt:
+	case !inDoubt:
 		return 0, ErrConflict
 	}
 	// The write that beat this one may be its own earlier attempt. One or the other is there, so
 	// only a deposed leader finds neither.
-	winner, _, err := insist(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+	winner, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		winner, err := stream.GetMsg(ctx, last+1, jetstream.WithGetMsgSubject(guard))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			err = errBehind
@@ -115,7 +112,7 @@ func last(ctx context.Context, stream jetstream.Stream, subject string) (*jetstr
 }
 
 func read(ctx context.Context, get func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
-	msg, _, err := insist(ctx, get)
+	msg, _, err := retryUntilAnswered(ctx, get)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/natsd"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -90,10 +91,10 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 		unlucky.ledger = &deposed{sound.ledger, c.staleReads}
 		unlucky.js = &lossy{sound.js, c.arrives, func() {
 			if c.rival {
-				must(sound.Append(ctx, peek(), catalog.Version{Workspace: ws, ID: "theirs", Number: 2}))
+				must(sound.Append(ctx, peek(), record.Version{Workspace: ws, ID: "theirs", Number: 2}))
 			}
 		}}
-		if err := unlucky.Append(ctx, peek(), catalog.Version{Workspace: ws, ID: "ours", Number: 1}); !errors.Is(err, c.want) {
+		if err := unlucky.Append(ctx, peek(), record.Version{Workspace: ws, ID: "ours", Number: 1}); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 		entry, err := sound.Next(ctx, ws, 0, 0)

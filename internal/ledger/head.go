@@ -10,28 +10,13 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Lock is Terraform's description of a lock, under Terraform's own field names.
-type Lock struct {
-	ID        string
-	Operation string
-	Info      string
-	Who       string
-	Version   string
-	Created   time.Time
-	Path      string
-}
-
-// Head is a workspace's present condition. Every ledger record holds a whole Head, so one read
-// gives the lock and the version as they were at the same moment.
+// Head is a workspace's head as it was read. A write that is given one fails if the workspace has changed since.
 type Head struct {
-	// Version is the newest live version, or nil.
-	Version *catalog.Version `json:"version,omitempty"`
-	Lock    *Lock            `json:"lock,omitempty"`
-
+	record.Head
 	workspace events.Workspace
 	seq       uint64
 }
@@ -48,7 +33,7 @@ func (l *Ledger) Peek(ctx context.Context, ws events.Workspace) (Head, error) {
 	var head Head
 	msg, err := last(ctx, l.ledger, guard(ws))
 	if msg != nil {
-		head, err = catalog.Decode[Head](msg.Data)
+		head.Head, err = record.Decode[record.Head](msg.Data)
 		head.seq = msg.Sequence
 	}
 	if err != nil {
@@ -67,7 +52,7 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 	// A leader that is cut off goes on answering reads, but cannot commit a write. The marker
 	// expires, and lies outside the guarded subjects, so reads do not disturb each other.
 	fence := &nats.Msg{Subject: subject("fence", head.workspace)}
-	_, _, err := insist(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
+	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return l.js.PublishMsg(ctx, fence, jetstream.WithMsgTTL(time.Second),
 			jetstream.WithExpectLastSequenceForSubject(head.seq, guard(head.workspace)))
 	})
@@ -135,13 +120,13 @@ func (l *Ledger) Head(ctx context.Context, ws events.Workspace) (head Head, err 
 
 // Append makes v the head, unless the workspace has changed since head was read. This one write
 // is the commit and the render job. After an error other than ErrConflict, v may or may not be in the ledger.
-func (l *Ledger) Append(ctx context.Context, head Head, v catalog.Version) error {
+func (l *Ledger) Append(ctx context.Context, head Head, v record.Version) error {
 	head.Version = &v
 	return l.write(ctx, head, nats.NewMsg(versionSubject(head.workspace)))
 }
 
 // SetLock takes the lock, or releases it if lock is nil, unless the workspace has changed since head was read.
-func (l *Ledger) SetLock(ctx context.Context, head Head, lock *Lock) error {
+func (l *Ledger) SetLock(ctx context.Context, head Head, lock *record.Lock) error {
 	head.Lock = lock
 	msg := nats.NewMsg(subject("ledger", head.workspace) + ".lock")
 	// Every plan locks and unlocks. Only the last such record matters.
@@ -150,7 +135,7 @@ func (l *Ledger) SetLock(ctx context.Context, head Head, lock *Lock) error {
 }
 
 func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error) {
-	if msg.Data, err = catalog.Encode(head); err == nil {
+	if msg.Data, err = record.Encode(head.Head); err == nil {
 		_, err = l.publishIf(ctx, l.ledger, msg, guard(head.workspace), head.seq)
 	}
 	if err != nil {
@@ -161,7 +146,7 @@ func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error
 
 // Entry is a live version and its place in the ledger's stream.
 type Entry struct {
-	catalog.Version
+	record.Version
 	Seq uint64
 }
 

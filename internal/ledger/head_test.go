@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -33,8 +33,8 @@ func headOf(t *testing.T, l *ledger.Ledger, ws events.Workspace) ledger.Head {
 }
 
 // following returns a record that could be the next version.
-func following(head ledger.Head) catalog.Version {
-	v := catalog.Version{Workspace: network, ID: catalog.NewID("v-"), Number: 1}
+func following(head ledger.Head) record.Version {
+	v := record.Version{Workspace: network, ID: record.NewID("v-"), Number: 1}
 	if head.Version != nil {
 		v.Number += head.Version.Number
 	}
@@ -47,7 +47,7 @@ func TestAHeadHoldsTheLockAndTheVersionTogether(t *testing.T) {
 	if head := headOf(t, l, network); head.Version != nil || head.Lock != nil {
 		t.Fatalf("a new workspace has %+v", head)
 	}
-	check(t, l.SetLock(ctx, headOf(t, l, network), &ledger.Lock{ID: "a"}))
+	check(t, l.SetLock(ctx, headOf(t, l, network), &record.Lock{ID: "a"}))
 	v := following(ledger.Head{})
 	check(t, l.Append(ctx, headOf(t, l, network), v))
 	if head := headOf(t, l, network); head.Version.ID != v.ID || head.Lock.ID != "a" {
@@ -67,7 +67,7 @@ func TestAnyChangeOutdatesAHeadOfItsWorkspaceOnly(t *testing.T) {
 	l, ctx := ledgertest.New(t).Ledger, t.Context()
 	changes := map[string]func(ledger.Head) error{
 		"append": func(h ledger.Head) error { return l.Append(ctx, h, following(h)) },
-		"lock":   func(h ledger.Head) error { return l.SetLock(ctx, h, &ledger.Lock{ID: "a"}) },
+		"lock":   func(h ledger.Head) error { return l.SetLock(ctx, h, &record.Lock{ID: "a"}) },
 		"unlock": func(h ledger.Head) error { return l.SetLock(ctx, h, nil) },
 	}
 	for first, win := range changes {
@@ -94,7 +94,7 @@ func TestRacingWritersLoseNothing(t *testing.T) {
 				if h.Lock != nil {
 					return l.Confirm(ctx, h)
 				}
-				err := l.SetLock(ctx, h, &ledger.Lock{ID: fmt.Sprint(i)})
+				err := l.SetLock(ctx, h, &record.Lock{ID: fmt.Sprint(i)})
 				if err == nil {
 					holders.Add(1)
 				}
@@ -127,7 +127,7 @@ func TestLockingDoesNotGrowTheLedger(t *testing.T) {
 	l := ledgertest.New(t).Ledger
 	sizeAfter := func(plans int) uint64 {
 		for range plans {
-			check(t, l.SetLock(t.Context(), headOf(t, l, network), &ledger.Lock{ID: "a"}))
+			check(t, l.SetLock(t.Context(), headOf(t, l, network), &record.Lock{ID: "a"}))
 			check(t, l.SetLock(t.Context(), headOf(t, l, network), nil))
 		}
 		usage, err := l.Usage(t.Context())

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -106,7 +107,7 @@ func (c Config) streams(identity string) []jetstream.StreamConfig {
 	}
 	for i := range all {
 		all[i].Storage, all[i].Replicas = jetstream.FileStorage, c.Replicas
-		all[i].Metadata = map[string]string{metaFormat: strconv.Itoa(catalog.Format), metaIdentity: identity}
+		all[i].Metadata = map[string]string{metaFormat: strconv.Itoa(record.Format), metaIdentity: identity}
 	}
 	return all
 }
@@ -124,7 +125,7 @@ func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, con
 			return "", err
 		}
 		// Of several processes that start at once, one creates the stream and the rest take its ID.
-		stream, err = js.CreateStream(ctx, config.streams(catalog.NewID(""))[0])
+		stream, err = js.CreateStream(ctx, config.streams(record.NewID(""))[0])
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 			stream, err = js.Stream(ctx, ledgerStream)
 		}
@@ -161,8 +162,8 @@ var errForeign = errors.New("this blob store does not belong to the ledger in NA
 
 func identify(ledger jetstream.Stream) (string, error) {
 	metadata := ledger.CachedInfo().Config.Metadata
-	if format, _ := strconv.Atoi(metadata[metaFormat]); format > catalog.Format {
-		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, catalog.Format)
+	if format, _ := strconv.Atoi(metadata[metaFormat]); format > record.Format {
+		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, record.Format)
 	}
 	return metadata[metaIdentity], nil
 }
@@ -177,8 +178,8 @@ func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
 	return nil
 }
 
-// Unavailable reports whether an error of Open may pass, as while a cluster forms or elects a leader.
-func Unavailable(err error) bool {
+// IsUnavailable reports whether an error is likely to be transient, as while a cluster forms or elects a leader.
+func IsUnavailable(err error) bool {
 	const codeNoPeers, codeNotLeader, codeStreamOffline = 10005, 10009, 10118
 	return unanswered(err) || hasCode(err, codeNoPeers) || hasCode(err, codeNotLeader) || hasCode(err, codeStreamOffline)
 }

@@ -5,47 +5,39 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Backlog describes the unfinished jobs in a queue.
-type Backlog struct {
-	Queue Queue  `json:"queue"`
-	Jobs  uint64 `json:"jobs"`
-	// Oldest is when the oldest of them arrived.
-	Oldest time.Time `json:"oldest,omitzero"`
-}
-
 // Backlog measures a queue, whether or not any worker has ever run.
-func (l *Ledger) Backlog(ctx context.Context, q Queue) (Backlog, error) {
+func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 	backlog, err := l.backlog(ctx, q)
 	if err != nil {
-		return Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
+		return api.Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
 	}
 	return backlog, nil
 }
 
-func (l *Ledger) backlog(ctx context.Context, q Queue) (Backlog, error) {
+func (l *Ledger) backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 	name, filter := q.source()
 	stream, err := l.js.Stream(ctx, name)
 	if err != nil {
-		return Backlog{}, err
+		return api.Backlog{}, err
 	}
 	jobs, done, err := count(ctx, stream, q)
 	if err != nil {
-		return Backlog{}, err
+		return api.Backlog{}, err
 	}
 	// A consumer's counts can miss a job that is being handed out, so the stream has the last word.
 	oldest, err := first(ctx, stream, filter, done+1)
 	if oldest == nil {
-		return Backlog{Queue: q}, err
+		return api.Backlog{Queue: string(q)}, err
 	}
-	return Backlog{Queue: q, Jobs: max(1, jobs), Oldest: oldest.Time}, nil
+	return api.Backlog{Queue: string(q), Jobs: max(1, jobs), Oldest: oldest.Time}, nil
 }
 
 // count returns the number of unfinished jobs, and a sequence up to which there is none.
@@ -72,23 +64,16 @@ func count(ctx context.Context, stream jetstream.Stream, q Queue) (jobs, done ui
 	return jobs, 0, nil
 }
 
-// Usage is how full a stream is.
-type Usage struct {
-	Stream string `json:"stream"`
-	Bytes  uint64 `json:"bytes"`
-	Limit  int64  `json:"limit"`
-}
-
 // Usage measures the streams that refuse writes when they are full.
-func (l *Ledger) Usage(ctx context.Context) ([]Usage, error) {
-	var all []Usage
+func (l *Ledger) Usage(ctx context.Context) ([]api.Usage, error) {
+	var all []api.Usage
 	for _, name := range []string{ledgerStream, eventStream, historyStream, registerStream} {
 		stream, err := l.js.Stream(ctx, name)
 		if err != nil {
 			return nil, fmt.Errorf("measuring stream %s: %w", name, err)
 		}
 		info := stream.CachedInfo()
-		all = append(all, Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
+		all = append(all, api.Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
 	}
 	return all, nil
 }
@@ -98,15 +83,15 @@ type Holds struct {
 	ledger *Ledger
 	// seen is the last write of a cursor that has been read.
 	seen uint64
-	held map[events.Workspace]Hold
+	held map[events.Workspace]record.Hold
 }
 
 // Holds returns a follower that has read nothing yet.
-func (l *Ledger) Holds() *Holds { return &Holds{ledger: l, held: map[events.Workspace]Hold{}} }
+func (l *Ledger) Holds() *Holds { return &Holds{ledger: l, held: map[events.Workspace]record.Hold{}} }
 
 // Read returns the holds, in a map that the next call reuses. It reads only the cursors that have
 // changed since the last call, so idle workspaces cost nothing.
-func (h *Holds) Read(ctx context.Context) (map[events.Workspace]Hold, error) {
+func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, error) {
 	for {
 		msg, err := first(ctx, h.ledger.registers, registerPrefix+"cursor.>", h.seen+1)
 		if err != nil {
@@ -116,7 +101,7 @@ func (h *Holds) Read(ctx context.Context) (map[events.Workspace]Hold, error) {
 			return h.held, nil
 		}
 		ws, badName := WorkspaceOf(strings.TrimPrefix(msg.Subject, "statemill."))
-		cursor, badValue := catalog.Decode[Cursor](msg.Data)
+		cursor, badValue := record.Decode[record.Cursor](msg.Data)
 		if err := errors.Join(badName, badValue); err != nil {
 			return nil, fmt.Errorf("reading %s: %w", msg.Subject, err)
 		}

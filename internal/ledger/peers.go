@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 )
 
 const (
@@ -29,7 +29,7 @@ type Peers struct {
 
 // Peers returns this process's view of those doing the named work.
 func (l *Ledger) Peers(work string) *Peers {
-	return &Peers{conn: l.js.Conn(), subject: "statemill.peers." + work, id: catalog.NewID(""), seen: map[string]time.Time{}}
+	return &Peers{conn: l.js.Conn(), subject: "statemill.peers." + work, id: record.NewID(""), seen: map[string]time.Time{}}
 }
 
 // Listen hears the other processes until stop is called.
@@ -45,9 +45,9 @@ func (p *Peers) Listen() (stop func(), err error) {
 	return func() { _ = sub.Unsubscribe() }, nil // It fails only if the connection has closed.
 }
 
-// Working announces that this process is at work, and returns how many have been lately, itself
+// Active announces that this process is at work, and returns how many have been lately, itself
 // included. An idle process does not count, so it takes no share.
-func (p *Peers) Working() int {
+func (p *Peers) Active() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()

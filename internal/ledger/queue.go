@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -50,7 +50,7 @@ func (q Queue) source() (stream, filter string) {
 // Consumer returns the queue's consumer. A job whose worker is silent for a lease goes to another.
 func (l *Ledger) Consumer(ctx context.Context, q Queue, lease time.Duration) (jetstream.Consumer, error) {
 	stream, filter := q.source()
-	consumer, _, err := insist(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
+	consumer, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
 		return l.js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
 			Durable:       string(q),
 			FilterSubject: filter,
@@ -69,8 +69,8 @@ func (l *Ledger) Consumer(ctx context.Context, q Queue, lease time.Duration) (je
 }
 
 // Enqueue asks for a version to be rendered, through Recent or Bulk.
-func (l *Ledger) Enqueue(ctx context.Context, q Queue, v catalog.Version) error {
-	data, err := catalog.Encode(Head{Version: &v})
+func (l *Ledger) Enqueue(ctx context.Context, q Queue, v record.Version) error {
+	data, err := record.Encode(record.Head{Version: &v})
 	if err == nil {
 		err = l.publish(ctx, subject("history."+string(q), v.Workspace), data)
 	}
@@ -80,14 +80,22 @@ func (l *Ledger) Enqueue(ctx context.Context, q Queue, v catalog.Version) error 
 	return nil
 }
 
+// QueueFor returns the queue in which to render a version again. Someone may be waiting for a live one.
+func QueueFor(v record.Version) Queue {
+	if v.Live() {
+		return Recent
+	}
+	return Bulk
+}
+
 // DecodeJob returns the version in a message from Live, Recent or Bulk.
-func DecodeJob(data []byte) (catalog.Version, error) {
-	head, err := catalog.Decode[Head](data)
+func DecodeJob(data []byte) (record.Version, error) {
+	head, err := record.Decode[record.Head](data)
 	if err != nil {
-		return catalog.Version{}, err
+		return record.Version{}, err
 	}
 	if head.Version == nil {
-		return catalog.Version{}, errors.New("it names no version")
+		return record.Version{}, errors.New("it names no version")
 	}
 	return *head.Version, nil
 }

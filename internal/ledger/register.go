@@ -7,7 +7,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 const registerPrefix = "statemill.register."
@@ -30,7 +32,7 @@ func NewRegister[T any](l *Ledger, name string) Register[T] {
 func (r Register[T]) Get(ctx context.Context) (value T, rev Revision, err error) {
 	msg, err := last(ctx, r.ledger.registers, r.subject)
 	if msg != nil {
-		value, err = catalog.Decode[T](msg.Data)
+		value, err = record.Decode[T](msg.Data)
 		rev = Revision(msg.Sequence)
 	}
 	if err != nil {
@@ -41,7 +43,7 @@ func (r Register[T]) Get(ctx context.Context) (value T, rev Revision, err error)
 
 // Set stores value if the register is still at rev, and returns ErrConflict if not.
 func (r Register[T]) Set(ctx context.Context, value T, rev Revision) (Revision, error) {
-	data, err := catalog.Encode(value)
+	data, err := record.Encode(value)
 	if err != nil {
 		return 0, err
 	}
@@ -66,4 +68,15 @@ func (r Register[T]) Update(ctx context.Context, change func(*T) error) error {
 			return err
 		}
 	}
+}
+
+// Cursor returns the register of how far a workspace has been published.
+func (l *Ledger) Cursor(ws events.Workspace) Register[record.Cursor] {
+	return NewRegister[record.Cursor](l, "cursor."+ws.Org+"."+ws.Name)
+}
+
+// PublishPatterns returns the register of the publishers' patterns, from which the other stages can
+// tell whether a version is waiting to be published.
+func (l *Ledger) PublishPatterns() Register[pattern.Set] {
+	return NewRegister[pattern.Set](l, "published")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // restoring is the identity of a ledger that is being rebuilt. No server opens such a ledger.
@@ -55,14 +56,14 @@ func Rebuild(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config 
 // Restore adds those of a workspace's live versions, given oldest first, that come after its head,
 // and returns how many that was. They are not rendered again, because the live queue does not read
 // their subject.
-func (l *Ledger) Restore(ctx context.Context, head Head, versions []catalog.Version) (restored int, err error) {
+func (l *Ledger) Restore(ctx context.Context, head Head, versions []record.Version) (restored int, err error) {
 	known := head.Version
 	for _, v := range versions {
 		if known != nil && !v.Time.After(known.Time) {
 			continue
 		}
 		head.Version = &v
-		data, err := catalog.Encode(Head{Version: &v})
+		data, err := record.Encode(record.Head{Version: &v})
 		if err == nil {
 			// Next passes over the copies that an interrupted run leaves.
 			err = l.publish(ctx, subject("restored", v.Workspace)+".version", data)

@@ -10,6 +10,8 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -20,6 +22,7 @@ const deletionLock = "statemill-delete"
 var (
 	ErrNothingStored = errors.New("the workspace does not exist")
 	ErrLocked        = errors.New("the workspace is locked")
+	ErrPublishing    = errors.New("a version is being published")
 	ErrChanged       = errors.New("the workspace has a new version since the plan was made; nothing was deleted")
 )
 
@@ -32,8 +35,8 @@ type Deletion struct {
 	catalog  *catalog.Catalog
 	ws       events.Workspace
 	whole    bool
-	versions []catalog.Version
-	failures []catalog.Failure
+	versions []record.Version
+	failures []record.Failure
 }
 
 // PlanDeletion chooses the versions written before a time or, with the zero time, the whole workspace.
@@ -60,7 +63,7 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 		}
 	}
 	d.versions = append(d.versions, buried...)
-	slices.SortFunc(d.versions, func(a, b catalog.Version) int { return a.Time.Compare(b.Time) })
+	slices.SortFunc(d.versions, func(a, b record.Version) int { return a.Time.Compare(b.Time) })
 	doomed := map[string]bool{}
 	for _, v := range d.versions {
 		doomed[v.ID] = true
@@ -97,8 +100,8 @@ const unpublished = "it is waiting to be published"
 
 // needed says why some of the newest live versions must stay while the workspace does. They are all
 // those from one version on, because the ledger can forget only its oldest records.
-func (d *Deletion) needed(ctx context.Context, stored []catalog.Version) (map[string]string, error) {
-	patterns, _, err := d.ledger.Published().Get(ctx)
+func (d *Deletion) needed(ctx context.Context, stored []record.Version) (map[string]string, error) {
+	patterns, _, err := d.ledger.PublishPatterns().Get(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +121,7 @@ func (d *Deletion) needed(ctx context.Context, stored []catalog.Version) (map[st
 		default:
 			why[v.ID] = "publishing goes on from it"
 		}
-		if !patterns.Match(d.ws) || receipt != nil && receipt.Outcome != catalog.Skipped {
+		if !patterns.Match(d.ws) || receipt != nil && receipt.Outcome != record.Skipped {
 			break
 		}
 	}
@@ -129,18 +132,12 @@ func (d *Deletion) needed(ctx context.Context, stored []catalog.Version) (map[st
 // interrupted, any later deletion in the workspace removes what it had begun on.
 func (d *Deletion) Run(ctx context.Context, who string) error {
 	if !d.whole {
-		return d.remove(ctx, d.forgetOld)
+		return d.remove(ctx, d.purgeOld)
 	}
 	if err := d.lock(ctx, who); err != nil {
 		return err
 	}
-	err := d.remove(ctx, func(ctx context.Context) error {
-		head, err := d.ledger.Peek(ctx, d.ws)
-		if err != nil {
-			return err
-		}
-		return d.ledger.ForgetAll(ctx, head)
-	})
+	err := d.remove(ctx, d.purgeAll)
 	if err == nil {
 		err = d.catalog.EraseWorkspace(ctx, d.ws)
 	}
@@ -159,18 +156,23 @@ func (d *Deletion) lock(ctx context.Context, who string) error {
 	case head.Lock != nil && head.Lock.ID != deletionLock:
 		return fmt.Errorf("%w by %q (lock %q); wait, or run `terraform force-unlock`", ErrLocked, head.Lock.Who, head.Lock.ID)
 	}
-	if v := head.Version; v != nil && head.Lock == nil && !slices.ContainsFunc(d.versions, func(planned catalog.Version) bool { return planned.ID == v.ID }) {
+	if v := head.Version; v != nil && head.Lock == nil && !slices.ContainsFunc(d.versions, func(planned record.Version) bool { return planned.ID == v.ID }) {
 		// If ingest stopped before it stored the record, the next plan has it.
 		return errors.Join(ErrChanged, d.catalog.PutVersion(ctx, *v))
 	}
 	now := time.Now().UTC()
-	if err := d.ledger.SetLock(ctx, head, &ledger.Lock{ID: deletionLock, Operation: "delete", Who: who, Created: now}); err != nil {
+	if err := d.ledger.SetLock(ctx, head, &record.Lock{ID: deletionLock, Operation: "delete", Who: who, Created: now}); err != nil {
 		return err
 	}
-	err = d.ledger.Halt(ctx, d.ws, ledger.Hold{
-		Reason: "deleting", Message: fmt.Sprintf("the workspace is being deleted; `statemill delete %s` finishes that", d.ws), Stopped: true, Since: now,
+	err = d.ledger.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
+		if time.Now().Before(c.LeaseEnd) {
+			return ErrPublishing
+		}
+		message := fmt.Sprintf("the workspace is being deleted; `statemill delete %s` finishes that", d.ws)
+		c.Hold = &record.Hold{Reason: "deleting", Message: message, Stopped: true, Since: now}
+		return nil
 	})
-	if errors.Is(err, ledger.ErrPublishing) && head.Lock == nil {
+	if errors.Is(err, ErrPublishing) && head.Lock == nil {
 		return errors.Join(err, d.unlock(ctx))
 	}
 	return err
@@ -186,23 +188,42 @@ func (d *Deletion) unlock(ctx context.Context) error {
 }
 
 func (d *Deletion) remove(ctx context.Context, forget func(context.Context) error) error {
-	if err := forEach(ctx, d.versions, d.catalog.Bury); err != nil {
+	if err := parallel.ForEach(ctx, width, d.versions, d.catalog.PutTombstone); err != nil {
 		return err
 	}
 	if err := forget(ctx); err != nil {
 		return err
 	}
-	if err := forEach(ctx, d.failures, func(ctx context.Context, f catalog.Failure) error { return d.catalog.DeleteFailure(ctx, f.ID) }); err != nil {
+	if err := parallel.ForEach(ctx, width, d.failures, func(ctx context.Context, f record.Failure) error { return d.catalog.DeleteFailure(ctx, f.ID) }); err != nil {
 		return err
 	}
-	return forEach(ctx, d.versions, d.catalog.Erase)
+	return parallel.ForEach(ctx, width, d.versions, d.catalog.Erase)
 }
 
-func (d *Deletion) forgetOld(ctx context.Context) error {
+func (d *Deletion) purgeOld(ctx context.Context) error {
 	for _, v := range slices.Backward(d.versions) {
 		if v.Live() {
-			return d.ledger.ForgetBefore(ctx, d.ws, v.Number+1)
+			return d.ledger.PurgeBefore(ctx, d.ws, v.Number+1)
 		}
 	}
 	return nil
+}
+
+// purgeAll empties the workspace's ledger, and resets its cursor.
+func (d *Deletion) purgeAll(ctx context.Context) error {
+	head, err := d.ledger.Peek(ctx, d.ws)
+	if err != nil {
+		return err
+	}
+	if err := d.ledger.PurgeAll(ctx, head); err != nil {
+		return err
+	}
+	err = d.ledger.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
+		*c = record.Cursor{InDoubt: c.MayHoldLock()} // A publisher will release any such lock.
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return d.ledger.Wake(ctx, d.ws)
 }

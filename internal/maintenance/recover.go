@@ -9,6 +9,8 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -45,13 +47,13 @@ func Recover(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, done f
 func recoverWorkspace(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace) (Recovered, error) {
 	stored, buried, err := inventory(ctx, cat, ws)
 	if err == nil {
-		err = forEach(ctx, buried, cat.Erase)
+		err = parallel.ForEach(ctx, width, buried, cat.Erase)
 	}
 	result := Recovered{Workspace: ws, Versions: len(stored)}
 	if err != nil {
 		return result, err
 	}
-	live := slices.DeleteFunc(slices.Clone(stored), func(v catalog.Version) bool { return !v.Live() })
+	live := slices.DeleteFunc(slices.Clone(stored), func(v record.Version) bool { return !v.Live() })
 	slices.Reverse(live)
 	if result.Restored, err = restore(ctx, l, cat, ws, live); err != nil {
 		return result, err
@@ -61,29 +63,26 @@ func recoverWorkspace(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalo
 	}
 
 	var queued atomic.Int64
-	err = forEach(ctx, stored, func(ctx context.Context, v catalog.Version) error {
+	err = parallel.ForEach(ctx, width, stored, func(ctx context.Context, v record.Version) error {
 		render, err := cat.Render(ctx, v)
-		if render != nil || err != nil && !errors.Is(err, catalog.ErrCorrupt) {
+		if render != nil || err != nil && !errors.Is(err, record.ErrCorrupt) {
 			return err
 		}
 		queued.Add(1)
-		if v.Live() {
-			return l.Enqueue(ctx, ledger.Recent, v)
-		}
-		return l.Enqueue(ctx, ledger.Bulk, v)
+		return l.Enqueue(ctx, ledger.QueueFor(v), v)
 	})
 	result.Queued = int(queued.Load())
 	return result, err
 }
 
-func restore(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, live []catalog.Version) (int, error) {
+func restore(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, live []record.Version) (int, error) {
 	if len(live) == 0 {
 		return 0, nil
 	}
 	receipt, err := cat.Receipt(ctx, live[len(live)-1])
 	if err == nil && receipt == nil {
 		// A publish may have been under way, so the publisher must ask the platform before it sends.
-		err = l.Cursor(ws).Update(ctx, func(c *ledger.Cursor) error {
+		err = l.Cursor(ws).Update(ctx, func(c *record.Cursor) error {
 			c.InDoubt = true
 			return nil
 		})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
 	"maps"
 	"reflect"
@@ -18,6 +17,7 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -78,7 +78,7 @@ func (f *findings) note(id, format string, args ...any) {
 
 // check records an error that is about the stored bytes. One that is about the store, it returns.
 func (f *findings) check(id string, err error, remedy string) error {
-	if errors.Is(err, catalog.ErrCorrupt) || errors.Is(err, fs.ErrNotExist) {
+	if catalog.IsDamage(err) {
 		f.damage(id, "%v; %s", err, remedy)
 		return nil
 	}
@@ -90,14 +90,14 @@ const fromBackup = "restore it from a backup"
 // checked is one entry of the index. Its version is nil if the record could not be read.
 type checked struct {
 	id      string
-	version *catalog.Version
+	version *record.Version
 	found   findings
 }
 
 func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verified, error) {
 	start, result := time.Now(), api.Verified{Workspace: ws}
 	var found findings
-	indexed, live := map[string]bool{}, map[string]catalog.Version{}
+	indexed, live := map[string]bool{}, map[string]record.Version{}
 	for entry, err := range parallel.FlatMap(ctx, width, c.Catalog.Index(ctx, ws, ""), func(ctx context.Context, e catalog.Entry) ([]checked, error) {
 		entry, err := c.entry(ctx, ws, e)
 		return []checked{entry}, err
@@ -112,7 +112,7 @@ func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verif
 			}
 		}
 	}
-	ordered := slices.SortedFunc(maps.Values(live), func(a, b catalog.Version) int { return a.Time.Compare(b.Time) })
+	ordered := slices.SortedFunc(maps.Values(live), func(a, b record.Version) int { return a.Time.Compare(b.Time) })
 	for i, v := range ordered {
 		if i > 0 && v.Number != ordered[i-1].Number+1 {
 			found.damage(v.ID, "it is live version %d, and the record before it is of version %d; restore the others from a backup", v.Number, ordered[i-1].Number)
@@ -123,7 +123,7 @@ func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verif
 	if err := found.check("", err, "run `statemill schemas sync` again"); err != nil {
 		return result, err
 	}
-	strays, err := c.Catalog.Strays(ctx, ws, indexed)
+	strays, err := c.Catalog.OrphanBlobs(ctx, ws, indexed)
 	for _, key := range strays {
 		found.note("", "blob %s belongs to no version: a write is under way, or was cut short", key)
 	}
@@ -136,12 +136,12 @@ func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verif
 
 func (c Verifier) entry(ctx context.Context, ws events.Workspace, e catalog.Entry) (checked, error) {
 	result := checked{id: e.ID}
-	buried, err := c.Catalog.Buried(ctx, ws, e.ID)
+	buried, err := c.Catalog.Tombstone(ctx, ws, e.ID)
 	if buried != nil {
 		result.found.note(e.ID, "its deletion has not finished; run the same `statemill delete` again")
 		return result, nil
 	}
-	var v *catalog.Version
+	var v *record.Version
 	if err == nil {
 		v, err = c.Catalog.Version(ctx, ws, e.ID)
 	}
@@ -151,7 +151,7 @@ func (c Verifier) entry(ctx context.Context, ws events.Workspace, e catalog.Entr
 	case v == nil:
 		result.found.damage(e.ID, "it has no record; unless it is being written right now, %s", fromBackup)
 		return result, nil
-	case v.Position() != e.Position:
+	case catalog.Position(*v) != e.Position:
 		return result, nil // A retried write left a second entry.
 	}
 	result.version = v
@@ -165,7 +165,7 @@ func (c Verifier) entry(ctx context.Context, ws events.Workspace, e catalog.Entr
 	return result, err
 }
 
-func (c Verifier) render(ctx context.Context, v catalog.Version) error {
+func (c Verifier) render(ctx context.Context, v record.Version) error {
 	if result, err := c.Catalog.Render(ctx, v); result == nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func drain(content io.ReadCloser, err error) error {
 
 // compareLedger takes the live records that were read from start on. A record follows its ledger
 // entry, so each of them must be in the ledger by now.
-func (c Verifier) compareLedger(ctx context.Context, ws events.Workspace, live map[string]catalog.Version, start time.Time, found *findings) error {
+func (c Verifier) compareLedger(ctx context.Context, ws events.Workspace, live map[string]record.Version, start time.Time, found *findings) error {
 	for number, seq := uint64(0), uint64(0); ; {
 		e, err := c.Ledger.Next(ctx, ws, number, seq)
 		if err != nil {
@@ -233,7 +233,7 @@ func (c Verifier) shared(ctx context.Context) (api.Verified, error) {
 		found.damage("", "%v", damage)
 	}
 	for f, err := range c.Catalog.Failures(ctx, "") {
-		if err == nil && f.Stage == catalog.StageIngest {
+		if err == nil && f.Stage == record.StageIngest {
 			_, err = c.Catalog.FailedEvent(ctx, f)
 		}
 		if err := found.check("", err, fromBackup); err != nil {

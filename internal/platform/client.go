@@ -1,5 +1,5 @@
 // Package platform is statemill's client for HCP Terraform and Terraform Enterprise, and the only
-// importer of go-tfe.
+// importer of go-tfe. Session has the protocol for delivering a version.
 //
 // Every call ends with its context. Only a 429 is sent again, because after any other failure a
 // write may have happened. No error holds the token, a signed URL or text from a reply.
@@ -18,6 +18,8 @@ import (
 	"unicode"
 
 	tfe "github.com/hashicorp/go-tfe"
+
+	"github.com/statemill/statemill/internal/retry"
 )
 
 // DefaultAddress is HCP Terraform's.
@@ -104,28 +106,24 @@ func pooled() http.RoundTripper {
 // Host returns the platform's host, for messages.
 func (c *Client) Host() string { return c.base.Host }
 
-// Share gives this client one nth of the rate, because the platform's limit is per user.
-func (c *Client) Share(n int) { c.pace.share(n) }
-
-// Inline reports whether the platform has turned out to take content in the create request.
-func (c *Client) Inline() bool { return c.inline.Load() }
+// ShareRate gives this client one nth of the rate, because the platform's limit is per user.
+func (c *Client) ShareRate(n int) { c.pace.share(n) }
 
 // Close releases idle connections.
 func (c *Client) Close() { c.streams.CloseIdleConnections() }
 
 // call runs one request, again after each 429, and turns its failure into an *Error.
 func (c *Client) call(ctx context.Context, action string, request func() error) error {
-	for limited := 0; ; limited++ {
-		err := request()
-		if err == nil {
-			return nil
+	rateLimited := func(err error) bool { return Status(err) == http.StatusTooManyRequests && c.pace.sitOut(ctx) == nil }
+	return retry.Run(ctx, retry.Policy{Tries: 1 + maxLimited}, rateLimited, func() error {
+		if err := request(); err != nil {
+			return newError(action, err)
 		}
-		failure := newError(action, err)
-		if failure.Status != http.StatusTooManyRequests || limited == maxLimited {
-			return failure
-		}
-		if err := c.pace.sitOut(ctx); err != nil {
-			return failure
-		}
-	}
+		return nil
+	})
+}
+
+// Retry repeats an idempotent call, for about five seconds, while its failure is transient.
+func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	return retry.Do(ctx, retry.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second, Tries: 8}, IsTransient, call)
 }

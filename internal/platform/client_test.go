@@ -116,7 +116,7 @@ func TestVersionRoundTrip(t *testing.T) {
 				t.Fatalf("upload offered: %v", !opts.Inline)
 			}
 			if !opts.Inline {
-				if err := f.client.Unlock(ctx, f.id); !platform.About(err, platform.TopicPending) || !platform.Refused(err) {
+				if err := f.client.Unlock(ctx, f.id); !platform.IsAbout(err, platform.TopicPending) || !platform.IsRefused(err) {
 					t.Errorf("unlock with a pending version: %v", err)
 				}
 				if err := errors.Join(f.client.Upload(ctx, created.JSONUpload, *d.JSON), f.client.Upload(ctx, created.RawUpload, d.Raw)); err != nil {
@@ -329,7 +329,7 @@ func TestClientsShareTheAdvertisedLimit(t *testing.T) {
 	var clients sync.WaitGroup
 	for range 3 {
 		client := connect(t, platform.Config{Address: f.server.URL, Token: platformtest.Token})
-		client.Share(4) // One share is spare, since requests bunch on a busy machine.
+		client.ShareRate(4) // One share is spare, since requests bunch on a busy machine.
 		clients.Go(func() {
 			for range 12 {
 				if _, err := client.Workspace(t.Context(), "acme", "network"); err != nil {

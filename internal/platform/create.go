@@ -42,7 +42,7 @@ func (c *Client) Create(ctx context.Context, workspaceID string, d Draft) (Versi
 		if err == nil && !v.RawUpload.Offered() {
 			return v, &Error{Action: createAction, cause: errNoLink}
 		}
-		if !About(err, TopicInline) {
+		if !IsAbout(err, TopicInline) {
 			return v, err
 		}
 		c.inline.Store(true)
@@ -157,11 +157,8 @@ func piped(size int64, write func(io.Writer) error) Content {
 }
 
 func (c Content) copyTo(w io.Writer) error {
-	r, err := c.Open()
-	if err != nil {
+	return c.Read(func(r io.Reader) error {
+		_, err := io.Copy(w, r)
 		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(w, r)
-	return err
+	})
 }

@@ -98,15 +98,15 @@ func Status(err error) int {
 	return 0
 }
 
-// About reports whether err is a refusal on the given topic.
-func About(err error, topic Topic) bool {
+// IsAbout reports whether err is a refusal on the given topic.
+func IsAbout(err error, topic Topic) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && e.Topic == topic
 }
 
-// Passing reports whether a call failed in a way that says nothing about the next try: with no
+// IsTransient reports whether a call failed in a way that says nothing about the next try: with no
 // usable reply, or with one that blames the platform or the moment.
-func Passing(err error) bool {
+func IsTransient(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	if !ok || errors.Is(err, ErrTooLarge) || errors.Is(err, errNoLink) {
 		return false
@@ -115,10 +115,10 @@ func Passing(err error) bool {
 		e.Status == http.StatusRequestTimeout || e.Status == http.StatusTooManyRequests
 }
 
-// Refused reports whether the platform turned a request down, so that it surely had no effect.
+// IsRefused reports whether the platform turned a request down, so that it surely had no effect.
 // After any other error the outcome is unknown.
-func Refused(err error) bool {
+func IsRefused(err error) bool {
 	status := Status(err)
 	return status >= 300 && status < 500 && status != http.StatusRequestTimeout ||
-		status == http.StatusServiceUnavailable && About(err, TopicPending)
+		status == http.StatusServiceUnavailable && IsAbout(err, TopicPending)
 }

@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
 	tfe "github.com/hashicorp/go-tfe"
+
+	"github.com/statemill/statemill/internal/iowatch"
 )
 
 // guard is the transport under every request. It turns a failing status into an *Error before
@@ -78,45 +78,24 @@ func (g guard) clear(req *http.Request, counted bool) error {
 	return context.Cause(req.Context())
 }
 
-// send ends the request if it stalls. A fixed timeout would not suit both a lock and 500 MB.
+// send ends the request if it stalls.
 func (g guard) send(req *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancelCause(req.Context())
-	timer := time.AfterFunc(g.stall, func() { cancel(fmt.Errorf("the platform was silent for %s", g.stall)) })
-	moved := func() { timer.Reset(g.stall) }
-	done := func() {
-		timer.Stop()
-		cancel(nil)
-	}
+	ctx, watchdog := iowatch.Start(req.Context(), "the platform", g.stall)
 	req = req.WithContext(ctx)
 	if req.Body != nil && req.Body != http.NoBody {
-		req.Body = &watchedBody{body: req.Body, moved: moved, closed: func() {}}
+		req.Body = watchdog.Upload(req.Body)
 	}
 	resp, err := g.next.RoundTrip(req)
 	if err != nil {
-		done()
+		watchdog.Stop()
 		return nil, err
 	}
-	resp.Body = &watchedBody{body: resp.Body, moved: moved, closed: done}
+	resp.Body = watchdog.Download(resp.Body)
 	return resp, nil
 }
 
 // CloseIdleConnections lets http.Client reach the transport beneath.
 func (g guard) CloseIdleConnections() { (&http.Client{Transport: g.next}).CloseIdleConnections() }
-
-type watchedBody struct {
-	body          io.ReadCloser
-	moved, closed func()
-}
-
-func (w *watchedBody) Read(p []byte) (int, error) {
-	defer w.moved()
-	return w.body.Read(p)
-}
-
-func (w *watchedBody) Close() error {
-	defer w.closed()
-	return w.body.Close()
-}
 
 // followable reports whether resp redirects a read. net/http would repeat a redirected write as a
 // GET and call it a success, and it quotes a Location that it cannot parse.

@@ -6,74 +6,121 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
+	"time"
 
 	tfe "github.com/hashicorp/go-tfe"
 )
 
-const pageSize = 100
+const (
+	pageSize = 100
+	// maxPasses ends the listing of something that never stops changing.
+	maxPasses = 3
+)
 
-// Page is one page of a listing. Pages are numbered from 1, and come in no stated order.
-type Page[T any] struct {
-	Items []T
-	// Next is the following page's number, or 0.
-	Next int
-	// Total is how many items the whole listing had at that moment, or 0 if the platform did not say.
-	Total int
-}
+// pageReader reads the page with a number. Pages are numbered from 1, and come in no stated order.
+type pageReader[T any] func(number int) ([]T, *tfe.Pagination, error)
 
-func newPage[Resource, T any](number int, pagination *tfe.Pagination, resources []Resource, convert func(Resource) T) Page[T] {
-	var page Page[T]
-	for _, r := range resources {
-		page.Items = append(page.Items, convert(r))
-	}
-	if pagination != nil {
-		page.Total = pagination.TotalCount
-		if pagination.NextPage > number {
-			page.Next = pagination.NextPage
+// readAll returns each item of a listing once. Items that arrive or leave between two pages shift
+// the others, so a listing that changed while it was read is read again. enough may end it early.
+func readAll[T any](ctx context.Context, read pageReader[T], id func(T) string, enough func([]T) bool) ([]T, error) {
+	var all []T
+	index := map[string]int{}
+	for range maxPasses {
+		unchanged, total := true, 0
+		for number := 1; ; {
+			var page *tfe.Pagination
+			items, err := Retry(ctx, func() (items []T, err error) {
+				items, page, err = read(number)
+				return items, err
+			})
+			if err != nil {
+				return nil, err
+			}
+			for _, item := range items {
+				if _, seen := index[id(item)]; !seen {
+					index[id(item)], all = len(all), append(all, item)
+				}
+				all[index[id(item)]] = item
+			}
+			if enough != nil && enough(all) {
+				return all, nil
+			}
+			page = cmp.Or(page, &tfe.Pagination{})
+			unchanged = unchanged && (number == 1 || page.TotalCount == total)
+			total = page.TotalCount
+			if page.NextPage <= number {
+				break
+			}
+			number = page.NextPage
+		}
+		if unchanged && len(all) >= total {
+			break
 		}
 	}
-	return page
+	return all, nil
 }
 
-// VersionPage reads a page of a workspace's state versions.
-func (c *Client) VersionPage(ctx context.Context, org, name string, number int) (page Page[Version], err error) {
-	err = c.call(ctx, "list the state versions", func() error {
-		list, err := c.api.StateVersions.List(ctx, &tfe.StateVersionListOptions{
-			Organization: org, Workspace: name, ListOptions: tfe.ListOptions{PageNumber: number, PageSize: pageSize},
+// Versions returns a workspace's state versions, newest first. It may leave out those from before since.
+func (c *Client) Versions(ctx context.Context, org, name string, since time.Time) ([]Version, error) {
+	read := func(number int) (versions []Version, page *tfe.Pagination, err error) {
+		err = c.call(ctx, "list the state versions", func() error {
+			list, err := c.api.StateVersions.List(ctx, &tfe.StateVersionListOptions{
+				Organization: org, Workspace: name, ListOptions: tfe.ListOptions{PageNumber: number, PageSize: pageSize},
+			})
+			if err != nil {
+				return err
+			}
+			for _, item := range list.Items {
+				versions = append(versions, newVersion(item))
+			}
+			page = list.Pagination
+			return nil
 		})
-		if err == nil {
-			page = newPage(number, list.Pagination, list.Items, newVersion)
-		}
-		return err
-	})
-	return page, err
+		return versions, page, err
+	}
+	newestFirst := func(a, b Version) int { return b.CreatedAt.Compare(a.CreatedAt) }
+	// No order is promised, so later pages are left out only if the pages so far were newest first.
+	reachedSince := func(seen []Version) bool {
+		last := len(seen) - 1
+		return last > 0 && seen[last].CreatedAt.Before(since) && seen[0].CreatedAt.After(seen[last].CreatedAt) && slices.IsSortedFunc(seen, newestFirst)
+	}
+	versions, err := readAll(ctx, read, func(v Version) string { return v.ID }, reachedSince)
+	slices.SortStableFunc(versions, func(a, b Version) int { return cmp.Or(newestFirst(a, b), cmp.Compare(b.Serial, a.Serial)) })
+	return versions, err
 }
 
-// WorkspacePage reads a page of an organisation's workspaces.
-func (c *Client) WorkspacePage(ctx context.Context, org string, number int) (Page[Workspace], error) {
-	return readPage(ctx, c, "list the workspaces", "organizations/"+url.PathEscape(org)+"/workspaces", number, func(r workspaceResource) Workspace {
+// Workspaces returns an organisation's workspaces.
+func (c *Client) Workspaces(ctx context.Context, org string) ([]Workspace, error) {
+	read := resourcePages(ctx, c, "list the workspaces", "organizations/"+url.PathEscape(org)+"/workspaces", func(r workspaceResource) Workspace {
 		w := r.workspace()
 		w.Org = cmp.Or(w.Org, org)
 		return w
 	})
+	return readAll(ctx, read, func(w Workspace) string { return w.ID }, nil)
 }
 
-// OrganizationPage reads a page of the names of the organisations that the token can see.
-func (c *Client) OrganizationPage(ctx context.Context, number int) (Page[string], error) {
-	return readPage(ctx, c, "list the organisations", "organizations", number, func(r struct{ ID string }) string { return r.ID })
+// Organizations returns the names of the organisations that the token can see.
+func (c *Client) Organizations(ctx context.Context) ([]string, error) {
+	read := resourcePages(ctx, c, "list the organisations", "organizations", func(r struct{ ID string }) string { return r.ID })
+	return readAll(ctx, read, strings.ToLower, nil)
 }
 
-func readPage[Resource, T any](ctx context.Context, c *Client, action, path string, number int, convert func(Resource) T) (Page[T], error) {
-	var doc struct {
-		Data []Resource
-		Meta struct{ Pagination *tfe.Pagination }
+// resourcePages reads the pages of a listing that is decoded here, and not by go-tfe.
+func resourcePages[Resource, T any](ctx context.Context, c *Client, action, path string, convert func(Resource) T) pageReader[T] {
+	return func(number int) (items []T, _ *tfe.Pagination, err error) {
+		var doc struct {
+			Data []Resource
+			Meta struct{ Pagination *tfe.Pagination }
+		}
+		err = c.decode(ctx, action, http.MethodGet, fmt.Sprintf("%s?page[number]=%d&page[size]=%d", path, number, pageSize), nil, &doc)
+		if err == nil && doc.Data == nil {
+			err = newError(action, errNotAPI)
+		}
+		for _, resource := range doc.Data {
+			items = append(items, convert(resource))
+		}
+		return items, doc.Meta.Pagination, err
 	}
-	path += fmt.Sprintf("?page[number]=%d&page[size]=%d", number, pageSize)
-	if err := c.decode(ctx, action, http.MethodGet, path, nil, &doc); err != nil {
-		return Page[T]{}, err
-	}
-	if doc.Data == nil {
-		return Page[T]{}, newError(action, errNotAPI)
-	}
-	return newPage(number, doc.Meta.Pagination, doc.Data, convert), nil
 }

@@ -6,14 +6,34 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/statemill/statemill/internal/iowatch"
 )
 
 // lenient accepts whatever Terraform's own decoder does.
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// OutputsOfJSON returns a JSON state's values.outputs. They come before the resources, so only the
+// Outputs returns the outputs to send with a version, from its JSON state or, if that is nil, from its
+// raw state. Outputs carry their own types, so they are right at any fidelity.
+func Outputs(raw Content, document *Content) (outputs []byte, err error) {
+	if document != nil {
+		err = document.Read(func(r io.Reader) error {
+			outputs, err = outputsOfJSON(r)
+			return err
+		})
+		return outputs, err
+	}
+	err = raw.Read(func(r io.Reader) error {
+		source := iowatch.ErrorRecorder{Reader: r}
+		outputs = outputsOfRaw(&source)
+		return source.Err
+	})
+	return outputs, err
+}
+
+// outputsOfJSON returns a JSON state's values.outputs. They come before the resources, so only the
 // start of the document is read.
-func OutputsOfJSON(document io.Reader) ([]byte, error) {
+func outputsOfJSON(document io.Reader) ([]byte, error) {
 	decoder := jsontext.NewDecoder(document, lenient)
 	for _, name := range []string{"values", "outputs"} {
 		if found, err := enter(decoder, name, "root_module"); err != nil || !found {
@@ -23,9 +43,9 @@ func OutputsOfJSON(document io.Reader) ([]byte, error) {
 	return decoder.ReadValue()
 }
 
-// OutputsOfRaw returns the same from a raw state that has no JSON, since outputs carry their own
+// outputsOfRaw returns the same from a raw state that has no JSON, since outputs carry their own
 // types. It returns nil if the state has none in the form that format 4 gives them.
-func OutputsOfRaw(state io.Reader) []byte {
+func outputsOfRaw(state io.Reader) []byte {
 	var outputs map[string]struct {
 		Sensitive bool           `json:"sensitive"`
 		Value     jsontext.Value `json:"value"`

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/statemill/statemill/internal/retry"
 )
 
 const (
@@ -92,15 +94,7 @@ func (p *pace) sitOut(ctx context.Context) error {
 	p.mu.Lock()
 	left := time.Until(p.quietUntil)
 	p.mu.Unlock()
-	if left <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(left):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	return retry.Sleep(ctx, left)
 }
 
 // wait returns when the next request may go.

@@ -2,6 +2,8 @@ package platform
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io"
 	"net/http"
@@ -31,6 +33,16 @@ type Content struct {
 	Open func() (io.ReadCloser, error)
 }
 
+// Read opens the content for use, and closes it.
+func (c Content) Read(use func(io.Reader) error) error {
+	r, err := c.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	return use(r)
+}
+
 // Upload sends content to a signed URL, without the token. The URL is good for one upload.
 func (c *Client) Upload(ctx context.Context, to Link, content Content) error {
 	return c.call(ctx, "upload the state", func() error {
@@ -48,6 +60,23 @@ func (c *Client) Upload(ctx context.Context, to Link, content Content) error {
 // to the platform's own origin.
 func (c *Client) Download(ctx context.Context, from Link, limit int64) (io.ReadCloser, error) {
 	return c.download(ctx, "download the state", from, limit)
+}
+
+// SHA256 returns the digest of a download in hex, or "" if it is longer than limit.
+func (c *Client) SHA256(ctx context.Context, from Link, limit int64) (string, error) {
+	hash := sha256.New()
+	body, err := c.Download(ctx, from, limit)
+	if err == nil {
+		defer body.Close()
+		_, err = io.Copy(hash, body)
+	}
+	if errors.Is(err, ErrTooLarge) {
+		return "", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
 }
 
 func (c *Client) download(ctx context.Context, action string, from Link, limit int64) (io.ReadCloser, error) {

@@ -1,10 +1,9 @@
 package platform
 
 import (
-	"cmp"
 	"context"
-	"iter"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -88,40 +87,16 @@ func (c *Client) Current(ctx context.Context, w Workspace) (Version, bool, error
 		return Version{}, false, nil
 	case err != nil:
 		return Version{}, false, err
-	case v.hadState():
+	case v.HadState():
 		return v, true, nil
 	}
-	var newest Version
-	for v, err := range c.Versions(ctx, w.Org, w.Name) {
-		if err != nil {
-			return Version{}, false, err
-		}
-		// Pages come in no stated order, and times can tie.
-		if v.hadState() && (newest.ID == "" || cmp.Or(v.CreatedAt.Compare(newest.CreatedAt), cmp.Compare(v.Serial, newest.Serial)) > 0) {
-			newest = v
-		}
+	versions, err := c.Versions(ctx, w.Org, w.Name, time.Time{})
+	newest := slices.IndexFunc(versions, Version.HadState)
+	if newest < 0 {
+		return Version{}, false, err
 	}
-	return newest, newest.ID != "", nil
+	return versions[newest], true, nil
 }
 
-func (v Version) hadState() bool { return v.Status != Pending && v.Status != Discarded }
-
-// Versions lists a workspace's state versions, in the platform's order. A version can repeat if
-// another arrives between two pages. The sequence ends at the first error.
-func (c *Client) Versions(ctx context.Context, org, name string) iter.Seq2[Version, error] {
-	return func(yield func(Version, error) bool) {
-		for number := 1; number > 0; {
-			page, err := c.VersionPage(ctx, org, name, number)
-			if err != nil {
-				yield(Version{}, err)
-				return
-			}
-			for _, v := range page.Items {
-				if !yield(v, nil) {
-					return
-				}
-			}
-			number = page.Next
-		}
-	}
-}
+// HadState reports whether the version's state ever arrived.
+func (v Version) HadState() bool { return v.Status != Pending && v.Status != Discarded }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
-	"strings"
 )
 
 // Workspace is a workspace as the platform reported it.
@@ -137,9 +136,4 @@ func (c *Client) workspaceCall(ctx context.Context, action, method, path string,
 		}
 	}
 	return w, nil
-}
-
-// Is reports whether w still has the given name. The platform ignores case in names.
-func (w Workspace) Is(org, name string) bool {
-	return strings.EqualFold(w.Name, name) && strings.EqualFold(cmp.Or(w.Org, org), org)
 }

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/record"
 )
 
 var steps = []platformtest.Step{
@@ -46,7 +46,7 @@ func TestEveryFaultAtEveryStep(t *testing.T) {
 			base := newWorld(t, opts)
 			base.config.Concurrency = 16
 			base.start()
-			cases := map[*world]catalog.Version{}
+			cases := map[*world]record.Version{}
 			for _, step := range steps {
 				for kind, fault := range faults {
 					w := base.workspace(fmt.Sprint(step, "_", kind))
@@ -155,7 +155,7 @@ func TestALockIsReleasedEvenIfItsVersionIsSkipped(t *testing.T) {
 	w.held(publish.ReasonLockLeft)
 	stop()
 	heal()
-	w.must(w.Ledger.Skip(t.Context(), v))
+	w.must(w.control().Skip(t.Context(), v))
 	w.start()
 	w.settled(v)
 	w.requirePlatform()
@@ -198,11 +198,11 @@ func TestTheLeaseIsRenewedAndBoundsEachCall(t *testing.T) {
 	w.start()
 	v := w.push(1)
 	<-reached
-	first := w.await("there is a lease", func(c ledger.Cursor) bool { return c.Owner != "" })
-	w.await("it is renewed", func(c ledger.Cursor) bool { return c.LeaseEnd.After(first.LeaseEnd) })
+	first := w.await("there is a lease", func(c record.Cursor) bool { return c.Owner != "" })
+	w.await("it is renewed", func(c record.Cursor) bool { return c.LeaseEnd.After(first.LeaseEnd) })
 
 	// Another worker takes over, and dies.
-	w.must(w.Ledger.Cursor(w.ws).Update(t.Context(), func(c *ledger.Cursor) error {
+	w.must(w.Ledger.Cursor(w.ws).Update(t.Context(), func(c *record.Cursor) error {
 		c.Owner = "w-other"
 		return nil
 	}))
@@ -214,14 +214,14 @@ func TestTheLeaseIsRenewedAndBoundsEachCall(t *testing.T) {
 func TestNothingIsPublishedTwiceAfterNATSIsLost(t *testing.T) {
 	w := newWorld(t, platformtest.Options{})
 	stop := w.start()
-	all := []catalog.Version{w.push(1), w.push(2)}
+	all := []record.Version{w.push(1), w.push(2)}
 	w.settled(all[1])
 	theirs := w.intrude(state(3))
 	all = append(all, w.push(4)) // Abandoned by the adoption, so it has no receipt.
 	w.held(publish.ReasonDiverged)
 	all = append(all, w.adopt(theirs), w.push(5), w.push(1))
 	w.held(publish.ReasonSerial)
-	w.must(w.Ledger.Skip(t.Context(), all[5]))
+	w.must(w.control().Skip(t.Context(), all[5]))
 	w.settled(all[5])
 	stop()
 	// This one reached the platform, and the crash came before its receipt.
@@ -253,7 +253,7 @@ func TestReplicasUnderRandomFaults(t *testing.T) {
 		workspaces = append(workspaces, base.workspace(fmt.Sprint("w", i)))
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	serials, last := map[*world][]uint64{}, map[*world]catalog.Version{}
+	serials, last := map[*world][]uint64{}, map[*world]record.Version{}
 	for serial := range uint64(80) {
 		w := workspaces[random.IntN(len(workspaces))]
 		serials[w], last[w] = append(serials[w], serial), w.push(serial)
@@ -267,7 +267,7 @@ func TestReplicasUnderRandomFaults(t *testing.T) {
 func TestReplicasShareTheRateLimit(t *testing.T) {
 	base := newWorld(t, platformtest.Options{RateLimit: 60})
 	base.config.Concurrency = 3
-	last := map[*world]catalog.Version{}
+	last := map[*world]record.Version{}
 	for i := range 9 {
 		w := base.workspace(strings.Repeat("w", i+1))
 		for serial := range uint64(4) {

@@ -14,13 +14,13 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -121,23 +121,23 @@ func document(serial uint64) []byte {
 }
 
 // render stands for the render stage: it stores a result and wakes the workspace.
-func (w *world) render(v catalog.Version, fidelity jsonstate.Fidelity, doc []byte) {
+func (w *world) render(v record.Version, fidelity jsonstate.Fidelity, doc []byte) {
 	w.t.Helper()
 	spooled := ledgertest.Spool(w.t, doc)
-	result := catalog.Render{Fidelity: fidelity, Size: spooled.Size(), SHA256: spooled.SHA256()}
+	result := record.Render{Fidelity: fidelity, Size: spooled.Size(), SHA256: spooled.SHA256()}
 	w.must(w.Catalog.PutRender(w.t.Context(), v, result, &jsonstate.Report{Fidelity: fidelity}, spooled))
 	w.must(w.Ledger.Wake(w.t.Context(), w.ws))
 }
 
 // write commits and renders a state.
-func (w *world) write(raw []byte) catalog.Version {
+func (w *world) write(raw []byte) record.Version {
 	w.t.Helper()
 	v := w.Append(w.t, w.ws, raw)
 	w.render(v, jsonstate.Exact, document(v.Serial))
 	return v
 }
 
-func (w *world) push(serial uint64) catalog.Version {
+func (w *world) push(serial uint64) record.Version {
 	w.t.Helper()
 	return w.write(state(serial))
 }
@@ -151,14 +151,14 @@ func (w *world) intrude(raw []byte) platformtest.Version {
 }
 
 // adopt does what `statemill adopt` does.
-func (w *world) adopt(theirs platformtest.Version) catalog.Version {
+func (w *world) adopt(theirs platformtest.Version) record.Version {
 	w.t.Helper()
 	v := w.Append(w.t, w.ws, theirs.Raw)
-	w.must(w.Ledger.Adopt(w.t.Context(), v, theirs.ID))
+	w.must(w.control().Adopt(w.t.Context(), v, theirs.ID))
 	return v
 }
 
-func (w *world) await(what string, holds func(ledger.Cursor) bool) (cursor ledger.Cursor) {
+func (w *world) await(what string, holds func(record.Cursor) bool) (cursor record.Cursor) {
 	w.t.Helper()
 	ledgertest.Eventually(w.t, what, func() bool {
 		var err error
@@ -173,9 +173,9 @@ func (w *world) await(what string, holds func(ledger.Cursor) bool) (cursor ledge
 }
 
 // settled waits until the cursor has passed v with nothing left over, and returns v's receipt.
-func (w *world) settled(v catalog.Version) catalog.Receipt {
+func (w *world) settled(v record.Version) record.Receipt {
 	w.t.Helper()
-	cursor := w.await(fmt.Sprintf("serial %d is settled", v.Serial), func(c ledger.Cursor) bool {
+	cursor := w.await(fmt.Sprintf("serial %d is settled", v.Serial), func(c record.Cursor) bool {
 		return c.Number >= v.Number && c.Owner == "" && !c.InDoubt || c.Hold != nil && c.Hold.Stopped && c.Number+1 == v.Number
 	})
 	receipt, err := w.Catalog.Receipt(w.t.Context(), v)
@@ -187,9 +187,9 @@ func (w *world) settled(v catalog.Version) catalog.Receipt {
 }
 
 // held waits for a hold, and checks that its message has each of the phrases.
-func (w *world) held(reason string, phrases ...string) ledger.Hold {
+func (w *world) held(reason string, phrases ...string) record.Hold {
 	w.t.Helper()
-	hold := w.await("it is held as "+reason, func(c ledger.Cursor) bool {
+	hold := w.await("it is held as "+reason, func(c record.Cursor) bool {
 		return c.Hold != nil && (c.Hold.Reason == reason || c.Hold.Stopped)
 	}).Hold
 	if hold.Reason != reason {
@@ -237,4 +237,8 @@ func (w *world) requirePlatform(serials ...uint64) {
 func (w *world) inject(f platformtest.Fault) {
 	f.Workspace, f.Times = w.name, cmp.Or(f.Times, 1)
 	w.server.Inject(f)
+}
+
+func (w *world) control() publish.Control {
+	return publish.Control{Ledger: w.Ledger, Catalog: w.Catalog}
 }

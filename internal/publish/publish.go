@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,6 +20,7 @@ import (
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
+	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
@@ -60,34 +60,24 @@ type Deps struct {
 
 // Publisher is one replica of the stage.
 type Publisher struct {
+	Deps
 	config  Config
-	ledger  *ledger.Ledger
-	catalog *catalog.Catalog
-	pool    *worker.Pool
-	client  *platform.Client
-	log     *zap.Logger
 	metrics metrics
-	tracer  *telemetry.Tracer
 	peers   *ledger.Peers
-
-	// ids maps an events.Workspace to its ID on the platform, which saves a call per version.
-	ids sync.Map
-	// finalizeLag is about how long the platform takes to finalize a version, in nanoseconds.
-	finalizeLag atomic.Int64
+	sender  *platform.Sender
 }
 
 // New returns a publisher.
 func New(config Config, deps Deps) *Publisher {
-	config.Settle = cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))
 	return &Publisher{
-		config: config, ledger: deps.Ledger, catalog: deps.Catalog, pool: deps.Pool, client: deps.Platform,
-		log: deps.Log, metrics: newMetrics(deps.Metrics), tracer: deps.Tracer, peers: deps.Ledger.Peers("publish"),
+		Deps: deps, config: config, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Peers("publish"),
+		sender: &platform.Sender{Client: deps.Platform, SettleTime: cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))},
 	}
 }
 
 // Run publishes until ctx ends, finishes the versions under way, and returns nil.
 func (p *Publisher) Run(ctx context.Context) error {
-	err := p.ledger.Published().Update(ctx, func(patterns *pattern.Set) error {
+	err := p.Ledger.PublishPatterns().Update(ctx, func(patterns *pattern.Set) error {
 		*patterns = p.config.Patterns
 		return nil
 	})
@@ -110,7 +100,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 	if len(p.config.Patterns) > 0 {
 		sweeper.Go(func() { p.sweepUntilDone(ctx) })
 	}
-	return p.pool.Run(ctx, worker.Queue{Name: ledger.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
+	return p.Pool.Run(ctx, worker.Queue{Name: ledger.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
 }
 
 // errIdle means that a workspace needs nothing more until it is woken again.
@@ -119,12 +109,12 @@ var errIdle = errors.New("nothing to do")
 func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 	ws, err := ledger.WorkspaceOf(job.Subject)
 	if err != nil {
-		p.log.Warn("dropped a wake-up that names no workspace", zap.Error(err))
+		p.Log.Warn("dropped a wake-up that names no workspace", zap.Error(err))
 		return nil
 	}
 	if !p.config.Patterns.Match(ws) {
 		// During a rollout, a newer replica may have been given this workspace.
-		latest, _, err := p.ledger.Published().Get(ctx)
+		latest, _, err := p.Ledger.PublishPatterns().Get(ctx)
 		if err == nil && latest.Match(ws) {
 			return worker.Wait(recheck)
 		}
@@ -139,27 +129,24 @@ func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 			return err
 		}
 	}
-	return p.ledger.Wake(ctx, ws)
+	return p.Ledger.Wake(ctx, ws)
 }
 
 func (p *Publisher) sweepUntilDone(ctx context.Context) {
-	for start := time.Now(); ; {
+	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {
 		err := p.sweep(ctx)
-		if err == nil || ctx.Err() != nil {
-			return
+		if err != nil && ctx.Err() == nil {
+			p.Log.Warn("cannot look for unpublished versions yet", zap.Error(err))
 		}
-		p.log.Warn("cannot look for unpublished versions yet", zap.Error(err))
-		if pause(ctx, backoff(start, time.Second, time.Minute)) != nil {
-			return
-		}
-	}
+		return err
+	})
 }
 
 // sweep wakes the workspaces that are behind. They may have no wake-up, if they did not match the
 // patterns when they were written, or if the ledger has been rebuilt.
 func (p *Publisher) sweep(ctx context.Context) error {
 	var failure error
-	for ws, err := range p.catalog.Workspaces(ctx, events.Workspace{}) {
+	for ws, err := range p.Catalog.Workspaces(ctx, events.Workspace{}) {
 		if err != nil {
 			return err
 		}
@@ -172,13 +159,13 @@ func (p *Publisher) sweep(ctx context.Context) error {
 }
 
 func (p *Publisher) wakeIfBehind(ctx context.Context, ws events.Workspace) error {
-	cursor, _, err := p.ledger.Cursor(ws).Get(ctx)
+	cursor, _, err := p.Ledger.Cursor(ws).Get(ctx)
 	if err != nil {
 		return err
 	}
-	head, err := p.ledger.Peek(ctx, ws)
-	if err != nil || head.Version == nil || head.Version.Number <= cursor.Number && !inDoubt(cursor) {
+	head, err := p.Ledger.Peek(ctx, ws)
+	if err != nil || head.Version == nil || head.Version.Number <= cursor.Number && !cursor.MayHoldLock() {
 		return err
 	}
-	return p.ledger.Wake(ctx, ws)
+	return p.Ledger.Wake(ctx, ws)
 }

@@ -8,12 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -37,7 +37,7 @@ func TestPublishesInOrderWithFewCalls(t *testing.T) {
 			receipt := w.settled(w.push(9))
 			w.drained()
 			w.requirePlatform(1, 2, 5, 9)
-			if id := w.server.Versions(w.name)[3].ID; receipt.PlatformID != id || !receipt.WithJSON || receipt.Outcome != catalog.Published {
+			if id := w.server.Versions(w.name)[3].ID; receipt.PlatformID != id || !receipt.WithJSON || receipt.Outcome != record.Published {
 				t.Errorf("receipt %+v for %s", receipt, id)
 			}
 			if got := w.server.Requests(); got.API != tc.calls || got.TokensAtStorage != 0 {
@@ -50,7 +50,7 @@ func TestPublishesInOrderWithFewCalls(t *testing.T) {
 func TestLearnsHowLongFinalisationTakes(t *testing.T) {
 	w := newWorld(t, platformtest.Options{FinalizeAfter: 250 * time.Millisecond})
 	w.start()
-	var last catalog.Version
+	var last record.Version
 	for serial := range uint64(8) {
 		last = w.push(serial)
 	}
@@ -66,7 +66,7 @@ func TestWaitsForEarlierVersionsToRender(t *testing.T) {
 	w.config.SchemaWait = 0
 	first, second := w.Append(t, w.ws, state(1)), w.push(2)
 	w.start()
-	w.await("the workspace has been looked at", func(c ledger.Cursor) bool { return c.Rebuilt })
+	w.await("the workspace has been looked at", func(c record.Cursor) bool { return c.Rebuilt })
 	w.requirePlatform()
 	w.render(first, jsonstate.Inferred, document(1))
 	w.settled(second)
@@ -104,17 +104,17 @@ func TestLowFidelityWaitsForABetterSchema(t *testing.T) {
 
 func TestPublishesTypedOutputsWithoutJSON(t *testing.T) {
 	t.Parallel()
-	exact := func(w *world, v catalog.Version) { w.render(v, jsonstate.Exact, document(1)) }
+	exact := func(w *world, v record.Version) { w.render(v, jsonstate.Exact, document(1)) }
 	for note, tc := range map[string]struct {
 		opts   platformtest.Options
-		render func(*world, catalog.Version)
+		render func(*world, record.Version)
 	}{
-		"below --min-fidelity": {render: func(w *world, v catalog.Version) { w.render(v, jsonstate.Partial, document(1)) }},
-		"could not be rendered (limit)": {render: func(w *world, v catalog.Version) {
-			w.must(w.Catalog.PutRender(w.t.Context(), v, catalog.Render{Reason: jsonstate.CodeLimit}, nil, nil))
+		"below --min-fidelity": {render: func(w *world, v record.Version) { w.render(v, jsonstate.Partial, document(1)) }},
+		"could not be rendered (limit)": {render: func(w *world, v record.Version) {
+			w.must(w.Catalog.PutRender(w.t.Context(), v, record.Render{Reason: jsonstate.CodeLimit}, nil, nil))
 		}},
 		"does not take JSON": {opts: platformtest.Options{NoJSONUpload: true}, render: exact},
-		"too large": {render: func(w *world, v catalog.Version) {
+		"too large": {render: func(w *world, v record.Version) {
 			w.inject(platformtest.Fault{Step: platformtest.StepUploadJSON, Status: http.StatusRequestEntityTooLarge})
 			exact(w, v)
 		}},
@@ -160,7 +160,7 @@ func TestNamesTheRunIfThePlatformKnowsIt(t *testing.T) {
 	w.server.CreateRun(w.name, "run-known")
 	w.start()
 	for i, run := range []string{"run-known", "ci-4711"} {
-		v := w.appendWith(state(uint64(i)), func(v *catalog.Version) { v.RunID = run })
+		v := w.appendWith(state(uint64(i)), func(v *record.Version) { v.RunID = run })
 		w.render(v, jsonstate.Exact, document(v.Serial))
 		w.settled(v)
 	}
@@ -171,7 +171,7 @@ func TestNamesTheRunIfThePlatformKnowsIt(t *testing.T) {
 }
 
 // appendWith commits a version whose record has been adjusted.
-func (w *world) appendWith(raw []byte, adjust func(*catalog.Version)) catalog.Version {
+func (w *world) appendWith(raw []byte, adjust func(*record.Version)) record.Version {
 	w.t.Helper()
 	scratch, ctx := w.ws, w.t.Context()
 	scratch.Org = "scratch"

@@ -24,27 +24,27 @@ const (
 	ReasonError    = "error"
 )
 
-// obstacle is a known reason why a version cannot be published now. Its text is shown to users.
-type obstacle struct {
+// holdError is a known reason why a version cannot be published now. Its text is shown to users.
+type holdError struct {
 	code, text string
 	// stops is set if waiting will not help.
 	stops bool
 }
 
-func (o *obstacle) Error() string { return o.text }
+func (o *holdError) Error() string { return o.text }
 
-func stop(code, format string, args ...any) error {
-	return &obstacle{code: code, text: fmt.Sprintf(format, args...), stops: true}
+func stopf(code, format string, args ...any) error {
+	return &holdError{code: code, text: fmt.Sprintf(format, args...), stops: true}
 }
 
-func hold(code, format string, args ...any) error {
-	return &obstacle{code: code, text: fmt.Sprintf(format, args...)}
+func waitf(code, format string, args ...any) error {
+	return &holdError{code: code, text: fmt.Sprintf(format, args...)}
 }
 
-// obstacleOf treats an error of no known kind as one that may pass.
-func obstacleOf(err error) *obstacle {
-	if o, ok := errors.AsType[*obstacle](err); ok {
+// asHoldError treats an error of no known kind as one that may pass.
+func asHoldError(err error) *holdError {
+	if o, ok := errors.AsType[*holdError](err); ok {
 		return o
 	}
-	return &obstacle{code: ReasonError, text: err.Error()}
+	return &holdError{code: ReasonError, text: err.Error()}
 }

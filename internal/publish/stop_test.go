@@ -6,11 +6,10 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/record"
 )
 
 func TestNeverReplacesSomeoneElsesVersion(t *testing.T) {
@@ -33,7 +32,7 @@ func TestNeverReplacesSomeoneElsesVersion(t *testing.T) {
 			}
 
 			w.push(11)
-			w.must(w.Ledger.Resume(t.Context(), w.ws))
+			w.must(w.control().Resume(t.Context(), w.ws))
 			w.held(publish.ReasonDiverged)
 			w.drained()
 			w.requirePlatform(1, 2, uint64(intruder.Serial))
@@ -83,20 +82,20 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		reason string
-		write  func(*world) catalog.Version
+		write  func(*world) record.Version
 	}{
-		"lineage":      {publish.ReasonLineage, func(w *world) catalog.Version { return w.write(ledgertest.State("other", 6, secret)) }},
-		"lower serial": {publish.ReasonSerial, func(w *world) catalog.Version { return w.push(4) }},
-		"same serial":  {publish.ReasonSerial, func(w *world) catalog.Version { return w.write(ledgertest.State("lineage", 5, "forced")) }},
-		"huge serial":  {publish.ReasonRefused, func(w *world) catalog.Version { return w.push(1 << 63) }},
-		"encrypted": {publish.ReasonEncrypted, func(w *world) catalog.Version {
+		"lineage":      {publish.ReasonLineage, func(w *world) record.Version { return w.write(ledgertest.State("other", 6, secret)) }},
+		"lower serial": {publish.ReasonSerial, func(w *world) record.Version { return w.push(4) }},
+		"same serial":  {publish.ReasonSerial, func(w *world) record.Version { return w.write(ledgertest.State("lineage", 5, "forced")) }},
+		"huge serial":  {publish.ReasonRefused, func(w *world) record.Version { return w.push(1 << 63) }},
+		"encrypted": {publish.ReasonEncrypted, func(w *world) record.Version {
 			return w.write([]byte(`{"serial":6,"lineage":"lineage","encrypted_data":"abc"}`))
 		}},
-		"refused": {publish.ReasonRefused, func(w *world) catalog.Version {
+		"refused": {publish.ReasonRefused, func(w *world) record.Version {
 			w.inject(platformtest.Fault{Step: platformtest.StepCreate, Times: 3, Status: http.StatusUnprocessableEntity, Detail: secret})
 			return w.push(6)
 		}},
-		"damaged": {publish.ReasonDamaged, func(w *world) catalog.Version {
+		"damaged": {publish.ReasonDamaged, func(w *world) record.Version {
 			v := w.Append(w.t, w.ws, state(6))
 			w.must(w.Catalog.PutRaw(w.t.Context(), v, ledgertest.Spool(w.t, bytes.ToUpper(state(6)))))
 			w.render(v, "exact", document(6))
@@ -113,7 +112,7 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 			w.drained()
 			w.requirePlatform(5)
 
-			w.must(w.Ledger.Skip(t.Context(), bad))
+			w.must(w.control().Skip(t.Context(), bad))
 			w.settled(good)
 			w.requirePlatform(5, 7)
 			if left := w.server.Unfinished(w.name); len(left) > 0 {
@@ -133,7 +132,7 @@ func TestAMissingWorkspaceIsNeverCreated(t *testing.T) {
 		t.Errorf("%d writes", posts)
 	}
 	w.server.CreateWorkspace(w.name)
-	w.must(w.Ledger.Resume(t.Context(), w.ws))
+	w.must(w.control().Resume(t.Context(), w.ws))
 	w.settled(v)
 	w.requirePlatform(1)
 }
@@ -166,7 +165,7 @@ func TestAnAdoptionOutranksAVisitUnderWay(t *testing.T) {
 	w.adopt(theirs)
 	release()
 	w.drained()
-	if c := w.await("it is at rest", func(c ledger.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
+	if c := w.await("it is at rest", func(c record.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
 		t.Fatalf("held: %+v", c.Hold)
 	}
 	w.settled(w.push(3))
@@ -177,7 +176,7 @@ func TestAnAdoptedVersionIsNeverSentBack(t *testing.T) {
 	w := newWorld(t, platformtest.Options{})
 	theirs := w.intrude(state(1))
 	// Ingest died between the commit and the receipt.
-	w.appendWith(theirs.Raw, func(v *catalog.Version) { v.Source = catalog.Source{Kind: catalog.FromAdopt, ID: theirs.ID} })
+	w.appendWith(theirs.Raw, func(v *record.Version) { v.Source = record.Source{Kind: record.FromAdopt, ID: theirs.ID} })
 	w.start()
 	w.settled(w.push(2))
 	w.requirePlatform(1, 2)

@@ -8,8 +8,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/retry"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -50,7 +52,7 @@ func (s *Stage) count(ctx context.Context) {
 		if start.Before(next) {
 			return nil
 		}
-		missing, err := s.Catalog.MissingSchemas(ctx, "*")
+		missing, err := status.MissingSchemas(ctx, s.Catalog, "*")
 		if err == nil {
 			s.missing.Set(float64(len(missing)))
 			next = start.Add(min(50*time.Since(start), 5*time.Minute))
@@ -64,10 +66,8 @@ func (s *Stage) repeat(ctx context.Context, every time.Duration, failure string,
 		if err := do(); err != nil && ctx.Err() == nil {
 			s.Log.Warn(failure, zap.Error(err))
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, every) != nil {
 			return
-		case <-time.After(every):
 		}
 	}
 }
@@ -75,7 +75,7 @@ func (s *Stage) repeat(ctx context.Context, every time.Duration, failure string,
 // requeueIfOvertaken queues a version again if its schemas changed after before was taken. The
 // sweep for that change may have come too early to see this render's marks, or have led to a
 // better result that this one has just overwritten. Only a render that wants a schema pays for a listing.
-func (s *Stage) requeueIfOvertaken(ctx context.Context, v catalog.Version, report *jsonstate.Report, before snapshot) error {
+func (s *Stage) requeueIfOvertaken(ctx context.Context, v record.Version, report *jsonstate.Report, before snapshot) error {
 	for _, p := range report.Providers {
 		name := path.Base(p.Provider)
 		now := (*s.seen.Load())[name]
@@ -92,11 +92,7 @@ func (s *Stage) requeueIfOvertaken(ctx context.Context, v catalog.Version, repor
 		if _, err := s.look(ctx); err != nil {
 			return err
 		}
-		queue := ledger.Bulk
-		if v.Live() {
-			queue = ledger.Recent
-		}
-		return s.Ledger.Enqueue(ctx, queue, v)
+		return s.Ledger.Enqueue(ctx, ledger.QueueFor(v), v)
 	}
 	return nil
 }

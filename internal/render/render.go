@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,8 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
@@ -28,6 +29,7 @@ type Config struct {
 	Ledger  *ledger.Ledger
 	Catalog *catalog.Catalog
 	Schemas *schemacache.Cache
+	Loader  *loader.Loader
 	Workers *worker.Pool
 	Log     *zap.Logger
 	Metrics prometheus.Registerer
@@ -69,7 +71,7 @@ func New(config Config) *Stage {
 // Run renders until ctx ends.
 func (s *Stage) Run(ctx context.Context) error {
 	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
-	turns := s.Workers.Precedence
+	turns := s.Workers.Priority
 	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
 		ledger.Live: func(ctx context.Context, job worker.Job) error {
 			defer turns.Live()()
@@ -89,7 +91,7 @@ func (s *Stage) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for queue, handle := range handlers {
 		group.Go(func() error {
-			return s.Workers.Run(ctx, worker.Queue{Name: queue, Concurrency: s.Concurrency, Handle: handle, Keep: s.keep})
+			return s.Workers.Run(ctx, worker.Queue{Name: queue, Concurrency: s.Concurrency, Handle: handle, RecordFailure: s.recordFailure})
 		})
 	}
 	for _, loop := range []func(context.Context){s.watch, s.count} {
@@ -113,7 +115,7 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 }
 
 // settle renders a version, and stores the JSON state or the reason that there is none.
-func (s *Stage) settle(ctx context.Context, lane *lane, v catalog.Version, deliveries uint64) error {
+func (s *Stage) settle(ctx context.Context, lane *lane, v record.Version, deliveries uint64) error {
 	// Ingest may have stopped between the ledger and the record.
 	if err := s.Catalog.PutVersion(ctx, v); err != nil {
 		return err
@@ -132,7 +134,7 @@ func (s *Stage) settle(ctx context.Context, lane *lane, v catalog.Version, deliv
 	refusal, refused := errors.AsType[*jsonstate.Error](err)
 	switch {
 	case err == nil:
-		if err := s.finish(ctx, v, catalog.Render{
+		if err := s.finish(ctx, v, record.Render{
 			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
 			Size: doc.Size(), SHA256: doc.SHA256(),
 		}, report, doc); err != nil {
@@ -143,21 +145,17 @@ func (s *Stage) settle(ctx context.Context, lane *lane, v catalog.Version, deliv
 		return err
 	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:
 		// These are expected, so they are no failure for an operator to look into.
-		return s.finish(ctx, v, catalog.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
+		return s.finish(ctx, v, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
 	default:
 		return worker.GiveUp(refusal.Code, refusal)
 	}
 }
 
-func (s *Stage) render(ctx context.Context, v catalog.Version, doc *spool.Spool) (*jsonstate.Report, error) {
-	state, err := s.Catalog.ReadRaw(ctx, v)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, catalog.ErrCorrupt) {
+func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool) (*jsonstate.Report, error) {
+	report, err := s.Loader.Render(ctx, doc, v, false)
+	if errors.As(err, new(loader.DamagedError)) {
 		return nil, worker.GiveUp("damaged", err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	report, err := s.Schemas.Render(ctx, doc, state, schemacache.RenderOptions{Pins: v.Pins})
 	if err != nil {
 		return nil, err
 	}

@@ -9,12 +9,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -28,7 +31,7 @@ const lease = time.Second
 func start(t *testing.T, env *ledgertest.Env) *schemacache.Cache {
 	metrics, schemas := prometheus.NewRegistry(), schemacache.New(env.Blobs, schemacache.Options{})
 	ledgertest.Start(t, render.New(render.Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Log: zap.NewNop(), Metrics: metrics,
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: &loader.Loader{Catalog: env.Catalog, Schemas: schemas}, Log: zap.NewNop(), Metrics: metrics,
 		Workers:     worker.NewPool(env.Ledger, worker.Config{Lease: lease, Drain: time.Second}, zap.NewNop(), metrics),
 		Concurrency: 2, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
 	}).Run)
@@ -42,7 +45,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func await(t *testing.T, env *ledgertest.Env, v catalog.Version, fidelity jsonstate.Fidelity, reason string) {
+func await(t *testing.T, env *ledgertest.Env, v record.Version, fidelity jsonstate.Fidelity, reason string) {
 	t.Helper()
 	ledgertest.Eventually(t, "the result is "+string(fidelity)+reason, func() bool {
 		result, err := env.Catalog.Render(t.Context(), v)
@@ -82,11 +85,11 @@ func TestAStateThatKillsItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
 func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 	t.Parallel()
 	env := ledgertest.New(t)
-	schemas, in := start(t, env), ingest.New(env.Ledger, env.Catalog, 1<<20)
+	schemas, in := start(t, env), ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, MaxSize: 1 << 20})
 	state, err := in.Read(bytes.NewReader(fleet.State{Instances: 5}.Bytes()))
 	must(t, err)
 	defer state.Close()
-	kept, err := in.History(t.Context(), ingest.Past{Origin: ingest.Origin{Workspace: prod, Pins: fleet.Pins()}, Time: time.Unix(1e9, 0), Queue: ledger.Bulk}, state)
+	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Pins: fleet.Pins(), Time: time.Unix(1e9, 0)}, ledger.Bulk, state)
 	must(t, err)
 	await(t, env, kept.Version, jsonstate.Partial, "")
 	for _, step := range []struct {
@@ -98,7 +101,7 @@ func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 		must(t, err)
 		await(t, env, kept.Version, step.want, "")
 		ledgertest.Eventually(t, "the marks follow", func() bool {
-			missing, err := env.Catalog.MissingSchemas(t.Context(), "*")
+			missing, err := status.MissingSchemas(t.Context(), env.Catalog, "*")
 			return err == nil && len(missing) == step.missing
 		})
 	}

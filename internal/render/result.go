@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
@@ -22,7 +23,7 @@ import (
 
 func failureID(job string) string { return fmt.Sprintf("r-%.10x", sha256.Sum256([]byte(job))) }
 
-func versionFailureID(v catalog.Version) string { return failureID(v.Workspace.String() + "@" + v.ID) }
+func versionFailureID(v record.Version) string { return failureID(v.Workspace.String() + "@" + v.ID) }
 
 // unlessDeleted ends the job of a version that has been deleted meanwhile.
 func unlessDeleted(err error) error {
@@ -33,7 +34,7 @@ func unlessDeleted(err error) error {
 }
 
 // finish stores a result that settles the job, and tells those who wait for it.
-func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Render, report *jsonstate.Report, doc *spool.Spool) error {
+func (s *Stage) finish(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	earlier, err := s.Catalog.Render(ctx, v)
 	var marked []string
 	// A damaged result is about to be replaced.
@@ -55,9 +56,9 @@ func (s *Stage) finish(ctx context.Context, v catalog.Version, result catalog.Re
 
 // markedProviders lists those that a version may have marks for. A render that was cut short, or
 // ran beside another, can have left some that the earlier result does not name.
-func markedProviders(earlier *catalog.Render, report *jsonstate.Report) (providers []string) {
+func markedProviders(earlier *record.Render, report *jsonstate.Report) (providers []string) {
 	if earlier != nil {
-		providers = earlier.Wanted()
+		providers = earlier.MissingProviders()
 	}
 	if report != nil {
 		for _, p := range report.Providers {
@@ -68,10 +69,10 @@ func markedProviders(earlier *catalog.Render, report *jsonstate.Report) (provide
 	return slices.Compact(providers)
 }
 
-// keep records a job that was given up. The version is then published without JSON, so it blocks nothing.
-func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure) error {
+// recordFailure records a job that was given up. The version is then published without JSON, so it blocks nothing.
+func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker.Failure) error {
 	now := time.Now().UTC()
-	failure := catalog.Failure{Stage: catalog.StageRender, Reason: cause.Reason, Message: cause.Err.Error(), Time: now}
+	failure := record.Failure{Stage: record.StageRender, Reason: cause.Reason, Message: cause.Err.Error(), Time: now}
 	v, unreadable := ledger.DecodeJob(job.Data)
 	if unreadable != nil {
 		failure.ID = failureID(fmt.Sprint(job.Subject, job.Seq))
@@ -87,7 +88,7 @@ func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure)
 		return err
 	}
 	if result == nil || !result.HasJSON() {
-		result = &catalog.Render{Time: now, Reason: failure.Reason, Message: failure.Message}
+		result = &record.Render{Time: now, Reason: failure.Reason, Message: failure.Message}
 		if err := s.Catalog.PutRender(ctx, v, *result, nil, nil); err != nil {
 			return unlessDeleted(err)
 		}
@@ -98,7 +99,7 @@ func (s *Stage) keep(ctx context.Context, job worker.Job, cause *worker.Failure)
 	return s.announce(ctx, v, *result)
 }
 
-func (s *Stage) announce(ctx context.Context, v catalog.Version, result catalog.Render) error {
+func (s *Stage) announce(ctx context.Context, v record.Version, result record.Render) error {
 	var group errgroup.Group
 	if v.Live() {
 		group.Go(func() error { return s.Ledger.Wake(ctx, v.Workspace) })

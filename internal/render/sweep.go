@@ -8,10 +8,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -36,9 +37,13 @@ type progress struct {
 	All   snapshot `json:"all"`
 	// Queued is when the last sweep of all versions ended.
 	Queued time.Time `json:"queued,omitzero"`
-	// Until keeps other replicas out. Once it passes, the worst they can do is to queue a version twice.
+	// Owner is the replica that may sweep, until Until. If two overlap, they only queue a version twice.
+	Owner string    `json:"owner,omitempty"`
 	Until time.Time `json:"until,omitzero"`
 }
+
+// Lease implements ledger.Leased.
+func (p *progress) Lease() (owner *string, end *time.Time) { return &p.Owner, &p.Until }
 
 // changedSince returns the names that have new or different schemas, and the revisions that took another's place.
 func (now snapshot) changedSince(before snapshot) (names []string, replaced []schemacache.Revision) {
@@ -76,19 +81,18 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 			return err
 		}
 	}
-	p.Until = time.Now().Add(s.Workers.Lease())
-	if _, err := register.Set(ctx, p, rev); errors.Is(err, ledger.ErrConflict) {
+	lease, err := ledger.Acquire(ctx, register, p, rev, s.Workers.Lease())
+	if errors.Is(err, ledger.ErrConflict) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-
-	failure := s.queueWanting(ctx, names, young)
+	failure := s.queueWanting(lease.Context(), names, young)
 	if failure == nil && len(replaced) > 0 {
-		failure = s.queueUsers(ctx, replaced)
+		failure = s.queueUsers(lease.Context(), replaced)
 	}
-	return errors.Join(failure, register.Update(ctx, func(p *progress) error {
-		p.Until = time.Time{}
+	return errors.Join(failure, lease.Release(ctx, func(p *progress, _ bool) {
 		if !young {
 			p.Queued = time.Now()
 		}
@@ -99,7 +103,6 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 		default:
 			p.All = now
 		}
-		return nil
 	}))
 }
 
@@ -122,21 +125,16 @@ func (s *Stage) queueWanting(ctx context.Context, names []string, young bool) er
 		queue = ledger.Recent
 		slices.SortFunc(wants, func(a, b catalog.Want) int { return b.Arrived.Compare(a.Arrived) })
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(sweepWidth)
-	for _, w := range wants {
-		group.Go(func() error {
-			v, err := s.Catalog.Wanter(ctx, w)
-			if v == nil {
-				return err
-			}
-			return s.Ledger.Enqueue(ctx, queue, *v)
-		})
-	}
 	if len(wants) > 0 {
 		s.Log.Info("schemas arrived", zap.Strings("providers", names), zap.Int("versions", len(wants)), zap.String("queue", string(queue)))
 	}
-	return group.Wait()
+	return parallel.ForEach(ctx, sweepWidth, wants, func(ctx context.Context, w catalog.Want) error {
+		v, err := s.Catalog.VersionOfWant(ctx, w)
+		if v == nil {
+			return err
+		}
+		return s.Ledger.Enqueue(ctx, queue, *v)
+	})
 }
 
 // queueUsers queues the versions that were rendered with a schema that has since been replaced.
@@ -151,7 +149,7 @@ func (s *Stage) queueUsers(ctx context.Context, replaced []schemacache.Revision)
 				return err
 			}
 			report, err := s.Catalog.Report(ctx, v)
-			if errors.Is(err, catalog.ErrCorrupt) || report != nil && uses(report, replaced) {
+			if errors.Is(err, record.ErrCorrupt) || report != nil && uses(report, replaced) {
 				err = s.Ledger.Enqueue(ctx, ledger.Bulk, v)
 			}
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -40,6 +40,9 @@ func Run(ctx context.Context, p Policy, retryable func(error) bool, call func() 
 	return err
 }
 
+// Always accepts every error as retryable.
+func Always(error) bool { return true }
+
 var errNotYet = errors.New("the condition does not hold yet")
 
 // Poll repeats check until it reports true or fails. It returns false and no error if the policy's

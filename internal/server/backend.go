@@ -6,10 +6,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // Terraform's lock description is about 200 bytes.
@@ -32,7 +32,7 @@ func (s *Server) getState(x *exchange) error {
 		return err
 	}
 	if head.Version == nil {
-		return notFound("%s has no state", x.ws)
+		return api.NotFound("%s has no state", x.ws)
 	}
 	return s.sendRaw(x, *head.Version)
 }
@@ -43,8 +43,8 @@ func (s *Server) postState(x *exchange) error {
 		return err
 	}
 	defer state.Close()
-	result, err := s.write(x.ctx, ingest.Write{
-		Origin: ingest.Origin{Workspace: x.ws, Source: catalog.Source{Kind: catalog.FromBackend}},
+	result, err := s.Ingester.Live(x.ctx, ingest.Write{
+		Origin: ingest.Origin{Workspace: x.ws, Source: record.Source{Kind: record.FromBackend}},
 		LockID: x.query("ID"),
 	}, state)
 	if err != nil {
@@ -53,7 +53,7 @@ func (s *Server) postState(x *exchange) error {
 	return x.replyWritten(result)
 }
 
-func readLock(x *exchange) (lock ledger.Lock, empty bool, err error) {
+func readLock(x *exchange) (lock api.BackendLock, empty bool, err error) {
 	body, err := x.readAll(maxLockSize)
 	if err != nil {
 		return lock, false, err
@@ -62,7 +62,7 @@ func readLock(x *exchange) (lock ledger.Lock, empty bool, err error) {
 		return lock, true, nil
 	}
 	if json.Unmarshal(body, &lock) != nil || lock.ID == "" {
-		return lock, false, badRequest("the body is not a lock: want JSON with an ID")
+		return lock, false, api.BadRequest("the body is not a lock: want JSON with an ID")
 	}
 	return lock, false, nil
 }
@@ -70,7 +70,7 @@ func readLock(x *exchange) (lock ledger.Lock, empty bool, err error) {
 func (s *Server) lock(x *exchange) error {
 	lock, _, err := readLock(x)
 	if err == nil {
-		err = s.Intake.Lock(x.ctx, x.ws, lock)
+		err = s.Ingester.Lock(x.ctx, x.ws, record.Lock(lock))
 	}
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (s *Server) lock(x *exchange) error {
 func (s *Server) unlock(x *exchange) error {
 	lock, forced, err := readLock(x)
 	if err == nil {
-		err = s.Intake.Unlock(x.ctx, x.ws, lock.ID)
+		err = s.Ingester.Unlock(x.ctx, x.ws, lock.ID)
 	}
 	if err != nil {
 		return err

@@ -10,10 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -37,39 +35,31 @@ func (s *Server) backfillRoutes() []route {
 }
 
 func (s *Server) addHistory(x *exchange) error {
-	source := catalog.Source{Kind: catalog.SourceKind(x.query("source")), ID: x.query("source_id")}
-	if !slices.Contains([]catalog.SourceKind{catalog.FromPlatform, catalog.FromDir, catalog.FromBucket}, source.Kind) {
-		return badRequest("source must be platform, dir or bucket")
+	source := api.Source{Kind: api.SourceKind(x.query("source")), ID: x.query("source_id")}
+	if !slices.Contains([]api.SourceKind{api.FromPlatform, api.FromDir, api.FromBucket}, source.Kind) {
+		return api.BadRequest("source must be platform, dir or bucket")
 	}
 	written, err := time.Parse(time.RFC3339, x.query("time"))
 	if err != nil {
-		return badRequest("time must be when the state was written, such as 2021-03-04T05:06:07Z")
+		return api.BadRequest("time must be when the state was written, such as 2021-03-04T05:06:07Z")
 	}
 	state, err := s.readState(x)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
-	// The wait paces the sender too. It comes after the body, so that a slow one holds nobody's turn.
-	done, err := s.Workers.Precedence.Bulk(x.ctx)
-	if err != nil {
-		return err
-	}
-	defer done()
-	result, err := s.Intake.History(x.ctx, ingest.Past{
-		Origin: ingest.Origin{Workspace: x.ws, Source: source, RunID: x.query("run_id"), Pins: x.pins()},
-		ID:     x.query("id"), Time: written, Queue: ledger.Bulk,
+	// This may wait for its turn. The body was read first, so that a slow sender delays nobody else.
+	result, err := s.Ingester.Backfill(x.ctx, api.PastVersion{
+		Workspace: x.ws, ID: x.query("id"), Time: written, Source: source, RunID: x.query("run_id"), Pins: x.pins(),
 	}, state)
 	if err != nil {
 		return err
 	}
-	s.writes.WithLabelValues(string(source.Kind), string(result.Outcome)).Inc()
 	return x.replyWritten(result)
 }
 
 func (s *Server) listKnown(x *exchange) error {
-	position := func(k ingest.Known) string { return k.Position }
-	return replyPage(x, s.Intake.Known(x.ctx, x.ws, x.query("after")), position, func(k ingest.Known) (*ingest.Known, error) { return &k, nil })
+	return replyPage(x, s.Ingester.Known(x.ctx, x.ws, x.query("after")), func(k api.Known) string { return k.Position })
 }
 
 // takeNotification uses only the workspace's name. What is new there is asked of the platform, so
@@ -80,20 +70,20 @@ func (s *Server) takeNotification(x *exchange) error {
 		return err
 	}
 	if !s.Hooks.verify(body, x.r.Header.Get("X-TFE-Notification-Signature")) {
-		return fail(http.StatusUnauthorized, "bad_signature", "the signature is missing or wrong; the notification's token must be ingest's --hook-secret")
+		return api.Errorf(http.StatusUnauthorized, "bad_signature", "the signature is missing or wrong; the notification's token must be ingest's --hook-secret")
 	}
 	var notification struct {
 		Org  string `json:"organization_name"`
 		Name string `json:"workspace_name"`
 	}
 	if json.Unmarshal(body, &notification) != nil {
-		return badRequest("the body is not a run notification; choose the destination type Webhook")
+		return api.BadRequest("the body is not a run notification; choose the destination type Webhook")
 	}
 	if notification.Name == "" {
 		return x.done() // A verification names no workspace, and needs a success.
 	}
 	if x.ws, err = events.ParseWorkspace(notification.Org + "/" + notification.Name); err != nil {
-		return badRequest("%v", err)
+		return api.BadRequest("%v", err)
 	}
 	if err := s.Hooks.Notify(x.ctx, x.ws); err != nil {
 		return err

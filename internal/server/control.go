@@ -4,9 +4,11 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/render"
 )
 
 // controlRoutes let an operator see what is stuck, and move it on.
@@ -35,18 +37,18 @@ func (s *Server) resume(x *exchange) error {
 		return err
 	}
 	if head.Version == nil {
-		return notFound("%s has no state", x.ws)
+		return api.NotFound("%s has no state", x.ws)
 	}
-	if err := s.Ledger.Resume(x.ctx, x.ws); err != nil {
+	if err := s.publishing.Resume(x.ctx, x.ws); err != nil {
 		return err
 	}
 	return x.done()
 }
 
-func (s *Server) skip(x *exchange, v catalog.Version) error {
-	err := s.Ledger.Skip(x.ctx, v)
-	if errors.Is(err, ledger.ErrSettled) {
-		return fail(http.StatusConflict, "settled", "%v", err)
+func (s *Server) skip(x *exchange, v record.Version) error {
+	err := s.publishing.Skip(x.ctx, v)
+	if errors.Is(err, publish.ErrNotWaiting) {
+		return api.Errorf(http.StatusConflict, "settled", "%v", err)
 	}
 	if err != nil {
 		return err
@@ -55,24 +57,18 @@ func (s *Server) skip(x *exchange, v catalog.Version) error {
 }
 
 func (s *Server) listFailures(x *exchange) error {
-	id := func(f catalog.Failure) string { return f.ID }
-	return replyPage(x, s.Catalog.Failures(x.ctx, x.query("after")), id, func(f catalog.Failure) (*catalog.Failure, error) {
-		if !x.grant.Workspaces.Match(f.Workspace) {
-			return nil, nil
-		}
-		return &f, nil
-	})
+	return replyPage(x, s.status.Failures(x.ctx, x.grant.Workspaces, x.query("after")), func(f api.Failure) string { return f.ID })
 }
 
 // withFailure finds the failure that the path names, and answers for a handler that succeeds.
-func (s *Server) withFailure(handle func(*exchange, catalog.Failure) error) func(*exchange) error {
+func (s *Server) withFailure(handle func(*exchange, record.Failure) error) func(*exchange) error {
 	return func(x *exchange) error {
 		f, err := s.Catalog.Failure(x.ctx, x.r.PathValue("id"))
 		if err != nil {
 			return err
 		}
 		if f == nil || !x.grant.Workspaces.Match(f.Workspace) {
-			return notFound("there is no failed job %.80q; `statemill failed` lists them", x.r.PathValue("id"))
+			return api.NotFound("there is no failed job %.80q; `statemill failed` lists them", x.r.PathValue("id"))
 		}
 		if err := handle(x, *f); err != nil {
 			return err
@@ -81,25 +77,18 @@ func (s *Server) withFailure(handle func(*exchange, catalog.Failure) error) func
 	}
 }
 
-func (s *Server) discardFailure(x *exchange, f catalog.Failure) error {
+func (s *Server) discardFailure(x *exchange, f record.Failure) error {
 	return s.Catalog.DeleteFailure(x.ctx, f.ID)
 }
 
 // retryFailure keeps the failure until the job has succeeded. For a render, the renderer removes it.
-func (s *Server) retryFailure(x *exchange, f catalog.Failure) error {
-	if f.Stage == catalog.StageRender {
-		v, err := s.findVersion(x, f.Workspace, f.VersionID)
-		if err != nil {
-			return err
-		}
-		return s.Ledger.Enqueue(x.ctx, ledger.Recent, v)
+func (s *Server) retryFailure(x *exchange, f record.Failure) error {
+	if f.Stage != record.StageRender {
+		return s.Ingester.RetryEvent(x.ctx, f)
 	}
-	event, err := s.Catalog.FailedEvent(x.ctx, f)
-	if err == nil {
-		err = s.takeEvent(x.ctx, f.ID, f.Workspace, event)
-	}
+	v, err := s.status.Find(x.ctx, f.Workspace, f.VersionID)
 	if err != nil {
 		return err
 	}
-	return s.discardFailure(x, f)
+	return render.Again(x.ctx, s.Ledger, v, false)
 }

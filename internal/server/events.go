@@ -3,14 +3,12 @@ package server
 import (
 	"crypto/md5"
 	"encoding/hex"
-	"errors"
 	"io"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/internal/record"
 )
 
 func (s *Server) eventRoutes() []route {
@@ -20,22 +18,9 @@ func (s *Server) eventRoutes() []route {
 	}
 }
 
-// readEvent reads a persist event's header, and returns the write that it asks for and a reader of its state.
-func readEvent(r io.Reader) (ingest.Write, io.Reader, error) {
-	event, state, err := events.ReadPersist(r)
-	if _, unread := errors.AsType[*api.Error](err); unread {
-		return ingest.Write{}, nil, err
-	}
-	if err != nil {
-		return ingest.Write{}, nil, &ingest.Refusal{Reason: ingest.BadRequest, Message: err.Error()}
-	}
-	w, err := ingest.FromEvent(event)
-	return w, state, err
-}
-
 func (s *Server) postEvent(x *exchange) error {
 	digest := md5.New()
-	w, body, err := readEvent(io.TeeReader(x, digest))
+	w, body, err := ingest.ReadEvent(io.TeeReader(x, digest))
 	if err != nil {
 		return err
 	}
@@ -43,7 +28,7 @@ func (s *Server) postEvent(x *exchange) error {
 	if err := x.cover(x.ws); err != nil {
 		return err
 	}
-	state, err := s.Intake.Read(body)
+	state, err := s.Ingester.Read(body)
 	if err != nil {
 		return err
 	}
@@ -51,7 +36,7 @@ func (s *Server) postEvent(x *exchange) error {
 	if err := x.checkMD5(hex.EncodeToString(digest.Sum(nil))); err != nil {
 		return err
 	}
-	result, err := s.write(x.ctx, w, state)
+	result, err := s.Ingester.Live(x.ctx, w, state)
 	if err != nil {
 		return err
 	}
@@ -60,20 +45,20 @@ func (s *Server) postEvent(x *exchange) error {
 
 func (s *Server) adopt(x *exchange) error {
 	platformID := x.query("platform_id")
-	if !catalog.ValidID(platformID) {
-		return badRequest("platform_id must be the ID of the platform's current state version")
+	if !record.ValidID(platformID) {
+		return api.BadRequest("platform_id must be the ID of the platform's current state version")
 	}
 	state, err := s.readState(x)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
-	result, err := s.write(x.ctx, ingest.Write{
-		Origin: ingest.Origin{Workspace: x.ws, Source: catalog.Source{Kind: catalog.FromAdopt, ID: platformID}, RunID: x.query("run_id")},
+	result, err := s.Ingester.Live(x.ctx, ingest.Write{
+		Origin: ingest.Origin{Workspace: x.ws, Source: record.Source{Kind: record.FromAdopt, ID: platformID}, RunID: x.query("run_id")},
 		Force:  true,
 	}, state)
 	if err == nil {
-		err = s.Ledger.Adopt(x.ctx, result.Version, platformID)
+		err = s.publishing.Adopt(x.ctx, result.Version, platformID)
 	}
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"net/http"
@@ -65,9 +64,9 @@ func (x *exchange) Read(p []byte) (int, error) {
 		// A deadline that passed after the body's end would cancel the request.
 		_ = x.control.SetReadDeadline(time.Time{})
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fail(http.StatusRequestTimeout, "too_slow", "the body arrived too slowly")
+		err = api.Errorf(http.StatusRequestTimeout, "too_slow", "the body arrived too slowly")
 	default:
-		err = badRequest("the body was cut off")
+		err = api.BadRequest("the body was cut off")
 	}
 	return n, err
 }
@@ -92,7 +91,7 @@ func (x *exchange) Write(p []byte) (n int, err error) {
 
 // readAll returns a body that must fit in memory.
 func (x *exchange) readAll(limit int64) ([]byte, error) {
-	tooLarge := fail(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than %d bytes", limit)
+	tooLarge := api.Errorf(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than %d bytes", limit)
 	if x.r.ContentLength > limit {
 		return nil, tooLarge
 	}
@@ -113,14 +112,14 @@ func (x *exchange) done() error { return x.reply(http.StatusOK, struct{}{}) }
 
 func (x *exchange) require(right auth.Right) error {
 	if !x.grant.Has(right) {
-		return fail(http.StatusForbidden, "forbidden", "the role of token %q does not allow this", x.grant.Name)
+		return api.Errorf(http.StatusForbidden, "forbidden", "the role of token %q does not allow this", x.grant.Name)
 	}
 	return nil
 }
 
 func (x *exchange) cover(ws events.Workspace) error {
 	if !x.grant.Workspaces.Match(ws) {
-		return fail(http.StatusForbidden, "forbidden", "token %q does not cover %s", x.grant.Name, ws)
+		return api.Errorf(http.StatusForbidden, "forbidden", "token %q does not cover %s", x.grant.Name, ws)
 	}
 	return nil
 }
@@ -134,7 +133,7 @@ func (x *exchange) flag(name string) (bool, error) {
 	}
 	value, err := strconv.ParseBool(x.query(name))
 	if err != nil {
-		return false, badRequest("%s must be true or false", name)
+		return false, api.BadRequest("%s must be true or false", name)
 	}
 	return value, nil
 }
@@ -144,45 +143,23 @@ const (
 	maxPageSize     = 1000
 )
 
-// replyPage answers with the first items of a listing. describe returns an item's form in the
-// reply, or nil to leave it out, and position the value of `after` that resumes behind it.
-func replyPage[Item, Out any](x *exchange, items iter.Seq2[Item, error], position func(Item) string, describe func(Item) (*Out, error)) error {
+// replyPage answers with the first items of a listing. position gives the value of `after` that resumes behind an item.
+func replyPage[T any](x *exchange, items iter.Seq2[T, error], position func(T) string) error {
 	limit := defaultPageSize
 	if text := x.query("limit"); text != "" {
-		if limit, _ = strconv.Atoi(text); limit < 1 || limit > maxPageSize {
-			return badRequest("limit must be from 1 to %d", maxPageSize)
-		}
+		limit, _ = strconv.Atoi(text)
 	}
-	page := api.Page[Out]{Items: []Out{}}
-	last := ""
-	for item, err := range items {
-		if err != nil {
-			return err
-		}
-		out, err := describe(item)
-		if err != nil {
-			return err
-		}
-		if out == nil {
-			continue // Not even a next page may tell of what the token does not cover.
-		}
-		if len(page.Items) == limit {
-			page.Next = last
-			break
-		}
-		page.Items, last = append(page.Items, *out), position(item)
+	if limit < 1 || limit > maxPageSize {
+		return api.BadRequest("limit must be from 1 to %d", maxPageSize)
+	}
+	page, err := api.ReadPage(items, limit, position)
+	if err != nil {
+		return err
 	}
 	return x.reply(http.StatusOK, page)
 }
 
-func fail(status int, code, format string, args ...any) *api.Error {
-	return &api.Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-func badRequest(format string, args ...any) *api.Error {
-	return fail(http.StatusBadRequest, "bad_request", format, args...)
-}
-
-func notFound(format string, args ...any) *api.Error {
-	return fail(http.StatusNotFound, "not_found", format, args...)
+// replyAll answers with a listing that is short enough for one page.
+func replyAll[T any](x *exchange, items []T) error {
+	return x.reply(http.StatusOK, api.Page[T]{Items: append([]T{}, items...)})
 }

@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/maintenance"
 )
 
@@ -26,7 +26,7 @@ func (s *Server) verify(x *exchange) error {
 
 func (s *Server) deleteWorkspace(x *exchange) error {
 	if x.r.URL.Query().Has("before") {
-		return badRequest("this route deletes the whole workspace; before goes with …/versions")
+		return api.BadRequest("this route deletes the whole workspace; before goes with …/versions")
 	}
 	return s.delete(x, time.Time{})
 }
@@ -34,7 +34,7 @@ func (s *Server) deleteWorkspace(x *exchange) error {
 func (s *Server) deleteVersions(x *exchange) error {
 	before, err := time.Parse(time.RFC3339, x.query("before"))
 	if err != nil || before.IsZero() {
-		return badRequest("before must be a time such as 2025-01-31T00:00:00Z")
+		return api.BadRequest("before must be a time such as 2025-01-31T00:00:00Z")
 	}
 	return s.delete(x, before)
 }
@@ -47,7 +47,7 @@ func (s *Server) delete(x *exchange, before time.Time) error {
 	plan, err := maintenance.PlanDeletion(x.ctx, s.Ledger, s.Catalog, x.ws, before)
 	switch {
 	case errors.Is(err, maintenance.ErrNothingStored):
-		return notFound("%s has no versions", x.ws)
+		return api.NotFound("%s has no versions", x.ws)
 	case err != nil:
 		return err
 	case dryRun:
@@ -59,11 +59,11 @@ func (s *Server) delete(x *exchange, before time.Time) error {
 	}
 	switch {
 	case errors.Is(err, maintenance.ErrChanged):
-		return fail(http.StatusConflict, "changed", "%v", maintenance.ErrChanged)
+		return api.Errorf(http.StatusConflict, "changed", "%v", maintenance.ErrChanged)
 	case errors.Is(err, maintenance.ErrLocked):
-		return fail(http.StatusLocked, "locked", "%v", err)
-	case errors.Is(err, ledger.ErrPublishing):
-		return fail(http.StatusServiceUnavailable, "publishing", "%v; try again in a moment", err)
+		return api.Errorf(http.StatusLocked, "locked", "%v", err)
+	case errors.Is(err, maintenance.ErrPublishing):
+		return api.Errorf(http.StatusServiceUnavailable, "publishing", "%v; try again in a moment", err)
 	case err != nil:
 		return err
 	}

@@ -9,9 +9,8 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 func (s *Server) readRoutes() []route {
@@ -27,9 +26,9 @@ func (s *Server) readRoutes() []route {
 }
 
 // withVersion finds the version that the path names.
-func (s *Server) withVersion(handle func(*exchange, catalog.Version) error) func(*exchange) error {
+func (s *Server) withVersion(handle func(*exchange, record.Version) error) func(*exchange) error {
 	return func(x *exchange) error {
-		v, err := s.findVersion(x, x.ws, x.r.PathValue("id"))
+		v, err := s.status.Find(x.ctx, x.ws, x.r.PathValue("id"))
 		if err != nil {
 			return err
 		}
@@ -37,35 +36,12 @@ func (s *Server) withVersion(handle func(*exchange, catalog.Version) error) func
 	}
 }
 
-func (s *Server) findVersion(x *exchange, ws events.Workspace, id string) (catalog.Version, error) {
-	v, err := s.status.Find(x.ctx, ws, id)
-	switch {
-	case err != nil:
-		return catalog.Version{}, err
-	case v != nil:
-		return *v, nil
-	case id == api.Latest:
-		return catalog.Version{}, notFound("%s has no versions", ws)
-	default:
-		return catalog.Version{}, notFound("%s has no version %.80q", ws, id)
-	}
-}
-
 func (s *Server) listWorkspaces(x *exchange) error {
 	var after events.Workspace
 	if text := x.query("after"); text != "" && after.UnmarshalText([]byte(text)) != nil {
-		return badRequest("after must be the previous page's next")
+		return api.BadRequest("after must be the previous page's next")
 	}
-	return replyPage(x, s.Catalog.Workspaces(x.ctx, after), events.Workspace.String, func(ws events.Workspace) (*api.Workspace, error) {
-		if !x.grant.Workspaces.Match(ws) {
-			return nil, nil
-		}
-		described, err := s.status.Workspace(x.ctx, ws)
-		if described.Latest == nil {
-			return nil, err
-		}
-		return &described, err
-	})
+	return replyPage(x, s.status.Workspaces(x.ctx, after, x.grant.Workspaces.Match), func(ws api.Workspace) string { return ws.Name.String() })
 }
 
 func (s *Server) getWorkspace(x *exchange) error {
@@ -74,7 +50,7 @@ func (s *Server) getWorkspace(x *exchange) error {
 		return err
 	}
 	if described.Latest == nil && described.Lock == nil {
-		return notFound("%s has no versions", x.ws)
+		return api.NotFound("%s has no versions", x.ws)
 	}
 	return x.reply(http.StatusOK, described)
 }
@@ -84,13 +60,10 @@ func (s *Server) listVersions(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return replyPage(x, s.Catalog.Versions(x.ctx, x.ws, x.query("after")), catalog.Version.Position, func(v catalog.Version) (*api.Version, error) {
-		described, err := view.Describe(x.ctx, v)
-		return &described, err
-	})
+	return replyPage(x, view.Versions(x.ctx, x.query("after")), func(v api.Version) string { return v.Position })
 }
 
-func (s *Server) getVersion(x *exchange, v catalog.Version) error {
+func (s *Server) getVersion(x *exchange, v record.Version) error {
 	view, err := s.status.View(x.ctx, x.ws)
 	if err != nil {
 		return err
@@ -103,21 +76,21 @@ func (s *Server) getVersion(x *exchange, v catalog.Version) error {
 }
 
 // requireJSON says why a version has no JSON state, if it has none.
-func (s *Server) requireJSON(x *exchange, v catalog.Version) error {
+func (s *Server) requireJSON(x *exchange, v record.Version) error {
 	result, err := s.Catalog.Render(x.ctx, v)
 	switch {
 	case err != nil:
 		return err
 	case result == nil:
-		return fail(http.StatusNotFound, "not_rendered", "%s@%s is not rendered yet", v.Workspace, v.ID)
+		return api.Errorf(http.StatusNotFound, "not_rendered", "%s@%s is not rendered yet", v.Workspace, v.ID)
 	case !result.HasJSON():
-		return fail(http.StatusNotFound, result.Reason, "%s@%s has no JSON state: %s", v.Workspace, v.ID, result.Message)
+		return api.Errorf(http.StatusNotFound, result.Reason, "%s@%s has no JSON state: %s", v.Workspace, v.ID, result.Message)
 	default:
 		return nil
 	}
 }
 
-func (s *Server) getReport(x *exchange, v catalog.Version) error {
+func (s *Server) getReport(x *exchange, v record.Version) error {
 	if err := s.requireJSON(x, v); err != nil {
 		return err
 	}
@@ -128,7 +101,7 @@ func (s *Server) getReport(x *exchange, v catalog.Version) error {
 	return x.reply(http.StatusOK, report)
 }
 
-func (s *Server) getJSON(x *exchange, v catalog.Version) error {
+func (s *Server) getJSON(x *exchange, v record.Version) error {
 	redact, err := x.flag("redact")
 	if err == nil && !redact {
 		err = x.require(auth.Read)
@@ -140,11 +113,7 @@ func (s *Server) getJSON(x *exchange, v catalog.Version) error {
 		return err
 	}
 	if redact {
-		// The stored document will not do: Terraform leaves some secrets unmarked that the schema knows.
-		state, err := s.Catalog.ReadRaw(x.ctx, v)
-		if err == nil {
-			_, err = s.Schemas.Render(x.ctx, x, state, schemacache.RenderOptions{Pins: v.Pins, Redact: true})
-		}
+		_, err := s.Loader.Render(x.ctx, x, v, true)
 		return err
 	}
 	result, doc, err := s.Catalog.OpenJSON(x.ctx, v)
@@ -154,14 +123,14 @@ func (s *Server) getJSON(x *exchange, v catalog.Version) error {
 	return s.sendSecrets(x, v, doc, result.Size)
 }
 
-func (s *Server) getRaw(x *exchange, v catalog.Version) error {
+func (s *Server) getRaw(x *exchange, v record.Version) error {
 	if redact, err := x.flag("redact"); err != nil || redact {
-		return badRequest("raw state cannot be redacted; ask for the JSON state")
+		return api.BadRequest("raw state cannot be redacted; ask for the JSON state")
 	}
 	return s.sendRaw(x, v)
 }
 
-func (s *Server) sendRaw(x *exchange, v catalog.Version) error {
+func (s *Server) sendRaw(x *exchange, v record.Version) error {
 	state, err := s.Catalog.OpenRaw(x.ctx, v)
 	if err != nil {
 		return err
@@ -171,7 +140,7 @@ func (s *Server) sendRaw(x *exchange, v catalog.Version) error {
 }
 
 // sendSecrets is the only way that unredacted state leaves over HTTP, so that each read is logged.
-func (s *Server) sendSecrets(x *exchange, v catalog.Version, content io.ReadCloser, size int64) error {
+func (s *Server) sendSecrets(x *exchange, v record.Version, content io.ReadCloser, size int64) error {
 	defer content.Close()
 	s.Log.Info("unredacted state was read", zap.String("token", x.grant.Name), zap.Stringer("workspace", v.Workspace),
 		zap.String("version", v.ID), zap.String("route", x.r.Pattern))

@@ -15,10 +15,12 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -70,18 +72,20 @@ func newFixture(t *testing.T) fixture {
 	v := env.Append(t, events.Workspace{Org: "acme", Name: "prod"},
 		[]byte(`{"version":4,"serial":1,"lineage":"l","outputs":{"o":{"value":"`+secret+`","type":"string","sensitive":true}}}`))
 	doc := ledgertest.Spool(t, []byte(`"`+secret+`"`))
-	if err := env.Catalog.PutRender(t.Context(), v, catalog.Render{Fidelity: jsonstate.Exact, Size: doc.Size(), SHA256: doc.SHA256()}, &jsonstate.Report{}, doc); err != nil {
+	if err := env.Catalog.PutRender(t.Context(), v, record.Render{Fidelity: jsonstate.Exact, Size: doc.Size(), SHA256: doc.SHA256()}, &jsonstate.Report{}, doc); err != nil {
 		t.Fatal(err)
 	}
+	schemas := schemacache.New(env.Blobs, schemacache.Options{})
 	return fixture{t: t, logs: logs, Server: New(Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemacache.New(env.Blobs, schemacache.Options{}),
-		Intake: ingest.New(env.Ledger, env.Catalog, 1<<20), Tokens: auth.New("first", env.Blobs),
-		Log: zap.New(core), Metrics: prometheus.NewRegistry(), ClientTimeout: time.Second, Hooks: Hooks{Secret: "hook"},
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: &loader.Loader{Catalog: env.Catalog, Schemas: schemas},
+		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: worker.NewPool(env.Ledger, worker.Config{}, zap.NewNop(), nil), Log: zap.NewNop(), MaxSize: 1 << 20}),
+		Tokens:   auth.New("first", env.Blobs),
+		Log:      zap.New(core), Metrics: prometheus.NewRegistry(), ClientTimeout: time.Second, Hooks: Hooks{Secret: "hook"},
 	})}
 }
 
 func (f fixture) token(role string, workspaces pattern.Pattern) string {
-	token, err := f.Tokens.Create(f.t.Context(), auth.Token{Name: "as-" + role, Role: auth.Role(role), Workspaces: workspaces})
+	token, err := f.Tokens.Create(f.t.Context(), record.Token{Name: "as-" + role, Role: role, Workspaces: workspaces})
 	if err != nil {
 		f.t.Fatal(err)
 	}

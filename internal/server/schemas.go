@@ -8,8 +8,9 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -43,11 +44,6 @@ func (s *Server) listSchemas(x *exchange) error {
 	return replyAll(x, entries)
 }
 
-// replyAll answers with a listing that is short enough for one page.
-func replyAll[T any](x *exchange, items []T) error {
-	return x.reply(http.StatusOK, api.Page[T]{Items: append([]T{}, items...)})
-}
-
 // pins reads the request's pin=ADDRESS=VERSION parameters.
 func (x *exchange) pins() schemacache.Pins {
 	pins := schemacache.Pins{}
@@ -73,9 +69,9 @@ func (s *Server) importSchemas(x *exchange) (err error) {
 	entries, err := s.Schemas.Import(x.ctx, dump, opts)
 	switch {
 	case errors.Is(err, schemacache.ErrInvalid):
-		return badRequest("%v", err)
+		return api.BadRequest("%v", err)
 	case errors.Is(err, schemacache.ErrConflict):
-		return fail(http.StatusConflict, "schema_conflict", "%v", err)
+		return api.Errorf(http.StatusConflict, "schema_conflict", "%v", err)
 	case err != nil:
 		return err
 	}
@@ -83,7 +79,7 @@ func (s *Server) importSchemas(x *exchange) (err error) {
 }
 
 func (s *Server) listMissing(x *exchange) error {
-	missing, err := s.Catalog.MissingSchemas(x.ctx, x.grant.Workspaces)
+	missing, err := status.MissingSchemas(x.ctx, s.Catalog, x.grant.Workspaces)
 	if err != nil {
 		return err
 	}
@@ -91,58 +87,43 @@ func (s *Server) listMissing(x *exchange) error {
 }
 
 func (s *Server) listWants(x *exchange) error {
-	return replyPage(x, s.Catalog.Wants(x.ctx, "", x.query("after")), catalog.Want.Position, func(w catalog.Want) (*catalog.Want, error) {
-		if !x.grant.Workspaces.Match(w.Workspace) {
-			return nil, nil
-		}
-		if v, err := s.Catalog.Wanter(x.ctx, w); v == nil {
-			return nil, err
-		}
-		return &w, nil
-	})
+	return replyPage(x, s.status.Wants(x.ctx, x.grant.Workspaces, x.query("after")), func(w api.Want) string { return w.Position })
 }
 
 // fitVersion lets a search run without the state, so the job that runs providers never holds a secret.
-func (s *Server) fitVersion(x *exchange, v catalog.Version) error {
-	state, err := s.Catalog.ReadRaw(x.ctx, v)
-	if err != nil {
-		return err
-	}
-	return s.replyFits(x, state)
+func (s *Server) fitVersion(x *exchange, v record.Version) error {
+	fits, err := s.Loader.Fits(x.ctx, v, x.pins())
+	return replyFits(x, fits, err)
 }
 
 func (s *Server) fitState(x *exchange) error {
-	state, err := x.readAll(s.Intake.MaxSize())
+	state, err := x.readAll(s.Ingester.MaxSize)
 	if err != nil {
 		return err
 	}
-	return s.replyFits(x, state)
+	fits, err := s.Schemas.Fits(x.ctx, state, x.pins())
+	return replyFits(x, fits, err)
 }
 
-func (s *Server) replyFits(x *exchange, state []byte) error {
-	fits, err := s.Schemas.Fits(x.ctx, state, x.pins())
+func replyFits(x *exchange, fits []schemacache.Fit, err error) error {
 	if refusal, refused := errors.AsType[*jsonstate.Error](err); refused {
-		return fail(http.StatusUnprocessableEntity, refusal.Code, "%v", refusal)
+		return api.Errorf(http.StatusUnprocessableEntity, refusal.Code, "%v", refusal)
 	}
 	switch {
 	case errors.Is(err, schemacache.ErrInvalid):
-		return badRequest("%v", err)
+		return api.BadRequest("%v", err)
 	case err != nil:
 		return err
 	}
 	return replyAll(x, fits)
 }
 
-func (s *Server) rerender(x *exchange, v catalog.Version) error {
+func (s *Server) rerender(x *exchange, v record.Version) error {
 	bulk, err := x.flag("bulk")
 	if err != nil {
 		return err
 	}
-	queue := ledger.Recent
-	if bulk {
-		queue = ledger.Bulk
-	}
-	if err := s.Ledger.Enqueue(x.ctx, queue, v); err != nil {
+	if err := render.Again(x.ctx, s.Ledger, v, bulk); err != nil {
 		return err
 	}
 	return x.done()
@@ -166,10 +147,10 @@ func (s *Server) setPins(x *exchange) error {
 	}
 	var pins schemacache.Pins
 	if json.Unmarshal(body, &pins) != nil || pins == nil {
-		return badRequest(`pins are a JSON object such as {"hashicorp/aws":"6.46.0"}`)
+		return api.BadRequest(`pins are a JSON object such as {"hashicorp/aws":"6.46.0"}`)
 	}
 	if pins, err = pins.Normalize(); err != nil {
-		return badRequest("%v", err)
+		return api.BadRequest("%v", err)
 	}
 	if err := s.Catalog.SetPins(x.ctx, x.ws, pins); err != nil {
 		return err

@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"io/fs"
 	"net/http"
 	"path"
 	"strconv"
@@ -30,7 +29,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // unknownRoute does not answer 404, which Terraform would take for an empty workspace.
 func unknownRoute(x *exchange) error {
-	return fail(http.StatusBadRequest, "unknown_route", "there is no route %.20s %.200q; a backend's address is /v1/workspaces/ORG/NAME/state",
+	return api.Errorf(http.StatusBadRequest, "unknown_route", "there is no route %.20s %.200q; a backend's address is /v1/workspaces/ORG/NAME/state",
 		x.r.Method, x.r.URL.Path)
 }
 
@@ -55,7 +54,7 @@ func (s *Server) serve(route route) http.Handler {
 func (s *Server) admit(x *exchange, route route) (err error) {
 	// A browser that has shown the web page adds its password to forms that other sites post here.
 	if new(http.CrossOriginProtection).Check(x.r) != nil {
-		return fail(http.StatusForbidden, "forbidden", "a page on another site may not write here")
+		return api.Errorf(http.StatusForbidden, "forbidden", "a page on another site may not write here")
 	}
 	if route.needs == signed {
 		return nil
@@ -74,7 +73,7 @@ func (s *Server) admit(x *exchange, route route) (err error) {
 		return nil
 	}
 	if x.ws, err = events.ParseWorkspace(x.r.PathValue("org") + "/" + x.r.PathValue("name")); err != nil {
-		return badRequest("%v", err)
+		return api.BadRequest("%v", err)
 	}
 	return x.cover(x.ws)
 }
@@ -91,22 +90,22 @@ var refusalStatus = map[ingest.Reason]int{
 // errorBody carries the holder at its top, where Terraform looks for it.
 type errorBody struct {
 	*api.Error
-	*ledger.Lock
+	*api.BackendLock
 }
 
 func explain(err error) errorBody {
 	if refusal, ok := errors.AsType[*ingest.Refusal](err); ok {
-		return errorBody{fail(refusalStatus[refusal.Reason], string(refusal.Reason), "%s", refusal.Message), refusal.Holder}
+		return errorBody{api.Errorf(refusalStatus[refusal.Reason], string(refusal.Reason), "%s", refusal.Message), (*api.BackendLock)(refusal.Holder)}
 	}
 	failure, ok := errors.AsType[*api.Error](err)
 	switch {
 	case ok:
 	case errors.Is(err, auth.ErrUnknown):
-		failure = fail(http.StatusUnauthorized, "unauthorized", "%v", err)
-	case errors.Is(err, ledger.ErrLost), errors.Is(err, catalog.ErrCorrupt), errors.Is(err, fs.ErrNotExist):
-		failure = fail(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %v", err)
+		failure = api.Errorf(http.StatusUnauthorized, "unauthorized", "%v", err)
+	case errors.Is(err, ledger.ErrLost), catalog.IsDamage(err):
+		failure = api.Errorf(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %v", err)
 	default:
-		failure = fail(http.StatusServiceUnavailable, "unavailable", "the queue or the blob store is full or unavailable; the server's log has the cause")
+		failure = api.Errorf(http.StatusServiceUnavailable, "unavailable", "the queue or the blob store is full or unavailable; the server's log has the cause")
 	}
 	return errorBody{Error: failure}
 }

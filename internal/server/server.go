@@ -1,5 +1,4 @@
-// Package server is the stage that faces clients: Terraform's http backend, persist events from
-// HTTP and NATS, and the read routes.
+// Package server has every HTTP route: Terraform's http backend, the API and the web page.
 package server
 
 import (
@@ -13,55 +12,57 @@ import (
 
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/history"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/internal/status"
-	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// Config is what the stage stands on.
+// Config is what the server needs.
 type Config struct {
-	Ledger  *ledger.Ledger
-	Catalog *catalog.Catalog
-	Schemas *schemacache.Cache
-	Intake  *ingest.Intake
-	Tokens  *auth.Tokens
-	Workers *worker.Pool
-	Log     *zap.Logger
-	Metrics prometheus.Registerer
+	Ledger   *ledger.Ledger
+	Catalog  *catalog.Catalog
+	Schemas  *schemacache.Cache
+	Loader   *loader.Loader
+	Ingester *ingest.Ingester
+	Tokens   *auth.Tokens
+	Log      *zap.Logger
+	Metrics  prometheus.Registerer
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
 	ClientTimeout time.Duration
 	Hooks         Hooks
 }
 
-// Server is the stage: an http.Handler, and Run for events from NATS.
+// Server is an http.Handler.
 type Server struct {
 	Config
-	status   *status.Reader
-	mux      *http.ServeMux
-	requests *prometheus.CounterVec
-	duration *prometheus.HistogramVec
-	writes   *prometheus.CounterVec
+	status     *status.Reader
+	history    *history.Reader
+	publishing publish.Control
+	mux        *http.ServeMux
+	requests   *prometheus.CounterVec
+	duration   *prometheus.HistogramVec
 }
 
-// New returns the stage.
+// New returns a server.
 func New(config Config) *Server {
 	with := promauto.With(config.Metrics)
 	s := &Server{
-		Config: config,
-		status: status.New(config.Ledger, config.Catalog),
-		mux:    http.NewServeMux(),
+		Config:     config,
+		status:     status.New(config.Ledger, config.Catalog),
+		publishing: publish.Control{Ledger: config.Ledger, Catalog: config.Catalog},
+		mux:        http.NewServeMux(),
 		requests: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_http_requests_total", Help: "API requests, by route and status code.",
 		}, []string{"route", "code"}),
 		duration: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "statemill_http_request_seconds", Help: "Time to answer an API request.", Buckets: prometheus.ExponentialBuckets(0.002, 3, 10),
 		}, []string{"route"}),
-		writes: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "statemill_writes_total", Help: "States taken in, by source and outcome.",
-		}, []string{"source", "outcome"}),
 	}
+	s.history = history.New(config.Loader, s.status)
 	config.Metrics.MustRegister(s.status.Collector(config.Log))
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))
@@ -87,5 +88,5 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.historyRoutes(), s.tokenRoutes(), s.maintenanceRoutes())
+		s.backfillRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes())
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/record"
 )
 
 const maxTokenRequest = 4 << 10
@@ -26,7 +27,7 @@ func (s *Server) tokenRoutes() []route {
 func everywhere(handle func(*exchange) error) func(*exchange) error {
 	return func(x *exchange) error {
 		if !x.grant.Everywhere() {
-			return fail(http.StatusForbidden, "forbidden", "this needs a token for every workspace, and %q is for %s", x.grant.Name, x.grant.Workspaces)
+			return api.Errorf(http.StatusForbidden, "forbidden", "this needs a token for every workspace, and %q is for %s", x.grant.Name, x.grant.Workspaces)
 		}
 		return handle(x)
 	}
@@ -37,7 +38,11 @@ func (s *Server) listTokens(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return x.reply(http.StatusOK, api.Page[auth.Token]{Items: append([]auth.Token{}, tokens...)})
+	described := make([]api.Token, len(tokens))
+	for i, token := range tokens {
+		described[i] = api.Token(token)
+	}
+	return replyAll(x, described)
 }
 
 func (s *Server) createToken(x *exchange) error {
@@ -45,22 +50,22 @@ func (s *Server) createToken(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	var token auth.Token
+	var token api.Token
 	if err := json.Unmarshal(body, &token); err != nil {
-		return badRequest("want JSON with a name, a role and workspaces, a pattern such as acme/prod-*")
+		return api.BadRequest("want JSON with a name, a role and workspaces, a pattern such as acme/prod-*")
 	}
 	token.Created, token.CreatedBy = time.Now().UTC().Truncate(time.Second), x.grant.Name
-	secret, err := s.Tokens.Create(x.ctx, token)
+	secret, err := s.Tokens.Create(x.ctx, record.Token(token))
 	switch {
 	case errors.Is(err, auth.ErrInvalid):
-		return badRequest("%v", err)
+		return api.BadRequest("%v", err)
 	case errors.Is(err, auth.ErrTaken):
-		return fail(http.StatusConflict, "name_taken", "%v", err)
+		return api.Errorf(http.StatusConflict, "name_taken", "%v", err)
 	case err != nil:
 		return err
 	}
 	s.Log.Info("a token was made", zap.String("token", x.grant.Name), zap.String("name", token.Name),
-		zap.String("role", string(token.Role)), zap.String("workspaces", string(token.Workspaces)))
+		zap.String("role", token.Role), zap.String("workspaces", string(token.Workspaces)))
 	return x.reply(http.StatusOK, api.NewToken{Token: token, Secret: secret})
 }
 
@@ -69,7 +74,7 @@ func (s *Server) revokeToken(x *exchange) error {
 	name := x.r.PathValue("token")
 	err := s.Tokens.Revoke(x.ctx, name)
 	if errors.Is(err, auth.ErrNotFound) {
-		return notFound("%v", err)
+		return api.NotFound("%v", err)
 	}
 	if err != nil {
 		return err

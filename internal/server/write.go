@@ -1,12 +1,9 @@
 package server
 
 import (
-	"context"
 	"encoding/base64"
 	"encoding/hex"
 	"net/http"
-
-	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/ingest"
@@ -14,10 +11,10 @@ import (
 
 // readState takes in a body that is a raw state and nothing else.
 func (s *Server) readState(x *exchange) (*ingest.State, error) {
-	if x.r.ContentLength > s.Intake.MaxSize() {
-		return nil, s.Intake.TooLarge()
+	if x.r.ContentLength > s.Ingester.MaxSize {
+		return nil, s.Ingester.TooLarge()
 	}
-	state, err := s.Intake.Read(x)
+	state, err := s.Ingester.Read(x)
 	if err != nil {
 		return nil, err
 	}
@@ -36,23 +33,9 @@ func contentMD5(digest string) string {
 
 func (x *exchange) checkMD5(digest string) error {
 	if claimed := x.r.Header.Get("Content-MD5"); claimed != "" && claimed != contentMD5(digest) {
-		return fail(http.StatusBadRequest, "bad_md5", "the body does not match its Content-MD5, which is the digest in base64")
+		return api.Errorf(http.StatusBadRequest, "bad_md5", "the body does not match its Content-MD5, which is the digest in base64")
 	}
 	return nil
-}
-
-// write is every live write's way to intake.
-func (s *Server) write(ctx context.Context, w ingest.Write, state *ingest.State) (ingest.Result, error) {
-	defer s.Workers.Precedence.Live()()
-	result, err := s.Intake.Live(ctx, w, state)
-	if err != nil {
-		return result, err
-	}
-	v := result.Version
-	s.writes.WithLabelValues(string(w.Source.Kind), string(result.Outcome)).Inc()
-	s.Log.Info("took in a state", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID),
-		zap.Uint64("serial", v.Serial), zap.String("outcome", string(result.Outcome)))
-	return result, nil
 }
 
 func (x *exchange) replyWritten(result ingest.Result) error {

@@ -22,7 +22,7 @@ func Fill(r io.Reader) (*Spool, error) {
 
 // Open returns a new reader of the bytes that were written to a finished spool.
 func (s *Spool) Open() (io.ReadCloser, error) {
-	dec, err := zstd.NewReader(s.Packed(), zstd.WithDecoderConcurrency(1))
+	dec, err := zstd.NewReader(s.Compressed(), zstd.WithDecoderConcurrency(1))
 	// With one thread the decoder has nothing to release, and an HTTP transport may close a body
 	// while it is still reading it.
 	return io.NopCloser(dec), err

@@ -63,8 +63,8 @@ func (s *Spool) Size() int64 { return s.size }
 // SHA256 is the hex digest of the bytes written.
 func (s *Spool) SHA256() string { return hex.EncodeToString(s.hash.Sum(nil)) }
 
-// Packed returns a new reader of the finished zstd stream.
-func (s *Spool) Packed() io.Reader {
+// Compressed returns a new reader of the finished zstd stream.
+func (s *Spool) Compressed() io.Reader {
 	memory := bytes.NewReader(s.packed.memory)
 	if s.packed.file == nil {
 		return memory

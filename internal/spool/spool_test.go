@@ -31,7 +31,7 @@ func TestASpoolGivesBackItsBytesAndLeavesNoFile(t *testing.T) {
 			t.Errorf("%d bytes: described as %d with digest %s", size, s.Size(), s.SHA256())
 		}
 		for range 2 {
-			decoder, _ := zstd.NewReader(s.Packed())
+			decoder, _ := zstd.NewReader(s.Compressed())
 			if got, err := io.ReadAll(decoder); err != nil || !bytes.Equal(got, data) {
 				t.Errorf("%d bytes: read %d back: %v", size, len(got), err)
 			}

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 )
 
 const (
@@ -90,8 +91,8 @@ func (c *collector) read(ctx context.Context) error {
 		if !q.Oldest.IsZero() {
 			age = max(0, time.Since(q.Oldest))
 		}
-		c.add(c.jobs, float64(q.Jobs), string(q.Queue))
-		c.add(c.oldest, age.Seconds(), string(q.Queue))
+		c.add(c.jobs, float64(q.Jobs), q.Queue)
+		c.add(c.oldest, age.Seconds(), q.Queue)
 	}
 	for _, stream := range pipeline.Streams {
 		c.add(c.bytes, float64(stream.Bytes), stream.Stream)
@@ -102,7 +103,7 @@ func (c *collector) read(ctx context.Context) error {
 }
 
 func (c *collector) readHolds(ctx context.Context) error {
-	published, _, err := c.reader.ledger.Published().Get(ctx)
+	published, _, err := c.reader.ledger.PublishPatterns().Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -110,10 +111,10 @@ func (c *collector) readHolds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counts := map[ledger.Hold]int{}
+	counts := map[record.Hold]int{}
 	for ws, hold := range holds {
 		if published.Match(ws) {
-			counts[ledger.Hold{Reason: hold.Reason, Stopped: hold.Stopped}]++
+			counts[record.Hold{Reason: hold.Reason, Stopped: hold.Stopped}]++
 		}
 	}
 	for kind, n := range counts {

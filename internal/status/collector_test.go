@@ -7,10 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -41,21 +40,21 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 		}
 		return series
 	}
-	hold := func(org, name string, hold *ledger.Hold) {
-		must(env.Ledger.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *ledger.Cursor) error {
+	hold := func(org, name string, hold *record.Hold) {
+		must(env.Ledger.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) error {
 			c.Hold = hold
 			return nil
 		}))
 	}
 
-	_, err := env.Ledger.Published().Set(ctx, pattern.Set{"acme"}, 0)
+	_, err := env.Ledger.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
 	must(err)
 	env.Append(t, events.Workspace{Org: "acme", Name: "a"}, ledgertest.State("lineage", 1, "a"))
-	must(env.Catalog.PutFailure(ctx, catalog.Failure{ID: "f", Stage: catalog.StageRender}, nil))
-	hold("acme", "a", &ledger.Hold{Reason: "diverged", Stopped: true, Message: "one"})
-	hold("acme", "b", &ledger.Hold{Reason: "diverged", Stopped: true, Message: "another"})
-	hold("acme", "c", &ledger.Hold{Reason: "lock_left"})
-	hold("unpublished", "a", &ledger.Hold{Reason: "lock_left"})
+	must(env.Catalog.PutFailure(ctx, record.Failure{ID: "f", Stage: record.StageRender}, nil))
+	hold("acme", "a", &record.Hold{Reason: "diverged", Stopped: true, Message: "one"})
+	hold("acme", "b", &record.Hold{Reason: "diverged", Stopped: true, Message: "another"})
+	hold("acme", "c", &record.Hold{Reason: "lock_left"})
+	hold("unpublished", "a", &record.Hold{Reason: "lock_left"})
 	got := scrape()
 	for name, want := range map[string]float64{
 		"status_up": 1, "queue_jobs live": 1, "failed_jobs": 1, "queue_oldest_seconds bulk": 0,

@@ -3,12 +3,14 @@ package status
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 // Reader only reads.
@@ -20,19 +22,41 @@ type Reader struct {
 // New returns a reader.
 func New(l *ledger.Ledger, c *catalog.Catalog) *Reader { return &Reader{ledger: l, catalog: c} }
 
-// Find returns the version with an ID, which may be api.Latest, or nil if there is none.
-func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (*catalog.Version, error) {
-	if id != api.Latest {
-		return r.catalog.Version(ctx, ws, id)
+// ParseRef reads org/name@ID. The ID may be api.Latest.
+func ParseRef(text string) (api.Ref, error) {
+	name, id, _ := strings.Cut(text, "@")
+	ws, err := events.ParseWorkspace(name)
+	if err != nil || !record.ValidID(id) {
+		return api.Ref{}, fmt.Errorf("%.200q is not a version such as acme/prod@latest", text)
 	}
-	head, err := r.ledger.Head(ctx, ws)
-	if err != nil {
-		return nil, err
-	}
-	return r.latest(ctx, ws, head)
+	return api.Ref{Workspace: ws, ID: id}, nil
 }
 
-func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Version, error) {
+// Find returns the version with an ID, which may be api.Latest. If there is none, the error is api.NotFound's.
+func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
+	var v *record.Version
+	var err error
+	if id == api.Latest {
+		var head ledger.Head
+		if head, err = r.ledger.Head(ctx, ws); err == nil {
+			v, err = r.latest(ctx, ws, head)
+		}
+	} else {
+		v, err = r.catalog.Version(ctx, ws, id)
+	}
+	switch {
+	case err != nil:
+		return record.Version{}, err
+	case v != nil:
+		return *v, nil
+	case id == api.Latest:
+		return record.Version{}, api.NotFound("%s has no versions", ws)
+	default:
+		return record.Version{}, api.NotFound("%s has no version %.80q", ws, id)
+	}
+}
+
+func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*record.Version, error) {
 	if head.Version != nil {
 		return head.Version, nil
 	}
@@ -40,75 +64,6 @@ func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.He
 		return &v, err
 	}
 	return nil, nil
-}
-
-// View describes the versions of one workspace, from one reading of its cursor.
-type View struct {
-	catalog   *catalog.Catalog
-	cursor    ledger.Cursor
-	published bool
-}
-
-// View returns a view of a workspace.
-func (r *Reader) View(ctx context.Context, ws events.Workspace) (View, error) {
-	patterns, _, err := r.ledger.Published().Get(ctx)
-	if err != nil {
-		return View{}, err
-	}
-	cursor, _, err := r.ledger.Cursor(ws).Get(ctx)
-	return View{catalog: r.catalog, cursor: cursor, published: patterns.Match(ws)}, err
-}
-
-// Describe adds to a record how far the version has got.
-func (w View) Describe(ctx context.Context, v catalog.Version) (api.Version, error) {
-	result, err := w.catalog.Render(ctx, v)
-	if err != nil {
-		return api.Version{}, err
-	}
-	var receipt *catalog.Receipt
-	if v.Live() {
-		receipt, err = w.catalog.Receipt(ctx, v)
-	}
-	return api.Version{Version: v, Live: v.Live(), Render: describeRender(result), Publish: w.describePublish(v, receipt)}, err
-}
-
-func describeRender(result *catalog.Render) api.Render {
-	if result == nil {
-		return api.Render{Status: api.RenderPending}
-	}
-	described := api.Render{
-		Status: api.RenderFailed, Fidelity: result.Fidelity, Resources: result.Resources,
-		Missing: result.Missing, Reason: result.Reason, Message: result.Message,
-	}
-	switch {
-	case result.HasJSON():
-		described.Status = api.Rendered
-	case result.Reason == jsonstate.CodeEncrypted, result.Reason == jsonstate.CodeNewerFormat:
-		described.Status = api.RenderUnsupported
-	}
-	return described
-}
-
-func (w View) describePublish(v catalog.Version, receipt *catalog.Receipt) api.Publish {
-	hold, next := w.cursor.Hold, v.Number == w.cursor.Number+1
-	switch {
-	case receipt != nil:
-		return api.Publish{Status: api.PublishStatus(receipt.Outcome), PlatformID: receipt.PlatformID, WithJSON: receipt.WithJSON, Message: receipt.Note}
-	case !v.Live():
-		return api.Publish{Status: api.PublishOff}
-	case v.Number <= w.cursor.Number:
-		return api.Publish{Status: api.PublishSuperseded}
-	case !w.published:
-		return api.Publish{Status: api.PublishOff}
-	case hold == nil, !hold.Stopped && !next:
-		return api.Publish{Status: api.PublishQueued}
-	case !hold.Stopped:
-		return api.Publish{Status: api.PublishWaiting, Reason: hold.Reason, Message: hold.Message}
-	case next:
-		return api.Publish{Status: api.PublishStopped, Reason: hold.Reason, Message: hold.Message}
-	default:
-		return api.Publish{Status: api.PublishBlocked, Reason: hold.Reason, Message: "an earlier version is stopped"}
-	}
 }
 
 // Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
@@ -130,7 +85,7 @@ func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Worksp
 		return described, err
 	}
 	if view.published {
-		described.Unpublished, described.Hold = latest.Number-min(latest.Number, view.cursor.Number), view.cursor.Hold
+		described.Unpublished, described.Hold = latest.Number-min(latest.Number, view.cursor.Number), (*api.Hold)(view.cursor.Hold)
 	}
 	version, err := view.Describe(ctx, *latest)
 	described.Latest = &version

@@ -15,7 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // Tracer sends one trace for each version, with a span for each stage's work on it. A nil Tracer
@@ -66,7 +66,7 @@ func (t *Tracer) Close() {
 }
 
 // Record sends a span that began at start and ends now.
-func (t *Tracer) Record(stage Stage, v catalog.Version, start time.Time, failure error) {
+func (t *Tracer) Record(stage Stage, v record.Version, start time.Time, failure error) {
 	if t == nil {
 		return
 	}

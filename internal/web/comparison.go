@@ -8,22 +8,22 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
-	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/internal/record"
 )
 
 type comparison struct {
 	// From is nil if To is the oldest version.
-	From    *catalog.Version
-	To      catalog.Version
+	From    *record.Version
+	To      record.Version
 	Tally   diff.Tally
 	Changes []change
 	Pager   pager
 }
 
-// change is as much of a diff.Change as a page can hold.
+// change is as much of a api.Change as a page can hold.
 type change struct {
 	Title  string
-	Action diff.Action
+	Action api.Action
 	Rows   []attribute
 	// Attributes counts them all, and Omitted those that have no row.
 	Attributes, Omitted int
@@ -31,7 +31,7 @@ type change struct {
 
 type attribute struct {
 	Path, Old, New string
-	Action         diff.Action
+	Action         api.Action
 	Sensitive      bool
 	Lines          []diff.Line
 }
@@ -42,15 +42,16 @@ const maxRows = 200
 // Comparison shows what changed between the versions that the parameters from and to name. By
 // default, to is the latest and from is the one before it.
 func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
-	to, err := s.find(ctx, r.Workspace, cmp.Or(r.Query.Get("to"), api.Latest))
+	to, err := s.Status.Find(ctx, r.Workspace, cmp.Or(r.Query.Get("to"), api.Latest))
 	if err != nil {
 		return Page{}, err
 	}
-	data := comparison{To: *to}
+	data := comparison{To: to}
 	if id := r.Query.Get("from"); id != "" {
-		data.From, err = s.find(ctx, r.Workspace, id)
+		data.From = new(record.Version)
+		*data.From, err = s.Status.Find(ctx, r.Workspace, id)
 	} else {
-		data.From, err = s.previous(ctx, *to)
+		data.From, err = s.previous(ctx, to)
 	}
 	if err != nil {
 		return Page{}, err
@@ -73,30 +74,22 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 	return Page{template: "comparison", Title: "Changes in " + r.Workspace.String(), Section: "workspaces", Data: data}, nil
 }
 
-func (s *Site) find(ctx context.Context, ws events.Workspace, id string) (*catalog.Version, error) {
-	v, err := s.Status.Find(ctx, ws, id)
-	if v == nil && err == nil {
-		err = notFound("%s has no version %.80q", ws, id)
-	}
-	return v, err
-}
-
-func (s *Site) previous(ctx context.Context, v catalog.Version) (*catalog.Version, error) {
-	for older, err := range s.Catalog.Versions(ctx, v.Workspace, v.Position()) {
+func (s *Site) previous(ctx context.Context, v record.Version) (*record.Version, error) {
+	for older, err := range s.Catalog.Versions(ctx, v.Workspace, catalog.Position(v)) {
 		return &older, err
 	}
 	return nil, nil
 }
 
-func abridge(c diff.Change) change {
+func abridge(c api.Change) change {
 	out := change{Title: text(c.Title()), Action: c.Action, Attributes: len(c.Attributes)}
 	room := maxRows
 	for _, a := range c.Attributes {
 		if room <= 0 {
 			break
 		}
-		row := attribute{Path: text(a.Path), Old: text(a.OldText()), New: text(a.NewText()), Action: a.Action, Sensitive: a.Sensitive}
-		lines := a.Lines()
+		row := attribute{Path: text(a.Path), Old: text(diff.ValueText(a.Old)), New: text(diff.ValueText(a.New)), Action: a.Action, Sensitive: a.Sensitive}
+		lines := diff.Lines(a)
 		for _, line := range lines[:min(len(lines), room)] {
 			row.Lines = append(row.Lines, diff.Line{Action: line.Action, Text: text(line.Text)})
 		}

@@ -88,19 +88,19 @@ func publishBadge(v api.Version) badge {
 	return b
 }
 
-func holdBadge(hold *ledger.Hold) badge {
+func holdBadge(hold *api.Hold) badge {
 	if hold.Stopped {
 		return badge{string(api.PublishStopped), "bad"}
 	}
 	return badge{string(api.PublishWaiting), "warn"}
 }
 
-func queueName(q ledger.Queue) string {
+func queueName(q string) string {
 	return cmp.Or(map[ledger.Queue]string{
 		ledger.Events: "Events to take in",
 		ledger.Live:   "Live to render",
 		ledger.Recent: "Recent to render",
 		ledger.Bulk:   "Backfill to render",
 		ledger.Wake:   "Workspaces to publish",
-	}[q], string(q))
+	}[ledger.Queue(q)], q)
 }

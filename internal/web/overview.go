@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -14,7 +14,7 @@ type overview struct {
 	// Held is the first workspaces that are not publishing, and MoreHeld counts the rest.
 	Held     []api.Workspace
 	MoreHeld int
-	Failures []catalog.Failure
+	Failures []api.Failure
 	Pager    pager
 }
 
@@ -40,22 +40,9 @@ func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
 			data.MoreHeld++
 		}
 	}
-	next := ""
-	for f, err := range s.Catalog.Failures(ctx, r.Query.Get("after")) {
-		if err != nil {
-			return Page{}, err
-		}
-		if !r.Scope.Match(f.Workspace) {
-			continue
-		}
-		if len(data.Failures) == pageSize {
-			next = data.Failures[pageSize-1].ID
-			break
-		}
-		data.Failures = append(data.Failures, f)
-	}
-	data.Pager = newPager(r, next, "First", "More")
-	return Page{template: "overview", Title: "Overview", Section: "overview", Data: data}, nil
+	failures, err := api.ReadPage(s.Status.Failures(ctx, r.Scope, r.Query.Get("after")), pageSize, func(f api.Failure) string { return f.ID })
+	data.Failures, data.Pager = failures.Items, newPager(r, failures.Next, "First", "More")
+	return Page{template: "overview", Title: "Overview", Section: "overview", Data: data}, err
 }
 
 // ifHeld costs one read for a workspace that is not held, as most are not.
@@ -73,6 +60,6 @@ func (s *Site) ifHeld(ctx context.Context, ws events.Workspace) ([]api.Workspace
 
 // Schemas shows the schemas that stored versions lack.
 func (s *Site) Schemas(ctx context.Context, r Request) (Page, error) {
-	missing, err := s.Catalog.MissingSchemas(ctx, r.Scope)
+	missing, err := status.MissingSchemas(ctx, s.Catalog, r.Scope)
 	return Page{template: "schemas", Title: "Missing schemas", Section: "schemas", Data: missing}, err
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/parallel"
 )
 
 type timeline struct {
@@ -39,17 +37,15 @@ func (s *Site) Timeline(ctx context.Context, r Request) (Page, error) {
 		return Page{}, err
 	}
 	if described.Latest == nil {
-		return Page{}, notFound("%s has no versions", r.Workspace)
+		return Page{}, api.NotFound("%s has no versions", r.Workspace)
 	}
 	view, err := s.Status.View(ctx, r.Workspace)
 	if err != nil {
 		return Page{}, err
 	}
 	data, next := timeline{Workspace: described}, ""
-	for row, err := range parallel.FlatMap(ctx, width, s.Catalog.Versions(ctx, r.Workspace, r.Query.Get("after")), func(ctx context.Context, v catalog.Version) ([]timelineRow, error) {
-		version, err := view.Describe(ctx, v)
-		return []timelineRow{{Version: version}}, err
-	}) {
+	for version, err := range view.Versions(ctx, r.Query.Get("after")) {
+		row := timelineRow{Version: version}
 		if err != nil {
 			return Page{}, err
 		}
@@ -59,7 +55,7 @@ func (s *Site) Timeline(ctx context.Context, r Request) (Page, error) {
 				newer.Growth = fmt.Sprintf("%+d", growth)
 			}
 			if len(data.Rows) == pageSize {
-				next = newer.Position()
+				next = newer.Position
 				break
 			}
 		}

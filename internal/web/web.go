@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
-	"fmt"
 	"html/template"
 	"net/http"
 	"net/url"
@@ -57,10 +56,6 @@ type Page struct {
 // ErrorPage is the view of a request that failed.
 func ErrorPage(failure *api.Error) Page {
 	return Page{template: "error", Title: http.StatusText(failure.Status), Data: failure}
-}
-
-func notFound(format string, args ...any) error {
-	return &api.Error{Status: http.StatusNotFound, Code: "not_found", Message: fmt.Sprintf(format, args...)}
 }
 
 // pager links to the other pages of a listing. A link is empty if there is no such page.

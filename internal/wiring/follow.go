@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/follow"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/server"
@@ -19,7 +19,7 @@ type Follow struct {
 	HookSecret    string            `placeholder:"SECRET" help:"The token that signs the platform's run notifications. With none, they are refused."`
 }
 
-func (f Follow) build(s *services, in *ingest.Intake) (server.Hooks, func(context.Context) error, error) {
+func (f Follow) build(s *services, in *ingest.Ingester) (server.Hooks, func(context.Context) error, error) {
 	if len(f.Watch) == 0 && f.HookSecret == "" {
 		return server.Hooks{}, func(context.Context) error { return nil }, nil
 	}
@@ -30,8 +30,8 @@ func (f Follow) build(s *services, in *ingest.Intake) (server.Hooks, func(contex
 	if err != nil {
 		return server.Hooks{}, nil, command.Usagef("--watch and --hook-secret: %v", err)
 	}
-	follower := backfill.NewFollower(backfill.FollowConfig{
-		Client: client, Ledger: s.ledger, Catalog: s.catalog, Intake: in, Schemas: s.schemas, Log: s.log.Named("follow"), Metrics: s.metrics,
+	follower := follow.New(follow.Config{
+		Client: client, Ledger: s.ledger, Ingester: in, Schemas: s.schemas, Log: s.log.Named("follow"), Metrics: s.metrics,
 		Watch: f.Watch, Interval: f.WatchInterval, Lease: s.workers.Lease(),
 	})
 	return server.Hooks{Secret: f.HookSecret, Notify: follower.Notify}, follower.Run, nil

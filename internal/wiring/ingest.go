@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/server"
@@ -24,22 +25,24 @@ func (i Ingest) build(_ context.Context, s *services) (stage, error) {
 	if i.AdminToken == "" {
 		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
 	}
-	in := ingest.New(s.ledger, s.catalog, int64(i.MaxStateSize))
-	in.Tracer = s.tracer
+	log := s.log.Named("ingest")
+	in := ingest.New(ingest.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Workers: s.workers, Log: log, Metrics: s.metrics, Tracer: s.tracer, MaxSize: int64(i.MaxStateSize),
+	})
 	hooks, follow, err := i.Follow.build(s, in)
 	if err != nil {
 		return stage{}, err
 	}
 	api := server.New(server.Config{
-		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Workers: s.workers, Log: s.log.Named("ingest"), Metrics: s.metrics,
-		Intake:        in,
-		Tokens:        s.tokens(i.AdminToken),
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Log: log, Metrics: s.metrics,
+		Ingester:      in,
+		Tokens:        auth.New(i.AdminToken, s.blobs),
 		ClientTimeout: i.ClientTimeout,
 		Hooks:         hooks,
 	})
 	return stage{handler: api, run: func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return api.Run(ctx) })
+		group.Go(func() error { return in.Run(ctx) })
 		group.Go(func() error { return follow(ctx) })
 		return group.Wait()
 	}}, nil

@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/retry"
 )
 
 // NATS is the settings for JetStream.
@@ -79,26 +80,21 @@ func unreachable(err error) bool {
 	return !errors.Is(err, nats.ErrTLS) && (errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF))
 }
 
-// await repeats a call for as long as its error is one that passes, since stages and NATS start in any order.
-func await[T any](ctx context.Context, log *zap.Logger, passes func(error) bool, call func() (T, error)) (T, error) {
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		result, err := call()
-		if err == nil || ctx.Err() != nil || !passes(err) {
-			return result, err
+// await repeats a call for as long as its error is transient, since stages and NATS start in any order.
+func await[T any](ctx context.Context, log *zap.Logger, transient func(error) bool, call func() (T, error)) (T, error) {
+	return retry.Do(ctx, retry.Policy{First: 100 * time.Millisecond, Max: 5 * time.Second}, func(err error) bool {
+		waiting := ctx.Err() == nil && transient(err)
+		if waiting {
+			log.Warn("waiting for NATS", zap.Error(err))
 		}
-		log.Warn("waiting for NATS", zap.Error(err))
-		select {
-		case <-ctx.Done():
-			return result, ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+		return waiting
+	}, call)
 }
 
 // runStage starts a stage again if NATS went away while the stage was setting up its queues.
 func runStage(ctx context.Context, log *zap.Logger, s stage) error {
-	_, err := await(ctx, log, ledger.Unavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
-	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || ledger.Unavailable(err)) {
+	_, err := await(ctx, log, ledger.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || ledger.IsUnavailable(err)) {
 		return nil
 	}
 	return err

@@ -13,11 +13,11 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -47,6 +47,7 @@ type services struct {
 	blobs    *blobstore.Store
 	catalog  *catalog.Catalog
 	schemas  *schemacache.Cache
+	loader   *loader.Loader
 	ledger   *ledger.Ledger
 	workers  *worker.Pool
 	platform Platform
@@ -84,6 +85,7 @@ func (p Process) run(stop context.Context, plan plan) error {
 	}
 	defer blobs.Close()
 	s := &services{log: plan.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
+	s.loader = &loader.Loader{Catalog: s.catalog, Schemas: s.schemas}
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
 			return err
@@ -129,7 +131,7 @@ func (p Process) run(stop context.Context, plan plan) error {
 
 // start opens the ledger, runs the stages in group, and returns their HTTP handler.
 func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, conn *nats.Conn, builders []builder) (handler http.Handler, err error) {
-	s.ledger, err = await(ctx, s.log, ledger.Unavailable, func() (*ledger.Ledger, error) {
+	s.ledger, err = await(ctx, s.log, ledger.IsUnavailable, func() (*ledger.Ledger, error) {
 		return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
 	})
 	if err != nil {
@@ -157,8 +159,6 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 	}
 	return handler, nil
 }
-
-func (s *services) tokens(admin string) *auth.Tokens { return auth.New(admin, s.blobs) }
 
 func (s *services) ready(running context.Context) func(context.Context) error {
 	return func(ctx context.Context) error {

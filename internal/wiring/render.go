@@ -18,7 +18,7 @@ type Render struct {
 
 func (r Render) build(_ context.Context, s *services) (stage, error) {
 	return stage{run: render.New(render.Config{
-		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Workers: s.workers, Log: s.log.Named("render"), Metrics: s.metrics, Tracer: s.tracer,
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Workers: s.workers, Log: s.log.Named("render"), Metrics: s.metrics, Tracer: s.tracer,
 		// A job spends about half of its time waiting for synced writes.
 		Concurrency: cmp.Or(int(r.RenderWorkers), 2*runtime.GOMAXPROCS(0)),
 		MaxBytes:    int64(r.RenderSize),

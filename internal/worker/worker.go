@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/retry"
 )
 
 const (
@@ -36,8 +37,8 @@ type Config struct {
 
 // Pool runs queues.
 type Pool struct {
-	// Precedence is shared by all that the process does, since that shares its processors.
-	Precedence *Precedence
+	// Priority is shared by all that the process does, since that shares its processors.
+	Priority *Priority
 
 	ledger   *ledger.Ledger
 	config   Config
@@ -53,8 +54,8 @@ func NewPool(l *ledger.Ledger, config Config, log *zap.Logger, metrics prometheu
 	}
 	with := promauto.With(metrics)
 	return &Pool{
-		Precedence: newPrecedence(),
-		ledger:     l, config: config, log: log,
+		Priority: newPriority(),
+		ledger:   l, config: config, log: log,
 		jobs: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_jobs_total", Help: "Attempts at jobs, by outcome: done, waiting, error or failed.",
 		}, []string{"queue", "outcome"}),
@@ -73,9 +74,9 @@ type Queue struct {
 	Concurrency int
 	// Handle must be idempotent. It returns nil, Wait, GiveUp, or any other error for a retry.
 	Handle func(context.Context, Job) error
-	// Keep records a job that was given up, which is acknowledged only once Keep succeeds. With no
-	// Keep, the queue never gives up: after an error the job goes back to it, with a delay.
-	Keep func(context.Context, Job, *Failure) error
+	// RecordFailure records a job that was given up, which is acknowledged only once RecordFailure succeeds. With no
+	// RecordFailure, the queue never gives up: after an error the job goes back to it, with a delay.
+	RecordFailure func(context.Context, Job, *Failure) error
 }
 
 // A job is given up after this many errors in a row, which take about a minute and a half.
@@ -100,7 +101,7 @@ func (p *Pool) Run(ctx context.Context, q Queue) error {
 		wg.Go(func() {
 			for ctx.Err() == nil {
 				if msg := r.pull(ctx, consumer); msg != nil {
-					r.process(work, ctx.Done(), msg)
+					r.process(work, ctx, msg)
 				}
 			}
 		})
@@ -124,11 +125,11 @@ func (r *runner) pull(ctx context.Context, consumer jetstream.Consumer) jetstrea
 		return msg
 	}
 	r.log.Warn("cannot take a job", zap.Error(err))
-	sleep(ctx.Done(), time.Second)
+	_ = retry.Sleep(ctx, time.Second) // The caller notices if ctx has ended.
 	return nil
 }
 
-func (r *runner) process(ctx context.Context, draining <-chan struct{}, msg jetstream.Msg) {
+func (r *runner) process(ctx, untilShutdown context.Context, msg jetstream.Msg) {
 	meta, err := msg.Metadata()
 	if err != nil {
 		r.log.Error("a job has no metadata", zap.Error(err))
@@ -136,15 +137,15 @@ func (r *runner) process(ctx context.Context, draining <-chan struct{}, msg jets
 	}
 	job := Job{Subject: msg.Subject(), Data: msg.Data(), Seq: meta.Sequence.Stream, Time: meta.Timestamp, Deliveries: meta.NumDelivered}
 
-	done := make(chan struct{})
+	running, done := context.WithCancel(context.Background())
 	var heartbeat sync.WaitGroup
 	heartbeat.Go(func() {
-		for sleep(done, r.config.Lease/3) {
+		for retry.Sleep(running, r.config.Lease/3) == nil {
 			_ = msg.InProgress() // If this is lost, the job runs twice, which is allowed.
 		}
 	})
-	finished, delay := r.settle(ctx, draining, job)
-	close(done)
+	finished, delay := r.runJob(ctx, untilShutdown, job)
+	done()
 	heartbeat.Wait()
 
 	if finished {
@@ -157,8 +158,9 @@ func (r *runner) process(ctx context.Context, draining <-chan struct{}, msg jets
 	}
 }
 
-// settle retries in place, so that Deliveries counts lost workers and not a store's bad minute.
-func (r *runner) settle(ctx context.Context, draining <-chan struct{}, job Job) (finished bool, delay time.Duration) {
+// runJob retries without returning the job to its queue, so that Deliveries counts crashed workers
+// and not the errors of a short outage.
+func (r *runner) runJob(ctx, untilShutdown context.Context, job Job) (finished bool, delay time.Duration) {
 	log := r.log.With(zap.String("subject", job.Subject), zap.Uint64("seq", job.Seq))
 	for attempt := uint64(1); ; attempt++ {
 		err := r.attempt(ctx, job)
@@ -178,8 +180,8 @@ func (r *runner) settle(ctx context.Context, draining <-chan struct{}, job Job) 
 		if !hopeless {
 			failure = &Failure{Reason: ReasonKeepsFailing, Err: err}
 		}
-		if r.queue.Keep != nil && (hopeless || attempt >= maxAttempts) {
-			if err = r.queue.Keep(ctx, job, failure); err == nil {
+		if r.queue.RecordFailure != nil && (hopeless || attempt >= maxAttempts) {
+			if err = r.queue.RecordFailure(ctx, job, failure); err == nil {
 				log.Error("gave up on a job", zap.String("reason", failure.Reason), zap.Error(failure.Err))
 				r.count("failed")
 				return true, 0
@@ -187,10 +189,10 @@ func (r *runner) settle(ctx context.Context, draining <-chan struct{}, job Job) 
 		}
 		log.Warn("a job will be retried", zap.Error(err))
 		r.count("error")
-		if r.queue.Keep == nil {
+		if r.queue.RecordFailure == nil {
 			return false, r.backoff(job.Deliveries)
 		}
-		if !sleep(draining, r.backoff(attempt)) {
+		if retry.Sleep(untilShutdown, r.backoff(attempt)) != nil {
 			return false, 0
 		}
 	}
@@ -212,14 +214,4 @@ func (r *runner) count(outcome string) { r.jobs.WithLabelValues(string(r.queue.N
 
 func (r *runner) backoff(attempt uint64) time.Duration {
 	return min(r.config.Backoff<<min(attempt-1, 6), maxBackoff)
-}
-
-// sleep returns false if it was cut short.
-func sleep(stop <-chan struct{}, d time.Duration) bool {
-	select {
-	case <-stop:
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

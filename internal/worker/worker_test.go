@@ -12,9 +12,9 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -32,7 +32,7 @@ func withJobs(t *testing.T, n int) fixture {
 	t.Parallel()
 	f := fixture{ledgertest.New(t), t}
 	for range n {
-		if err := f.Ledger.Enqueue(t.Context(), ledger.Bulk, catalog.Version{Workspace: events.Workspace{Org: "acme", Name: "prod"}}); err != nil {
+		if err := f.Ledger.Enqueue(t.Context(), ledger.Bulk, record.Version{Workspace: events.Workspace{Org: "acme", Name: "prod"}}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -68,7 +68,7 @@ func TestAFailureIsKeptBeforeItsJobIsAcknowledged(t *testing.T) {
 			var kept atomic.Pointer[worker.Failure]
 			f.start(patient, worker.Queue{
 				Handle: func(context.Context, worker.Job) error { return handle() },
-				Keep: func(_ context.Context, _ worker.Job, failure *worker.Failure) error {
+				RecordFailure: func(_ context.Context, _ worker.Job, failure *worker.Failure) error {
 					if tries.Add(1) < 3 {
 						return errors.New("the store is down")
 					}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
@@ -30,7 +31,7 @@ func BenchmarkRenderWorkers(b *testing.B) {
 			client := s.Client()
 			ledgertest.Eventually(b, "the queue is empty", func() bool {
 				status, err := client.Status(b.Context())
-				return err == nil && slices.ContainsFunc(status.Queues, func(q ledger.Backlog) bool { return q.Queue == ledger.Live && q.Jobs == 0 })
+				return err == nil && slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Queue == string(ledger.Live) && q.Jobs == 0 })
 			})
 			b.ReportMetric(workspaces*each/time.Since(begin).Seconds(), "versions/s")
 			var cpu time.Duration

@@ -20,6 +20,7 @@ import (
 	"gocloud.dev/blob"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/iowatch"
 )
 
 // stallLimit is how long a bucket may make no progress. The SDKs would wait for good on a dead
@@ -44,77 +45,53 @@ func translate(err error) error {
 	return Scrub(err)
 }
 
-// watchdog ends its context if its timer runs out.
-type watchdog struct {
-	*time.Timer
-	cancel context.CancelFunc
-}
-
-func watch(ctx context.Context) (context.Context, watchdog) {
-	ctx, cancel := context.WithCancel(ctx)
-	return ctx, watchdog{time.AfterFunc(stallLimit, cancel), cancel}
-}
-
-func (w watchdog) end() {
-	w.Stop()
-	w.cancel()
-}
-
 func (b backend) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	ctx, dog := watch(ctx)
-	r, err := b.bucket.NewReader(ctx, key, nil)
+	r, err := b.bucket.open(ctx, key, nil)
+	return r, translate(err)
+}
+
+// OpenVersion starts reading one version of a key on S3 or, given no version, the key's current content.
+func (b *Bucket) OpenVersion(ctx context.Context, key, version string) (io.ReadCloser, error) {
+	r, err := b.open(ctx, key, &blob.ReaderOptions{BeforeRead: func(as func(any) bool) error {
+		var request *s3.GetObjectInput
+		if version != "" && as(&request) {
+			request.VersionId = &version
+		}
+		return nil
+	}})
+	return r, Scrub(err)
+}
+
+func (b *Bucket) open(ctx context.Context, key string, options *blob.ReaderOptions) (io.ReadCloser, error) {
+	ctx, watchdog := iowatch.Start(ctx, "the bucket", stallLimit)
+	r, err := b.NewReader(ctx, key, options)
 	if err != nil {
-		dog.end()
-		return nil, translate(err)
+		watchdog.Stop()
+		return nil, err
 	}
-	dog.Stop()
-	return download{r, dog}, nil
+	return scrubbedReader{watchdog.Download(r)}, nil
 }
 
-// download is watched only during a read, since the time between reads is the caller's.
-type download struct {
-	blob *blob.Reader
-	dog  watchdog
-}
+// scrubbedReader applies Scrub to a download's errors.
+type scrubbedReader struct{ blob io.ReadCloser }
 
-func (d download) Read(p []byte) (int, error) {
-	d.dog.Reset(stallLimit)
-	defer d.dog.Stop()
-	n, err := d.blob.Read(p)
+func (r scrubbedReader) Read(p []byte) (int, error) {
+	n, err := r.blob.Read(p)
 	if errors.Is(err, io.EOF) {
 		return n, io.EOF
 	}
 	return n, Scrub(err)
 }
 
-func (d download) Close() error {
-	defer d.dog.end()
-	return Scrub(d.blob.Close())
-}
+func (r scrubbedReader) Close() error { return Scrub(r.blob.Close()) }
 
 func (b backend) Write(ctx context.Context, key string, r io.Reader) error {
-	ctx, dog := watch(ctx)
-	defer dog.end()
-	source := &upload{source: r, dog: dog}
+	ctx, watchdog := iowatch.Start(ctx, "the bucket", stallLimit)
+	defer watchdog.Stop()
+	// Unless the write is cancelled when its source fails, gocloud.dev may store the part that it has.
+	source := &iowatch.ErrorRecorder{Reader: watchdog.Upload(io.NopCloser(r)), OnError: watchdog.Stop}
 	err := b.bucket.Upload(ctx, key, source, &blob.WriterOptions{ContentType: "application/octet-stream"})
-	return cmp.Or(source.err, Scrub(err))
-}
-
-// upload cancels its write when its source fails. Otherwise gocloud.dev may store the part that it has.
-type upload struct {
-	source io.Reader
-	dog    watchdog
-	err    error
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	u.dog.Reset(stallLimit)
-	n, err := u.source.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		u.err = err
-		u.dog.cancel()
-	}
-	return n, err
+	return cmp.Or(source.Err, Scrub(err))
 }
 
 func (b backend) Exists(ctx context.Context, key string) (bool, error) {
@@ -171,32 +148,39 @@ func (b backend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, 
 
 func (b backend) list(ctx context.Context, options *blob.ListOptions, after string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		for token, size := blob.FirstPageToken, firstPage; len(token) > 0; size = laterPages {
-			page, next, err := b.page(ctx, token, size, options)
+		for object, err := range b.bucket.Objects(ctx, options) {
 			if err != nil {
-				yield("", err)
+				yield("", fmt.Errorf("bucket %s: %w", b.bucket.Name, err))
+				return
+			}
+			if object.Key > after && !yield(object.Key, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Objects yields the bucket's current objects, and stops at the first error.
+func (b *Bucket) Objects(ctx context.Context, options *blob.ListOptions) iter.Seq2[*blob.ListObject, error] {
+	return func(yield func(*blob.ListObject, error) bool) {
+		for token, size := blob.FirstPageToken, firstPage; len(token) > 0; size = laterPages {
+			pageCtx, cancel := context.WithTimeout(ctx, stallLimit)
+			page, next, err := b.ListPage(pageCtx, token, size, options)
+			cancel()
+			if err != nil {
+				yield(nil, Scrub(err))
 				return
 			}
 			for _, object := range page {
 				// Consoles, and some servers, keep an empty object for each folder.
-				marker := !object.IsDir && strings.HasSuffix(object.Key, "/")
-				if object.Key > after && !marker && !yield(object.Key, nil) {
+				isFolderMarker := !object.IsDir && strings.HasSuffix(object.Key, "/")
+				if !isFolderMarker && !yield(object, nil) {
 					return
 				}
 			}
 			token = next
 		}
 	}
-}
-
-func (b backend) page(ctx context.Context, token []byte, size int, options *blob.ListOptions) ([]*blob.ListObject, []byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
-	defer cancel()
-	page, next, err := b.bucket.ListPage(ctx, token, size, options)
-	if err != nil {
-		return nil, nil, fmt.Errorf("bucket %s: %w", b.bucket.Name, Scrub(err))
-	}
-	return page, next, nil
 }
 
 // startAfter has the server skip what sorts before a key. Two of the three include the key itself.

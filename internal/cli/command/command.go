@@ -14,7 +14,6 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	_ "github.com/statemill/statemill/internal/cli/quickstart" // It acts when it is initialised.
 	"github.com/statemill/statemill/internal/printable"
 )
 

@@ -1,6 +1,6 @@
 // Package quickstart puts off the first garbage collection until the heap has 64 MiB, so that a
 // short command has none. Otherwise the libraries' initialisers alone cause two, which is a sixth
-// of the time that `statemill show` takes on a small state.
+// of the time that `statemill show` takes on a small state. Servers keep the default.
 //
 // It is a package of its own, with almost no imports, so that it is initialised before them.
 package quickstart
@@ -9,10 +9,12 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 )
 
 func init() {
-	if os.Getenv("GOGC") != "" {
+	// Flags may come before the command. If another argument is "serve", only a little speed is lost.
+	if os.Getenv("GOGC") != "" || slices.Contains(os.Args, "serve") {
 		return
 	}
 	// The first goal is 4 MiB times this percentage.

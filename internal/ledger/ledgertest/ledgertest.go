@@ -14,9 +14,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/natsd"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -24,9 +26,11 @@ import (
 // Config is the streams' size in tests.
 var Config = ledger.Config{Replicas: 1, LedgerBytes: 64 << 20, QueueBytes: 64 << 20}
 
-// Env is what every stage stands on. It is torn down when the test ends.
+// Env is the storage that every stage needs. It is torn down when the test ends.
 type Env struct {
-	Conn    *nats.Conn
+	Conn *nats.Conn
+	// Faults is the backend beneath Blobs.
+	Faults  *blobtest.Faulty
 	Blobs   *blobstore.Store
 	Catalog *catalog.Catalog
 	Ledger  *ledger.Ledger
@@ -35,17 +39,12 @@ type Env struct {
 // New returns an empty environment.
 func New(t testing.TB) *Env {
 	t.Helper()
-	return On(t, blobstore.NewFolder(t.TempDir()))
-}
-
-// On is New with a given blob store.
-func On(t testing.TB, backend blobstore.Backend) *Env {
-	t.Helper()
-	env := &Env{Conn: Connect(t), Blobs: blobstore.New(backend)}
+	env := &Env{Conn: Connect(t), Faults: &blobtest.Faulty{Backend: blobstore.NewFolder(t.TempDir())}}
+	env.Blobs = blobstore.New(env.Faults)
 	env.Catalog = catalog.New(env.Blobs)
 	var err error
 	env.Ledger, err = ledger.Open(t.Context(), env.Conn, env.Catalog, Config)
-	must(t, err)
+	Must(t, err)
 	return env
 }
 
@@ -53,10 +52,10 @@ func On(t testing.TB, backend blobstore.Backend) *Env {
 func Connect(t testing.TB) *nats.Conn {
 	t.Helper()
 	server, err := natsd.Start(natsd.Config{Dir: t.TempDir()}, zap.NewNop())
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(server.Close)
 	conn, err := server.Connect()
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(conn.Close)
 	return conn
 }
@@ -67,29 +66,29 @@ func State(lineage string, serial uint64, value string) []byte {
 		`"outputs":{"value":{"value":%q,"type":"string"}},"resources":[]}`+"\n", serial, lineage, value)
 }
 
-// Append commits a state as the workspace's head, with none of intake's rules.
-func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) catalog.Version {
+// Append commits a state as the workspace's head, with none of the writing rules.
+func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) record.Version {
 	t.Helper()
 	var fields struct {
 		Serial    uint64
 		Lineage   string
 		Encrypted string `json:"encrypted_data"`
 	}
-	must(t, json.Unmarshal(state, &fields))
+	Must(t, json.Unmarshal(state, &fields))
 	raw, digest := Spool(t, state), md5.Sum(state)
-	v := catalog.Version{
-		Workspace: ws, ID: catalog.NewID("v-"), Number: 1, Serial: fields.Serial, Lineage: fields.Lineage,
+	v := record.Version{
+		Workspace: ws, ID: record.NewID("v-"), Number: 1, Serial: fields.Serial, Lineage: fields.Lineage,
 		Time: time.Now().UTC(), Size: raw.Size(), SHA256: raw.SHA256(), MD5: hex.EncodeToString(digest[:]),
-		Encrypted: fields.Encrypted != "", Source: catalog.Source{Kind: catalog.FromBackend},
+		Encrypted: fields.Encrypted != "", Source: record.Source{Kind: record.FromBackend},
 	}
-	must(t, e.Catalog.PutRaw(t.Context(), v, raw))
-	must(t, e.Ledger.Change(t.Context(), ws, func(head ledger.Head) error {
+	Must(t, e.Catalog.PutRaw(t.Context(), v, raw))
+	Must(t, e.Ledger.Change(t.Context(), ws, func(head ledger.Head) error {
 		if head.Version != nil {
 			v.Number = head.Version.Number + 1
 		}
 		return e.Ledger.Append(t.Context(), head, v)
 	}))
-	must(t, e.Catalog.PutVersion(t.Context(), v))
+	Must(t, e.Catalog.PutVersion(t.Context(), v))
 	return v
 }
 
@@ -97,10 +96,10 @@ func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) catalog.Ve
 func Spool(t testing.TB, data []byte) *spool.Spool {
 	t.Helper()
 	s := spool.New()
-	t.Cleanup(func() { must(t, s.Close()) })
+	t.Cleanup(func() { Must(t, s.Close()) })
 	_, err := s.Write(data)
-	must(t, err)
-	must(t, s.Finish())
+	Must(t, err)
+	Must(t, s.Finish())
 	return s
 }
 
@@ -135,7 +134,8 @@ func Eventually(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-func must(t testing.TB, err error) {
+// Must fails the test on an error.
+func Must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"time"
+
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Workspace is a workspace's present condition.
+type Workspace struct {
+	Name events.Workspace `json:"name"`
+	// Latest is the head or, with no head, the newest history.
+	Latest *Version `json:"latest,omitempty"`
+	Lock   *Lock    `json:"lock,omitempty"`
+	// Unpublished counts the live versions that are waiting to be published, and Hold says why they are.
+	Unpublished uint64 `json:"unpublished"`
+	Hold        *Hold  `json:"hold,omitempty"`
+}
+
+// Lock describes the holder of a workspace's lock.
+type Lock struct {
+	ID        string    `json:"id"`
+	Who       string    `json:"who"`
+	Operation string    `json:"operation"`
+	Created   time.Time `json:"created"`
+}
+
+// Status is the pipeline's present condition.
+type Status struct {
+	Queues  []Backlog `json:"queues"`
+	Streams []Usage   `json:"streams"`
+	// Failed counts the jobs that were given up.
+	Failed int `json:"failed"`
+}
+
+// Hold says why a workspace is not being published.
+type Hold struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	Stopped bool      `json:"stopped,omitempty"`
+	Since   time.Time `json:"since"`
+}
+
+// Backlog describes the unfinished jobs in a queue.
+type Backlog struct {
+	Queue string `json:"queue"`
+	Jobs  uint64 `json:"jobs"`
+	// Oldest is when the oldest of them arrived.
+	Oldest time.Time `json:"oldest,omitzero"`
+}
+
+// Usage is how full a stream is.
+type Usage struct {
+	Stream string `json:"stream"`
+	Bytes  uint64 `json:"bytes"`
+	Limit  int64  `json:"limit"`
+}
+
+// Failure is a job that was given up.
+type Failure struct {
+	ID        string           `json:"id"`
+	Stage     string           `json:"stage"`
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	VersionID string           `json:"version_id,omitempty"`
+	Reason    string           `json:"reason"`
+	Message   string           `json:"message"`
+	Time      time.Time        `json:"time"`
+}
+
+// Want names a version whose JSON state another schema could improve.
+type Want struct {
+	jsonstate.Missing
+	Workspace events.Workspace `json:"workspace"`
+	VersionID string           `json:"version_id"`
+	// Arrived is when a live version arrived, to the second. It is zero for history.
+	Arrived time.Time `json:"arrived,omitzero"`
+	// Position resumes a listing after this item.
+	Position string `json:"-"`
+}
+
+// FetchMissingCommand fetches the schemas that stored versions lack.
+const FetchMissingCommand = "statemill schemas fetch --missing"
+
+// MissingSchema is a schema that stored versions lack.
+type MissingSchema struct {
+	Provider string `json:"provider"`
+	// Version is empty if no pin says which is needed.
+	Version string `json:"version,omitempty"`
+	// Versions counts the state versions that lack it, and Partial those of them that no cached schema fits.
+	Versions int `json:"versions"`
+	Partial  int `json:"partial"`
+}

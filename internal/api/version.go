@@ -1,0 +1,112 @@
+package api
+
+import (
+	"time"
+
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Latest may be given in place of a version's ID. It names the head or, with no head, the newest history.
+const Latest = "latest"
+
+// Ref names a version. Its text form is org/name@ID.
+type Ref struct {
+	Workspace events.Workspace
+	ID        string
+}
+
+func (r Ref) String() string { return r.Workspace.String() + "@" + r.ID }
+
+// Version describes a stored state, and how far it has got through the pipeline.
+type Version struct {
+	Workspace events.Workspace  `json:"workspace"`
+	ID        string            `json:"id"`
+	Number    uint64            `json:"number,omitempty"`
+	Serial    uint64            `json:"serial"`
+	Lineage   string            `json:"lineage"`
+	Time      time.Time         `json:"time"`
+	Size      int64             `json:"size"`
+	SHA256    string            `json:"sha256"`
+	MD5       string            `json:"md5"`
+	Encrypted bool              `json:"encrypted,omitempty"`
+	Source    Source            `json:"source"`
+	RunID     string            `json:"run_id,omitempty"`
+	Pins      map[string]string `json:"pins,omitempty"`
+	Live      bool              `json:"live"`
+	Render    Render            `json:"render"`
+	Publish   Publish           `json:"publish"`
+	// Position resumes a listing after this version.
+	Position string `json:"-"`
+}
+
+// Source says how a version arrived.
+type Source struct {
+	Kind SourceKind `json:"kind"`
+	// ID is the source's own name for the version, if it has one.
+	ID string `json:"id,omitempty"`
+}
+
+// SourceKind is one of the ways in which a version can arrive.
+type SourceKind string
+
+// The kinds that a past version may name. The server gives live versions others.
+const (
+	FromPlatform SourceKind = "platform"
+	FromDir      SourceKind = "dir"
+	FromBucket   SourceKind = "bucket"
+)
+
+// RenderStatus says whether a version has JSON state.
+type RenderStatus string
+
+// The statuses of a render.
+const (
+	RenderPending RenderStatus = "pending"
+	Rendered      RenderStatus = "rendered"
+	// RenderUnsupported is for encrypted state, and a format that is too new.
+	RenderUnsupported RenderStatus = "unsupported"
+	RenderFailed      RenderStatus = "failed"
+)
+
+// Render describes a version's JSON state, or says why there is none.
+type Render struct {
+	Status    RenderStatus        `json:"status"`
+	Fidelity  jsonstate.Fidelity  `json:"fidelity,omitempty"`
+	Resources int                 `json:"resources"`
+	Missing   []jsonstate.Missing `json:"missing,omitempty"`
+	Reason    string              `json:"reason,omitempty"`
+	Message   string              `json:"message,omitempty"`
+}
+
+// Pending reports whether the version is not known to have been through the renderer.
+func (r Render) Pending() bool { return r.Status == "" || r.Status == RenderPending }
+
+// PublishStatus says where a version is on its way to the platform.
+type PublishStatus string
+
+// The statuses of publishing.
+const (
+	// PublishOff is for history, and for a workspace that no publisher covers.
+	PublishOff PublishStatus = "off"
+	// PublishQueued is waiting its turn, and PublishWaiting for the reason given.
+	PublishQueued  PublishStatus = "queued"
+	PublishWaiting PublishStatus = "waiting"
+	// PublishStopped needs an operator. PublishBlocked is behind a version that does.
+	PublishStopped PublishStatus = "stopped"
+	PublishBlocked PublishStatus = "blocked"
+	Published      PublishStatus = "published"
+	PublishAdopted PublishStatus = "adopted"
+	PublishSkipped PublishStatus = "skipped"
+	// PublishSuperseded was not yet published when the platform's state was adopted.
+	PublishSuperseded PublishStatus = "superseded"
+)
+
+// Publish describes a version's way to the platform.
+type Publish struct {
+	Status     PublishStatus `json:"status"`
+	PlatformID string        `json:"platform_id,omitempty"`
+	WithJSON   bool          `json:"with_json,omitempty"`
+	Reason     string        `json:"reason,omitempty"`
+	Message    string        `json:"message,omitempty"`
+}

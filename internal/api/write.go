@@ -1,0 +1,65 @@
+package api
+
+import (
+	"time"
+
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Outcome is what became of a write.
+type Outcome string
+
+// The outcomes.
+const (
+	// Accepted means that the state is the new head.
+	Accepted Outcome = "accepted"
+	// Unchanged means that the state was stored already.
+	Unchanged Outcome = "unchanged"
+	// KeptAsHistory means that the state is stored, and the head did not move.
+	KeptAsHistory Outcome = "history"
+)
+
+// Written is the reply to a write.
+type Written struct {
+	Outcome   Outcome          `json:"outcome"`
+	Workspace events.Workspace `json:"workspace"`
+	ID        string           `json:"id"`
+	Serial    uint64           `json:"serial"`
+	Message   string           `json:"message,omitempty"`
+}
+
+// BackendLock is a lock in Terraform's http backend protocol, under Terraform's own field names.
+type BackendLock struct {
+	ID        string
+	Operation string
+	Info      string
+	Who       string
+	Version   string
+	Created   time.Time
+	Path      string
+}
+
+// PastVersion describes a state that is sent to be kept as history.
+type PastVersion struct {
+	Workspace events.Workspace
+	// ID makes the write idempotent. The default is made from the state's bytes.
+	ID string
+	// Time is when the source wrote the state.
+	Time   time.Time
+	Source Source
+	RunID  string
+	Pins   map[string]string
+}
+
+// Known is a version that a workspace has, and so need not be loaded.
+type Known struct {
+	ID string `json:"id"`
+	// SHA256 is set for a live version, which a source knows by another ID.
+	SHA256 string `json:"sha256,omitempty"`
+	// Outbound marks a live version that is on the platform, or is due to go there. Its PlatformID
+	// is recorded only after it has arrived, so until then only its bytes can identify it.
+	Outbound   bool   `json:"outbound,omitempty"`
+	PlatformID string `json:"platform_id,omitempty"`
+	// Position resumes the listing after this version.
+	Position string `json:"-"`
+}

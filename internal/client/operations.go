@@ -1,0 +1,88 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Status returns the pipeline's condition.
+func (c *Client) Status(ctx context.Context) (api.Status, error) {
+	return call[api.Status](ctx, c, request{method: http.MethodGet, path: "/v1/status"})
+}
+
+// Resume lets a stopped workspace publish again.
+func (c *Client) Resume(ctx context.Context, ws events.Workspace) error {
+	return c.do(ctx, request{method: http.MethodPost, path: workspacePath(ws) + "/resume"})
+}
+
+// Skip leaves a version unpublished, and resumes its workspace.
+func (c *Client) Skip(ctx context.Context, ws events.Workspace, id string) error {
+	return c.do(ctx, request{method: http.MethodPost, path: versionPath(ws, id) + "/skip"})
+}
+
+// Failures lists the jobs that were given up.
+func (c *Client) Failures(ctx context.Context) iter.Seq2[api.Failure, error] {
+	return list[api.Failure](ctx, c, "/v1/failures", nil)
+}
+
+// RetryFailure runs a failed job again.
+func (c *Client) RetryFailure(ctx context.Context, id string) error {
+	return c.do(ctx, request{method: http.MethodPost, path: "/v1/failures/" + url.PathEscape(id) + "/retry"})
+}
+
+// DiscardFailure forgets a failed job.
+func (c *Client) DiscardFailure(ctx context.Context, id string) error {
+	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/failures/" + url.PathEscape(id)})
+}
+
+// deletion removes the versions before a time or, with the zero time, the whole workspace.
+func deletion(ws events.Workspace, before time.Time, query url.Values) request {
+	r := request{method: http.MethodDelete, path: workspacePath(ws), query: query}
+	if !before.IsZero() {
+		r.path += "/versions"
+		query.Set("before", before.Format(time.RFC3339Nano))
+	}
+	return r
+}
+
+// PlanDeletion says what Delete would remove.
+func (c *Client) PlanDeletion(ctx context.Context, ws events.Workspace, before time.Time) (api.Deletion, error) {
+	return call[api.Deletion](ctx, c, deletion(ws, before, url.Values{"dry_run": {"true"}}))
+}
+
+// Delete removes the versions before a time or, with the zero time, the whole workspace. It refuses
+// if that would take a version newer than the plan's.
+func (c *Client) Delete(ctx context.Context, ws events.Workspace, before time.Time, plan api.Deletion) (api.Deletion, error) {
+	return call[api.Deletion](ctx, c, deletion(ws, before, url.Values{"newest": {plan.Newest()}}))
+}
+
+// Verify checks every record and blob.
+func (c *Client) Verify(ctx context.Context) iter.Seq2[api.Verified, error] {
+	return lines[api.Verified](ctx, c, "/v1/verify", nil)
+}
+
+// CreateToken makes a token with a name, a role and a pattern.
+func (c *Client) CreateToken(ctx context.Context, token api.Token) (api.NewToken, error) {
+	body, err := json.Marshal(token)
+	if err != nil {
+		return api.NewToken{}, err
+	}
+	return call[api.NewToken](ctx, c, request{method: http.MethodPost, path: "/v1/tokens", body: Bytes(body)})
+}
+
+// Tokens lists the stored tokens.
+func (c *Client) Tokens(ctx context.Context) iter.Seq2[api.Token, error] {
+	return list[api.Token](ctx, c, "/v1/tokens", nil)
+}
+
+// RevokeToken removes the token with a name.
+func (c *Client) RevokeToken(ctx context.Context, name string) error {
+	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/tokens/" + url.PathEscape(name)})
+}

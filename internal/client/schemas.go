@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+func pinQuery(pins schemacache.Pins) url.Values {
+	query := url.Values{}
+	for address, version := range pins {
+		query.Add("pin", address+"="+version)
+	}
+	return query
+}
+
+// ImportSchemas caches the output of `terraform providers schema -json` on the server.
+func (c *Client) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	query := pinQuery(opts.Pins)
+	query.Set("source", opts.Source)
+	query.Set("replace", strconv.FormatBool(opts.Replace))
+	query.Set("unversioned", strconv.FormatBool(opts.Unversioned))
+	page, err := call[api.Page[schemacache.Entry]](ctx, c, request{method: http.MethodPost, path: "/v1/schemas", query: query, body: Bytes(dump)})
+	return page.Items, err
+}
+
+// Schemas lists what the server has cached.
+func (c *Client) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] {
+	return list[schemacache.Entry](ctx, c, "/v1/schemas", nil)
+}
+
+// MissingSchemas lists the schemas that stored versions lack, and for how many.
+func (c *Client) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
+	page, err := call[api.Page[api.MissingSchema]](ctx, c, request{method: http.MethodGet, path: "/v1/schemas/missing"})
+	return page.Items, err
+}
+
+// Wants lists each version that lacks a schema, once for each provider.
+func (c *Client) Wants(ctx context.Context) iter.Seq2[api.Want, error] {
+	return list[api.Want](ctx, c, "/v1/schemas/wants", nil)
+}
+
+// Fits is schemacache's Fits on the server, which does not keep the state.
+func (c *Client) Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error) {
+	page, err := call[api.Page[schemacache.Fit]](ctx, c, request{method: http.MethodPost, path: "/v1/schemas/fits", query: pinQuery(only), body: Bytes(state)})
+	return page.Items, err
+}
+
+// VersionFits is Fits for a stored version.
+func (c *Client) VersionFits(ctx context.Context, ws events.Workspace, id string, only schemacache.Pins) ([]schemacache.Fit, error) {
+	page, err := call[api.Page[schemacache.Fit]](ctx, c, request{method: http.MethodGet, path: versionPath(ws, id) + "/fits", query: pinQuery(only)})
+	return page.Items, err
+}
+
+// Rerender queues a version to be rendered again. A bulk one gives way to all other work.
+func (c *Client) Rerender(ctx context.Context, ws events.Workspace, id string, bulk bool) error {
+	query := url.Values{"bulk": {strconv.FormatBool(bulk)}}
+	return c.do(ctx, request{method: http.MethodPost, path: versionPath(ws, id) + "/rerender", query: query})
+}
+
+// SetPins replaces the provider versions that a workspace's new versions are assumed to use.
+func (c *Client) SetPins(ctx context.Context, ws events.Workspace, pins schemacache.Pins) error {
+	body, err := json.Marshal(pins)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/pins", body: Bytes(body)})
+}

@@ -1,0 +1,103 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"iter"
+	"maps"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Persist sends a persist event.
+func (c *Client) Persist(ctx context.Context, event events.Persist) (api.Written, error) {
+	state := event.State
+	event.State = nil
+	header, err := event.Encode()
+	if err != nil {
+		return api.Written{}, err
+	}
+	return call[api.Written](ctx, c, request{method: http.MethodPost, path: "/v1/events", body: func() (io.Reader, error) {
+		return io.MultiReader(bytes.NewReader(header), bytes.NewReader(state)), nil
+	}})
+}
+
+// Adopt makes the platform's current version, whose raw state is given, the head and the cursor.
+func (c *Client) Adopt(ctx context.Context, ws events.Workspace, platformID, runID string, state Body) (api.Written, error) {
+	query := url.Values{"platform_id": {platformID}, "run_id": {runID}}
+	return call[api.Written](ctx, c, request{method: http.MethodPost, path: workspacePath(ws) + "/adopt", query: query, body: state})
+}
+
+// Workspaces lists the workspaces that the token may see.
+func (c *Client) Workspaces(ctx context.Context) iter.Seq2[api.Workspace, error] {
+	return list[api.Workspace](ctx, c, "/v1/workspaces", nil)
+}
+
+// Workspace returns one workspace.
+func (c *Client) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
+	return call[api.Workspace](ctx, c, request{method: http.MethodGet, path: workspacePath(ws)})
+}
+
+// Versions lists a workspace's versions, newest first.
+func (c *Client) Versions(ctx context.Context, ws events.Workspace) iter.Seq2[api.Version, error] {
+	return list[api.Version](ctx, c, workspacePath(ws)+"/versions", nil)
+}
+
+// Version returns one version.
+func (c *Client) Version(ctx context.Context, ws events.Workspace, id string) (api.Version, error) {
+	return call[api.Version](ctx, c, request{method: http.MethodGet, path: versionPath(ws, id)})
+}
+
+// Raw streams a version's raw state.
+func (c *Client) Raw(ctx context.Context, ws events.Workspace, id string) (io.ReadCloser, error) {
+	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/raw"})
+}
+
+// JSON streams a version's JSON state.
+func (c *Client) JSON(ctx context.Context, ws events.Workspace, id string, redact bool) (io.ReadCloser, error) {
+	r := request{method: http.MethodGet, path: versionPath(ws, id) + "/json"}
+	if redact {
+		r.query = url.Values{"redact": {"true"}}
+	}
+	return c.open(ctx, r)
+}
+
+// Report streams the report on a version's JSON state.
+func (c *Client) Report(ctx context.Context, ws events.Workspace, id string) (io.ReadCloser, error) {
+	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/report"})
+}
+
+// AddHistory stores a past version, to be rendered when the server has time. Sending it again changes nothing.
+func (c *Client) AddHistory(ctx context.Context, p api.PastVersion, state Body) (api.Written, error) {
+	query := pinQuery(p.Pins)
+	maps.Copy(query, url.Values{
+		"id": {p.ID}, "time": {p.Time.UTC().Format(time.RFC3339Nano)},
+		"source": {string(p.Source.Kind)}, "source_id": {p.Source.ID}, "run_id": {p.RunID},
+	})
+	return call[api.Written](ctx, c, request{method: http.MethodPost, path: workspacePath(p.Workspace) + "/history", query: query, body: state})
+}
+
+// Known lists the IDs of a workspace's versions, newest first. It is much cheaper than Versions.
+func (c *Client) Known(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error] {
+	return list[api.Known](ctx, c, workspacePath(ws)+"/known", url.Values{"limit": {"1000"}})
+}
+
+// Diff yields the changes from one version to another.
+func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.Change, error] {
+	return lines[api.Change](ctx, c, versionPath(to.Workspace, to.ID)+"/diff", url.Values{"from": {from.String()}})
+}
+
+// Log yields the versions in which anything at or beneath an address changed, newest first.
+func (c *Client) Log(ctx context.Context, ws events.Workspace, address string) iter.Seq2[api.LogEntry, error] {
+	return lines[api.LogEntry](ctx, c, workspacePath(ws)+"/log", url.Values{"address": {address}})
+}
+
+// Find searches the latest version of each workspace that the token may see.
+func (c *Client) Find(ctx context.Context, s api.Search) iter.Seq2[api.Found, error] {
+	return lines[api.Found](ctx, c, "/v1/find", url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}})
+}

@@ -1,0 +1,106 @@
+// Package ingest is the only way in which state enters statemill. It checks the bytes, applies the
+// writing rules, and stores in the order that loses nothing: raw state, then the ledger, then the record.
+package ingest
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/telemetry"
+	"github.com/statemill/statemill/internal/worker"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+const (
+	// These keep a ledger record small.
+	maxPins           = 200
+	maxSourceIDLength = 2048
+)
+
+// Config is what an Ingester needs.
+type Config struct {
+	Ledger  *ledger.Ledger
+	Catalog *catalog.Catalog
+	Workers *worker.Pool
+	Log     *zap.Logger
+	Metrics prometheus.Registerer
+	// Tracer may be nil.
+	Tracer *telemetry.Tracer
+	// MaxSize is the size of the largest state to accept.
+	MaxSize int64
+}
+
+// Ingester is safe for many goroutines and many processes.
+type Ingester struct {
+	Config
+	writes *prometheus.CounterVec
+}
+
+// New returns an ingester.
+func New(config Config) *Ingester {
+	return &Ingester{Config: config, writes: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "statemill_writes_total", Help: "States taken in, by source and outcome.",
+	}, []string{"source", "outcome"})}
+}
+
+// Origin says where a state belongs and where it came from.
+type Origin struct {
+	Workspace events.Workspace
+	Source    record.Source
+	RunID     string
+	// Pins are the provider versions that the sender named.
+	Pins schemacache.Pins
+}
+
+// Result is a write that succeeded.
+type Result struct {
+	Outcome api.Outcome
+	Version record.Version
+	// Note explains why a live write was kept as history.
+	Note string
+}
+
+// newRecord makes a version's record, without its ID, number and time.
+func newRecord(from Origin, s *State) (record.Version, error) {
+	pins, err := from.Pins.Normalize()
+	switch {
+	case err != nil:
+		return record.Version{}, refuse(BadRequest, "%v", err)
+	case len(pins) > maxPins:
+		return record.Version{}, refuse(BadRequest, "more than %d provider versions are named", maxPins)
+	case from.RunID != "" && !record.ValidID(from.RunID):
+		return record.Version{}, refuse(BadRequest, "%.80q is not a run ID", from.RunID)
+	case len(from.Source.ID) > maxSourceIDLength:
+		return record.Version{}, refuse(BadRequest, "the source's ID is longer than %d bytes", maxSourceIDLength)
+	}
+	return record.Version{
+		Workspace: from.Workspace, Source: from.Source, RunID: from.RunID, Pins: pins,
+		Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted,
+		Size: s.raw.Size(), SHA256: s.raw.SHA256(), MD5: s.MD5,
+	}, nil
+}
+
+// store is the first step of every write.
+func (in *Ingester) store(ctx context.Context, v record.Version, s *State) error {
+	if err := in.Catalog.ClearTombstone(ctx, v); err != nil {
+		return err
+	}
+	return in.Catalog.PutRaw(ctx, v, s.raw)
+}
+
+// finish is the last step of every write, once the version is in its queue.
+func (in *Ingester) finish(ctx context.Context, result Result, s *State) (Result, error) {
+	err := in.Catalog.PutVersion(ctx, result.Version)
+	if result.Outcome != api.Unchanged {
+		in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
+	}
+	return result, err
+}

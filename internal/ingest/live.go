@@ -1,0 +1,145 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
+)
+
+// Write is a state that is meant to become the head.
+type Write struct {
+	Origin
+	// ID is given by a sender that may repeat the write after later ones. The default is a random one.
+	ID     string
+	LockID string
+	Force  bool
+}
+
+// Live applies the writing rules, and stores the state if they allow it.
+func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error) {
+	defer in.Workers.Priority.Live()()
+	if s.lineage == "" {
+		return Result{}, refuse(NotState, "the state has no lineage; a state that old can be loaded only as history")
+	}
+	v, err := newRecord(w.Origin, s)
+	if err != nil {
+		return Result{}, err
+	}
+	pins, err := in.Catalog.Pins(ctx, w.Workspace)
+	if err != nil {
+		return Result{}, err
+	}
+	if pins != nil {
+		maps.Copy(pins, v.Pins)
+		v.Pins = pins
+	}
+
+	result, err := in.commit(ctx, w, v, s)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason == Stale && w.Source.Kind == record.FromEvent {
+		v.Time = time.Now()
+		result, err = in.storeHistory(ctx, v, ledger.Recent, s)
+		result.Outcome, result.Note = api.KeptAsHistory, refusal.Message
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	in.writes.WithLabelValues(string(w.Source.Kind), string(result.Outcome)).Inc()
+	in.Log.Info("took in a state", zap.Stringer("workspace", w.Workspace), zap.String("version", result.Version.ID),
+		zap.Uint64("serial", result.Version.Serial), zap.String("outcome", string(result.Outcome)))
+	return result, nil
+}
+
+func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *State) (result Result, err error) {
+	v.ID = cmp.Or(w.ID, record.NewID("v-"))
+	stored := false
+	err = in.Ledger.Change(ctx, w.Workspace, func(head ledger.Head) error {
+		known, err := in.known(ctx, w, v, head)
+		if err != nil {
+			return err
+		}
+		if known != nil {
+			result = Result{Outcome: api.Unchanged, Version: *known}
+			return in.Ledger.Confirm(ctx, head)
+		}
+		if refusal := checkWritingRules(w, v, head); refusal != nil {
+			return in.confirmRefusal(ctx, head, refusal)
+		}
+
+		if !stored {
+			if err := in.store(ctx, v, s); err != nil {
+				return err
+			}
+			stored = true
+		}
+		v.Number, v.Time = 1, time.Now().UTC().Truncate(time.Microsecond)
+		if last := head.Version; last != nil {
+			v.Number = last.Number + 1
+			// Listings go by time, and replicas' clocks differ.
+			if !v.Time.After(last.Time) {
+				v.Time = last.Time.Add(time.Microsecond)
+			}
+		}
+		result = Result{Outcome: api.Accepted, Version: v}
+		return in.Ledger.Append(ctx, head, v)
+	})
+
+	// A race was lost after the raw state was stored. After any other error the append may yet land,
+	// and a given ID may be in use by the same write on another replica, so then the blob stays.
+	_, refused := errors.AsType[*Refusal](err)
+	if stored && w.ID == "" && (refused || err == nil && result.Version.ID != v.ID) {
+		_ = in.Catalog.DeleteRaw(ctx, v) // An orphan wastes space and nothing else.
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	return in.finish(ctx, result, s)
+}
+
+// known returns the version that this write repeats, if any.
+func (in *Ingester) known(ctx context.Context, w Write, v record.Version, head ledger.Head) (*record.Version, error) {
+	if head.Version != nil && head.Version.SHA256 == v.SHA256 {
+		return head.Version, nil
+	}
+	if w.ID == "" {
+		return nil, nil
+	}
+	return in.Catalog.Version(ctx, w.Workspace, w.ID)
+}
+
+// confirmRefusal returns the refusal only if the head that it rests on was not stale.
+func (in *Ingester) confirmRefusal(ctx context.Context, head ledger.Head, refusal *Refusal) error {
+	if err := in.Ledger.Confirm(ctx, head); err != nil {
+		return err
+	}
+	return refusal
+}
+
+// checkWritingRules returns nil if v may become the head.
+func checkWritingRules(w Write, v record.Version, head ledger.Head) *Refusal {
+	last := head.Version
+	switch {
+	case head.Lock != nil && head.Lock.ID == w.LockID:
+		// A forced push looks like any other, and a refusal would halt an apply.
+		return nil
+	case head.Lock != nil:
+		return heldBy(Locked, head.Lock)
+	case w.LockID != "":
+		return refuse(LockNotHeld, "lock %.80q is not held; someone may have forced it open", w.LockID)
+	case last == nil, w.Force:
+		return nil
+	case v.Lineage != last.Lineage:
+		return refuse(Stale, "the state has lineage %q, and the head has %q", v.Lineage, last.Lineage)
+	case v.Serial <= last.Serial:
+		return refuse(Stale, "the state has serial %d, and the head already has %d", v.Serial, last.Serial)
+	default:
+		return nil
+	}
+}

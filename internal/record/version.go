@@ -1,0 +1,103 @@
+package record
+
+import (
+	"time"
+
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Version is the record of one state. It never changes, and holds no value from the state.
+type Version struct {
+	Workspace events.Workspace `json:"workspace"`
+	ID        string           `json:"id"`
+	// Number counts a workspace's live versions from 1, in ledger order. It is 0 for history.
+	Number  uint64 `json:"number,omitempty"`
+	Serial  uint64 `json:"serial"`
+	Lineage string `json:"lineage"`
+	// Time is when the state was written: by its source for history, and on arrival otherwise.
+	Time time.Time `json:"time"`
+	// Size, SHA256 and MD5 describe the raw state. The digests are in hex.
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+	MD5    string `json:"md5"`
+	// Encrypted marks OpenTofu's encrypted state.
+	Encrypted bool   `json:"encrypted,omitempty"`
+	Source    Source `json:"source"`
+	RunID     string `json:"run_id,omitempty"`
+	// Pins are the provider versions in force when the version arrived.
+	Pins map[string]string `json:"pins,omitempty"`
+}
+
+// Live reports whether the version moved its workspace's head.
+func (v Version) Live() bool { return v.Number > 0 }
+
+// Source says how a version arrived.
+type Source struct {
+	Kind SourceKind `json:"kind"`
+	// ID is the source's own name for the version, if it has one.
+	ID string `json:"id,omitempty"`
+}
+
+// SourceKind is one of the ways in which a version can arrive.
+type SourceKind string
+
+// The kinds of source.
+const (
+	FromBackend  SourceKind = "backend"
+	FromEvent    SourceKind = "event"
+	FromAdopt    SourceKind = "adopt"
+	FromPlatform SourceKind = "platform"
+	FromDir      SourceKind = "dir"
+	FromBucket   SourceKind = "bucket"
+)
+
+// Render is the result of rendering a version. A better schema replaces it.
+type Render struct {
+	Time time.Time `json:"time"`
+	// Fidelity is empty if there is no JSON state. Reason and Message then say why.
+	Fidelity jsonstate.Fidelity `json:"fidelity,omitempty"`
+	Reason   string             `json:"reason,omitempty"`
+	Message  string             `json:"message,omitempty"`
+	// Resources counts resource instances.
+	Resources int                 `json:"resources"`
+	Missing   []jsonstate.Missing `json:"missing,omitempty"`
+	// Size and SHA256 describe the JSON state.
+	Size   int64  `json:"size,omitempty"`
+	SHA256 string `json:"sha256,omitempty"`
+}
+
+// HasJSON reports whether the render produced JSON state.
+func (r Render) HasJSON() bool { return r.Fidelity != "" }
+
+// MissingProviders returns the providers for which the render lacks a schema.
+func (r Render) MissingProviders() []string {
+	providers := make([]string, len(r.Missing))
+	for i, m := range r.Missing {
+		providers[i] = m.Provider
+	}
+	return providers
+}
+
+// Stage names the part of the pipeline that gave up on a job.
+type Stage string
+
+// The stages that can give up. A publisher stops its workspace instead.
+const (
+	StageIngest Stage = "ingest"
+	StageRender Stage = "render"
+)
+
+// Failure is a job that was given up.
+type Failure struct {
+	// ID is the same each time the same job fails.
+	ID    string `json:"id"`
+	Stage Stage  `json:"stage"`
+	// Workspace is zero for an event that named none.
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	// VersionID is set for a render.
+	VersionID string    `json:"version_id,omitempty"`
+	Reason    string    `json:"reason"`
+	Message   string    `json:"message"`
+	Time      time.Time `json:"time"`
+}

@@ -1,0 +1,77 @@
+package render
+
+import (
+	"context"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Again queues a stored version to be rendered again. A bulk job gives way to all other work.
+func Again(ctx context.Context, l *ledger.Ledger, v record.Version, bulk bool) error {
+	if bulk {
+		return l.Enqueue(ctx, ledger.Bulk, v)
+	}
+	return l.Enqueue(ctx, ledger.Recent, v)
+}
+
+// Rerenderer asks a server to render versions again.
+type Rerenderer struct {
+	Client *client.Client
+	// Below, if set, leaves out the versions that have at least this fidelity.
+	Below *jsonstate.Fidelity
+}
+
+func (r Rerenderer) selects(v api.Version) bool {
+	return r.Below == nil || !v.Render.Fidelity.AtLeast(*r.Below)
+}
+
+// One queues a version ahead of bulk work, if it is selected, and returns how many it queued.
+func (r Rerenderer) One(ctx context.Context, ws events.Workspace, id string) (int, error) {
+	v, err := r.Client.Version(ctx, ws, id)
+	if err != nil || !r.selects(v) {
+		return 0, err
+	}
+	return 1, r.Client.Rerender(ctx, ws, v.ID, false)
+}
+
+// All queues the selected versions of the workspaces that match as bulk work, and returns how many.
+func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued int, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	group.Go(func() error {
+		matched := false
+		for ws, err := range r.Client.Workspaces(ctx) {
+			if err != nil {
+				return err
+			}
+			if !covered.Match(ws.Name) {
+				continue
+			}
+			matched = true
+			for v, err := range r.Client.Versions(ctx, ws.Name) {
+				if err != nil {
+					return err
+				}
+				if r.selects(v) {
+					queued++
+					group.Go(func() error { return r.Client.Rerender(ctx, v.Workspace, v.ID, true) })
+				}
+			}
+		}
+		if !matched {
+			return fmt.Errorf("no workspace matches %q; `statemill status` lists them", covered)
+		}
+		return nil
+	})
+	err = group.Wait()
+	return queued, err
+}

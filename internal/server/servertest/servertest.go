@@ -1,0 +1,65 @@
+// Package servertest runs statemill's server inside a test's own process, on loopback.
+package servertest
+
+import (
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/server"
+	"github.com/statemill/statemill/internal/worker"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// AdminToken is every server's admin token, and HookSecret the key of its run notifications.
+const AdminToken, HookSecret = "test-admin-token", "test-hook-secret"
+
+// Server is a running server and its parts. Nothing is rendered until StartRenderer is called.
+type Server struct {
+	*ledgertest.Env
+	Handler *server.Server
+	Workers *worker.Pool
+	Logs    *observer.ObservedLogs
+	URL     string
+	// Client has the admin token.
+	Client *client.Client
+}
+
+// New starts a server with nothing stored.
+func New(t testing.TB) *Server {
+	t.Helper()
+	env, metrics := ledgertest.New(t), prometheus.NewRegistry()
+	core, logs := observer.New(zap.DebugLevel)
+	log, schemas := zap.New(core), schemacache.New(env.Blobs, schemacache.Options{})
+	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
+	s.Handler = server.New(server.Config{
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: &loader.Loader{Catalog: env.Catalog, Schemas: schemas},
+		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
+		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},
+	})
+	listener := httptest.NewServer(s.Handler)
+	t.Cleanup(listener.Close)
+	var err error
+	s.URL = listener.URL
+	s.Client, err = client.New(s.URL, AdminToken)
+	ledgertest.Must(t, err)
+	return s
+}
+
+// StartRenderer runs the render stage until the test ends or stop is called.
+func (s *Server) StartRenderer(t testing.TB) (stop func()) {
+	return ledgertest.Start(t, render.New(render.Config{
+		Ledger: s.Ledger, Catalog: s.Catalog, Schemas: s.Handler.Schemas, Loader: s.Handler.Loader, Workers: s.Workers,
+		Log: s.Handler.Log, Metrics: prometheus.NewRegistry(), Concurrency: 2, MaxBytes: 64 << 20, Poll: 50 * time.Millisecond,
+	}).Run)
+}

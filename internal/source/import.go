@@ -1,0 +1,169 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/platform"
+	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// maxOutage is how many versions in a row may fail for want of the platform before a backfill stops.
+const maxOutage = 20
+
+// Store is where history goes: a server for the CLI, and ingest itself for a follower.
+type Store interface {
+	// Known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
+	Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error
+	AddHistory(ctx context.Context, p api.PastVersion, state *spool.Spool) (api.Outcome, error)
+	ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)
+}
+
+// Importer moves items into a store. Its methods fail only if nothing more could succeed; any other
+// failure is its item's alone.
+type Importer struct {
+	Store   Store
+	Workers int
+	// Done is told of each item that Load has dealt with, from many goroutines.
+	Done func(*Item)
+
+	outage atomic.Int32
+}
+
+// MarkPresent marks the items that the store has. It must follow the listing, so that whatever statemill
+// had published by then is known.
+func (l *Importer) MarkPresent(ctx context.Context, items []*Item) error {
+	return parallel.ForEach(ctx, l.Workers, byWorkspace(Select(items, Remaining)), func(ctx context.Context, group []*Item) error {
+		err := l.markPresent(ctx, group)
+		if err == nil || IsFatal(ctx, err) {
+			return err
+		}
+		for _, it := range Select(group, Remaining) {
+			it.Finish(err)
+		}
+		return nil
+	})
+}
+
+func (l *Importer) markPresent(ctx context.Context, group []*Item) error {
+	wanted, outbound := map[string]*Item{}, map[string]string{}
+	for _, it := range group {
+		wanted[it.ID] = it
+		if it.Source.Kind == api.FromPlatform {
+			it.outbound = outbound
+		}
+	}
+	return l.Store.Known(ctx, group[0].Workspace, func(known api.Known) bool {
+		ids := []string{known.ID, known.PlatformID}
+		if known.SHA256 != "" {
+			ids = append(ids, ingest.ContentID(known.SHA256))
+		}
+		for _, id := range ids {
+			if it := wanted[id]; it != nil {
+				it.Outcome, it.StoredAs = Present, known.ID
+				delete(wanted, id)
+			}
+		}
+		if known.Outbound {
+			outbound[known.SHA256] = known.ID
+		}
+		return len(wanted) > 0
+	})
+}
+
+// Load loads the items that remain. Every workspace's newest goes first: it is the most wanted,
+// and its run is the likeliest to show whether runs have schemas.
+func (l *Importer) Load(ctx context.Context, items []*Item) error {
+	var newest, older []*Item
+	for _, group := range byWorkspace(Select(items, Remaining)) {
+		newest, older = append(newest, group[0]), append(older, group[1:]...)
+	}
+	if err := parallel.ForEach(ctx, l.Workers, newest, l.importOne); err != nil {
+		return err
+	}
+	return parallel.ForEach(ctx, l.Workers, older, l.importOne)
+}
+
+func (l *Importer) importOne(ctx context.Context, it *Item) error {
+	err := l.load(ctx, it)
+	if IsFatal(ctx, err) {
+		return err
+	}
+	if err != nil {
+		it.Finish(err)
+	}
+	l.Done(it)
+	if !platform.IsTransient(err) {
+		l.outage.Store(0)
+	} else if l.outage.Add(1) >= maxOutage {
+		return fmt.Errorf("the platform failed for %d versions in a row: %w", maxOutage, err)
+	}
+	return nil
+}
+
+func (l *Importer) load(ctx context.Context, it *Item) error {
+	// The state is held here, so that a server that asks for patience costs no second download.
+	state, err := platform.Retry(ctx, func() (*spool.Spool, error) {
+		body, err := it.open(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer body.Close()
+		return spool.Fill(plainText(body))
+	})
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	if it.digest != "" && it.digest != state.SHA256() {
+		return errors.New("the file changed during the backfill; run it again")
+	}
+	if id, ours := it.outbound[state.SHA256()]; ours {
+		it.Outcome, it.StoredAs = Present, id
+		return nil
+	}
+	if it.findPins != nil {
+		if it.Pins, err = it.findPins(ctx); err != nil {
+			return err
+		}
+	}
+	outcome, err := l.Store.AddHistory(ctx, it.PastVersion, state)
+	if err != nil {
+		return err
+	}
+	it.Outcome, it.StoredAs = Loaded, it.ID
+	if outcome == api.Unchanged {
+		it.Outcome = Present
+	}
+	return nil
+}
+
+// plainText converts a file that has a byte-order mark, and passes any other through untouched.
+func plainText(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// IsFatal reports whether every later version would meet the error too.
+func IsFatal(ctx context.Context, err error) bool {
+	return err != nil && (ctx.Err() != nil || errors.As(err, new(client.FatalError)) || platform.Status(err) == http.StatusUnauthorized)
+}
+
+// isRefusal reports whether a store turned something down, so that offering it again is of no use.
+func isRefusal(err error) bool {
+	reply, answered := errors.AsType[*api.Error](err)
+	return answered && reply.Status < http.StatusInternalServerError ||
+		errors.As(err, new(*ingest.Refusal)) || errors.Is(err, schemacache.ErrInvalid)
+}

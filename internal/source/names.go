@@ -1,0 +1,162 @@
+package source
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// maxName is the length of the platform's longest names.
+const maxName = 90
+
+// Rule names the workspace of the paths that match a regular expression.
+type Rule struct {
+	paths *regexp.Regexp
+	name  string
+}
+
+// UnmarshalText reads REGEXP=NAME.
+func (r *Rule) UnmarshalText(text []byte) (err error) {
+	at := strings.LastIndexByte(string(text), '=')
+	if at < 0 {
+		return errors.New(`write it as REGEXP=NAME, such as '^envs/(\w+)/.*\.tfstate=app-$1'`)
+	}
+	r.name = string(text[at+1:])
+	if r.paths, err = regexp.Compile(string(text[:at])); err != nil {
+		return err
+	}
+	// Go would read $1_old as a group named 1_old, and put nothing in its place.
+	r.name = regexp.MustCompile(`\$(\d+)`).ReplaceAllString(r.name, `$${$1}`)
+	return nil
+}
+
+// Naming maps the paths in a folder or a bucket to workspaces.
+type Naming struct {
+	// Org is for the names that have none. The default is the folder's or the bucket's own name.
+	Org string
+	// Rules come before the built-in rule, and the first that matches decides.
+	Rules []Rule
+}
+
+// namer applies a Naming to one source.
+type namer struct {
+	Naming
+	// stateFile matches a state file's name: its stem, its ending, a workspace as Azure writes it,
+	// and a backup's ending with or without its time.
+	stateFile, unsafe *regexp.Regexp
+	// places holds, for each workspace that the built-in rule named, where its files came from.
+	places map[events.Workspace][]string
+	// guessed holds the items that the built-in rule named.
+	guessed []*Item
+}
+
+func (n Naming) in(source string) *namer {
+	named := &namer{
+		Naming: n, places: map[events.Workspace][]string{},
+		stateFile: regexp.MustCompile(`^(.*)\.tfstate(?:\.json)?(?:env:(.+?))?(?:(?:\.(\d+))?\.backup)?$`),
+		unsafe:    regexp.MustCompile(`[^A-Za-z0-9_-]+`),
+	}
+	named.Org = cmp.Or(n.Org, named.clean(source), "default")
+	return named
+}
+
+// name gives an item the workspace of its path, or fails it. It returns false if the path is not state.
+func (n *namer) name(it *Item, path string) bool {
+	for _, rule := range n.Rules {
+		if match := rule.paths.FindStringSubmatchIndex(path); match != nil {
+			if rule.name != "" {
+				n.apply(it, rule, path, match)
+			}
+			return rule.name != ""
+		}
+	}
+	parts, isState := n.parts(path)
+	if !isState {
+		return false
+	}
+	name := "default"
+	if len(parts) > 0 {
+		name = n.clean(strings.Join(parts, "-"))
+	}
+	n.assign(it, n.Org, name)
+	if place := strings.Join(parts, "/"); !slices.Contains(n.places[it.Workspace], place) {
+		n.places[it.Workspace] = append(n.places[it.Workspace], place)
+	}
+	n.guessed = append(n.guessed, it)
+	return true
+}
+
+// apply takes the organisation from the rule's own text, so that a slash in a group is only a hyphen.
+func (n *namer) apply(it *Item, rule Rule, path string, match []int) {
+	expand := func(template string) string {
+		return n.clean(string(rule.paths.ExpandString(nil, template, path, match)))
+	}
+	if org, name, slashed := strings.Cut(rule.name, "/"); slashed {
+		n.assign(it, expand(org), expand(name))
+	} else {
+		n.assign(it, n.Org, expand(rule.name))
+	}
+}
+
+func (n *namer) assign(it *Item, org, name string) {
+	var err error
+	if it.Workspace, err = events.ParseWorkspace(org + "/" + name); err != nil {
+		it.Finish(fmt.Errorf("%w. Name its workspace with --map", err))
+	}
+}
+
+// parts returns what in a path tells one state from another: its folders, its file's stem, and
+// Terraform's workspace.
+func (n *namer) parts(path string) (parts []string, isState bool) {
+	folders := strings.Split(path, "/")
+	file := n.stateFile.FindStringSubmatch(folders[len(folders)-1])
+	if file == nil {
+		return nil, false
+	}
+	workspace, cached := file[2], false
+	for folders = folders[:len(folders)-1]; len(folders) > 0; folders = folders[1:] {
+		switch folder := folders[0]; {
+		case folder == ".terraform":
+			return nil, false
+		case (folder == "terraform.tfstate.d" || folder == "env:") && len(folders) > 1:
+			workspace, folders = folders[1], folders[1:]
+		case folder == ".terragrunt-cache":
+			cached = true // What follows is hashes, and the module's place in its repository.
+		case !cached && folder != ".terragrunt-stack" && folder != "":
+			parts = append(parts, folder)
+		}
+	}
+	if stem := strings.TrimSuffix(file[1], ".terraform"); !slices.Contains([]string{"", "terraform", "tofu", "default", "errored"}, stem) {
+		parts = append(parts, stem)
+	}
+	if workspace != "" {
+		parts = append(parts, workspace)
+	}
+	return parts, true
+}
+
+// clean makes text a name. One that is too long keeps its end, where paths differ most, behind a digest.
+func (n *namer) clean(text string) string {
+	name := strings.Trim(n.unsafe.ReplaceAllString(text, "-"), "-")
+	if len(name) > maxName {
+		digest := fmt.Sprintf("%.4x-", sha256.Sum256([]byte(name)))
+		name = digest + name[len(name)-maxName+len(digest):]
+	}
+	return name
+}
+
+// refuseClashes fails the items from different places that the built-in rule gave one name. Loaded,
+// their histories would be mixed for good.
+func (n *namer) refuseClashes() {
+	for _, it := range Select(n.guessed, Remaining) {
+		if places := n.places[it.Workspace]; len(places) > 1 {
+			it.Finish(fmt.Errorf("%q and %q would both be %s; name them with --map", places[0], places[1], it.Workspace))
+		}
+	}
+}

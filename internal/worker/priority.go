@@ -1,0 +1,57 @@
+package worker
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// Live versions come in runs, so bulk work stays narrow for this long after one.
+	liveEcho = 3 * time.Second
+	// A bulk job waits at most this long for live work to end, so that a busy server still gets through its history.
+	longestYield = time.Second
+	yieldStep    = 5 * time.Millisecond
+)
+
+// Priority makes bulk history give way to live versions. Separate queues keep a live job from
+// waiting behind a backfill, but not from sharing the processors and the disk with it, and Go has
+// no priorities. With no live work about, bulk jobs are not held back at all.
+type Priority struct {
+	// narrow bounds the bulk jobs that run while live work is about.
+	narrow  *semaphore.Weighted
+	running atomic.Int64
+	ended   atomic.Pointer[time.Time]
+}
+
+func newPriority() *Priority {
+	p := &Priority{narrow: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
+	p.ended.Store(new(time.Time))
+	return p
+}
+
+// Live marks a live job as running until done is called.
+func (p *Priority) Live() (done func()) {
+	p.running.Add(1)
+	return func() {
+		p.ended.Store(new(time.Now()))
+		p.running.Add(-1)
+	}
+}
+
+// Bulk waits for a bulk job's turn, which lasts until done is called.
+func (p *Priority) Bulk(ctx context.Context) (done func(), err error) {
+	if p.running.Load() == 0 && time.Since(*p.ended.Load()) > liveEcho {
+		return func() {}, nil
+	}
+	if err := p.narrow.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	for start := time.Now(); p.running.Load() > 0 && time.Since(start) < longestYield; {
+		time.Sleep(yieldStep)
+	}
+	return func() { p.narrow.Release(1) }, nil
+}
