@@ -16,8 +16,8 @@ import (
 const (
 	// RevocationDelay is the longest that a revoked token goes on working on another replica.
 	RevocationDelay = 5 * time.Second
-	// A token that is not known may be new, so it causes a listing, but only this often.
-	listingGap = 250 * time.Millisecond
+	// An unknown token may be new, so it causes a listing of the store, but at most this often.
+	minListingInterval = 250 * time.Millisecond
 )
 
 // Tokens keeps tokens in a blob store, and checks them against a copy in memory.
@@ -30,7 +30,7 @@ type Tokens struct {
 	revoked atomic.Pointer[time.Time]
 }
 
-// table is the outcome of one listing, which began at read.
+// table is the result of one listing of the tokens. read is when the listing began.
 type table struct {
 	read   time.Time
 	tokens map[string]record.Token
@@ -69,7 +69,8 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Grant, error) {
 		if current.err != nil {
 			return Grant{}, current.err
 		}
-		if token, known = current.tokens[key]; !known {
+		token, known = current.tokens[key]
+		if !known {
 			return Grant{}, ErrUnknown
 		}
 	}
@@ -78,9 +79,10 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Grant, error) {
 
 func (t *Tokens) refresh(ctx context.Context) error {
 	old := t.table.Load()
-	time.Sleep(listingGap - time.Since(old.read))
+	time.Sleep(minListingInterval - time.Since(old.read))
 	fresh := &table{read: time.Now()}
-	if fresh.tokens, _, fresh.err = t.load(ctx, old.tokens); fresh.err != nil {
+	fresh.tokens, _, fresh.err = t.load(ctx, old.tokens)
+	if fresh.err != nil {
 		fresh.tokens = old.tokens
 	}
 	t.table.Store(fresh)

@@ -32,7 +32,7 @@ const (
 	tokensDir    = "tokens/"
 )
 
-// NewSecret returns the text of a new token. It has 128 random bits, so a fast hash is enough to keep it.
+// NewSecret returns the text of a new token. It has 128 random bits, so a fast hash is enough to store it.
 func NewSecret() string { return secretPrefix + rand.Text() }
 
 // keyOf names a token's blob by its hash, so that one listing tells which tokens are valid.
@@ -40,7 +40,7 @@ func keyOf(secret string) string {
 	return fmt.Sprintf("%s%x.json", tokensDir, sha256.Sum256([]byte(secret)))
 }
 
-// load reads the tokens by key, but for those already known. A record that cannot be decoded is left
+// load reads the tokens by key, except those already known. A record that cannot be decoded is left
 // out, and so grants nothing; its error is in damage.
 func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (tokens map[string]record.Token, damage []error, err error) {
 	keys, err := t.blobs.List(ctx, tokensDir)

@@ -15,12 +15,12 @@ import (
 type attachment string
 
 const (
-	attached     attachment = "attached"
-	hadJSON      attachment = "had_json"
-	notOffered   attachment = "not_offered"
-	withheld     attachment = "withheld"
-	notKept      attachment = "not_kept"
-	attachFailed attachment = "failed"
+	attached         attachment = "attached"
+	hadJSON          attachment = "had_json"
+	notOffered       attachment = "not_offered"
+	belowMinFidelity attachment = "withheld"
+	notKept          attachment = "not_kept"
+	attachFailed     attachment = "failed"
 )
 
 // readBack says how often the platform is asked for JSON state that it may still be storing.
@@ -41,7 +41,7 @@ func (j *Job) attach(ctx context.Context, v *version) (err error) {
 	case !v.TakesJSON:
 		v.attachment = notOffered
 	case v.render.Fidelity == "" || !v.render.Fidelity.AtLeast(j.Attach.MinFidelity):
-		v.attachment = withheld
+		v.attachment = belowMinFidelity
 	default:
 		v.attachment, err = j.uploadJSON(ctx, v)
 	}

@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"iter"
 	"strings"
+
+	"github.com/statemill/statemill/internal/iters"
 )
 
 // Backend is one kind of storage. Keys are clean, slash-separated relative paths, and a missing
@@ -114,14 +116,7 @@ func (s *Store) Scan(ctx context.Context, q Query) iter.Seq2[string, error] {
 
 // List returns every key beneath a prefix, in byte order.
 func (s *Store) List(ctx context.Context, prefix string) ([]string, error) {
-	var keys []string
-	for key, err := range s.Scan(ctx, Query{Prefix: prefix}) {
-		if err != nil {
-			return nil, err
-		}
-		keys = append(keys, key)
-	}
-	return keys, nil
+	return iters.Collect(s.Scan(ctx, Query{Prefix: prefix}))
 }
 
 func withKey(verb, key string, do func() error) error {
@@ -134,7 +129,7 @@ func withKey(verb, key string, do func() error) error {
 	return nil
 }
 
-// A leading dot is kept for the backends' own files. Windows reads \ and : as path syntax.
+// A leading dot is reserved for the backends' own files. Windows reads \ and : as path syntax.
 func validKey(key string) bool {
 	return fs.ValidPath(key) && key[0] != '.' && !strings.ContainsAny(key, "\\:\x00")
 }

@@ -18,16 +18,16 @@ import (
 const (
 	scratchDir = ".statemill-tmp"
 	// No write takes this long, so a scratch file this old was left by a crash.
-	scratchLife = time.Hour
+	maxScratchAge = time.Hour
 )
 
 // Folder is a Backend on a local disk. Several processes may share one. Files have mode 0600 and
 // folders 0700, and nothing is created before the first write.
 type Folder struct {
 	root string
-	// durable holds the folders whose own names are known to be on disk.
-	durable sync.Map
-	sweep   sync.Once
+	// durable holds the folders whose directory entries are known to be synced.
+	durable      sync.Map
+	cleanScratch sync.Once
 }
 
 // NewFolder returns the backend rooted at dir.
@@ -57,7 +57,7 @@ func (f *Folder) Exists(_ context.Context, key string) (bool, error) {
 
 // Write implements Backend.
 func (f *Folder) Write(ctx context.Context, key string, r io.Reader) (err error) {
-	f.sweep.Do(f.removeOldScratch)
+	f.cleanScratch.Do(f.removeOldScratch)
 	var file *os.File
 	scratch := f.path(scratchDir)
 	err = f.inDir(scratch, func() (err error) {
@@ -137,7 +137,7 @@ func syncDir(dir string) error {
 func (f *Folder) removeOldScratch() {
 	entries, _ := os.ReadDir(f.path(scratchDir))
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > scratchLife {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > maxScratchAge {
 			_ = os.Remove(f.path(scratchDir + "/" + entry.Name()))
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	workspacesDir = "workspaces/"
 	rawDir        = "raw/"
 	renderDir     = "json/"
-	packedSuffix  = ".zst"
+	zstdSuffix    = ".zst"
 )
 
 // Catalog reads and writes one blob store. What is not stored gives an error that matches fs.ErrNotExist.

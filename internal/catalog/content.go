@@ -18,7 +18,7 @@ import (
 )
 
 func rawKey(v record.Version) string {
-	return workspaceDir(v.Workspace) + rawDir + escape(v.ID) + packedSuffix
+	return workspaceDir(v.Workspace) + rawDir + escape(v.ID) + zstdSuffix
 }
 
 // PutRaw stores a version's raw state from a finished spool.
@@ -38,7 +38,7 @@ func (c *Catalog) OpenRaw(ctx context.Context, v record.Version) (io.ReadCloser,
 	if err != nil {
 		return nil, err
 	}
-	return unpack(blob, rawKey(v), v.Size, v.SHA256)
+	return newVerifyingReader(blob, rawKey(v), v.Size, v.SHA256)
 }
 
 // ReadRaw returns a version's raw state.
@@ -63,8 +63,8 @@ var decoders = sync.Pool{New: func() any {
 	return dec
 }}
 
-// verified decompresses a blob and checks its digest.
-type verified struct {
+// verifyingReader decompresses a blob, and checks its size and digest.
+type verifyingReader struct {
 	// An HTTP transport may close a request's body while it is still reading it, and the decoder
 	// must not go back to the pool in use.
 	mu   sync.Mutex
@@ -78,15 +78,15 @@ type verified struct {
 	want   string
 }
 
-func unpack(blob io.ReadCloser, key string, size int64, digest string) (io.ReadCloser, error) {
-	r := &verified{dec: decoders.Get().(*zstd.Decoder), blob: blob, source: iowatch.ErrorRecorder{Reader: blob}, key: key, left: size, hash: sha256.New(), want: digest}
+func newVerifyingReader(blob io.ReadCloser, key string, size int64, digest string) (io.ReadCloser, error) {
+	r := &verifyingReader{dec: decoders.Get().(*zstd.Decoder), blob: blob, source: iowatch.ErrorRecorder{Reader: blob}, key: key, left: size, hash: sha256.New(), want: digest}
 	if err := r.dec.Reset(&r.source); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-func (r *verified) Read(p []byte) (int, error) {
+func (r *verifyingReader) Read(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
@@ -108,7 +108,7 @@ func (r *verified) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (r *verified) Close() error {
+func (r *verifyingReader) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.dec == nil {

@@ -18,7 +18,7 @@ func tombstoneKey(ws events.Workspace, id string) string {
 	return "deleted/" + escape(ws.Org) + "/" + escape(ws.Name) + "/" + escape(id) + ".json"
 }
 
-// PutTombstone is the first step of a deletion: a tombstone takes the place of the record. It keeps a job that
+// PutTombstone is the first step of a deletion: a tombstone replaces the record. It keeps a job that
 // is still queued or running from putting the version back, and lets an interrupted deletion be finished.
 func (c *Catalog) PutTombstone(ctx context.Context, v record.Version) error {
 	if err := put(ctx, c, tombstoneKey(v.Workspace, v.ID), v); err != nil {
@@ -35,7 +35,7 @@ func (c *Catalog) Tombstone(ctx context.Context, ws events.Workspace, id string)
 	return optional(get[record.Version](ctx, c, tombstoneKey(ws, id)))
 }
 
-// Erase removes all that is left of a buried version. The index entry goes last, since it is how an
+// Erase removes all that is left of a version that has a tombstone. The index entry goes last, since it is how an
 // interrupted deletion is found.
 func (c *Catalog) Erase(ctx context.Context, v record.Version) error {
 	if err := c.deleteWants(ctx, v); err != nil {
@@ -72,14 +72,15 @@ func (c *Catalog) ClearTombstone(ctx context.Context, v record.Version) error {
 }
 
 func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error {
-	buried, err := c.blobs.Exists(ctx, tombstoneKey(v.Workspace, v.ID))
-	if buried {
+	deleted, err := c.blobs.Exists(ctx, tombstoneKey(v.Workspace, v.ID))
+	if deleted {
 		return ErrDeleted
 	}
 	return err
 }
 
-// eraseIfDeleted follows a write. Either it sees the tombstone, or the deletion sees the write.
+// eraseIfDeleted is called after a write that may race with a deletion. Either it sees the
+// tombstone and removes the write, or the deletion comes later and does.
 func (c *Catalog) eraseIfDeleted(ctx context.Context, v record.Version) error {
 	err := c.requireNotDeleted(ctx, v)
 	if errors.Is(err, ErrDeleted) {
@@ -97,7 +98,7 @@ func (c *Catalog) OrphanBlobs(ctx context.Context, ws events.Workspace, ids map[
 			if err != nil {
 				return nil, err
 			}
-			if !ids[unescape(strings.TrimSuffix(key[len(dir):], packedSuffix))] {
+			if !ids[unescape(strings.TrimSuffix(key[len(dir):], zstdSuffix))] {
 				keys = append(keys, key)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -57,19 +58,7 @@ func (c *Catalog) CountFailures(ctx context.Context) (int, error) {
 
 // Failures yields the kept failures in order of ID, after the given ID if there is one.
 func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[record.Failure, error] {
-	return func(yield func(record.Failure, error) bool) {
-		for key, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)}) {
-			var f *record.Failure
-			if err == nil {
-				f, err = c.Failure(ctx, unescape(strings.TrimSuffix(path.Base(key), ".json")))
-			}
-			if err != nil {
-				yield(record.Failure{}, err)
-				return
-			}
-			if f != nil && !yield(*f, nil) {
-				return
-			}
-		}
-	}
+	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)}), func(key string) (*record.Failure, error) {
+		return c.Failure(ctx, unescape(strings.TrimSuffix(path.Base(key), ".json")))
+	})
 }

@@ -17,7 +17,7 @@ import (
 const skippableFrame = 0x184D2A50
 
 func renderKey(v record.Version) string {
-	return workspaceDir(v.Workspace) + renderDir + escape(v.ID) + packedSuffix
+	return workspaceDir(v.Workspace) + renderDir + escape(v.ID) + zstdSuffix
 }
 
 // PutRender stores a result with its report and the JSON state in a finished spool. Both are nil
@@ -102,6 +102,6 @@ func (c *Catalog) OpenJSON(ctx context.Context, v record.Version) (record.Render
 		_ = blob.Close()
 		return record.Render{}, nil, err
 	}
-	doc, err := unpack(blob, renderKey(v), result.Size, result.SHA256)
+	doc, err := newVerifyingReader(blob, renderKey(v), result.Size, result.SHA256)
 	return result, doc, err
 }

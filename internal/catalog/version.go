@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -22,11 +23,11 @@ func indexDir(ws events.Workspace) string { return workspaceDir(ws) + "index/" }
 // Position is the name of a version's index entry, which also resumes a listing after the version.
 // A bucket lists only in ascending order, so the name is made to sort newest first.
 func Position(v record.Version) string {
-	lane := "history"
+	kind := "history"
 	if v.Live() {
-		lane = "live"
+		kind = "live"
 	}
-	return fmt.Sprintf("%016x.%016x.%s.%s", math.MaxInt64-uint64(v.Time.UnixMicro()), math.MaxUint64-v.Serial, lane, escape(v.ID))
+	return fmt.Sprintf("%016x.%016x.%s.%s", math.MaxInt64-uint64(v.Time.UnixMicro()), math.MaxUint64-v.Serial, kind, escape(v.ID))
 }
 
 func indexKey(v record.Version) string { return indexDir(v.Workspace) + Position(v) }
@@ -65,43 +66,26 @@ type Entry struct {
 
 // Index yields a workspace's entries newest first, after a Position if one is given. It reads no record.
 func (c *Catalog) Index(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		dir := indexDir(ws)
-		for key, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: dir, After: dir + after}) {
-			name := strings.TrimPrefix(key, dir)
-			parts := strings.Split(name, ".")
-			if err == nil && len(parts) != 4 {
-				err = fmt.Errorf("blob %s is not an index entry: %w", key, fs.ErrInvalid)
-			}
-			if err != nil {
-				yield(Entry{}, err)
-				return
-			}
-			if !yield(Entry{ID: unescape(parts[3]), Live: parts[2] == "live", Position: name}, nil) {
-				return
-			}
+	dir := indexDir(ws)
+	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: dir, After: dir + after}), func(key string) (*Entry, error) {
+		name := strings.TrimPrefix(key, dir)
+		parts := strings.Split(name, ".")
+		if len(parts) != 4 {
+			return nil, fmt.Errorf("blob %s is not an index entry: %w", key, fs.ErrInvalid)
 		}
-	}
+		return &Entry{ID: unescape(parts[3]), Live: parts[2] == "live", Position: name}, nil
+	})
 }
 
 // Versions yields a workspace's records newest first, after a Position if one is given.
 func (c *Catalog) Versions(ctx context.Context, ws events.Workspace, after string) iter.Seq2[record.Version, error] {
-	return func(yield func(record.Version, error) bool) {
-		for entry, err := range c.Index(ctx, ws, after) {
-			var v *record.Version
-			if err == nil {
-				v, err = c.Version(ctx, ws, entry.ID)
-			}
-			if err != nil {
-				yield(record.Version{}, err)
-				return
-			}
-			// An interrupted write can leave an entry that its retry, with another time, did not use.
-			if v != nil && Position(*v) == entry.Position && !yield(*v, nil) {
-				return
-			}
+	return iters.Map(c.Index(ctx, ws, after), func(entry Entry) (*record.Version, error) {
+		v, err := c.Version(ctx, ws, entry.ID)
+		if v != nil && Position(*v) != entry.Position {
+			return nil, nil // An interrupted write left this entry, and its retry was given another time.
 		}
-	}
+		return v, err
+	})
 }
 
 func pinsKey(ws events.Workspace) string { return workspaceDir(ws) + "pins.json" }

@@ -13,13 +13,14 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Want marks a version whose render another schema could improve. It is an empty blob, so a
-// listing says all that there is to know.
+// Want records that another schema could improve a version's render. It is stored as an empty blob
+// whose key holds every field, so a listing reads them all.
 type Want struct {
 	jsonstate.Missing
 	Workspace events.Workspace `json:"workspace"`
@@ -32,7 +33,7 @@ const (
 	wantedDir  = "wanted/"
 	anyVersion = "any"
 	// No schema can be cached for an address that is longer than a file's name.
-	longestName = 255
+	maxFileName = 255
 )
 
 func newWant(v record.Version, missing jsonstate.Missing) Want {
@@ -54,32 +55,36 @@ func (w Want) Position() string {
 	}, "/")
 }
 
-func parseWant(key string) (w Want, ok bool) {
+// parseWant returns nil if key is not a want's.
+func parseWant(key string) *Want {
 	parts, file := strings.Split(key, "/"), strings.Split(path.Base(key), ".")
 	if len(parts) != 7 || len(file) != 3 {
-		return w, false
+		return nil
 	}
 	provider, errProvider := url.QueryUnescape(parts[2])
 	ws, errWorkspace := events.ParseWorkspace(unescape(parts[4] + "/" + parts[5]))
 	arrived, errArrived := strconv.ParseInt(file[2], 10, 64)
-	w = Want{Missing: jsonstate.Missing{Provider: provider, Fidelity: jsonstate.Fidelity(file[1])}, Workspace: ws, VersionID: unescape(file[0])}
+	if errors.Join(errProvider, errWorkspace, errArrived) != nil {
+		return nil
+	}
+	w := &Want{Missing: jsonstate.Missing{Provider: provider, Fidelity: jsonstate.Fidelity(file[1])}, Workspace: ws, VersionID: unescape(file[0])}
 	if parts[3] != anyVersion {
 		w.Version = unescape(parts[3])
 	}
 	if arrived > 0 {
 		w.Arrived = time.Unix(arrived, 0).UTC()
 	}
-	return w, errors.Join(errProvider, errWorkspace, errArrived) == nil
+	return w
 }
 
-// SetWants marks what a version lacks. It first removes any other mark for the given providers,
-// which are those that an earlier render might have marked.
+// SetWants records the schemas that a version lacks. It first removes the version's other wants for
+// the providers in earlier, which are those that an earlier render may have recorded.
 func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []jsonstate.Missing, earlier []string) error {
 	for _, provider := range earlier {
 		for _, version := range slices.Compact([]string{"", v.Pins[provider]}) {
 			for _, fidelity := range []jsonstate.Fidelity{jsonstate.Partial, jsonstate.Inferred} {
 				m := jsonstate.Missing{Provider: provider, Version: version, Fidelity: fidelity}
-				if slices.Contains(missing, m) || !markable(m) {
+				if slices.Contains(missing, m) || !fitsInKey(m) {
 					continue
 				}
 				if err := c.blobs.Delete(ctx, newWant(v, m).Position()); err != nil {
@@ -89,7 +94,7 @@ func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []json
 		}
 	}
 	for _, m := range missing {
-		if !markable(m) {
+		if !fitsInKey(m) {
 			continue
 		}
 		key := newWant(v, m).Position()
@@ -104,13 +109,13 @@ func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []json
 	return nil
 }
 
-func markable(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= longestName }
+func fitsInKey(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= maxFileName }
 
-// deleteWants removes a version's marks. Its render says which they are, so that must still be stored.
+// deleteWants removes a version's wants. Its render says which they are, so that must still be stored.
 func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {
 	result, err := c.Render(ctx, v)
 	if errors.Is(err, record.ErrCorrupt) {
-		return nil // VersionOfWant drops the marks when it meets them.
+		return nil // VersionOfWant deletes the wants when it meets them.
 	}
 	if result == nil {
 		return err
@@ -118,23 +123,17 @@ func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {
 	return c.SetWants(ctx, v, nil, result.MissingProviders())
 }
 
-// Wants yields the marks for providers with a short name such as "aws", or for all with "", after
+// Wants yields the wants for providers with a short name such as "aws", or for all with "", after
 // a Position if one is given.
 func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want, error] {
 	query := blobstore.Query{Prefix: wantedDir, After: after}
 	if name != "" {
 		query.Prefix = wantedNameDir(name)
 	}
-	return func(yield func(Want, error) bool) {
-		for key, err := range c.blobs.Scan(ctx, query) {
-			if w, ok := parseWant(key); (ok || err != nil) && !yield(w, err) {
-				return
-			}
-		}
-	}
+	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*Want, error) { return parseWant(key), nil })
 }
 
-// VersionOfWant returns the version behind a mark. If that was deleted, it drops the mark and returns nil.
+// VersionOfWant returns the version that a want names. If that was deleted, it deletes the want and returns nil.
 func (c *Catalog) VersionOfWant(ctx context.Context, w Want) (*record.Version, error) {
 	v, err := c.Version(ctx, w.Workspace, w.VersionID)
 	if v == nil && err == nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
@@ -22,11 +23,7 @@ func (*adoptCmd) Help() string {
 		"Versions that were waiting are kept, and are never published.\n\n" + example("TFE_TOKEN=... statemill adopt acme/prod")
 }
 
-func (c *adoptCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
+func (c *adoptCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	source, err := c.Platform.Connect(0)
 	if err != nil {
 		return err
@@ -44,7 +41,7 @@ func (c *adoptCmd) Run(ctx context.Context, g *globals, console *command.Console
 		return fmt.Errorf("%s has no state on %s, so there is nothing to adopt; its first apply through the backend can be published as it is", c.Workspace, source.Host())
 	}
 	// The server enforces its own limit on the size.
-	written, err := client.Adopt(ctx, c.Workspace, current.ID, current.RunID, func() (io.Reader, error) {
+	written, err := server.Adopt(ctx, c.Workspace, current.ID, current.RunID, func() (io.Reader, error) {
 		return source.Download(ctx, current.Raw, math.MaxInt64-1)
 	})
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/pkg/events"
@@ -47,7 +48,7 @@ func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.
 func (f backfillFlags) run(ctx context.Context, job *backfill.Job, from source.Source, console *command.Console) error {
 	items, err := job.Plan(ctx, from)
 	if err != nil {
-		return stoppedBy(ctx, err)
+		return explainInterruption(ctx, err)
 	}
 	if f.DryRun {
 		return f.printPlan(items, console)
@@ -60,15 +61,15 @@ func (f backfillFlags) run(ctx context.Context, job *backfill.Job, from source.S
 	}
 	switch {
 	case stopped != nil:
-		return fmt.Errorf("%w. Run the same command again to resume", stoppedBy(ctx, stopped))
+		return fmt.Errorf("%w. Run the same command again to resume", explainInterruption(ctx, stopped))
 	case err == nil && len(summary.Failures) > 0:
 		return command.ExitCode(1)
 	}
 	return err
 }
 
-// stoppedBy replaces the errors that a signal causes on its way out.
-func stoppedBy(ctx context.Context, err error) error {
+// explainInterruption replaces the errors that a signal causes with one plain message.
+func explainInterruption(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}
@@ -89,11 +90,11 @@ func (f backfillFlags) printPlan(items []*source.Item, console *command.Console)
 	for _, it := range source.Select(items, source.Remaining) {
 		planned = append(planned, plannedVersion{it.Workspace, it.ID, it.Time.UTC(), it.Source, it.RunID})
 	}
-	_, err := printList(console.Out, listing{JSON: f.JSON}, each(planned), "WORKSPACE\tID\tTIME\tFROM", func(v plannedVersion) []string {
+	_, err := printList(console.Out, listing{JSON: f.JSON}, iters.Of(planned, nil), "WORKSPACE\tID\tTIME\tFROM", func(v plannedVersion) []string {
 		return []string{v.Workspace.String(), v.ID, timestamp(v.Time), v.Source.ID}
 	})
 	summary := backfill.Summarize(items)
-	console.Notef("would load %s (%d already present, %d skipped)", counted(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
+	console.Notef("would load %s (%d already present, %d skipped)", pluralize(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
 	printFailures(console.Err, summary.Failures)
 	if err == nil && len(summary.Failures) > 0 {
 		return command.ExitCode(1)
@@ -103,7 +104,7 @@ func (f backfillFlags) printPlan(items []*source.Item, console *command.Console)
 
 func printSummary(w io.Writer, s backfill.Summary) {
 	counts := s.Outcomes
-	fmt.Fprintf(w, "%s: %d loaded, %d already present, %d skipped, %d failed", counted(s.Workspaces, "workspace"), counts.Loaded, counts.Present, counts.Skipped, counts.Failed)
+	fmt.Fprintf(w, "%s: %d loaded, %d already present, %d skipped, %d failed", pluralize(s.Workspaces, "workspace"), counts.Loaded, counts.Present, counts.Skipped, counts.Failed)
 	if counts.Remaining > 0 {
 		fmt.Fprintf(w, ", %d remaining", counts.Remaining)
 	}
@@ -111,13 +112,13 @@ func printSummary(w io.Writer, s backfill.Summary) {
 	printCounts(w, "Skipped", s.Skipped)
 	printCounts(w, "JSON state", s.Fidelity)
 	if len(s.Attach) > 0 {
-		s.Attach["attached"] += 0 // The figure that was asked for is shown even if it is none.
+		s.Attach["attached"] += 0 // The count of attached versions is shown even if it is 0.
 		printCounts(w, "On the platform", s.Attach)
 	}
 	if len(s.Missing) > 0 {
 		fmt.Fprintln(w, "Missing schemas:")
 		for _, m := range s.Missing {
-			fmt.Fprintf(w, "  %s, for %s\n", printable.Escape(strings.TrimSpace(m.Provider+" "+m.Version)), counted(m.StateVersions, "version"))
+			fmt.Fprintf(w, "  %s, for %s\n", printable.Escape(strings.TrimSpace(m.Provider+" "+m.Version)), pluralize(m.StateVersions, "version"))
 		}
 		fmt.Fprintln(w, "To fetch them:", s.Fetch)
 	}

@@ -40,9 +40,10 @@ const (
 	cyan   = "36"
 )
 
-// paint is the way for all text from a state, which it makes safe for a terminal.
-func (p changePrinter) paint(style, text string) string {
-	if text = printable.Escape(text); !p.colour || style == "" {
+// colorize also makes text safe for a terminal, so all text from a state must go through it.
+func (p changePrinter) colorize(style, text string) string {
+	text = printable.Escape(text)
+	if !p.colour || style == "" {
 		return text
 	}
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
@@ -62,20 +63,20 @@ func styleOf(action api.Action) string {
 }
 
 func (p changePrinter) symbol(action api.Action) string {
-	return p.paint(styleOf(action), action.Symbol())
+	return p.colorize(styleOf(action), action.Symbol())
 }
 
 func (p changePrinter) json(item any) {
 	encoder := json.NewEncoder(p)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(item) // Only the writer can fail, and it remembers.
+	_ = encoder.Encode(item) // Only the writer can fail, and Flush returns its error.
 }
 
 // maxPathWidth keeps one long path from pushing every value of its resource to the right.
 const maxPathWidth = 40
 
 func (p changePrinter) change(c api.Change) {
-	fmt.Fprintln(p, p.symbol(c.Action), p.paint(bold, c.Title()))
+	fmt.Fprintln(p, p.symbol(c.Action), p.colorize(bold, c.Title()))
 	width := 0
 	for _, a := range c.Attributes {
 		if n := utf8.RuneCountInString(a.Path); n <= maxPathWidth {
@@ -83,19 +84,19 @@ func (p changePrinter) change(c api.Change) {
 		}
 	}
 	for _, a := range c.Attributes {
-		fmt.Fprintf(p, "    %s %-*s =", p.symbol(a.Action), width, p.paint("", a.Path))
+		fmt.Fprintf(p, "    %s %-*s =", p.symbol(a.Action), width, p.colorize("", a.Path))
 		switch lines := diff.Lines(a); {
 		case a.Sensitive:
-			fmt.Fprintln(p, "", p.paint(faint, "(sensitive value)"))
+			fmt.Fprintln(p, "", p.colorize(faint, "(sensitive value)"))
 		case lines != nil:
 			fmt.Fprintln(p)
 			for _, line := range lines {
-				fmt.Fprintln(p, "       ", p.paint(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
+				fmt.Fprintln(p, "       ", p.colorize(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
 			}
 		case a.Action == api.Changed:
-			fmt.Fprintln(p, "", p.paint("", diff.ValueText(a.Old)), p.paint(yellow, "->"), p.paint("", diff.ValueText(a.New)))
+			fmt.Fprintln(p, "", p.colorize("", diff.ValueText(a.Old)), p.colorize(yellow, "->"), p.colorize("", diff.ValueText(a.New)))
 		default:
-			fmt.Fprintln(p, "", p.paint("", diff.ValueText(a.Old)+diff.ValueText(a.New)))
+			fmt.Fprintln(p, "", p.colorize("", diff.ValueText(a.Old)+diff.ValueText(a.New)))
 		}
 	}
 	fmt.Fprintln(p)
@@ -107,5 +108,5 @@ func (p changePrinter) summary(t diff.Tally) {
 		return
 	}
 	fmt.Fprintf(p, "%s %d added, %d changed, %d removed. %s %d changed.\n",
-		p.paint(bold, "Resources:"), t.Added, t.Changed, t.Removed, p.paint(bold, "Outputs:"), t.Outputs)
+		p.colorize(bold, "Resources:"), t.Added, t.Changed, t.Removed, p.colorize(bold, "Outputs:"), t.Outputs)
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
 	_ "github.com/statemill/statemill/internal/cli/quickstart" // It speeds up short commands.
 	"github.com/statemill/statemill/internal/wiring"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // globals are the flags that every command takes.
@@ -66,10 +66,10 @@ func Main() int {
 	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root, root.grammar(os.Args[1:])...)
 }
 
-// grammar has every command or, if args start with one, that alone. Reading all their flags takes
+// grammar declares every command or, if args start with one, only that one. Reading all their flags takes
 // longer than rendering a hundred instances.
 func (g *globals) grammar(args []string) []kong.Option {
-	options := []kong.Option{kong.Bind(g), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"}}
+	options := []kong.Option{kong.Bind(g), kong.BindToProvider(g.client), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"}}
 	all := subcommands()
 	if at := slices.IndexFunc(all, func(c subcommand) bool { return len(args) > 0 && c.name == args[0] }); at >= 0 && !completing() {
 		all = all[at : at+1]
@@ -81,10 +81,7 @@ func (g *globals) grammar(args []string) []kong.Option {
 }
 
 // localSchemas opens the schema cache directly, with no server.
-func (g *globals) localSchemas(ctx context.Context, storage wiring.Storage) (*schemacache.Cache, error) {
+func (g *globals) localSchemas(ctx context.Context, storage wiring.Storage) (localStore, error) {
 	blobs, err := storage.OpenBlobs(ctx, g.DataDir)
-	if err != nil {
-		return nil, err
-	}
-	return storage.Schemas(blobs), nil
+	return localStore{storage.Schemas(blobs), catalog.New(blobs)}, err
 }

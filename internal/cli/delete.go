@@ -11,6 +11,8 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -40,16 +42,12 @@ func (d *date) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-func (c *deleteCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
+func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	var before time.Time
 	if c.Before != nil {
 		before = c.Before.Time
 	}
-	plan, err := client.PlanDeletion(ctx, c.Workspace, before)
+	plan, err := server.PlanDeletion(ctx, c.Workspace, before)
 	if err != nil {
 		return err
 	}
@@ -59,33 +57,33 @@ func (c *deleteCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if c.Before != nil && len(plan.Versions)+plan.Failures == 0 {
 		return nil
 	}
-	if !c.Yes && !agrees(ctx, console, "This cannot be undone. Delete?") {
+	if !c.Yes && !confirm(ctx, console, "This cannot be undone. Delete?") {
 		return errors.New("deleted nothing; answer yes, or give --yes")
 	}
-	done, err := client.Delete(ctx, c.Workspace, before, plan)
+	done, err := server.Delete(ctx, c.Workspace, before, plan)
 	if err == nil {
-		fmt.Fprintf(console.Out, "Deleted %s.\n", counted(len(done.Versions), "version"))
+		fmt.Fprintf(console.Out, "Deleted %s.\n", pluralize(len(done.Versions), "version"))
 	}
 	return err
 }
 
 func (c *deleteCmd) show(console *command.Console, plan api.Deletion) error {
 	var size int64
-	_, err := printList(console.Out, listing{}, each(plan.Versions), "ID\tSERIAL\tTIME\tSIZE", func(v api.Deleted) []string {
+	_, err := printList(console.Out, listing{}, iters.Of(plan.Versions, nil), "ID\tSERIAL\tTIME\tSIZE", func(v api.Deleted) []string {
 		size += v.Size
 		return []string{v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), humanize.IBytes(uint64(v.Size))}
 	})
 	for _, kept := range plan.Kept {
 		fmt.Fprintf(console.Out, "Keeping %s: %s.\n", kept.ID, kept.Why)
 	}
-	what := fmt.Sprintf("%s (%s of raw state) and %s", counted(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), counted(plan.Failures, "failed job"))
+	what := fmt.Sprintf("%s (%s of raw state) and %s", pluralize(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), pluralize(plan.Failures, "failed job"))
 	if c.Before != nil {
 		fmt.Fprintf(console.Out, "Plan: delete from %s %s.\n", c.Workspace, what)
 		return err
 	}
 	fmt.Fprintf(console.Out, "Plan: delete all of %s: %s. Terraform will then find no state there.\n", c.Workspace, what)
 	if plan.Unpublished > 0 {
-		fmt.Fprintf(console.Out, "That includes %s not yet published.\n", counted(plan.Unpublished, "version"))
+		fmt.Fprintf(console.Out, "That includes %s not yet published.\n", pluralize(plan.Unpublished, "version"))
 	}
 	return err
 }

@@ -48,7 +48,8 @@ func (c *diffCmd) Run(ctx context.Context, g *globals, console *command.Console)
 		if err != nil {
 			return errors.Join(err, out.Flush())
 		}
-		if tally.Count(change); c.JSON {
+		tally.Count(change)
+		if c.JSON {
 			out.json(change)
 		} else {
 			out.change(change)
@@ -105,7 +106,8 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 	var operands [2]operand
 	var client *client.Client
 	for n, text := range []string{c.Old, c.New} {
-		if operands[n], err = parseOperand(text); err == nil && operands[n].stored != nil {
+		operands[n], err = parseOperand(text)
+		if err == nil && operands[n].stored != nil {
 			client, err = g.client()
 		}
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/wiring"
 )
@@ -60,7 +61,7 @@ func (c *exportCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if listErr != nil {
 		return listErr
 	}
-	return job.conclude()
+	return job.finish()
 }
 
 // export is one run of the command.
@@ -73,8 +74,8 @@ type export struct {
 	// names holds the names that are taken, in lower case.
 	names   map[string]bool
 	written atomic.Int64
-	// skipped counts the versions with no JSON state, and missed those of them that could have it.
-	skipped, missed int
+	// skipped counts the versions with no JSON state, and unrendered those of them that could have it.
+	skipped, unrendered int
 }
 
 func (e *export) start(ctx context.Context, group *errgroup.Group) error {
@@ -110,7 +111,7 @@ func (e *export) versions(ctx context.Context, ws api.Workspace) iter.Seq2[api.V
 	if e.AllVersions {
 		return e.client.Versions(ctx, ws.Name)
 	}
-	return each([]api.Version{*ws.Latest})
+	return iters.Of([]api.Version{*ws.Latest}, nil)
 }
 
 func (e *export) skip(v api.Version) {
@@ -119,8 +120,9 @@ func (e *export) skip(v api.Version) {
 		why = "it is not rendered yet"
 	}
 	e.console.Notef("skipped %s@%s: %s", v.Workspace, v.ID, why)
-	if e.skipped++; v.Render.Status != api.RenderUnsupported {
-		e.missed++
+	e.skipped++
+	if v.Render.Status != api.RenderUnsupported {
+		e.unrendered++
 	}
 }
 
@@ -159,7 +161,7 @@ func (e *export) write(ctx context.Context, v api.Version, name string) error {
 	}
 }
 
-func (e *export) conclude() error {
+func (e *export) finish() error {
 	written := int(e.written.Load())
 	if written+e.skipped == 0 {
 		return fmt.Errorf("no workspace matches %s; `statemill status` lists them", e.Workspaces)
@@ -169,10 +171,10 @@ func (e *export) conclude() error {
 		if e.Unredacted {
 			form = "secrets included"
 		}
-		e.console.Notef("wrote %s (%s)", counted(written, "file"), form)
+		e.console.Notef("wrote %s (%s)", pluralize(written, "file"), form)
 	}
-	if e.missed > 0 {
-		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", counted(e.missed, "version"))
+	if e.unrendered > 0 {
+		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", pluralize(e.unrendered, "version"))
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -22,13 +23,9 @@ func (*failedCmd) Help() string {
 	return example("statemill failed", "statemill failed --discard e-5f0c2a9b7d1e4c3a8b60")
 }
 
-func (c *failedCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
+func (c *failedCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	for _, id := range c.Discard {
-		if err := client.DiscardFailure(ctx, id); err != nil {
+		if err := server.DiscardFailure(ctx, id); err != nil {
 			return err
 		}
 		console.Notef("discarded %s", id)
@@ -36,7 +33,7 @@ func (c *failedCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if len(c.Discard) > 0 {
 		return nil
 	}
-	n, err := printList(console.Out, c.listing, client.Failures(ctx), "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY", func(f api.Failure) []string {
+	n, err := printList(console.Out, c.listing, server.Failures(ctx), "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY", func(f api.Failure) []string {
 		return []string{f.ID, timestamp(f.Time), f.Stage, strings.Trim(f.Workspace.String(), "/"), f.VersionID, f.Reason, f.Message}
 	})
 	if err == nil && n == 0 {
@@ -87,7 +84,7 @@ func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console
 
 // retryAll goes oldest first, so that a workspace's refused events keep their order.
 func retryAll(ctx context.Context, server *client.Client, console *command.Console) error {
-	failures, err := client.Collect(server.Failures(ctx))
+	failures, err := iters.Collect(server.Failures(ctx))
 	if err != nil {
 		return err
 	}

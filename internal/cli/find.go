@@ -46,12 +46,14 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 			return err
 		}
 		if found.Skipped != "" {
-			if skips++; skips <= shownSkips {
+			skips++
+			if skips <= shownSkips {
 				console.Notef("%s was not fully searched: %s", found.Workspace, found.Skipped)
 			}
 			continue
 		}
-		if matches++; c.JSON {
+		matches++
+		if c.JSON {
 			err = encoder.Encode(found)
 		} else {
 			// A table would print nothing until the search had ended.

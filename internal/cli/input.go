@@ -54,8 +54,8 @@ func (f versionFlags) pins() (schemacache.Pins, error) {
 	return lock.Pins, nil
 }
 
-// agrees asks the user. A signal is a no.
-func agrees(ctx context.Context, console *command.Console, question string) bool {
+// confirm asks the user a question. A signal counts as no.
+func confirm(ctx context.Context, console *command.Console, question string) bool {
 	fmt.Fprint(console.Err, question, " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {

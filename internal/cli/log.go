@@ -6,6 +6,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -20,14 +21,10 @@ func (*logCmd) Help() string {
 	return example("statemill log acme/prod aws_db_instance.main", `statemill log acme/prod 'module.app["api"].aws_instance.web[0]' --json`)
 }
 
-func (c *logCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
+func (c *logCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	out := c.printer(console.Out)
 	var tally diff.Tally
-	for entry, err := range client.Log(ctx, c.Workspace, c.Address) {
+	for entry, err := range server.Log(ctx, c.Workspace, c.Address) {
 		if err != nil {
 			return err
 		}
@@ -58,7 +55,7 @@ func (p changePrinter) entry(e api.LogEntry) {
 	if e.RunID != "" {
 		heading += "  " + e.RunID
 	}
-	fmt.Fprintln(p, p.paint(cyan, heading))
+	fmt.Fprintln(p, p.colorize(cyan, heading))
 	for _, change := range e.Changes {
 		p.change(change)
 	}

@@ -49,15 +49,4 @@ func printRow(table io.Writer, cells ...string) {
 	fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
 
-// each presents a slice as a listing.
-func each[T any](items []T) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for _, item := range items {
-			if !yield(item, nil) {
-				return
-			}
-		}
-	}
-}
-
 func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05Z") }

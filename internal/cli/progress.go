@@ -12,7 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/cli/command"
 )
 
-// lineInterval spaces the lines that stand in for a bar.
+// lineInterval is the time between the lines that replace the bar when there is no terminal.
 const lineInterval = 5 * time.Second
 
 // progress shows how far a count of versions has got: as a bar on a terminal, and as plain lines
@@ -41,7 +41,7 @@ func (p *progress) During(doing string, total int, work func() error) error {
 	}
 	p.doing, p.done, p.total, p.start, p.printed = doing, 0, total, time.Now(), time.Now()
 	if !isTerminal(p.console.Err) {
-		p.console.Notef("%s %s", doing, counted(total, "version"))
+		p.console.Notef("%s %s", doing, pluralize(total, "version"))
 		return work()
 	}
 	p.bar = progressbar.NewOptions(total,

@@ -73,16 +73,16 @@ func awaitVersion(ctx context.Context, client *client.Client, console *command.C
 	})
 	switch {
 	case err == nil:
-		return reportSettled(console, v)
+		return reportOutcome(console, v)
 	case ctx.Err() != nil:
 		return fmt.Errorf("stopped waiting; %s@%s is stored", written.Workspace, written.ID)
 	}
 	return err
 }
 
-func reportSettled(console *command.Console, v api.Version) error {
+func reportOutcome(console *command.Console, v api.Version) error {
 	if v.Render.Status == api.Rendered {
-		console.Notef("rendered %s (fidelity: %s)", counted(v.Render.Resources, "instance"), v.Render.Fidelity)
+		console.Notef("rendered %s (fidelity: %s)", pluralize(v.Render.Resources, "instance"), v.Render.Fidelity)
 	} else {
 		console.Notef("there is no JSON state: %s", v.Render.Message)
 	}

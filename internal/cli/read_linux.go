@@ -18,9 +18,9 @@ func readFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	room := make([]byte, info.Size()+bytes.MinRead)
-	_ = syscall.Madvise(room, syscall.MADV_HUGEPAGE) // It is only advice.
-	content := bytes.NewBuffer(room[:0])
+	buffer := make([]byte, info.Size()+bytes.MinRead)
+	_ = syscall.Madvise(buffer, syscall.MADV_HUGEPAGE) // It is only advice.
+	content := bytes.NewBuffer(buffer[:0])
 	_, err = content.ReadFrom(file)
 	return content.Bytes(), err
 }

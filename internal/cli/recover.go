@@ -24,11 +24,11 @@ func (c *recoverCmd) Run(ctx context.Context, g *globals, console *command.Conso
 	err := c.Settings.Recover(ctx, g.DataDir, func(r maintenance.Recovered) {
 		workspaces, versions = workspaces+1, versions+r.Versions
 		fmt.Fprintf(console.Out, "%s: %s, %d put back in the ledger, %d to render; head %s\n",
-			r.Workspace, counted(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))
+			r.Workspace, pluralize(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))
 	})
 	if err != nil {
 		return err
 	}
-	console.Notef("recovered %s in %s. Locks are not recovered: let running applies end, then start the servers", counted(versions, "version"), counted(workspaces, "workspace"))
+	console.Notef("recovered %s in %s. Locks are not recovered: let running applies end, then start the servers", pluralize(versions, "version"), pluralize(workspaces, "workspace"))
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/replay"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
@@ -49,12 +50,12 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	}
 	plan, err := job.Plan(ctx)
 	if err != nil {
-		return stoppedBy(ctx, err)
+		return explainInterruption(ctx, err)
 	}
 	if err := c.show(console, plan, job.Client.Host()); err != nil || c.DryRun {
 		return err
 	}
-	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !agrees(ctx, console, "The platform cannot take versions back. Send them?") {
+	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !confirm(ctx, console, "The platform cannot take versions back. Send them?") {
 		return errors.New("sent nothing")
 	}
 
@@ -68,7 +69,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 			progress.Advance()
 		})
 	})
-	fmt.Fprintf(console.Out, "Sent %s to %s, %d with JSON state.\n", counted(sent, "version"), c.To, withJSON)
+	fmt.Fprintf(console.Out, "Sent %s to %s, %d with JSON state.\n", pluralize(sent, "version"), c.To, withJSON)
 	if errors.Is(err, context.Canceled) {
 		return errors.New("interrupted. Run the same command again to resume")
 	}
@@ -76,10 +77,10 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 }
 
 func (c *replayCmd) show(console *command.Console, plan *replay.Plan, host string) error {
-	_, err := printList(console.Out, listing{}, each(plan.Send), "ID\tSERIAL\tTIME\tJSON", func(v api.Version) []string {
+	_, err := printList(console.Out, listing{}, iters.Of(plan.Send, nil), "ID\tSERIAL\tTIME\tJSON", func(v api.Version) []string {
 		return []string{v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render)}
 	})
-	fmt.Fprintf(console.Out, "Plan: send %s of %s to %s on %s", counted(len(plan.Send), "version"), c.Workspace, c.To, host)
+	fmt.Fprintf(console.Out, "Plan: send %s of %s to %s on %s", pluralize(len(plan.Send), "version"), c.Workspace, c.To, host)
 	if plan.Done > 0 {
 		fmt.Fprintf(console.Out, ", which has the first %d", plan.Done)
 	}

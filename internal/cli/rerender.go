@@ -47,7 +47,7 @@ func (c *rerenderCmd) Run(ctx context.Context, g *globals, console *command.Cons
 		queued, err = rerenderer.All(ctx, covered)
 	}
 	if err == nil {
-		fmt.Fprintf(console.Out, "queued %s\n", counted(queued, "version"))
+		fmt.Fprintf(console.Out, "queued %s\n", pluralize(queued, "version"))
 	}
 	return err
 }

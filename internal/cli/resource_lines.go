@@ -27,7 +27,7 @@ func writeResourceLines(w io.Writer, v api.Version, doc io.Reader) error {
 	prefix[len(prefix)-1] = ','
 	out := bufio.NewWriterSize(w, 64<<10)
 	err = eachInstance(jsontext.NewDecoder(doc, jsontext.AllowDuplicateNames(true)), func(instance []byte) error {
-		_, _ = out.Write(prefix) // The writer remembers an error.
+		_, _ = out.Write(prefix) // A later write or Flush returns the error.
 		_, _ = out.Write(instance[1:])
 		return out.WriteByte('\n')
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/wiring"
@@ -38,19 +39,16 @@ func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) 
 	if g.Server != "" {
 		return g.client()
 	}
-	blobs, err := c.Storage.OpenBlobs(ctx, g.DataDir)
-	return localSchemaStore{localStore{c.Storage.Schemas(blobs)}, catalog.New(blobs)}, err
+	return g.localSchemas(ctx, c.Storage)
 }
 
-// localStore is the local cache as an schemafetch.Store.
-type localStore struct{ *schemacache.Cache }
-
-type localSchemaStore struct {
-	localStore
+// localStore is the local cache as a schemaStore.
+type localStore struct {
+	*schemacache.Cache
 	catalog *catalog.Catalog
 }
 
-func (s localSchemaStore) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
+func (s localStore) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
 	return status.MissingSchemas(ctx, s.catalog, "*")
 }
 
@@ -59,11 +57,7 @@ func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemac
 }
 
 func (s localStore) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] {
-	entries, err := s.List(ctx)
-	if err != nil {
-		return func(yield func(schemacache.Entry, error) bool) { yield(schemacache.Entry{}, err) }
-	}
-	return each(entries)
+	return iters.Of(s.List(ctx))
 }
 
 type replaceFlag struct {
@@ -75,7 +69,7 @@ func describeEntry(e schemacache.Entry) string {
 	if e.Changed {
 		outcome = "cached"
 	}
-	return fmt.Sprintf("%s %s: %s (%s)", e.Provider, e.Version, outcome, counted(e.Types, "type"))
+	return fmt.Sprintf("%s %s: %s (%s)", e.Provider, e.Version, outcome, pluralize(e.Types, "type"))
 }
 
 type schemasImportCmd struct {
@@ -150,7 +144,7 @@ func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd
 	for i, m := range missing {
 		rows[i] = missingRow{m, true}
 	}
-	_, err = printList(console.Out, c.listing, each(rows), "MISSING\tVERSION\tSTATE VERSIONS\tPARTIAL", func(m missingRow) []string {
+	_, err = printList(console.Out, c.listing, iters.Of(rows, nil), "MISSING\tVERSION\tSTATE VERSIONS\tPARTIAL", func(m missingRow) []string {
 		return []string{m.Provider, cmp.Or(m.Version, "unknown"), strconv.Itoa(m.Versions), strconv.Itoa(m.Partial)}
 	})
 	console.Notef("to get what is missing: statemill schemas fetch --missing")

@@ -133,7 +133,7 @@ func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.C
 	if err := client.SetPins(ctx, c.Workspace, lock.Pins); err != nil {
 		return err
 	}
-	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, counted(len(lock.Pins), "provider"))
+	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, pluralize(len(lock.Pins), "provider"))
 	return nil
 }
 

@@ -44,7 +44,7 @@ func fetchFor(ctx context.Context, f *schemafetch.Fetcher, store schemaStore, pa
 }
 
 func describeOutcome(out schemafetch.Outcome) string {
-	instances := counted(out.Instances, "instance")
+	instances := pluralize(out.Instances, "instance")
 	var text string
 	switch {
 	case out.Unfit > 0:
@@ -55,9 +55,9 @@ func describeOutcome(out schemafetch.Outcome) string {
 		text = fmt.Sprintf("version %s fits %s", out.Version, instances)
 	}
 	if out.Unfit == 0 && out.AddedNulls > 0 {
-		text += ", adding " + counted(out.AddedNulls, "null")
+		text += ", adding " + pluralize(out.AddedNulls, "null")
 	}
-	text = fmt.Sprintf("%s: %s (%s)", out.Provider, text, counted(out.Downloads, "download"))
+	text = fmt.Sprintf("%s: %s (%s)", out.Provider, text, pluralize(out.Downloads, "download"))
 	switch {
 	case out.CutShort:
 		text += ". That is the limit for one search; run it again to go on"

@@ -53,11 +53,11 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	f := c.Provider.fetcher(localStore{cache}, replaceFlag{}, console)
+	f := c.Provider.fetcher(cache, replaceFlag{}, console)
 	// Standard output is for the JSON state alone.
 	f.Done = func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) }
 	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, MinFidelity: c.MinFidelity}
-	report, err := f.Render(ctx, cache, console.Out, state, c.Versions.LockFile, opts)
+	report, err := f.Render(ctx, cache.Cache, console.Out, state, c.Versions.LockFile, opts)
 	if _, refused := errors.AsType[*jsonstate.Error](err); refused && c.State != "-" {
 		return fmt.Errorf("%s: %w", c.State, err)
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -21,20 +23,16 @@ func (*statusCmd) Help() string {
 	return example("statemill status", "statemill status acme/prod --json")
 }
 
-func (c *statusCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
-	workspaces := client.Workspaces(ctx)
+func (c *statusCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	workspaces := server.Workspaces(ctx)
 	if c.Workspace != nil {
-		ws, err := client.Workspace(ctx, *c.Workspace)
+		ws, err := server.Workspace(ctx, *c.Workspace)
 		if err != nil {
 			return err
 		}
-		workspaces = each([]api.Workspace{ws})
+		workspaces = iters.Of([]api.Workspace{ws}, nil)
 	} else if !c.JSON {
-		status, err := client.Status(ctx)
+		status, err := server.Status(ctx)
 		if err != nil {
 			return err
 		}
@@ -74,7 +72,8 @@ func workspaceRow(ws api.Workspace) []string {
 		}
 	}
 	if hold := ws.Hold; hold != nil {
-		if publish = string(api.PublishWaiting); hold.Stopped {
+		publish = string(api.PublishWaiting)
+		if hold.Stopped {
 			publish = string(api.PublishStopped)
 		}
 		why = append(why, hold.Reason+": "+hold.Message)

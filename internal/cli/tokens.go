@@ -7,6 +7,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/pattern"
 )
 
@@ -32,12 +33,8 @@ func (*tokensCreateCmd) Help() string {
 		example("statemill tokens create ci --role write --workspaces 'acme/*' > ci-token")
 }
 
-func (c *tokensCreateCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
-	made, err := client.CreateToken(ctx, api.Token{Name: c.Name, Role: string(c.Role), Workspaces: c.Workspaces})
+func (c *tokensCreateCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	made, err := server.CreateToken(ctx, api.Token{Name: c.Name, Role: string(c.Role), Workspaces: c.Workspaces})
 	if err != nil {
 		return err
 	}
@@ -50,12 +47,8 @@ type tokensListCmd struct{ listing }
 
 func (*tokensListCmd) Help() string { return example("statemill tokens list") }
 
-func (c *tokensListCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
-	n, err := printList(console.Out, c.listing, client.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY", func(t api.Token) []string {
+func (c *tokensListCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	n, err := printList(console.Out, c.listing, server.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY", func(t api.Token) []string {
 		return []string{t.Name, t.Role, string(t.Workspaces), timestamp(t.Created), t.CreatedBy}
 	})
 	if err == nil && n == 0 {
@@ -70,11 +63,8 @@ type tokensRevokeCmd struct {
 
 func (*tokensRevokeCmd) Help() string { return example("statemill tokens revoke ci") }
 
-func (c *tokensRevokeCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err == nil {
-		err = client.RevokeToken(ctx, c.Name)
-	}
+func (c *tokensRevokeCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	err := server.RevokeToken(ctx, c.Name)
 	if err == nil {
 		console.Notef("revoked %s; every replica refuses it within %s", c.Name, auth.RevocationDelay)
 	}

@@ -54,9 +54,9 @@ func (c *verifyCmd) Run(ctx context.Context, g *globals, console *command.Consol
 			}
 		}
 	}
-	summary := fmt.Sprintf("checked %s in %s", counted(versions, "version"), counted(workspaces, "workspace"))
+	summary := fmt.Sprintf("checked %s in %s", pluralize(versions, "version"), pluralize(workspaces, "workspace"))
 	if faults > 0 {
-		return fmt.Errorf("%s, and found %s", summary, counted(faults, "fault"))
+		return fmt.Errorf("%s, and found %s", summary, pluralize(faults, "fault"))
 	}
 	console.Notef("%s, and found no damage", summary)
 	return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -19,12 +20,8 @@ type versionsCmd struct {
 
 func (*versionsCmd) Help() string { return example("statemill versions acme/prod") }
 
-func (c *versionsCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
-	n, err := printList(console.Out, c.listing, client.Versions(ctx, c.Workspace), versionHeading, versionRow)
+func (c *versionsCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	n, err := printList(console.Out, c.listing, server.Versions(ctx, c.Workspace), versionHeading, versionRow)
 	if err == nil && n == 0 {
 		console.Notef("%s has no versions", c.Workspace)
 	}
@@ -62,19 +59,16 @@ func (*getCmd) Help() string {
 	return example("statemill get acme/prod --redact | jq .values.outputs", "statemill get acme/prod --raw > terraform.tfstate")
 }
 
-func (c *getCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
+func (c *getCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	var body io.ReadCloser
+	var err error
 	switch {
 	case c.Raw:
-		body, err = client.Raw(ctx, c.Workspace, c.ID)
+		body, err = server.Raw(ctx, c.Workspace, c.ID)
 	case c.Report:
-		body, err = client.Report(ctx, c.Workspace, c.ID)
+		body, err = server.Report(ctx, c.Workspace, c.ID)
 	default:
-		body, err = client.JSON(ctx, c.Workspace, c.ID, c.Redact)
+		body, err = server.JSON(ctx, c.Workspace, c.ID, c.Redact)
 	}
 	if err != nil {
 		return err

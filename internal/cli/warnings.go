@@ -34,26 +34,26 @@ func fidelityWarnings(report *jsonstate.Report, a adviceContext) []string {
 func summarize(p jsonstate.ProviderReport) string {
 	if len(p.Schemas) == 0 {
 		return fmt.Sprintf("no cached schema describes its %s. Kept every attribute as stored and marked it sensitive",
-			counted(p.Instances, "instance"))
+			pluralize(p.Instances, "instance"))
 	}
 	if p.Unfit > 0 {
 		return fmt.Sprintf("no cached version fits %d of its %s. Kept what is undescribed as stored and marked it sensitive",
-			p.Unfit, counted(p.Instances, "instance"))
+			p.Unfit, pluralize(p.Instances, "instance"))
 	}
 	var used []string
 	for _, use := range p.Schemas {
 		if use.Chosen == "inferred" {
-			used = append(used, fmt.Sprintf("%s for %s", use.Version, counted(use.Instances, "instance")))
+			used = append(used, fmt.Sprintf("%s for %s", use.Version, pluralize(use.Instances, "instance")))
 		}
 	}
 	summary := "inferred version " + strings.Join(used, ", ")
 	if p.AddedNulls > 0 {
-		summary += ", adding " + counted(p.AddedNulls, "null")
+		summary += ", adding " + pluralize(p.AddedNulls, "null")
 	}
 	return summary
 }
 
-func counted(n int, noun string) string {
+func pluralize(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

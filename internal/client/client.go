@@ -10,7 +10,6 @@ import (
 	"io"
 	"iter"
 	"maps"
-	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -187,9 +186,3 @@ func versionPath(ws events.Workspace, id string) string {
 
 // Bytes is a Body in memory.
 func Bytes(data []byte) Body { return func() (io.Reader, error) { return bytes.NewReader(data), nil } }
-
-// Collect returns all the items of a listing.
-func Collect[T any](items iter.Seq2[T, error]) ([]T, error) {
-	page, err := api.ReadPage(items, math.MaxInt, nil)
-	return page.Items, err
-}

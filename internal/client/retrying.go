@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/events"
@@ -105,7 +106,7 @@ func (r *Retrying) ImportSchemas(ctx context.Context, dump []byte, opts schemaca
 
 // Versions returns a workspace's versions, newest first.
 func (r *Retrying) Versions(ctx context.Context, ws events.Workspace) ([]api.Version, error) {
-	return withRetries(ctx, r, func() ([]api.Version, error) { return Collect(r.client.Versions(ctx, ws)) })
+	return withRetries(ctx, r, func() ([]api.Version, error) { return iters.Collect(r.client.Versions(ctx, ws)) })
 }
 
 // Raw downloads a version's raw state.

@@ -1,6 +1,6 @@
 // Package compact takes apart the JSON that the renderer has just written, which is valid and has
-// no white space. It checks nothing and copies nothing, so that a part that is of no interest costs
-// only a glance at its quotes and brackets.
+// no white space. It checks nothing and copies nothing, so skipping a part costs only a scan
+// for its quotes and brackets.
 package compact
 
 import (
@@ -65,7 +65,7 @@ func (v Value) Get(name string) Value {
 	return nil
 }
 
-// AppendWithoutNulls appends the value less every member, at any depth, that is null.
+// AppendWithoutNulls appends the value without any member, at any depth, that is null.
 func (v Value) AppendWithoutNulls(dst []byte) []byte {
 	for at := 0; at < len(v); {
 		if v[at] != '"' {
@@ -78,7 +78,10 @@ func (v Value) AppendWithoutNulls(dst []byte) []byte {
 		end := v.stringEnd(at)
 		if !bytes.HasPrefix(v[end:], []byte(":null")) {
 			dst, at = append(dst, v[at:end]...), end
-		} else if at = end + len(":null"); v[at] == ',' {
+			continue
+		}
+		at = end + len(":null")
+		if v[at] == ',' {
 			at++
 		}
 	}
@@ -94,9 +97,10 @@ func (v Value) end(at int) int {
 		case '{', '[':
 			depth++
 		case '}', ']':
-			if depth--; depth < 0 {
+			if depth == 0 {
 				return at
 			}
+			depth--
 		case ',':
 			if depth == 0 {
 				return at

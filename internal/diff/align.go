@@ -7,7 +7,7 @@ import (
 
 type span struct{ from, to int }
 
-// gap is a stretch of one sequence that gave way to a stretch of the other. One may be empty.
+// gap is a range of one sequence that was replaced by a range of the other. Either may be empty.
 type gap struct{ before, after span }
 
 // gaps returns, in order, the places where two sequences differ. It takes O(n log n) time, and finds

@@ -13,18 +13,18 @@ import (
 )
 
 // value is a part of an item, both as it is and redacted. The two have the same shape, down to what
-// redaction has nulled. Nothing but shown, and the names in it, may reach an Attribute.
+// redaction has nulled. Only the redacted form, and the names in it, may reach an Attribute.
 type value struct {
-	name         compact.Value
-	plain, shown compact.Value
+	name            compact.Value
+	plain, redacted compact.Value
 }
 
-func (v value) hidden() bool { return v.shown.Unset() && !v.plain.Unset() }
+func (v value) hidden() bool { return v.redacted.Unset() && !v.plain.Unset() }
 
 func (v value) children() []value {
-	children := make([]value, 0, min(64, len(v.shown)/16))
-	for name, shown := range v.shown.Children() {
-		children = append(children, value{name: name, shown: shown})
+	children := make([]value, 0, min(64, len(v.redacted)/16))
+	for name, redacted := range v.redacted.Children() {
+		children = append(children, value{name: name, redacted: redacted})
 	}
 	n := 0
 	for _, plain := range v.plain.Children() {
@@ -36,17 +36,18 @@ func (v value) children() []value {
 
 // comparer holds one goroutine's buffers. Each has an entry for before, and one for after.
 type comparer struct {
-	states              []*jsonstate.State
-	plain, shown, terse [2][]byte
-	primed              bool
-	path                []byte
-	found               []api.Attribute
+	states                        []*jsonstate.State
+	plain, redacted, withoutNulls [2][]byte
+	secretsFound                  bool
+	path                          []byte
+	found                         []api.Attribute
 }
 
 func (c *comparer) compare(p pair) (api.Change, bool) {
 	items := [2]*jsonstate.Item{p.before, p.after}
 	for side, item := range items {
-		if c.plain[side] = c.plain[side][:0]; item != nil {
+		c.plain[side] = c.plain[side][:0]
+		if item != nil {
 			c.plain[side] = item.AppendJSON(c.plain[side])
 		}
 	}
@@ -72,12 +73,12 @@ func (c *comparer) compare(p pair) (api.Change, bool) {
 	case flags[0] == flags[1] && c.same(values[0].plain, values[1].plain):
 		return api.Change{}, false
 	default:
-		c.prime(p)
+		c.findSecrets(p)
 	}
 	for side, item := range items {
 		if item != nil {
-			c.shown[side] = item.AppendRedacted(c.shown[side][:0], c.states...)
-			values[side].shown = compact.Value(c.shown[side]).Get(member)
+			c.redacted[side] = item.AppendRedacted(c.redacted[side][:0], c.states...)
+			values[side].redacted = compact.Value(c.redacted[side]).Get(member)
 			change.Partial = change.Partial || item.Fidelity == jsonstate.Partial
 		}
 	}
@@ -93,25 +94,25 @@ func (c *comparer) compare(p pair) (api.Change, bool) {
 	return change, change.Action != api.Changed || len(c.found) > 0
 }
 
-// prime makes the two states find their secrets at the same time. Each does so when it first redacts.
-func (c *comparer) prime(p pair) {
-	if !c.primed {
+// findSecrets makes the two states find their secrets at the same time. Each does so when it first redacts.
+func (c *comparer) findSecrets(p pair) {
+	if !c.secretsFound {
 		var other sync.WaitGroup
 		other.Go(func() { p.before.AppendRedacted(nil) })
 		p.after.AppendRedacted(nil)
 		other.Wait()
-		c.primed = true
+		c.secretsFound = true
 	}
 }
 
-// same takes a null member for an absent one, because a newer schema adds them. It need not know
+// same treats a null member as an absent one, because a newer schema adds them. It need not tell
 // sets from lists: the renderer has put sets in order.
 func (c *comparer) same(before, after compact.Value) bool {
 	if before.Unset() || after.Unset() {
 		return before.Unset() == after.Unset()
 	}
-	c.terse[0], c.terse[1] = before.AppendWithoutNulls(c.terse[0][:0]), after.AppendWithoutNulls(c.terse[1][:0])
-	return bytes.Equal(c.terse[0], c.terse[1])
+	c.withoutNulls[0], c.withoutNulls[1] = before.AppendWithoutNulls(c.withoutNulls[0][:0]), after.AppendWithoutNulls(c.withoutNulls[1][:0])
+	return bytes.Equal(c.withoutNulls[0], c.withoutNulls[1])
 }
 
 // walk records the differences at c.path and beneath it.
@@ -119,9 +120,9 @@ func (c *comparer) walk(before, after value) {
 	switch {
 	case bytes.Equal(before.plain, after.plain):
 	case before.plain == nil && !after.plain.Unset():
-		c.list(api.Added, after)
+		c.listLeaves(api.Added, after)
 	case after.plain == nil && !before.plain.Unset():
-		c.list(api.Removed, before)
+		c.listLeaves(api.Removed, before)
 	case before.hidden() || after.hidden():
 		// A place that is sensitive on one side is hidden on both, however short its value.
 		if !c.same(before.plain, after.plain) {
@@ -132,24 +133,24 @@ func (c *comparer) walk(before, after value) {
 	case before.plain.IsArray() && after.plain.IsArray():
 		c.walkArrays(before.children(), after.children())
 	case isLeaf(before.plain) && isLeaf(after.plain):
-		c.record(api.Attribute{Action: api.Changed, Old: bytes.Clone(before.shown), New: bytes.Clone(after.shown)})
+		c.record(api.Attribute{Action: api.Changed, Old: bytes.Clone(before.redacted), New: bytes.Clone(after.redacted)})
 	default:
-		c.walkUnlike(before, after)
+		c.walkMismatch(before, after)
 	}
 }
 
-// walkUnlike is for a value that was set, unset, or given another type.
-func (c *comparer) walkUnlike(before, after value) {
-	if !before.plain.Unset() && !after.plain.Unset() && (!bytes.Equal(before.plain, before.shown) || !bytes.Equal(after.plain, after.shown)) {
+// walkMismatch is for a value that was set, unset, or given another type.
+func (c *comparer) walkMismatch(before, after value) {
+	if !before.plain.Unset() && !after.plain.Unset() && (!bytes.Equal(before.plain, before.redacted) || !bytes.Equal(after.plain, after.redacted)) {
 		// There is no telling which place on the other side holds the secret now.
 		c.record(api.Attribute{Action: api.Changed, Sensitive: true})
 		return
 	}
 	if !before.plain.Unset() {
-		c.list(api.Removed, before)
+		c.listLeaves(api.Removed, before)
 	}
 	if !after.plain.Unset() {
-		c.list(api.Added, after)
+		c.listLeaves(api.Added, after)
 	}
 }
 
@@ -184,8 +185,8 @@ func (c *comparer) walkArrays(before, after []value) {
 	keys := func(elements []value) []string {
 		keys := make([]string, len(elements))
 		for n, e := range elements {
-			c.terse[0] = e.plain.AppendWithoutNulls(c.terse[0][:0])
-			keys[n] = string(c.terse[0])
+			c.withoutNulls[0] = e.plain.AppendWithoutNulls(c.withoutNulls[0][:0])
+			keys[n] = string(c.withoutNulls[0])
 		}
 		return keys
 	}
@@ -199,37 +200,37 @@ func (c *comparer) walkArrays(before, after []value) {
 		}
 		for ; i < g.before.to; i++ {
 			at(i)
-			c.list(api.Removed, before[i])
+			c.listLeaves(api.Removed, before[i])
 		}
 		for ; j < g.after.to; j++ {
 			at(j)
-			c.list(api.Added, after[j])
+			c.listLeaves(api.Added, after[j])
 		}
 	}
 	c.path = c.path[:parent]
 }
 
-// list records the leaves of a value that only one side has. Like a plan, it leaves out the members
+// listLeaves records the leaves of a value that only one side has. Like a plan, it leaves out the members
 // that are null or empty.
-func (c *comparer) list(action api.Action, v value) {
+func (c *comparer) listLeaves(action api.Action, v value) {
 	if v.hidden() {
 		c.record(api.Attribute{Action: action, Sensitive: true})
 		return
 	}
 	parent, count := len(c.path), len(c.found)
-	leaf := v.shown
+	leaf := v.redacted
 	if leaf.IsObject() || leaf.IsArray() {
 		leaf = compact.Value{leaf[0], leaf[len(leaf)-1]}
 		for n, child := range v.children() {
 			switch {
 			case child.name == nil:
 				c.path = appendIndex(c.path, n)
-			case child.plain.Unset(), string(child.shown) == "[]", string(child.shown) == "{}":
+			case child.plain.Unset(), string(child.redacted) == "[]", string(child.redacted) == "{}":
 				continue
 			default:
 				c.path = appendName(c.path, child.name)
 			}
-			c.list(action, child)
+			c.listLeaves(action, child)
 			c.path = c.path[:parent]
 		}
 	}

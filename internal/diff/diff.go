@@ -79,7 +79,8 @@ func match(before, after []jsonstate.Item) []pair {
 	kept, partners := make([]bool, len(before)), make([]int, len(after))
 	for n, i := range after {
 		partner, found := index[key{i.Address, i.DeposedKey, i.Type}]
-		if partners[n] = -1; found {
+		partners[n] = -1
+		if found {
 			partners[n], kept[partner] = partner, true
 		}
 	}
@@ -91,7 +92,8 @@ func match(before, after []jsonstate.Item) []pair {
 				pairs = append(pairs, pair{before: &before[next]})
 			}
 		}
-		if pairs = append(pairs, pair{after: &after[n]}); partner >= 0 {
+		pairs = append(pairs, pair{after: &after[n]})
+		if partner >= 0 {
 			pairs[len(pairs)-1].before = &before[partner]
 		}
 	}

@@ -61,17 +61,17 @@ func New(config Config) *Follower {
 	}
 }
 
-// mark is how far a workspace has been followed. Losing it costs only a longer listing.
-type mark struct {
+// position is how far a workspace has been followed. Losing it costs only a longer listing.
+type position struct {
 	// Through is a time before which every version has been dealt with.
 	Through time.Time `json:"through"`
-	// Current is the platform's current version as of the last look that left nothing to do.
+	// Current is the platform's current version as of the last poll that left nothing to do.
 	Current string `json:"current,omitempty"`
 }
 
-func (f *Follower) markOf(w platform.Workspace) (events.Workspace, ledger.Register[mark], error) {
+func (f *Follower) positionOf(w platform.Workspace) (events.Workspace, ledger.Register[position], error) {
 	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
-	return ws, ledger.NewRegister[mark](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
+	return ws, ledger.NewRegister[position](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
 }
 
 // poll looks at the watched workspaces whose current version has changed.
@@ -79,19 +79,19 @@ func (f *Follower) poll(ctx context.Context, since time.Time) {
 	for _, glob := range f.Watch {
 		workspaces, err := source.MatchingWorkspaces(ctx, f.Client, glob)
 		if err != nil {
-			f.report(ctx, string(glob), err)
+			f.logError(ctx, string(glob), err)
 			continue
 		}
 		_ = parallel.ForEach(ctx, followWorkers, workspaces, func(ctx context.Context, w platform.Workspace) error {
-			_, register, err := f.markOf(w)
-			var m mark
+			_, register, err := f.positionOf(w)
+			var m position
 			if err == nil {
 				m, _, err = register.Get(ctx)
 			}
 			if err == nil && (w.CurrentID == "" || w.CurrentID != m.Current) {
 				_, err = f.catchUp(ctx, w, since)
 			}
-			f.report(ctx, w.Org+"/"+w.Name, err)
+			f.logError(ctx, w.Org+"/"+w.Name, err)
 			return nil
 		})
 	}
@@ -100,7 +100,7 @@ func (f *Follower) poll(ctx context.Context, since time.Time) {
 // catchUp takes in a workspace's current version, and those created since following began. It
 // reports whether that left nothing to do.
 func (f *Follower) catchUp(ctx context.Context, w platform.Workspace, since time.Time) (done bool, err error) {
-	ws, register, err := f.markOf(w)
+	ws, register, err := f.positionOf(w)
 	if err != nil {
 		return false, err
 	}
@@ -113,12 +113,12 @@ func (f *Follower) catchUp(ctx context.Context, w platform.Workspace, since time
 	}
 	items, err := source.Platform{Client: f.Client, Store: f.store, Notef: f.Log.Sugar().Warnf}.ListSince(ctx, w, since)
 	if err == nil {
-		err = f.take(ctx, ws, items)
+		err = f.importItems(ctx, ws, items)
 	}
 	if err != nil {
 		return false, err
 	}
-	after, done := mark{Through: since}, true
+	after, done := position{Through: since}, true
 	for _, it := range slices.Backward(items) {
 		if it.Time.After(after.Through) {
 			after.Through = it.Time
@@ -139,7 +139,7 @@ func (f *Follower) catchUp(ctx context.Context, w platform.Workspace, since time
 	return done, nil
 }
 
-func (f *Follower) take(ctx context.Context, ws events.Workspace, items []*source.Item) error {
+func (f *Follower) importItems(ctx context.Context, ws events.Workspace, items []*source.Item) error {
 	loader := &source.Importer{Store: f.store, Workers: 1, Done: func(it *source.Item) {
 		if it.Outcome == source.Loaded {
 			f.taken.Inc()
@@ -151,12 +151,12 @@ func (f *Follower) take(ctx context.Context, ws events.Workspace, items []*sourc
 	}
 	err := loader.Load(ctx, items)
 	for _, it := range source.Select(items, source.Failed) {
-		f.report(ctx, ws.String()+"@"+it.ID, it.Err)
+		f.logError(ctx, ws.String()+"@"+it.ID, it.Err)
 	}
 	return err
 }
 
-func (f *Follower) report(ctx context.Context, subject string, err error) {
+func (f *Follower) logError(ctx context.Context, subject string, err error) {
 	if err != nil && ctx.Err() == nil {
 		f.errors.Inc()
 		f.Log.Warn("could not follow the platform", zap.String("subject", subject), zap.Error(err))

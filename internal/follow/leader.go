@@ -27,7 +27,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	for {
 		err := f.lead(ctx)
 		if !errors.Is(err, ledger.ErrLeaseHeld) && !errors.Is(err, ledger.ErrConflict) {
-			f.report(ctx, "the lease", err)
+			f.logError(ctx, "the lease", err)
 		}
 		if retry.Sleep(ctx, f.Lease/4) != nil {
 			return nil
@@ -51,7 +51,7 @@ func (f *Follower) lead(ctx context.Context) error {
 	}
 	f.Log.Info("this replica follows the platform")
 	var notices sync.WaitGroup
-	notices.Go(func() { f.answerNotices(lease.Context(), current.Since) })
+	notices.Go(func() { f.handleNotices(lease.Context(), current.Since) })
 	for next := time.Now(); retry.Sleep(lease.Context(), time.Until(next)) == nil; {
 		next = time.Now().Add(f.Interval)
 		f.poll(lease.Context(), current.Since)

@@ -31,7 +31,7 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 		if err != nil {
 			return nil, err
 		}
-		held := share{room: r.room}
+		held := reservation{budget: r.budget}
 		defer held.release()
 		if err := held.await(ctx, v.Size); err != nil {
 			return nil, err
@@ -54,7 +54,7 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 func findIn(state *jsonstate.State, search api.Search, where api.Found) []api.Found {
 	var all []api.Found
 	var text []byte
-	provider, undescribed := "/"+strings.ToLower(search.Provider), 0
+	provider, withoutSchema := "/"+strings.ToLower(search.Provider), 0
 	for _, item := range state.Items() {
 		if item.Type == "" || search.Type != "" && item.Type != search.Type || search.Provider != "" && !strings.HasSuffix("/"+item.Provider, provider) {
 			continue
@@ -67,11 +67,11 @@ func findIn(state *jsonstate.State, search api.Search, where api.Found) []api.Fo
 			found.Address, found.DeposedKey, found.Type, found.Provider = item.Address, item.DeposedKey, item.Type, item.Provider
 			all = append(all, found)
 		case item.Fidelity == jsonstate.Partial && found.ID == "":
-			undescribed++
+			withoutSchema++
 		}
 	}
-	if undescribed > 0 {
-		where.Skipped = fmt.Sprintf("no cached schema fits %d of its instances, so their IDs count as sensitive", undescribed)
+	if withoutSchema > 0 {
+		where.Skipped = fmt.Sprintf("no cached schema fits %d of its instances, so their IDs count as sensitive", withoutSchema)
 		all = append(all, where)
 	}
 	return all

@@ -1,7 +1,7 @@
 // Package history answers questions about stored versions: what changed, when, and where something
 // is managed. No answer holds a secret.
 //
-// It reads raw state and not the stored JSON state, whose marks miss some secrets and every copy.
+// It reads raw state and not the stored JSON state, in which some secrets, and all copies of secrets, are not marked.
 package history
 
 import (
@@ -25,52 +25,52 @@ import (
 // MaxBytes is the raw state that a Reader holds at once, across all requests. One that needs more runs alone.
 const MaxBytes = 256 << 20
 
-// Reader only reads.
+// Reader compares and searches versions.
 type Reader struct {
 	catalog *catalog.Catalog
 	loader  *loader.Loader
 	status  *status.Reader
-	room    *semaphore.Weighted
+	budget  *semaphore.Weighted
 }
 
 // New returns a reader.
 func New(l *loader.Loader, s *status.Reader) *Reader {
-	return &Reader{catalog: l.Catalog, loader: l, status: s, room: semaphore.NewWeighted(MaxBytes)}
+	return &Reader{catalog: l.Catalog, loader: l, status: s, budget: semaphore.NewWeighted(MaxBytes)}
 }
 
-// share is the part of the room that one piece of work holds.
-type share struct {
-	room *semaphore.Weighted
-	size int64
+// reservation is the part of the memory budget that one request holds.
+type reservation struct {
+	budget *semaphore.Weighted
+	size   int64
 }
 
-// tryResize changes the share if it can without waiting.
-func (s *share) tryResize(size int64) bool {
+// tryResize changes the reservation if it can without waiting.
+func (s *reservation) tryResize(size int64) bool {
 	size = min(size, MaxBytes)
 	if size <= s.size {
-		s.room.Release(s.size - size)
-	} else if !s.room.TryAcquire(size - s.size) {
+		s.budget.Release(s.size - size)
+	} else if !s.budget.TryAcquire(size - s.size) {
 		return false
 	}
 	s.size = size
 	return true
 }
 
-// await gives up the share, and waits for one of another size. Two that waited while they held
-// some could wait for each other.
-func (s *share) await(ctx context.Context, size int64) error {
+// await releases the reservation, and waits for one of another size. Two requests that kept theirs
+// while they waited could deadlock.
+func (s *reservation) await(ctx context.Context, size int64) error {
 	s.release()
 	size = min(size, MaxBytes)
-	if err := s.room.Acquire(ctx, size); err != nil {
+	if err := s.budget.Acquire(ctx, size); err != nil {
 		return err
 	}
 	s.size = size
 	return nil
 }
 
-func (s *share) release() { s.tryResize(0) }
+func (s *reservation) release() { s.tryResize(0) }
 
-// unreadable returns the reason if an error is one version's own, so that the others are worth reading.
+// unreadable returns the reason if an error affects only one version, so that the others can still be read.
 func unreadable(err error) (reason string, ok bool) {
 	if refusal, ok := errors.AsType[*jsonstate.Error](err); ok {
 		return refusal.Message, true
@@ -85,7 +85,7 @@ func unreadable(err error) (reason string, ok bool) {
 // version that can never render gives a *jsonstate.Error.
 func (r *Reader) Diff(ctx context.Context, from *record.Version, to record.Version) iter.Seq2[api.Change, error] {
 	return func(yield func(api.Change, error) bool) {
-		held := share{room: r.room}
+		held := reservation{budget: r.budget}
 		defer held.release()
 		size := to.Size
 		if from != nil {

@@ -12,13 +12,13 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-var errStopped = errors.New("the reader has had enough")
+var errStopped = errors.New("the caller stopped reading")
 
 // Log yields, newest first, the versions in which anything at or beneath an address changed. A
 // version that cannot be read is reported, and those on its two sides are compared.
 func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string) iter.Seq2[api.LogEntry, error] {
 	return func(yield func(api.LogEntry, error) bool) {
-		w := logWalk{Reader: r, address: address, held: share{room: r.room}, yield: yield}
+		w := logWalk{Reader: r, address: address, held: reservation{budget: r.budget}, yield: yield}
 		defer w.held.release()
 		if err := w.run(ctx, ws); err != nil && !errors.Is(err, errStopped) {
 			yield(api.LogEntry{}, err)
@@ -30,7 +30,7 @@ func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string) i
 type logWalk struct {
 	*Reader
 	address string
-	held    share
+	held    reservation
 	yield   func(api.LogEntry, error) bool
 
 	// newer is the last version that was read, which waits to be compared with the next.
@@ -48,7 +48,7 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 			w.newer = &v
 			continue
 		}
-		if err := w.makeRoom(ctx, v); err != nil {
+		if err := w.reserve(ctx, v); err != nil {
 			return err
 		}
 		side, err := w.read(ctx, v)
@@ -65,8 +65,8 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 	return w.compare(ctx, "", diff.Side{})
 }
 
-// makeRoom keeps the newer version in memory unless the server is so busy that it has to wait.
-func (w *logWalk) makeRoom(ctx context.Context, v record.Version) (err error) {
+// reserve keeps the newer version in memory unless the server is so busy that it has to wait.
+func (w *logWalk) reserve(ctx context.Context, v record.Version) (err error) {
 	if w.newer == nil {
 		return w.held.await(ctx, v.Size)
 	}

@@ -27,7 +27,7 @@ func (in *Ingester) Run(ctx context.Context) error {
 }
 
 // handleEvent first deals with the workspace's earlier events, which may be waiting for a lock or
-// be in another worker's hands. Out of order, they would find the head ahead of them and become
+// be with another worker. Out of order, they would find the head ahead of them and become
 // history. Doing one twice is harmless, because its version's ID comes from the message.
 func (in *Ingester) handleEvent(ctx context.Context, job worker.Job) error {
 	ws, _ := ledger.WorkspaceOf(job.Subject)
@@ -37,8 +37,8 @@ func (in *Ingester) handleEvent(ctx context.Context, job worker.Job) error {
 			return err
 		}
 		if msg == nil || msg.Sequence > job.Seq {
-			// Another worker has dropped this event, and then it will not come back. Or a deposed
-			// leader answered that lacks it, and then an acknowledgement would lose it.
+			// Either another worker has dealt with this event and removed it, in which case it will not
+			// come back, or a former leader that lacks it answered, in which case an acknowledgement would lose it.
 			return worker.Wait(lockPoll)
 		}
 		id := fmt.Sprintf("e-%.10x", sha256.Sum256(fmt.Appendf(nil, "%d %d", msg.Sequence, msg.Time.UnixNano())))

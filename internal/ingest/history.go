@@ -2,11 +2,15 @@ package ingest
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 // Backfill is History for bulk work, which gives way to live versions. The wait also paces the sender.
@@ -48,19 +52,45 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 		v.ID = ContentID(v.SHA256)
 	}
 	v.Time = v.Time.UTC().Truncate(time.Microsecond)
-	switch known, err := in.Catalog.Version(ctx, v.Workspace, v.ID); {
+	switch repeated, err := in.Catalog.Version(ctx, v.Workspace, v.ID); {
 	case err != nil:
 		return Result{}, err
-	case known != nil && known.SHA256 != v.SHA256:
+	case repeated != nil && repeated.SHA256 != v.SHA256:
 		return Result{}, refuse(Stale, "version %s is already stored, with other bytes", v.ID)
-	case known != nil:
-		return Result{Outcome: api.Unchanged, Version: *known}, nil
+	case repeated != nil:
+		return Result{Outcome: api.Unchanged, Version: *repeated}, nil
 	}
-	if err := in.store(ctx, v, s); err != nil {
+	if err := in.storeRaw(ctx, v, s); err != nil {
 		return Result{}, err
 	}
 	if err := in.Ledger.Enqueue(ctx, queue, v); err != nil {
 		return Result{}, err
 	}
-	return in.finish(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)
+	return in.storeRecord(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)
+}
+
+// Known yields a workspace's versions newest first, after a Position if one is given. It reads no
+// record of history: an index entry is written after the render job, which repairs a missing record.
+func (in *Ingester) Known(ctx context.Context, ws events.Workspace, after string) iter.Seq2[api.Known, error] {
+	published, _, err := in.Ledger.PublishPatterns().Get(ctx)
+	if err != nil {
+		return iters.Of[api.Known](nil, err)
+	}
+	return iters.Map(in.Catalog.Index(ctx, ws, after), func(entry catalog.Entry) (*api.Known, error) {
+		known := &api.Known{ID: entry.ID, Position: entry.Position}
+		if !entry.Live {
+			return known, nil
+		}
+		known.Outbound = published.Match(ws)
+		v, err := in.Catalog.Version(ctx, ws, entry.ID)
+		if v == nil {
+			return known, err
+		}
+		known.SHA256 = v.SHA256
+		receipt, err := in.Catalog.Receipt(ctx, *v)
+		if receipt != nil {
+			known.Outbound, known.PlatformID = receipt.Outcome != record.Skipped, receipt.PlatformID
+		}
+		return known, err
+	})
 }

@@ -88,16 +88,16 @@ func newRecord(from Origin, s *State) (record.Version, error) {
 	}, nil
 }
 
-// store is the first step of every write.
-func (in *Ingester) store(ctx context.Context, v record.Version, s *State) error {
+// storeRaw is the first step of every write.
+func (in *Ingester) storeRaw(ctx context.Context, v record.Version, s *State) error {
 	if err := in.Catalog.ClearTombstone(ctx, v); err != nil {
 		return err
 	}
 	return in.Catalog.PutRaw(ctx, v, s.raw)
 }
 
-// finish is the last step of every write, once the version is in its queue.
-func (in *Ingester) finish(ctx context.Context, result Result, s *State) (Result, error) {
+// storeRecord is the last step of every write, once the version is in its queue.
+func (in *Ingester) storeRecord(ctx context.Context, result Result, s *State) (Result, error) {
 	err := in.Catalog.PutVersion(ctx, result.Version)
 	if result.Outcome != api.Unchanged {
 		in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)

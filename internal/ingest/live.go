@@ -61,12 +61,12 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 	v.ID = cmp.Or(w.ID, record.NewID("v-"))
 	stored := false
 	err = in.Ledger.Change(ctx, w.Workspace, func(head ledger.Head) error {
-		known, err := in.known(ctx, w, v, head)
+		repeated, err := in.repeated(ctx, w, v, head)
 		if err != nil {
 			return err
 		}
-		if known != nil {
-			result = Result{Outcome: api.Unchanged, Version: *known}
+		if repeated != nil {
+			result = Result{Outcome: api.Unchanged, Version: *repeated}
 			return in.Ledger.Confirm(ctx, head)
 		}
 		if refusal := checkWritingRules(w, v, head); refusal != nil {
@@ -74,7 +74,7 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 		}
 
 		if !stored {
-			if err := in.store(ctx, v, s); err != nil {
+			if err := in.storeRaw(ctx, v, s); err != nil {
 				return err
 			}
 			stored = true
@@ -91,8 +91,9 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 		return in.Ledger.Append(ctx, head, v)
 	})
 
-	// A race was lost after the raw state was stored. After any other error the append may yet land,
-	// and a given ID may be in use by the same write on another replica, so then the blob stays.
+	// If the write lost a race after its raw state was stored, the blob is removed. It must stay after
+	// any other error, because the append may still take effect, and if the sender gave the ID, because
+	// another replica may be making the same write.
 	_, refused := errors.AsType[*Refusal](err)
 	if stored && w.ID == "" && (refused || err == nil && result.Version.ID != v.ID) {
 		_ = in.Catalog.DeleteRaw(ctx, v) // An orphan wastes space and nothing else.
@@ -100,11 +101,11 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 	if err != nil {
 		return Result{}, err
 	}
-	return in.finish(ctx, result, s)
+	return in.storeRecord(ctx, result, s)
 }
 
-// known returns the version that this write repeats, if any.
-func (in *Ingester) known(ctx context.Context, w Write, v record.Version, head ledger.Head) (*record.Version, error) {
+// repeated returns the version that this write repeats, if any.
+func (in *Ingester) repeated(ctx context.Context, w Write, v record.Version, head ledger.Head) (*record.Version, error) {
 	if head.Version != nil && head.Version.SHA256 == v.SHA256 {
 		return head.Version, nil
 	}
@@ -114,7 +115,7 @@ func (in *Ingester) known(ctx context.Context, w Write, v record.Version, head l
 	return in.Catalog.Version(ctx, w.Workspace, w.ID)
 }
 
-// confirmRefusal returns the refusal only if the head that it rests on was not stale.
+// confirmRefusal returns the refusal only if the head that caused it was not stale.
 func (in *Ingester) confirmRefusal(ctx context.Context, head ledger.Head, refusal *Refusal) error {
 	if err := in.Ledger.Confirm(ctx, head); err != nil {
 		return err
@@ -130,7 +131,7 @@ func checkWritingRules(w Write, v record.Version, head ledger.Head) *Refusal {
 		// A forced push looks like any other, and a refusal would halt an apply.
 		return nil
 	case head.Lock != nil:
-		return heldBy(Locked, head.Lock)
+		return lockRefusal(Locked, head.Lock)
 	case w.LockID != "":
 		return refuse(LockNotHeld, "lock %.80q is not held; someone may have forced it open", w.LockID)
 	case last == nil, w.Force:

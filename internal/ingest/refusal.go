@@ -19,7 +19,7 @@ const (
 	Stale       Reason = "stale"
 )
 
-// Refusal is an error that is the sender's to fix. Nothing was stored.
+// Refusal is an error that the sender must fix. Nothing was stored.
 type Refusal struct {
 	Reason  Reason
 	Message string
@@ -33,7 +33,7 @@ func refuse(reason Reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-func heldBy(reason Reason, lock *record.Lock) *Refusal {
+func lockRefusal(reason Reason, lock *record.Lock) *Refusal {
 	r := refuse(reason, "the workspace is locked by %q (lock %q)", lock.Who, lock.ID)
 	r.Holder = lock
 	return r

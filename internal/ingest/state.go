@@ -32,8 +32,8 @@ type State struct {
 	serial    uint64
 	lineage   string
 	encrypted bool
-	// has holds the top-level fields that tell state from its look-alikes.
-	has map[string]bool
+	// fields holds the top-level fields that tell state from its look-alikes.
+	fields map[string]bool
 }
 
 // Close releases the state.
@@ -47,7 +47,7 @@ func (in *Ingester) TooLarge() error {
 // Read takes in a raw state in one pass, holding no more of it in memory than its longest string.
 // An error from r is returned as it is.
 func (in *Ingester) Read(r io.Reader) (*State, error) {
-	s := &State{arrived: time.Now(), raw: spool.New(), has: map[string]bool{}}
+	s := &State{arrived: time.Now(), raw: spool.New(), fields: map[string]bool{}}
 	digest := md5.New()
 	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(io.LimitReader(r, in.MaxSize+1), io.MultiWriter(s.raw, digest))}
 	err := s.parse(bufio.NewReaderSize(source, 64<<10))
@@ -57,7 +57,7 @@ func (in *Ingester) Read(r io.Reader) (*State, error) {
 	case s.raw.Size() > in.MaxSize:
 		err = in.TooLarge()
 	case err == nil:
-		err = s.recognise()
+		err = s.checkKind()
 	}
 	if err = errors.Join(err, s.raw.Finish()); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -68,17 +68,18 @@ func (in *Ingester) Read(r io.Reader) (*State, error) {
 
 // Identify checks a raw state as Read does, and returns its serial and lineage. It keeps nothing.
 func Identify(r io.Reader) (serial uint64, lineage string, err error) {
-	s, source := &State{has: map[string]bool{}}, &iowatch.ErrorRecorder{Reader: r}
-	switch err = s.parse(bufio.NewReader(source)); {
+	s, source := &State{fields: map[string]bool{}}, &iowatch.ErrorRecorder{Reader: r}
+	err = s.parse(bufio.NewReader(source))
+	switch {
 	case source.Err != nil:
 		err = source.Err
 	case err == nil:
-		err = s.recognise()
+		err = s.checkKind()
 	}
 	return s.serial, s.lineage, err
 }
 
-// parse never passes on the decoder's errors, which quote the input.
+// parse reads the top-level fields. It never returns the decoder's errors, which quote the input.
 func (s *State) parse(r *bufio.Reader) error {
 	start, _ := r.Peek(3)
 	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
@@ -94,7 +95,8 @@ func (s *State) parse(r *bufio.Reader) error {
 	dec := jsontext.NewDecoder(transform.NewReader(r, encoding.UTF8Validator), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	err := s.readFields(dec)
 	if err == nil {
-		if _, err = dec.ReadToken(); errors.Is(err, io.EOF) {
+		_, err = dec.ReadToken()
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 	}
@@ -130,12 +132,12 @@ func (s *State) readFields(dec *jsontext.Decoder) error {
 		}
 		switch field := name.String(); field {
 		case "serial":
-			s.has[field] = true
+			s.fields[field] = true
 			err = s.readSerial(dec)
 		case "lineage":
 			err = s.readLineage(dec)
 		case "encrypted_data", "format_version", "backend", "modules", "resources":
-			s.has[field] = true
+			s.fields[field] = true
 			fallthrough
 		default:
 			err = dec.SkipValue()
@@ -152,7 +154,8 @@ func (s *State) readSerial(dec *jsontext.Decoder) error {
 		return err
 	}
 	// The platform's serial is a signed 64-bit number.
-	if s.serial, err = strconv.ParseUint(token.String(), 10, 63); err != nil || token.Kind() != '0' {
+	s.serial, err = strconv.ParseUint(token.String(), 10, 63)
+	if err != nil || token.Kind() != '0' {
 		return refuse(NotState, "the state's serial is not a whole number from 0 up")
 	}
 	return nil
@@ -163,20 +166,21 @@ func (s *State) readLineage(dec *jsontext.Decoder) error {
 	if err != nil {
 		return err
 	}
-	if s.lineage = token.String(); token.Kind() != '"' || len(s.lineage) > maxLineageLength {
+	s.lineage = token.String()
+	if token.Kind() != '"' || len(s.lineage) > maxLineageLength {
 		return refuse(NotState, "the state's lineage is not a string of at most %d bytes", maxLineageLength)
 	}
 	return nil
 }
 
-func (s *State) recognise() error {
-	s.encrypted = s.has["encrypted_data"]
+func (s *State) checkKind() error {
+	s.encrypted = s.fields["encrypted_data"]
 	switch {
-	case s.has["backend"] && !s.has["modules"] && !s.has["resources"]:
+	case s.fields["backend"] && !s.fields["modules"] && !s.fields["resources"]:
 		return refuse(NotState, "this is a backend's settings (.terraform/terraform.tfstate), not state; get the state with `terraform state pull`")
-	case s.has["serial"]:
+	case s.fields["serial"]:
 		return nil
-	case s.has["format_version"]:
+	case s.fields["format_version"]:
 		return refuse(NotState, "this is JSON state or a plan, as `terraform show -json` prints, not raw state; get that with `terraform state pull`")
 	default:
 		return refuse(NotState, "this is not Terraform state: it has no serial")

@@ -24,12 +24,12 @@ const (
 	codeUnavailable jetstream.ErrorCode = 10008
 
 	attemptTimeout = 3 * time.Second
-	// retryTimeout outlasts a leader election, and stays within what Terraform waits for.
+	// retryTimeout is longer than a leader election, and shorter than Terraform's timeout.
 	retryTimeout = 15 * time.Second
 )
 
-// unanswered reports whether JetStream may or may not have acted.
-func unanswered(err error) bool {
+// isUnanswered reports whether JetStream may or may not have acted.
+func isUnanswered(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrDisconnected) ||
 		errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) || hasCode(err, codeUnavailable) ||
 		errors.Is(err, errBehind)
@@ -45,12 +45,12 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 func retryUntilAnswered[T any](ctx context.Context, call func(context.Context) (T, error)) (result T, inDoubt bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
-	retryable := func(err error) bool { return unanswered(err) || hasCode(err, codeWriteInFlight) }
+	retryable := func(err error) bool { return isUnanswered(err) || hasCode(err, codeWriteInFlight) }
 	result, err = retry.Do(ctx, retry.Policy{First: time.Millisecond, Max: 250 * time.Millisecond}, retryable, func() (T, error) {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
 		result, err := call(attempt)
-		inDoubt = inDoubt || unanswered(err)
+		inDoubt = inDoubt || isUnanswered(err)
 		return result, err
 	})
 	return result, inDoubt, err
@@ -64,10 +64,10 @@ func (l *Ledger) publish(ctx context.Context, subject string, data []byte) error
 	return err
 }
 
-// publishIf appends a message if the last one that matches guard has sequence last, and returns its
+// publishIf appends a message if the last one that matches filter has sequence last, and returns its
 // sequence. Repeating it is safe, since at most one attempt can pass the check.
-func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, guard string, last uint64, opts ...jetstream.PublishOpt) (uint64, error) {
-	opts = append(opts, jetstream.WithExpectLastSequenceForSubject(last, guard))
+func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, filter string, last uint64, opts ...jetstream.PublishOpt) (uint64, error) {
+	opts = append(opts, jetstream.WithExpectLastSequenceForSubject(last, filter))
 	ack, inDoubt, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return l.js.PublishMsg(ctx, msg, opts...)
 	})
@@ -79,10 +79,10 @@ func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *na
 	case !inDoubt:
 		return 0, ErrConflict
 	}
-	// The write that beat this one may be its own earlier attempt. One or the other is there, so
-	// only a deposed leader finds neither.
+	// The write that won may be this call's own earlier attempt. Some message must follow last, so
+	// a server that finds none is a former leader, and is asked again.
 	winner, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		winner, err := stream.GetMsg(ctx, last+1, jetstream.WithGetMsgSubject(guard))
+		winner, err := stream.GetMsg(ctx, last+1, jetstream.WithGetMsgSubject(filter))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			err = errBehind
 		}
@@ -97,15 +97,15 @@ func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *na
 	return winner.Sequence, nil
 }
 
-// first returns the first message on a subject from a sequence on, or nil.
-func first(ctx context.Context, stream jetstream.Stream, subject string, from uint64) (*jetstream.RawStreamMsg, error) {
+// firstMessage returns the first message on a subject from a sequence on, or nil.
+func firstMessage(ctx context.Context, stream jetstream.Stream, subject string, from uint64) (*jetstream.RawStreamMsg, error) {
 	return read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return stream.GetMsg(ctx, from, jetstream.WithGetMsgSubject(subject))
 	})
 }
 
-// last returns the last message on a subject, or nil.
-func last(ctx context.Context, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
+// lastMessage returns the last message on a subject, or nil.
+func lastMessage(ctx context.Context, stream jetstream.Stream, subject string) (*jetstream.RawStreamMsg, error) {
 	return read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return stream.GetLastMsgForSubject(ctx, subject)
 	})

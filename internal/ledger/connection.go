@@ -3,38 +3,35 @@ package ledger
 import (
 	"context"
 	"time"
+
+	"github.com/statemill/statemill/internal/retry"
 )
 
 const (
 	probeInterval = 3 * time.Second
 	// An election is over within this many probes.
-	probesToLeave = 4
+	probesBeforeReconnect = 4
 )
 
 // StayConnected moves the connection to another NATS server whenever the ledger keeps failing to
-// answer, until ctx ends. The client would stay for good with a server that is cut off from its
+// answer, until ctx ends. By itself, the client would stay for ever with a server that is cut off from its
 // cluster, and for minutes with one whose machine has lost power.
 func (l *Ledger) StayConnected(ctx context.Context) {
 	if l.ledger.CachedInfo().Config.Replicas <= 1 {
 		return
 	}
 	conn := l.js.Conn()
-	ticker := time.NewTicker(probeInterval)
-	defer ticker.Stop()
-	for failures := 0; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for failures, next := 0, time.Now().Add(probeInterval); retry.Sleep(ctx, time.Until(next)) == nil; {
+		next = time.Now().Add(probeInterval)
 		probe, cancel := context.WithTimeout(ctx, probeInterval)
 		stream, err := l.js.Stream(probe, ledgerStream)
 		cancel()
-		led := err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
-		if failures++; led || !conn.IsConnected() {
+		hasLeader := err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
+		failures++
+		if hasLeader || !conn.IsConnected() {
 			failures = 0
 		}
-		if failures == probesToLeave {
+		if failures == probesBeforeReconnect {
 			failures = 0
 			_ = conn.ForceReconnect() // It fails only if the connection has been closed.
 		}

@@ -21,17 +21,17 @@ type Head struct {
 	seq       uint64
 }
 
-func guard(ws events.Workspace) string          { return subject("ledger", ws) + ".*" }
+func headSubjects(ws events.Workspace) string   { return subject("ledger", ws) + ".*" }
 func versionSubject(ws events.Workspace) string { return subject("ledger", ws) + ".version" }
 
-// everyVersion also matches the records that recovery has restored.
-func everyVersion(ws events.Workspace) string { return subject("*", ws) + ".version" }
+// versionSubjects also matches the records that recovery has restored.
+func versionSubjects(ws events.Workspace) string { return subject("*", ws) + ".version" }
 
 // Peek reads a head that, on a cluster, may be out of date. That is enough for a display, and for
-// a write, which checks it.
+// a write, which fails if the head was stale.
 func (l *Ledger) Peek(ctx context.Context, ws events.Workspace) (Head, error) {
 	var head Head
-	msg, err := last(ctx, l.ledger, guard(ws))
+	msg, err := lastMessage(ctx, l.ledger, headSubjects(ws))
 	if msg != nil {
 		head.Head, err = record.Decode[record.Head](msg.Data)
 		head.seq = msg.Sequence
@@ -49,12 +49,13 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 	if l.ledger.CachedInfo().Config.Replicas <= 1 {
 		return nil
 	}
-	// A leader that is cut off goes on answering reads, but cannot commit a write. The marker
-	// expires, and lies outside the guarded subjects, so reads do not disturb each other.
+	// A leader that is cut off goes on answering reads, but cannot commit a write, so an empty message
+	// is written on condition that the head is unchanged. It expires, and is on a subject of its own,
+	// so that it does not make other reads and writes fail.
 	fence := &nats.Msg{Subject: subject("fence", head.workspace)}
 	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
 		return l.js.PublishMsg(ctx, fence, jetstream.WithMsgTTL(time.Second),
-			jetstream.WithExpectLastSequenceForSubject(head.seq, guard(head.workspace)))
+			jetstream.WithExpectLastSequenceForSubject(head.seq, headSubjects(head.workspace)))
 	})
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return ErrConflict
@@ -66,8 +67,8 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 }
 
 // Change calls step with the workspace's head, and again with a fresh one for as long as step
-// returns ErrConflict. Before it returns, step must call one of Append, SetLock and Confirm, so that
-// its decision rests on a head that was not stale.
+// returns ErrConflict. Before it returns, step must call one of Append, SetLock and Confirm, each of
+// which fails if the head was stale.
 func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head) error) error {
 	for {
 		head, err := l.Peek(ctx, ws)
@@ -83,8 +84,8 @@ func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head
 	}
 }
 
-// requireNoLiveVersion keeps a ledger that lost records from passing for an empty workspace, in
-// which Terraform would create everything again.
+// requireNoLiveVersion keeps a workspace whose ledger entries were lost from looking empty, in
+// which case Terraform would create everything again.
 func (l *Ledger) requireNoLiveVersion(ctx context.Context, head Head) error {
 	for entry, err := range l.catalog.Index(ctx, head.workspace, "") {
 		if err != nil {
@@ -136,7 +137,7 @@ func (l *Ledger) SetLock(ctx context.Context, head Head, lock *record.Lock) erro
 
 func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error) {
 	if msg.Data, err = record.Encode(head.Head); err == nil {
-		_, err = l.publishIf(ctx, l.ledger, msg, guard(head.workspace), head.seq)
+		_, err = l.publishIf(ctx, l.ledger, msg, headSubjects(head.workspace), head.seq)
 	}
 	if err != nil {
 		return fmt.Errorf("writing to the ledger of %s: %w", head.workspace, err)
@@ -154,7 +155,7 @@ type Entry struct {
 // starts after seq, which is the Seq of any earlier entry, or 0.
 func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint64) (*Entry, error) {
 	for {
-		msg, err := first(ctx, l.ledger, everyVersion(ws), seq+1)
+		msg, err := firstMessage(ctx, l.ledger, versionSubjects(ws), seq+1)
 		if err != nil {
 			return nil, fmt.Errorf("reading the ledger of %s: %w", ws, err)
 		}
@@ -165,7 +166,8 @@ func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint
 		if err != nil {
 			return nil, fmt.Errorf("reading ledger record %d: %w", msg.Sequence, err)
 		}
-		if seq = msg.Sequence; v.Number > number {
+		seq = msg.Sequence
+		if v.Number > number {
 			return &Entry{v, seq}, nil
 		}
 	}
@@ -178,7 +180,7 @@ func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err er
 	if err != nil {
 		return nil, err
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(everyVersion(events.Workspace{Org: "*", Name: "*"})))
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(versionSubjects(events.Workspace{Org: "*", Name: "*"})))
 	if err != nil {
 		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
 	}

@@ -54,7 +54,7 @@ func Open(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config Con
 	if err != nil {
 		return nil, err
 	}
-	identity, err := pair(ctx, js, cat, config)
+	identity, err := sharedIdentity(ctx, js, cat, config)
 	if err != nil {
 		return nil, err
 	}
@@ -112,9 +112,9 @@ func (c Config) streams(identity string) []jetstream.StreamConfig {
 	return all
 }
 
-// pair returns the ID that the ledger and the blob store share. Either one without the other
-// would answer "no state" for a workspace that has some.
-func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config) (string, error) {
+// sharedIdentity returns the ID that ties the ledger to the blob store, and sets it on first use. A
+// ledger with the wrong store, or the reverse, would answer "no state" for a workspace that has some.
+func sharedIdentity(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config) (string, error) {
 	stored, err := cat.Identity(ctx)
 	if err != nil {
 		return "", err
@@ -134,12 +134,12 @@ func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, con
 		return "", fmt.Errorf("opening the ledger: %w", err)
 	}
 
-	identity, err := identify(stream)
+	identity, err := identityOf(stream)
 	if err != nil {
 		return "", err
 	}
 	if stored != identity {
-		// Another process may have paired them, and begun to write, since the first read.
+		// Another process may have set the ID, and begun to write, since the first read.
 		if stored, err = cat.Identity(ctx); err != nil {
 			return "", err
 		}
@@ -150,7 +150,7 @@ func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, con
 	case identity == restoring:
 		return "", errors.New("a recovery has not finished: let `statemill recover` end, or run it again")
 	case stream.CachedInfo().State.LastSeq > 0:
-		return "", errForeign
+		return "", errWrongStore
 	}
 	if err := requireEmpty(ctx, cat); err != nil {
 		return "", err
@@ -158,9 +158,9 @@ func pair(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, con
 	return identity, cat.SetIdentity(ctx, identity)
 }
 
-var errForeign = errors.New("this blob store does not belong to the ledger in NATS: check --blob-url and --nats-url")
+var errWrongStore = errors.New("this blob store does not belong to the ledger in NATS: check --blob-url and --nats-url")
 
-func identify(ledger jetstream.Stream) (string, error) {
+func identityOf(ledger jetstream.Stream) (string, error) {
 	metadata := ledger.CachedInfo().Config.Metadata
 	if format, _ := strconv.Atoi(metadata[metaFormat]); format > record.Format {
 		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, record.Format)
@@ -181,7 +181,7 @@ func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
 // IsUnavailable reports whether an error is likely to be transient, as while a cluster forms or elects a leader.
 func IsUnavailable(err error) bool {
 	const codeNoPeers, codeNotLeader, codeStreamOffline = 10005, 10009, 10118
-	return unanswered(err) || hasCode(err, codeNoPeers) || hasCode(err, codeNotLeader) || hasCode(err, codeStreamOffline)
+	return isUnanswered(err) || hasCode(err, codeNoPeers) || hasCode(err, codeNotLeader) || hasCode(err, codeStreamOffline)
 }
 
 // Ping checks that the ledger answers.

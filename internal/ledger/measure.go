@@ -28,20 +28,20 @@ func (l *Ledger) backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 	if err != nil {
 		return api.Backlog{}, err
 	}
-	jobs, done, err := count(ctx, stream, q)
+	jobs, done, err := countJobs(ctx, stream, q)
 	if err != nil {
 		return api.Backlog{}, err
 	}
-	// A consumer's counts can miss a job that is being handed out, so the stream has the last word.
-	oldest, err := first(ctx, stream, filter, done+1)
+	// A consumer's counts can miss a job that is being handed out, so the stream decides whether any is left.
+	oldest, err := firstMessage(ctx, stream, filter, done+1)
 	if oldest == nil {
 		return api.Backlog{Queue: string(q)}, err
 	}
 	return api.Backlog{Queue: string(q), Jobs: max(1, jobs), Oldest: oldest.Time}, nil
 }
 
-// count returns the number of unfinished jobs, and a sequence up to which there is none.
-func count(ctx context.Context, stream jetstream.Stream, q Queue) (jobs, done uint64, err error) {
+// countJobs returns the number of unfinished jobs, and a sequence up to which there is none.
+func countJobs(ctx context.Context, stream jetstream.Stream, q Queue) (jobs, done uint64, err error) {
 	// Only the ledger keeps a job once it is done.
 	if q == Live {
 		consumer, err := stream.Consumer(ctx, string(q))
@@ -78,22 +78,22 @@ func (l *Ledger) Usage(ctx context.Context) ([]api.Usage, error) {
 	return all, nil
 }
 
-// Holds follows which workspaces are held. It is for one goroutine at a time.
+// Holds tracks which workspaces are not being published. It is for one goroutine at a time.
 type Holds struct {
 	ledger *Ledger
-	// seen is the last write of a cursor that has been read.
+	// seen is the sequence of the last cursor write that has been read.
 	seen uint64
 	held map[events.Workspace]record.Hold
 }
 
-// Holds returns a follower that has read nothing yet.
+// Holds returns a tracker that has read nothing yet.
 func (l *Ledger) Holds() *Holds { return &Holds{ledger: l, held: map[events.Workspace]record.Hold{}} }
 
 // Read returns the holds, in a map that the next call reuses. It reads only the cursors that have
 // changed since the last call, so idle workspaces cost nothing.
 func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, error) {
 	for {
-		msg, err := first(ctx, h.ledger.registers, registerPrefix+"cursor.>", h.seen+1)
+		msg, err := firstMessage(ctx, h.ledger.registers, registerPrefix+"cursor.>", h.seen+1)
 		if err != nil {
 			return nil, fmt.Errorf("reading the cursors: %w", err)
 		}
@@ -105,7 +105,8 @@ func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, err
 		if err := errors.Join(badName, badValue); err != nil {
 			return nil, fmt.Errorf("reading %s: %w", msg.Subject, err)
 		}
-		if h.seen = msg.Sequence; cursor.Hold == nil {
+		h.seen = msg.Sequence
+		if cursor.Hold == nil {
 			delete(h.held, ws)
 		} else {
 			h.held[ws] = *cursor.Hold

@@ -32,7 +32,7 @@ func (l *Ledger) Peers(work string) *Peers {
 	return &Peers{conn: l.js.Conn(), subject: "statemill.peers." + work, id: record.NewID(""), seen: map[string]time.Time{}}
 }
 
-// Listen hears the other processes until stop is called.
+// Listen receives the other processes' announcements until stop is called.
 func (p *Peers) Listen() (stop func(), err error) {
 	sub, err := p.conn.Subscribe(p.subject, func(msg *nats.Msg) {
 		p.mu.Lock()
@@ -45,8 +45,8 @@ func (p *Peers) Listen() (stop func(), err error) {
 	return func() { _ = sub.Unsubscribe() }, nil // It fails only if the connection has closed.
 }
 
-// Active announces that this process is at work, and returns how many have been lately, itself
-// included. An idle process does not count, so it takes no share.
+// Active announces that this process is working, and returns how many have been recently, itself
+// included. An idle process is not counted, so it takes no share of the rate.
 func (p *Peers) Active() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -15,7 +15,7 @@ func (l *Ledger) PurgeBefore(ctx context.Context, ws events.Workspace, number ui
 	if kept == nil {
 		return err
 	}
-	return l.purge(ctx, everyVersion(ws), jetstream.WithPurgeSequence(kept.Seq))
+	return l.purge(ctx, versionSubjects(ws), jetstream.WithPurgeSequence(kept.Seq))
 }
 
 // PurgeAll removes every version of a workspace whose lock the caller holds. The lock stays.
@@ -24,7 +24,7 @@ func (l *Ledger) PurgeAll(ctx context.Context, head Head) error {
 	if err := l.SetLock(ctx, head, head.Lock); err != nil {
 		return err
 	}
-	return l.purge(ctx, everyVersion(head.workspace))
+	return l.purge(ctx, versionSubjects(head.workspace))
 }
 
 func (l *Ledger) purge(ctx context.Context, subject string, opts ...jetstream.StreamPurgeOpt) error {

@@ -128,7 +128,7 @@ func (l *Ledger) Announce(ctx context.Context, event events.Rendered) error {
 
 // OldestEvent returns the first persist event that is still queued on a subject, or nil.
 func (l *Ledger) OldestEvent(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
-	return first(ctx, l.events, subject, 1)
+	return firstMessage(ctx, l.events, subject, 1)
 }
 
 // DropEvent removes a persist event that has been dealt with.

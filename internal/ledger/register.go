@@ -30,7 +30,7 @@ func NewRegister[T any](l *Ledger, name string) Register[T] {
 
 // Get returns the value, or the zero value. On a cluster it may be out of date, which Set detects.
 func (r Register[T]) Get(ctx context.Context) (value T, rev Revision, err error) {
-	msg, err := last(ctx, r.ledger.registers, r.subject)
+	msg, err := lastMessage(ctx, r.ledger.registers, r.subject)
 	if msg != nil {
 		value, err = record.Decode[T](msg.Data)
 		rev = Revision(msg.Sequence)

@@ -34,12 +34,12 @@ func Rebuild(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config 
 	case err != nil:
 		return fmt.Errorf("opening the ledger: %w", err)
 	default:
-		found, err := identify(stream)
+		found, err := identityOf(stream)
 		if err != nil {
 			return err
 		}
 		if found != identity && found != restoring && stream.CachedInfo().State.LastSeq > 0 {
-			return errForeign
+			return errWrongStore
 		}
 	}
 	l, err := openStreams(ctx, js, cat, config, restoring)
@@ -65,7 +65,7 @@ func (l *Ledger) Restore(ctx context.Context, head Head, versions []record.Versi
 		head.Version = &v
 		data, err := record.Encode(record.Head{Version: &v})
 		if err == nil {
-			// Next passes over the copies that an interrupted run leaves.
+			// An interrupted run may have published this already. Next skips such duplicates.
 			err = l.publish(ctx, subject("restored", v.Workspace)+".version", data)
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,9 +21,9 @@ const deletionLock = "statemill-delete"
 
 // Why a deletion is refused.
 var (
-	ErrNothingStored = errors.New("the workspace does not exist")
+	ErrNothingStored = errors.New("has no versions")
 	ErrLocked        = errors.New("the workspace is locked")
-	ErrPublishing    = errors.New("a version is being published")
+	ErrPublishing    = errors.New("a version is being published; try again in a moment")
 	ErrChanged       = errors.New("the workspace has a new version since the plan was made; nothing was deleted")
 )
 
@@ -42,16 +43,16 @@ type Deletion struct {
 // PlanDeletion chooses the versions written before a time or, with the zero time, the whole workspace.
 func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, before time.Time) (*Deletion, error) {
 	d := &Deletion{ledger: l, catalog: cat, ws: ws, whole: before.IsZero()}
-	stored, buried, err := inventory(ctx, cat, ws)
+	stored, tombstoned, err := listVersions(ctx, cat, ws)
 	if err != nil {
 		return nil, err
 	}
-	needed, err := d.needed(ctx, stored)
+	keep, err := d.versionsToKeep(ctx, stored)
 	if err != nil {
 		return nil, err
 	}
 	for _, v := range stored {
-		switch why := needed[v.ID]; {
+		switch why := keep[v.ID]; {
 		case !d.whole && !v.Time.Before(before):
 		case !d.whole && why != "":
 			d.Summary.Kept = append(d.Summary.Kept, api.Kept{ID: v.ID, Why: why})
@@ -62,30 +63,30 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 			}
 		}
 	}
-	d.versions = append(d.versions, buried...)
+	d.versions = append(d.versions, tombstoned...)
 	slices.SortFunc(d.versions, func(a, b record.Version) int { return a.Time.Compare(b.Time) })
-	doomed := map[string]bool{}
+	planned := map[string]bool{}
 	for _, v := range d.versions {
-		doomed[v.ID] = true
+		planned[v.ID] = true
 		d.Summary.Versions = append(d.Summary.Versions, api.Deleted{ID: v.ID, Serial: v.Serial, Time: v.Time, Size: v.Size})
 	}
 	for f, err := range cat.Failures(ctx, "") {
 		if err != nil {
 			return nil, err
 		}
-		if f.Workspace == ws && (d.whole || doomed[f.VersionID] || f.VersionID == "" && f.Time.Before(before)) {
+		if f.Workspace == ws && (d.whole || planned[f.VersionID] || f.VersionID == "" && f.Time.Before(before)) {
 			d.failures = append(d.failures, f)
 		}
 	}
 	d.Summary.Failures = len(d.failures)
-	if len(stored)+len(buried)+len(d.failures) == 0 {
-		return d, d.requireRemains(ctx)
+	if len(stored)+len(tombstoned)+len(d.failures) == 0 {
+		return d, d.requireLeftovers(ctx)
 	}
 	return d, nil
 }
 
-// requireRemains looks for what a workspace with no versions can have: a lock, pins, or a write that was cut short.
-func (d *Deletion) requireRemains(ctx context.Context) error {
+// requireLeftovers looks for what a workspace with no versions can have: a lock, pins, or a write that was cut short.
+func (d *Deletion) requireLeftovers(ctx context.Context) error {
 	head, err := d.ledger.Peek(ctx, d.ws)
 	if err != nil || head.Lock != nil || head.Version != nil {
 		return err
@@ -93,14 +94,14 @@ func (d *Deletion) requireRemains(ctx context.Context) error {
 	if stored, err := d.catalog.HasWorkspace(ctx, d.ws); err != nil || stored {
 		return err
 	}
-	return ErrNothingStored
+	return fmt.Errorf("%s %w", d.ws, ErrNothingStored)
 }
 
 const unpublished = "it is waiting to be published"
 
-// needed says why some of the newest live versions must stay while the workspace does. They are all
-// those from one version on, because the ledger can forget only its oldest records.
-func (d *Deletion) needed(ctx context.Context, stored []record.Version) (map[string]string, error) {
+// versionsToKeep says why some of the newest live versions must stay while the workspace does. They are all
+// those from one version on, because only the ledger's oldest entries can be purged.
+func (d *Deletion) versionsToKeep(ctx context.Context, stored []record.Version) (map[string]string, error) {
 	patterns, _, err := d.ledger.PublishPatterns().Get(ctx)
 	if err != nil {
 		return nil, err
@@ -129,7 +130,7 @@ func (d *Deletion) needed(ctx context.Context, stored []record.Version) (map[str
 }
 
 // Run deletes in the opposite order to a write: records, then the ledger, then the bytes. If it is
-// interrupted, any later deletion in the workspace removes what it had begun on.
+// interrupted, any later deletion in the workspace finishes removing the versions that have tombstones.
 func (d *Deletion) Run(ctx context.Context, who string) error {
 	if !d.whole {
 		return d.remove(ctx, d.purgeOld)
@@ -147,7 +148,7 @@ func (d *Deletion) Run(ctx context.Context, who string) error {
 	return d.unlock(ctx)
 }
 
-// lock keeps out writers and publishers. It peeks, because a head that is half deleted cannot be read.
+// lock keeps out writers and publishers. It uses Peek, because Head refuses a half-deleted workspace.
 func (d *Deletion) lock(ctx context.Context, who string) error {
 	head, err := d.ledger.Peek(ctx, d.ws)
 	switch {
@@ -156,9 +157,9 @@ func (d *Deletion) lock(ctx context.Context, who string) error {
 	case head.Lock != nil && head.Lock.ID != deletionLock:
 		return fmt.Errorf("%w by %q (lock %q); wait, or run `terraform force-unlock`", ErrLocked, head.Lock.Who, head.Lock.ID)
 	}
-	if v := head.Version; v != nil && head.Lock == nil && !slices.ContainsFunc(d.versions, func(planned record.Version) bool { return planned.ID == v.ID }) {
+	if v := head.Version; v != nil && head.Lock == nil && !slices.ContainsFunc(d.versions, func(p record.Version) bool { return p.ID == v.ID }) {
 		// If ingest stopped before it stored the record, the next plan has it.
-		return errors.Join(ErrChanged, d.catalog.PutVersion(ctx, *v))
+		return cmp.Or(d.catalog.PutVersion(ctx, *v), ErrChanged)
 	}
 	now := time.Now().UTC()
 	if err := d.ledger.SetLock(ctx, head, &record.Lock{ID: deletionLock, Operation: "delete", Who: who, Created: now}); err != nil {
@@ -187,17 +188,17 @@ func (d *Deletion) unlock(ctx context.Context) error {
 	})
 }
 
-func (d *Deletion) remove(ctx context.Context, forget func(context.Context) error) error {
-	if err := parallel.ForEach(ctx, width, d.versions, d.catalog.PutTombstone); err != nil {
+func (d *Deletion) remove(ctx context.Context, purge func(context.Context) error) error {
+	if err := parallel.ForEach(ctx, concurrency, d.versions, d.catalog.PutTombstone); err != nil {
 		return err
 	}
-	if err := forget(ctx); err != nil {
+	if err := purge(ctx); err != nil {
 		return err
 	}
-	if err := parallel.ForEach(ctx, width, d.failures, func(ctx context.Context, f record.Failure) error { return d.catalog.DeleteFailure(ctx, f.ID) }); err != nil {
+	if err := parallel.ForEach(ctx, concurrency, d.failures, func(ctx context.Context, f record.Failure) error { return d.catalog.DeleteFailure(ctx, f.ID) }); err != nil {
 		return err
 	}
-	return parallel.ForEach(ctx, width, d.versions, d.catalog.Erase)
+	return parallel.ForEach(ctx, concurrency, d.versions, d.catalog.Erase)
 }
 
 func (d *Deletion) purgeOld(ctx context.Context) error {

@@ -10,34 +10,34 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// width hides a bucket's latency, and lets a disk sync several writes at once.
-const width = 8
+// concurrency is how many blobs are handled at once. It hides a bucket's latency, and lets a disk sync several writes together.
+const concurrency = 8
 
-// inventory returns a workspace's versions, newest first, and those whose deletion was interrupted.
-func inventory(ctx context.Context, cat *catalog.Catalog, ws events.Workspace) (stored, buried []record.Version, err error) {
+// listVersions returns a workspace's versions, newest first, and those whose deletion was interrupted.
+func listVersions(ctx context.Context, cat *catalog.Catalog, ws events.Workspace) (stored, tombstoned []record.Version, err error) {
 	type found struct {
-		version *record.Version
-		buried  bool
+		version    *record.Version
+		tombstoned bool
 	}
-	for f, err := range parallel.FlatMap(ctx, width, cat.Index(ctx, ws, ""), func(ctx context.Context, entry catalog.Entry) ([]found, error) {
+	for f, err := range parallel.FlatMap(ctx, concurrency, cat.Index(ctx, ws, ""), func(ctx context.Context, entry catalog.Entry) ([]found, error) {
 		v, err := cat.Tombstone(ctx, ws, entry.ID)
-		buried := v != nil
-		if err == nil && !buried {
+		tombstoned := v != nil
+		if err == nil && !tombstoned {
 			v, err = cat.Version(ctx, ws, entry.ID)
 		}
 		if v == nil || catalog.Position(*v) != entry.Position {
 			return nil, err
 		}
-		return []found{{v, buried}}, nil
+		return []found{{v, tombstoned}}, nil
 	}) {
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case f.buried:
-			buried = append(buried, *f.version)
+		case f.tombstoned:
+			tombstoned = append(tombstoned, *f.version)
 		default:
 			stored = append(stored, *f.version)
 		}
 	}
-	return stored, buried, nil
+	return stored, tombstoned, nil
 }

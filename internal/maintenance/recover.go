@@ -45,9 +45,9 @@ func Recover(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, done f
 }
 
 func recoverWorkspace(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace) (Recovered, error) {
-	stored, buried, err := inventory(ctx, cat, ws)
+	stored, tombstoned, err := listVersions(ctx, cat, ws)
 	if err == nil {
-		err = parallel.ForEach(ctx, width, buried, cat.Erase)
+		err = parallel.ForEach(ctx, concurrency, tombstoned, cat.Erase)
 	}
 	result := Recovered{Workspace: ws, Versions: len(stored)}
 	if err != nil {
@@ -63,7 +63,7 @@ func recoverWorkspace(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalo
 	}
 
 	var queued atomic.Int64
-	err = parallel.ForEach(ctx, width, stored, func(ctx context.Context, v record.Version) error {
+	err = parallel.ForEach(ctx, concurrency, stored, func(ctx context.Context, v record.Version) error {
 		render, err := cat.Render(ctx, v)
 		if render != nil || err != nil && !errors.Is(err, record.ErrCorrupt) {
 			return err

@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
@@ -49,20 +50,15 @@ func (c Verifier) Verify(ctx context.Context) iter.Seq2[api.Verified, error] {
 }
 
 // workspaces asks the ledger too, because the blob store may have lost all of one.
-func (c Verifier) workspaces(ctx context.Context) (all []events.Workspace, err error) {
-	if c.Ledger != nil {
-		if all, err = c.Ledger.Workspaces(ctx); err != nil {
-			return nil, err
-		}
-	}
-	for ws, err := range c.Catalog.Workspaces(ctx, events.Workspace{}) {
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, ws)
+func (c Verifier) workspaces(ctx context.Context) ([]events.Workspace, error) {
+	all, err := iters.Collect(c.Catalog.Workspaces(ctx, events.Workspace{}))
+	if err == nil && c.Ledger != nil {
+		var inLedger []events.Workspace
+		inLedger, err = c.Ledger.Workspaces(ctx)
+		all = append(all, inLedger...)
 	}
 	slices.SortFunc(all, func(a, b events.Workspace) int { return strings.Compare(a.String(), b.String()) })
-	return slices.Compact(all), nil
+	return slices.Compact(all), err
 }
 
 // findings collects what is wrong.
@@ -76,7 +72,7 @@ func (f *findings) note(id, format string, args ...any) {
 	*f = append(*f, api.Finding{VersionID: id, Message: fmt.Sprintf(format, args...)})
 }
 
-// check records an error that is about the stored bytes. One that is about the store, it returns.
+// check records damage as a finding, and returns any other error, which means that the store failed.
 func (f *findings) check(id string, err error, remedy string) error {
 	if catalog.IsDamage(err) {
 		f.damage(id, "%v; %s", err, remedy)
@@ -87,8 +83,8 @@ func (f *findings) check(id string, err error, remedy string) error {
 
 const fromBackup = "restore it from a backup"
 
-// checked is one entry of the index. Its version is nil if the record could not be read.
-type checked struct {
+// checkedEntry is one entry of the index. Its version is nil if the record could not be read.
+type checkedEntry struct {
 	id      string
 	version *record.Version
 	found   findings
@@ -98,16 +94,17 @@ func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verif
 	start, result := time.Now(), api.Verified{Workspace: ws}
 	var found findings
 	indexed, live := map[string]bool{}, map[string]record.Version{}
-	for entry, err := range parallel.FlatMap(ctx, width, c.Catalog.Index(ctx, ws, ""), func(ctx context.Context, e catalog.Entry) ([]checked, error) {
+	for entry, err := range parallel.FlatMap(ctx, concurrency, c.Catalog.Index(ctx, ws, ""), func(ctx context.Context, e catalog.Entry) ([]checkedEntry, error) {
 		entry, err := c.entry(ctx, ws, e)
-		return []checked{entry}, err
+		return []checkedEntry{entry}, err
 	}) {
 		if err != nil {
 			return result, err
 		}
 		indexed[entry.id], found = true, append(found, entry.found...)
 		if v := entry.version; v != nil {
-			if result.Versions++; v.Live() {
+			result.Versions++
+			if v.Live() {
 				live[v.ID] = *v
 			}
 		}
@@ -123,8 +120,8 @@ func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verif
 	if err := found.check("", err, "run `statemill schemas sync` again"); err != nil {
 		return result, err
 	}
-	strays, err := c.Catalog.OrphanBlobs(ctx, ws, indexed)
-	for _, key := range strays {
+	orphans, err := c.Catalog.OrphanBlobs(ctx, ws, indexed)
+	for _, key := range orphans {
 		found.note("", "blob %s belongs to no version: a write is under way, or was cut short", key)
 	}
 	if err == nil && c.Ledger != nil {
@@ -134,10 +131,10 @@ func (c Verifier) workspace(ctx context.Context, ws events.Workspace) (api.Verif
 	return result, err
 }
 
-func (c Verifier) entry(ctx context.Context, ws events.Workspace, e catalog.Entry) (checked, error) {
-	result := checked{id: e.ID}
-	buried, err := c.Catalog.Tombstone(ctx, ws, e.ID)
-	if buried != nil {
+func (c Verifier) entry(ctx context.Context, ws events.Workspace, e catalog.Entry) (checkedEntry, error) {
+	result := checkedEntry{id: e.ID}
+	tombstoned, err := c.Catalog.Tombstone(ctx, ws, e.ID)
+	if tombstoned != nil {
 		result.found.note(e.ID, "its deletion has not finished; run the same `statemill delete` again")
 		return result, nil
 	}
@@ -186,8 +183,8 @@ func drain(content io.ReadCloser, err error) error {
 	return err
 }
 
-// compareLedger takes the live records that were read from start on. A record follows its ledger
-// entry, so each of them must be in the ledger by now.
+// compareLedger compares the ledger with the live records, whose reading began at start. A record is
+// written after its ledger entry, so each of them must be in the ledger by now.
 func (c Verifier) compareLedger(ctx context.Context, ws events.Workspace, live map[string]record.Version, start time.Time, found *findings) error {
 	for number, seq := uint64(0), uint64(0); ; {
 		e, err := c.Ledger.Next(ctx, ws, number, seq)
@@ -205,7 +202,7 @@ func (c Verifier) compareLedger(ctx context.Context, ws events.Workspace, live m
 			found.damage(e.ID, "its record differs from the ledger's; %s", fromBackup)
 		case stored, slices.ContainsFunc(*found, func(f api.Finding) bool { return f.VersionID == e.ID }):
 		case e.Time.Before(start):
-			// It may have been between its ledger entry and its record as the index was read.
+			// Its record may have been written since the index was read.
 			if v, err := c.Catalog.Version(ctx, ws, e.ID); err != nil {
 				return err
 			} else if v == nil {

@@ -143,7 +143,7 @@ func (l logger) Noticef(format string, args ...any) { l.Debugf(format, args...) 
 func (l logger) Tracef(string, ...any)              {}
 
 func (l logger) Warnf(format string, args ...any) {
-	// The server warns of these for any password that is not a bcrypt hash, even one made for this run.
+	// The server gives this warning for any password that is not a bcrypt hash, even one made for this run.
 	if !strings.HasPrefix(format, "Plaintext passwords") {
 		l.SugaredLogger.Warnf(format, args...)
 	}

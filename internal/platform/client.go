@@ -29,8 +29,8 @@ const (
 	defaultStall = time.Minute
 	// maxReply bounds an API reply. A version's reply lists its resources, so it can be large.
 	maxReply = 256 << 20
-	// maxLimited is how many 429s in a row one call sits out.
-	maxLimited   = 10
+	// max429s is how many 429s in a row one call waits through.
+	max429s      = 10
 	maxRedirects = 5
 )
 
@@ -58,7 +58,7 @@ type Client struct {
 	// streams carries state, which go-tfe would hold in memory.
 	streams *http.Client
 	token   string
-	pace    *pace
+	pacer   *pacer
 	// inline is set once the platform has refused a version without content.
 	inline atomic.Bool
 }
@@ -78,11 +78,11 @@ func New(cfg Config) (*Client, error) {
 	}
 	base = &url.URL{Scheme: base.Scheme, Host: base.Host, Path: tfe.DefaultBasePath}
 
-	c := &Client{base: base, token: token, pace: newPace(cfg.Rate)}
-	streams := guard{next: cmp.Or(cfg.Transport, pooled()), base: base, pace: c.pace, stall: cmp.Or(cfg.Stall, defaultStall)}
+	c := &Client{base: base, token: token, pacer: newPacer(cfg.Rate)}
+	streams := guardTransport{next: cmp.Or(cfg.Transport, pooledTransport()), base: base, pacer: c.pacer, stall: cmp.Or(cfg.Stall, defaultStall)}
 	c.streams = &http.Client{Transport: streams, CheckRedirect: checkRedirect}
 	api := streams
-	api.forSDK = true
+	api.forGoTFE = true
 	c.api, err = tfe.NewClient(&tfe.Config{
 		Address:    base.String(),
 		Token:      token,
@@ -91,8 +91,8 @@ func New(cfg Config) (*Client, error) {
 	return c, err
 }
 
-// pooled returns a transport that keeps a connection for each workspace being worked on.
-func pooled() http.RoundTripper {
+// pooledTransport returns a transport that keeps a connection for each workspace being worked on.
+func pooledTransport() http.RoundTripper {
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		ForceAttemptHTTP2:   true,
@@ -107,15 +107,17 @@ func pooled() http.RoundTripper {
 func (c *Client) Host() string { return c.base.Host }
 
 // ShareRate gives this client one nth of the rate, because the platform's limit is per user.
-func (c *Client) ShareRate(n int) { c.pace.share(n) }
+func (c *Client) ShareRate(n int) { c.pacer.share(n) }
 
 // Close releases idle connections.
 func (c *Client) Close() { c.streams.CloseIdleConnections() }
 
 // call runs one request, again after each 429, and turns its failure into an *Error.
 func (c *Client) call(ctx context.Context, action string, request func() error) error {
-	rateLimited := func(err error) bool { return Status(err) == http.StatusTooManyRequests && c.pace.sitOut(ctx) == nil }
-	return retry.Run(ctx, retry.Policy{Tries: 1 + maxLimited}, rateLimited, func() error {
+	rateLimited := func(err error) bool {
+		return Status(err) == http.StatusTooManyRequests && c.pacer.waitAfter429(ctx) == nil
+	}
+	return retry.Run(ctx, retry.Policy{Tries: 1 + max429s}, rateLimited, func() error {
 		if err := request(); err != nil {
 			return newError(action, err)
 		}

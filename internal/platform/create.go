@@ -2,6 +2,7 @@ package platform
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -102,63 +103,41 @@ func (d Draft) inlineBody() (Content, error) {
 	const attributes = `"attributes":{`
 	head, tail, _ := strings.Cut(string(envelope), attributes)
 
-	parts := []Content{text(head + attributes + `"state":"`), encoded(d.Raw)}
+	parts := []inlinePart{{before: head + attributes + `"state":"`, content: d.Raw}}
 	if d.JSON != nil {
-		parts = append(parts, text(`","json-state":"`), encoded(*d.JSON))
+		parts = append(parts, inlinePart{before: `","json-state":"`, content: *d.JSON})
 	}
-	return joined(append(parts, text(`",`+tail))), nil
+	tail = `",` + tail
+	size := int64(len(tail))
+	for _, part := range parts {
+		size += int64(len(part.before)) + (part.content.Size+2)/3*4
+	}
+	return Content{Size: size, Open: func() (io.ReadCloser, error) {
+		r, w := io.Pipe() // Closing r stops the writer.
+		go func() { w.CloseWithError(writeInline(w, parts, tail)) }()
+		return r, nil
+	}}, nil
 }
 
-func text(s string) Content {
-	return Content{Size: int64(len(s)), Open: func() (io.ReadCloser, error) {
-		return io.NopCloser(strings.NewReader(s)), nil
-	}}
+// inlinePart is content that is sent in base64, after some JSON text.
+type inlinePart struct {
+	before  string
+	content Content
 }
 
-func encoded(c Content) Content {
-	return piped((c.Size+2)/3*4, func(w io.Writer) error {
-		encoder := base64.NewEncoder(base64.StdEncoding, w)
-		if err := c.copyTo(encoder); err != nil {
+func writeInline(w io.Writer, parts []inlinePart, tail string) error {
+	out := bufio.NewWriterSize(w, 32<<10) // Flush returns the error of any write.
+	for _, part := range parts {
+		_, _ = out.WriteString(part.before)
+		encoder := base64.NewEncoder(base64.StdEncoding, out)
+		err := part.content.Read(func(r io.Reader) error {
+			_, err := io.Copy(encoder, r)
+			return err
+		})
+		if err := cmp.Or(err, encoder.Close()); err != nil {
 			return err
 		}
-		return encoder.Close()
-	})
-}
-
-func joined(parts []Content) Content {
-	var size int64
-	for _, part := range parts {
-		size += part.Size
 	}
-	return piped(size, func(w io.Writer) error {
-		for _, part := range parts {
-			if err := part.copyTo(w); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// piped is content that write produces as it is read. Closing the reader stops write.
-func piped(size int64, write func(io.Writer) error) Content {
-	return Content{Size: size, Open: func() (io.ReadCloser, error) {
-		r, w := io.Pipe()
-		go func() {
-			buffered := bufio.NewWriterSize(w, 32<<10)
-			err := write(buffered)
-			if err == nil {
-				err = buffered.Flush()
-			}
-			w.CloseWithError(err)
-		}()
-		return r, nil
-	}}
-}
-
-func (c Content) copyTo(w io.Writer) error {
-	return c.Read(func(r io.Reader) error {
-		_, err := io.Copy(w, r)
-		return err
-	})
+	_, _ = out.WriteString(tail)
+	return out.Flush()
 }

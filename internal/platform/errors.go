@@ -104,8 +104,8 @@ func IsAbout(err error, topic Topic) bool {
 	return ok && e.Topic == topic
 }
 
-// IsTransient reports whether a call failed in a way that says nothing about the next try: with no
-// usable reply, or with one that blames the platform or the moment.
+// IsTransient reports whether a call may succeed if it is repeated: it got no usable reply, a server
+// error, a timeout or a rate limit.
 func IsTransient(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	if !ok || errors.Is(err, ErrTooLarge) || errors.Is(err, errNoLink) {

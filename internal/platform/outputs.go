@@ -10,8 +10,8 @@ import (
 	"github.com/statemill/statemill/internal/iowatch"
 )
 
-// lenient accepts whatever Terraform's own decoder does.
-var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+// lenientJSON accepts whatever Terraform's own decoder does.
+var lenientJSON = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // Outputs returns the outputs to send with a version, from its JSON state or, if that is nil, from its
 // raw state. Outputs carry their own types, so they are right at any fidelity.
@@ -34,9 +34,9 @@ func Outputs(raw Content, document *Content) (outputs []byte, err error) {
 // outputsOfJSON returns a JSON state's values.outputs. They come before the resources, so only the
 // start of the document is read.
 func outputsOfJSON(document io.Reader) ([]byte, error) {
-	decoder := jsontext.NewDecoder(document, lenient)
+	decoder := jsontext.NewDecoder(document, lenientJSON)
 	for _, name := range []string{"values", "outputs"} {
-		if found, err := enter(decoder, name, "root_module"); err != nil || !found {
+		if found, err := seekMember(decoder, name, "root_module"); err != nil || !found {
 			return []byte("{}"), err
 		}
 	}
@@ -51,19 +51,19 @@ func outputsOfRaw(state io.Reader) []byte {
 		Value     jsontext.Value `json:"value"`
 		Type      jsontext.Value `json:"type"`
 	}
-	decoder := jsontext.NewDecoder(state, lenient)
-	if found, _ := enter(decoder, "outputs"); !found || json.UnmarshalDecode(decoder, &outputs) != nil {
+	decoder := jsontext.NewDecoder(state, lenientJSON)
+	if found, _ := seekMember(decoder, "outputs"); !found || json.UnmarshalDecode(decoder, &outputs) != nil {
 		return nil
 	}
-	encoded, err := json.Marshal(outputs, lenient, json.Deterministic(true))
+	encoded, err := json.Marshal(outputs, lenientJSON, json.Deterministic(true))
 	if err != nil {
 		return nil
 	}
 	return encoded
 }
 
-// enter moves into the next object, up to the value of the named member. It gives up at any of stops.
-func enter(decoder *jsontext.Decoder, name string, stops ...string) (bool, error) {
+// seekMember moves into the next object, up to the value of the named member. It gives up at any of stops.
+func seekMember(decoder *jsontext.Decoder, name string, stops ...string) (bool, error) {
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return false, err
 	}

@@ -14,7 +14,7 @@ var ErrTooLarge = errors.New("the state is larger than the limit")
 
 var errNoLink = errors.New("the platform gave no usable URL for the state")
 
-// Link is a URL that may be signed, and so is a secret. No formatter or encoder can print it.
+// Link is a URL that may be signed, and so is a secret. It is held in a closure, so that no formatter or encoder can print it.
 type Link struct{ reveal func() string }
 
 func newLink(url string) Link {
@@ -46,7 +46,7 @@ func (c Content) Read(use func(io.Reader) error) error {
 // Upload sends content to a signed URL, without the token. The URL is good for one upload.
 func (c *Client) Upload(ctx context.Context, to Link, content Content) error {
 	return c.call(ctx, "upload the state", func() error {
-		resp, err := c.follow(ctx, http.MethodPut, to, &content, http.Header{"Content-Type": {"application/octet-stream"}})
+		resp, err := c.requestLink(ctx, http.MethodPut, to, &content, http.Header{"Content-Type": {"application/octet-stream"}})
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (c *Client) SHA256(ctx context.Context, from Link, limit int64) (string, er
 func (c *Client) download(ctx context.Context, action string, from Link, limit int64) (io.ReadCloser, error) {
 	var body io.ReadCloser
 	err := c.call(ctx, action, func() error {
-		resp, err := c.follow(ctx, http.MethodGet, from, nil, http.Header{
+		resp, err := c.requestLink(ctx, http.MethodGet, from, nil, http.Header{
 			"Authorization": {"Bearer " + c.token},
 			"Accept":        {"application/json"},
 		})
@@ -118,8 +118,8 @@ func (d download) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// follow requests a link, which may be relative to the API.
-func (c *Client) follow(ctx context.Context, method string, link Link, body *Content, header http.Header) (*http.Response, error) {
+// requestLink requests a link, which may be relative to the API.
+func (c *Client) requestLink(ctx context.Context, method string, link Link, body *Content, header http.Header) (*http.Response, error) {
 	if !link.Offered() {
 		return nil, &Error{cause: errNoLink}
 	}
@@ -141,19 +141,19 @@ func (c *Client) stream(ctx context.Context, method, target string, body *Conten
 		if err != nil {
 			return nil, &Error{cause: err}
 		}
-		req.Body, req.ContentLength = &wholeBody{ReadCloser: r, left: body.Size}, body.Size
+		req.Body, req.ContentLength = &checkedBody{ReadCloser: r, left: body.Size}, body.Size
 	}
 	return c.streams.Do(req)
 }
 
-// wholeBody holds back its last bytes until the source has ended cleanly. A source that checks a
+// checkedBody holds back its last bytes until the source has ended cleanly. A source that checks a
 // hash reports damage only at its end, and by then the platform would have had a complete upload.
-type wholeBody struct {
+type checkedBody struct {
 	io.ReadCloser
 	left int64
 }
 
-func (b *wholeBody) Read(p []byte) (int, error) {
+func (b *checkedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.left -= int64(n)
 	if b.left == 0 && err == nil {

@@ -60,7 +60,8 @@ func (c *Client) versionCall(ctx context.Context, action string, request func() 
 		if err != nil {
 			return err
 		}
-		if v = newVersion(sv); v.ID == "" {
+		v = newVersion(sv)
+		if v.ID == "" {
 			return errNotAPI
 		}
 		return nil

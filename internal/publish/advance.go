@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// recheck is how soon to look again at a workspace that is in someone else's hands.
-	recheck = time.Second
-	// cleanupTime is how long unlocking, and recording the result, may outlast a shutdown's drain.
+	// recheckDelay is how soon to look again at a workspace that another worker or stage is dealing with.
+	recheckDelay = time.Second
+	// cleanupTime is how long unlocking, and recording the result, may go on after a shutdown's drain has ended.
 	cleanupTime = 3 * time.Second
 )
 
@@ -33,10 +33,10 @@ func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
 	}
 	if left := time.Until(stored.LeaseEnd); stored.Owner != "" && left > 0 {
 		// This wake-up replaced the owner's, so it has to stay in case the owner dies.
-		return worker.Wait(min(left, recheck))
+		return worker.Wait(min(left, recheckDelay))
 	}
 	cursor := stored
-	next, err := p.catchUp(ctx, ws, &cursor)
+	next, err := p.skipReceipted(ctx, ws, &cursor)
 	if err != nil {
 		return err
 	}
@@ -55,23 +55,23 @@ func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
 	case blocked != nil:
 		cursor.Hold = holdFor(blocked, cursor.Hold)
 	}
-	// A stale read could show a stop that has been lifted. Only a write can tell.
+	// A stale read could show a stop that has been lifted, so a stopped cursor is written back, which fails if it was stale.
 	if cursor.Stopped() || !reflect.DeepEqual(cursor, stored) {
 		if _, err := p.Ledger.Cursor(ws).Set(ctx, cursor, rev); err != nil {
 			return err
 		}
-		p.report(ws, stored.Hold, cursor.Hold)
+		p.logHold(ws, stored.Hold, cursor.Hold)
 	}
-	return rest(cursor, blocked)
+	return nextAttempt(cursor, blocked)
 }
 
-// rest says when to come back to a workspace that has nothing to send.
-func rest(cursor record.Cursor, blocked error) error {
+// nextAttempt says when to come back to a workspace that has nothing to send.
+func nextAttempt(cursor record.Cursor, blocked error) error {
 	switch {
 	case blocked == nil || cursor.Stopped():
 		return errIdle
 	case cursor.Hold == nil || cursor.Hold.Reason == ReasonSchema:
-		return worker.Wait(recheck) // A render also wakes the workspace.
+		return worker.Wait(recheckDelay) // A render also wakes the workspace.
 	}
 	return worker.Wait(heldRetry.Pause(cursor.Hold.Since))
 }
@@ -86,9 +86,9 @@ func holdFor(err error, earlier *record.Hold) *record.Hold {
 	return hold
 }
 
-// report logs a hold when it changes. A lock left on the platform blocks other people, so that is
+// logHold logs a hold when it changes. A lock left on the platform blocks other people, so that is
 // logged every time.
-func (p *Publisher) report(ws events.Workspace, earlier, hold *record.Hold) {
+func (p *Publisher) logHold(ws events.Workspace, earlier, hold *record.Hold) {
 	if hold == nil {
 		return
 	}

@@ -17,9 +17,9 @@ func movePast(c *record.Cursor, e ledger.Entry, receipt record.Receipt) {
 	}
 }
 
-// catchUp moves c over the versions that have receipts, and returns the first that has none, or nil.
-// Receipts are the truth, and the cursor only saves reading them all.
-func (p *Publisher) catchUp(ctx context.Context, ws events.Workspace, c *record.Cursor) (*ledger.Entry, error) {
+// skipReceipted moves c over the versions that have receipts, and returns the first that has none, or nil.
+// Receipts are authoritative. The cursor only saves reading them all.
+func (p *Publisher) skipReceipted(ctx context.Context, ws events.Workspace, c *record.Cursor) (*ledger.Entry, error) {
 	if !c.Rebuilt {
 		if err := p.rebuild(ctx, ws, c); err != nil {
 			return nil, err
@@ -34,7 +34,7 @@ func (p *Publisher) catchUp(ctx context.Context, ws events.Workspace, c *record.
 			if !c.Stopped() {
 				c.Hold = nil
 			}
-			return nil, p.confirmEnd(ctx, ws, c.Number)
+			return nil, p.confirmNoneAfter(ctx, ws, c.Number)
 		}
 		receipt, err := p.receipt(ctx, next.Version)
 		if err != nil || receipt == nil {
@@ -75,8 +75,8 @@ func (p *Publisher) receipt(ctx context.Context, v record.Version) (*record.Rece
 	return receipt, err
 }
 
-// confirmEnd guards against a stale read, after which the wake-up would be spent with a version unsent.
-func (p *Publisher) confirmEnd(ctx context.Context, ws events.Workspace, number uint64) error {
+// confirmNoneAfter guards against a stale read, after which the wake-up would be acknowledged with a version unsent.
+func (p *Publisher) confirmNoneAfter(ctx context.Context, ws events.Workspace, number uint64) error {
 	head, err := p.Ledger.Head(ctx, ws)
 	if err == nil && head.Version != nil && head.Version.Number > number {
 		return ledger.ErrConflict

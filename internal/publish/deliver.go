@@ -88,7 +88,7 @@ func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, 
 	if err != nil || hold == nil {
 		return err
 	}
-	p.report(ws, cursor.Hold, hold)
+	p.logHold(ws, cursor.Hold, hold)
 	if hold.Stopped {
 		return nil // The next call of advance notices a skip that came in meanwhile.
 	}

@@ -27,8 +27,8 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// turn is how long one workspace keeps a worker before it goes to the back of the queue.
-const turn = 500 * time.Millisecond
+// timeSlice is how long one workspace keeps a worker before it goes to the back of the queue.
+const timeSlice = 500 * time.Millisecond
 
 // Config says what to publish.
 type Config struct {
@@ -45,7 +45,7 @@ type Config struct {
 	Settle time.Duration
 }
 
-// Deps is what a Publisher stands on.
+// Deps is what a Publisher needs.
 type Deps struct {
 	Ledger  *ledger.Ledger
 	Catalog *catalog.Catalog
@@ -93,12 +93,12 @@ func (p *Publisher) Run(ctx context.Context) error {
 	}
 	defer stopListening()
 
-	var sweeper sync.WaitGroup
-	defer sweeper.Wait()
+	var waker sync.WaitGroup
+	defer waker.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if len(p.config.Patterns) > 0 {
-		sweeper.Go(func() { p.sweepUntilDone(ctx) })
+		waker.Go(func() { p.wakeAllBehindUntilDone(ctx) })
 	}
 	return p.Pool.Run(ctx, worker.Queue{Name: ledger.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
 }
@@ -116,11 +116,11 @@ func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 		// During a rollout, a newer replica may have been given this workspace.
 		latest, _, err := p.Ledger.PublishPatterns().Get(ctx)
 		if err == nil && latest.Match(ws) {
-			return worker.Wait(recheck)
+			return worker.Wait(recheckDelay)
 		}
 		return err
 	}
-	for start := time.Now(); time.Since(start) < turn; {
+	for start := time.Now(); time.Since(start) < timeSlice; {
 		err := p.advance(ctx, ws)
 		if errors.Is(err, errIdle) {
 			return nil
@@ -132,9 +132,9 @@ func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 	return p.Ledger.Wake(ctx, ws)
 }
 
-func (p *Publisher) sweepUntilDone(ctx context.Context) {
+func (p *Publisher) wakeAllBehindUntilDone(ctx context.Context) {
 	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {
-		err := p.sweep(ctx)
+		err := p.wakeAllBehind(ctx)
 		if err != nil && ctx.Err() == nil {
 			p.Log.Warn("cannot look for unpublished versions yet", zap.Error(err))
 		}
@@ -142,9 +142,9 @@ func (p *Publisher) sweepUntilDone(ctx context.Context) {
 	})
 }
 
-// sweep wakes the workspaces that are behind. They may have no wake-up, if they did not match the
+// wakeAllBehind wakes the workspaces that are behind. They may have no wake-up, if they did not match the
 // patterns when they were written, or if the ledger has been rebuilt.
-func (p *Publisher) sweep(ctx context.Context) error {
+func (p *Publisher) wakeAllBehind(ctx context.Context) error {
 	var failure error
 	for ws, err := range p.Catalog.Workspaces(ctx, events.Workspace{}) {
 		if err != nil {

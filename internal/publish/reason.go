@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Why a workspace has stopped. Only an operator restarts it.
+// Reasons why a workspace has stopped. Only an operator restarts it.
 const (
 	ReasonDiverged    = "diverged"
 	ReasonLineage     = "lineage_changed"
@@ -16,7 +16,7 @@ const (
 	ReasonDamaged     = "damaged"
 )
 
-// Why a workspace is waiting. It goes on by itself.
+// Reasons why a workspace is waiting. statemill retries these by itself.
 const (
 	ReasonSchema   = "waiting_for_schema"
 	ReasonLocked   = "locked"
@@ -41,7 +41,7 @@ func waitf(code, format string, args ...any) error {
 	return &holdError{code: code, text: fmt.Sprintf(format, args...)}
 }
 
-// asHoldError treats an error of no known kind as one that may pass.
+// asHoldError treats an error of no known kind as transient.
 func asHoldError(err error) *holdError {
 	if o, ok := errors.AsType[*holdError](err); ok {
 		return o

@@ -20,7 +20,7 @@ const smallContent = 2 << 20
 
 var errUnrendered = errors.New("the version has not been rendered")
 
-// upload is a version that is ready to send.
+// upload is a version with its content, ready to send.
 type upload struct {
 	ledger.Entry
 	draft platform.Draft
@@ -44,10 +44,10 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 	}
 	up := &upload{Entry: e, draft: platform.Draft{Serial: int64(e.Serial), Lineage: e.Lineage, MD5: e.MD5, RunID: e.RunID}}
 	if err == nil {
-		up.note, err = p.withholdJSON(e.Version, *render)
+		up.note, err = p.reasonForNoJSON(e.Version, *render)
 	}
 	if err == nil {
-		err = p.fill(ctx, up, *render)
+		err = p.readContent(ctx, up, *render)
 	}
 	switch {
 	case catalog.IsDamage(err):
@@ -58,9 +58,9 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 	return up, nil
 }
 
-// withholdJSON says why a version must go without JSON state, or "" if it need not. JSON can be
+// reasonForNoJSON says why a version must go without JSON state, or "" if it need not. JSON can be
 // uploaded only once, so the version first waits for a better schema.
-func (p *Publisher) withholdJSON(v record.Version, render record.Render) (string, error) {
+func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (string, error) {
 	switch {
 	case !render.HasJSON():
 		return fmt.Sprintf("it could not be rendered (%s)", render.Reason), nil
@@ -68,7 +68,7 @@ func (p *Publisher) withholdJSON(v record.Version, render record.Render) (string
 		return "", nil
 	}
 	why := fmt.Sprintf("its JSON state is %s, below --min-fidelity %s", render.Fidelity, p.config.MinFidelity)
-	// Counted from arrival, so that the versions in a backlog wait side by side.
+	// The wait counts from arrival, so that the versions in a backlog wait at the same time, not in turn.
 	deadline := v.Time.Add(p.config.SchemaWait)
 	if !time.Now().Before(deadline) {
 		return why, nil
@@ -77,9 +77,9 @@ func (p *Publisher) withholdJSON(v record.Version, render record.Render) (string
 		why, v.Workspace, deadline.UTC().Format(time.RFC3339))
 }
 
-func (p *Publisher) fill(ctx context.Context, up *upload, render record.Render) (err error) {
+func (p *Publisher) readContent(ctx context.Context, up *upload, render record.Render) (err error) {
 	v, draft := up.Version, &up.draft
-	draft.Raw, err = checked(v.Size, func() (io.ReadCloser, error) { return p.Catalog.OpenRaw(ctx, v) })
+	draft.Raw, err = verifiedContent(v.Size, func() (io.ReadCloser, error) { return p.Catalog.OpenRaw(ctx, v) })
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (p *Publisher) fill(ctx context.Context, up *upload, render record.Render) 
 		draft.Outputs, err = platform.Outputs(draft.Raw, nil)
 		return err
 	}
-	document, err := checked(render.Size, func() (io.ReadCloser, error) {
+	document, err := verifiedContent(render.Size, func() (io.ReadCloser, error) {
 		now, r, err := p.Catalog.OpenJSON(ctx, v)
 		if err == nil && now.SHA256 != render.SHA256 {
 			return nil, errors.Join(errors.New("the version was rendered again meanwhile"), r.Close())
@@ -104,8 +104,8 @@ func (p *Publisher) fill(ctx context.Context, up *upload, render record.Render) 
 	return err
 }
 
-// checked reads content to its end, where the catalog verifies it.
-func checked(size int64, open func() (io.ReadCloser, error)) (platform.Content, error) {
+// verifiedContent reads content to its end, where the catalog verifies it.
+func verifiedContent(size int64, open func() (io.ReadCloser, error)) (platform.Content, error) {
 	content := platform.Content{Size: size, Open: open}
 	if size > smallContent {
 		return content, content.Read(func(r io.Reader) error {

@@ -2,7 +2,7 @@ package record
 
 import "time"
 
-// Outcome is how a live version left the queue for the platform.
+// Outcome says why a live version needs no more publishing.
 type Outcome string
 
 // The outcomes.

@@ -82,7 +82,7 @@ func (r Render) MissingProviders() []string {
 // Stage names the part of the pipeline that gave up on a job.
 type Stage string
 
-// The stages that can give up. A publisher stops its workspace instead.
+// The stages that can give up on a job. A publisher stops the workspace instead.
 const (
 	StageIngest Stage = "ingest"
 	StageRender Stage = "render"

@@ -19,8 +19,8 @@ import (
 // snapshot is what the cache held at one moment, by the short name of the provider. It never changes.
 type snapshot map[string][]schemacache.Revision
 
-// look lists the cache, and remembers the result for the renders that start from now on.
-func (s *Stage) look(ctx context.Context) (snapshot, error) {
+// refreshSnapshot lists the cache, and remembers the result for the renders that start from now on.
+func (s *Stage) refreshSnapshot(ctx context.Context) (snapshot, error) {
 	revisions, err := s.Schemas.Revisions(ctx, "")
 	if err != nil {
 		return nil, err
@@ -33,10 +33,10 @@ func (s *Stage) look(ctx context.Context) (snapshot, error) {
 	return now, nil
 }
 
-// watch polls, because a schema can reach the shared store through a CLI that no server hears of.
-func (s *Stage) watch(ctx context.Context) {
+// watchSchemas polls, because a CLI can write a schema to the shared store without telling any server.
+func (s *Stage) watchSchemas(ctx context.Context) {
 	s.repeat(ctx, s.Poll, "cannot queue the versions that new schemas could improve", func() error {
-		now, err := s.look(ctx)
+		now, err := s.refreshSnapshot(ctx)
 		if err != nil {
 			return err
 		}
@@ -44,8 +44,8 @@ func (s *Stage) watch(ctx context.Context) {
 	})
 }
 
-// count keeps the gauge of missing schemas. That lists every mark, so it rests the longer the more there are.
-func (s *Stage) count(ctx context.Context) {
+// countMissing keeps the gauge of missing schemas. That lists every want, so the slower a listing is, the longer it waits before the next.
+func (s *Stage) countMissing(ctx context.Context) {
 	var next time.Time
 	s.repeat(ctx, 5*s.Poll, "cannot count the missing schemas", func() error {
 		start := time.Now()
@@ -72,10 +72,10 @@ func (s *Stage) repeat(ctx context.Context, every time.Duration, failure string,
 	}
 }
 
-// requeueIfOvertaken queues a version again if its schemas changed after before was taken. The
-// sweep for that change may have come too early to see this render's marks, or have led to a
+// requeueIfSchemasChanged queues a version again if its schemas changed after before was taken. The
+// sweep for that change may have come too early to see this render's wants, or have led to a
 // better result that this one has just overwritten. Only a render that wants a schema pays for a listing.
-func (s *Stage) requeueIfOvertaken(ctx context.Context, v record.Version, report *jsonstate.Report, before snapshot) error {
+func (s *Stage) requeueIfSchemasChanged(ctx context.Context, v record.Version, report *jsonstate.Report, before snapshot) error {
 	for _, p := range report.Providers {
 		name := path.Base(p.Provider)
 		now := (*s.seen.Load())[name]
@@ -88,8 +88,8 @@ func (s *Stage) requeueIfOvertaken(ctx context.Context, v record.Version, report
 		if slices.Equal(now, before[name]) {
 			continue
 		}
-		// Or the next render would start from the same snapshot, and be queued again in its turn.
-		if _, err := s.look(ctx); err != nil {
+		// Otherwise the next render would start from the same snapshot, and be queued again in its turn.
+		if _, err := s.refreshSnapshot(ctx); err != nil {
 			return err
 		}
 		return s.Ledger.Enqueue(ctx, ledger.QueueFor(v), v)

@@ -11,9 +11,9 @@ func fits(t *testing.T, l *lane, size int64, deliveries uint64) (ok bool) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	go func() {
-		if leave, err := l.admit(ctx, size, deliveries); err == nil {
+		if release, err := l.admit(ctx, size, deliveries); err == nil {
 			ok = true
-			leave()
+			release()
 		}
 	}()
 	synctest.Wait()

@@ -24,7 +24,7 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// Config is what the stage stands on.
+// Config is what the stage needs.
 type Config struct {
 	Ledger  *ledger.Ledger
 	Catalog *catalog.Catalog
@@ -71,15 +71,15 @@ func New(config Config) *Stage {
 // Run renders until ctx ends.
 func (s *Stage) Run(ctx context.Context) error {
 	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
-	turns := s.Workers.Priority
+	priority := s.Workers.Priority
 	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
 		ledger.Live: func(ctx context.Context, job worker.Job) error {
-			defer turns.Live()()
+			defer priority.Live()()
 			return s.handle(ctx, live, job)
 		},
 		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job) },
 		ledger.Bulk: func(ctx context.Context, job worker.Job) error {
-			done, err := turns.Bulk(ctx)
+			done, err := priority.Bulk(ctx)
 			if err != nil {
 				return err
 			}
@@ -87,14 +87,14 @@ func (s *Stage) Run(ctx context.Context) error {
 			return s.handle(ctx, history, job)
 		},
 	}
-	_, _ = s.look(ctx) // It only spares the first versions a second render, and watch reports a failure.
+	_, _ = s.refreshSnapshot(ctx) // This only saves the first versions a second render, and watchSchemas reports a failure.
 	group, ctx := errgroup.WithContext(ctx)
 	for queue, handle := range handlers {
 		group.Go(func() error {
 			return s.Workers.Run(ctx, worker.Queue{Name: queue, Concurrency: s.Concurrency, Handle: handle, RecordFailure: s.recordFailure})
 		})
 	}
-	for _, loop := range []func(context.Context){s.watch, s.count} {
+	for _, loop := range []func(context.Context){s.watchSchemas, s.countMissing} {
 		group.Go(func() error {
 			loop(ctx)
 			return nil
@@ -109,43 +109,43 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
 	}
 	start := time.Now()
-	err = unlessDeleted(s.settle(ctx, lane, v, job.Deliveries))
+	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job.Deliveries))
 	s.Tracer.Record(telemetry.Render, v, start, err)
 	return err
 }
 
-// settle renders a version, and stores the JSON state or the reason that there is none.
-func (s *Stage) settle(ctx context.Context, lane *lane, v record.Version, deliveries uint64) error {
+// renderAndStore renders a version, and stores the JSON state or the reason that there is none.
+func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version, deliveries uint64) error {
 	// Ingest may have stopped between the ledger and the record.
 	if err := s.Catalog.PutVersion(ctx, v); err != nil {
 		return err
 	}
-	leave, err := lane.admit(ctx, v.Size, deliveries)
+	release, err := lane.admit(ctx, v.Size, deliveries)
 	if err != nil {
 		return err
 	}
 	before, doc := *s.seen.Load(), spool.New()
 	defer doc.Close()
 	report, err := func() (*jsonstate.Report, error) {
-		defer leave()
+		defer release()
 		return s.render(ctx, v, doc)
 	}()
 
 	refusal, refused := errors.AsType[*jsonstate.Error](err)
 	switch {
 	case err == nil:
-		if err := s.finish(ctx, v, record.Render{
+		if err := s.storeResult(ctx, v, record.Render{
 			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
 			Size: doc.Size(), SHA256: doc.SHA256(),
 		}, report, doc); err != nil {
 			return err
 		}
-		return s.requeueIfOvertaken(ctx, v, report, before)
+		return s.requeueIfSchemasChanged(ctx, v, report, before)
 	case !refused:
 		return err
 	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:
 		// These are expected, so they are no failure for an operator to look into.
-		return s.finish(ctx, v, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
+		return s.storeResult(ctx, v, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
 	default:
 		return worker.GiveUp(refusal.Code, refusal)
 	}

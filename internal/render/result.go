@@ -33,8 +33,8 @@ func unlessDeleted(err error) error {
 	return err
 }
 
-// finish stores a result that settles the job, and tells those who wait for it.
-func (s *Stage) finish(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+// storeResult stores a job's final result, and announces it.
+func (s *Stage) storeResult(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	earlier, err := s.Catalog.Render(ctx, v)
 	var marked []string
 	// A damaged result is about to be replaced.
@@ -42,9 +42,9 @@ func (s *Stage) finish(ctx context.Context, v record.Version, result record.Rend
 		if err := s.Catalog.DeleteFailure(ctx, versionFailureID(v)); err != nil {
 			return err
 		}
-		marked = markedProviders(earlier, report)
+		marked = providersWithWants(earlier, report)
 	}
-	// The marks go first, so that whoever sees the result can count on them.
+	// The wants go first, so that they are complete for whoever sees the result.
 	if err := s.Catalog.SetWants(ctx, v, result.Missing, marked); err != nil {
 		return err
 	}
@@ -54,9 +54,9 @@ func (s *Stage) finish(ctx context.Context, v record.Version, result record.Rend
 	return s.announce(ctx, v, result)
 }
 
-// markedProviders lists those that a version may have marks for. A render that was cut short, or
+// providersWithWants lists those for which a version may have wants. A render that was cut short, or
 // ran beside another, can have left some that the earlier result does not name.
-func markedProviders(earlier *record.Render, report *jsonstate.Report) (providers []string) {
+func providersWithWants(earlier *record.Render, report *jsonstate.Report) (providers []string) {
 	if earlier != nil {
 		providers = earlier.MissingProviders()
 	}
@@ -82,7 +82,7 @@ func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker
 	if err := s.Catalog.PutVersion(ctx, v); err != nil {
 		return unlessDeleted(err)
 	}
-	// JSON state from an earlier render is worth more than this reason.
+	// JSON state from an earlier render is kept, and not replaced by this failure.
 	result, err := s.Catalog.Render(ctx, v)
 	if err != nil {
 		return err

@@ -20,21 +20,21 @@ import (
 
 const (
 	sweepRegister = "schemas"
-	// A live version this young may have a publish or a person waiting for it.
-	youth = 24 * time.Hour
+	// A live version this recent may have a publish or a person waiting for it.
+	recentWindow = 24 * time.Hour
 	// sweepWidth hides a bucket's latency.
 	sweepWidth = 8
 )
 
-// progress is how far the replicas have got with the schemas that arrived. If it is lost, every
+// sweepProgress is how far the replicas have got with the schemas that arrived. If it is lost, every
 // schema counts as new, which costs only time.
 //
-// Young versions are queued at once. The rest wait until schemas stop arriving and the jobs of the
+// Recent versions are queued at once. The rest wait until schemas stop arriving and the jobs of the
 // last sweep are done, so that a search that tries ten releases does not render all history ten times.
-type progress struct {
-	// Young and All are the schemas for which those versions have been queued.
-	Young snapshot `json:"young"`
-	All   snapshot `json:"all"`
+type sweepProgress struct {
+	// Recent and All are the schemas for which the recent versions, and all versions, have been queued.
+	Recent snapshot `json:"young"`
+	All    snapshot `json:"all"`
 	// Queued is when the last sweep of all versions ended.
 	Queued time.Time `json:"queued,omitzero"`
 	// Owner is the replica that may sweep, until Until. If two overlap, they only queue a version twice.
@@ -43,7 +43,7 @@ type progress struct {
 }
 
 // Lease implements ledger.Leased.
-func (p *progress) Lease() (owner *string, end *time.Time) { return &p.Owner, &p.Until }
+func (p *sweepProgress) Lease() (owner *string, end *time.Time) { return &p.Owner, &p.Until }
 
 // changedSince returns the names that have new or different schemas, and the revisions that took another's place.
 func (now snapshot) changedSince(before snapshot) (names []string, replaced []schemacache.Revision) {
@@ -65,16 +65,17 @@ func (now snapshot) changedSince(before snapshot) (names []string, replaced []sc
 
 // sweep takes the next step, if one is due and no other replica is taking it.
 func (s *Stage) sweep(ctx context.Context, now snapshot) error {
-	register := ledger.NewRegister[progress](s.Ledger, sweepRegister)
+	register := ledger.NewRegister[sweepProgress](s.Ledger, sweepRegister)
 	p, rev, err := register.Get(ctx)
 	if err != nil || time.Now().Before(p.Until) {
 		return err
 	}
-	names, _ := now.changedSince(p.Young)
-	young := len(names) > 0
+	names, _ := now.changedSince(p.Recent)
+	recent := len(names) > 0
 	var replaced []schemacache.Revision
-	if !young {
-		if names, replaced = now.changedSince(p.All); len(names) == 0 {
+	if !recent {
+		names, replaced = now.changedSince(p.All)
+		if len(names) == 0 {
 			return nil
 		}
 		if backlog, err := s.Ledger.Backlog(ctx, ledger.Bulk); err != nil || backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
@@ -88,26 +89,26 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 	if err != nil {
 		return err
 	}
-	failure := s.queueWanting(lease.Context(), names, young)
+	failure := s.queueWanting(lease.Context(), names, recent)
 	if failure == nil && len(replaced) > 0 {
-		failure = s.queueUsers(lease.Context(), replaced)
+		failure = s.queueRenderedWith(lease.Context(), replaced)
 	}
-	return errors.Join(failure, lease.Release(ctx, func(p *progress, _ bool) {
-		if !young {
+	return errors.Join(failure, lease.Release(ctx, func(p *sweepProgress, _ bool) {
+		if !recent {
 			p.Queued = time.Now()
 		}
 		switch {
 		case failure != nil:
-		case young:
-			p.Young = now
+		case recent:
+			p.Recent = now
 		default:
 			p.All = now
 		}
 	}))
 }
 
-// queueWanting queues either the young versions that want one of the providers, or the others.
-func (s *Stage) queueWanting(ctx context.Context, names []string, young bool) error {
+// queueWanting queues either the recent versions that want one of the providers, or the others.
+func (s *Stage) queueWanting(ctx context.Context, names []string, recent bool) error {
 	var wants []catalog.Want
 	found := map[string]bool{}
 	for _, name := range names {
@@ -115,13 +116,13 @@ func (s *Stage) queueWanting(ctx context.Context, names []string, young bool) er
 			if err != nil {
 				return err
 			}
-			if id := w.Workspace.String() + "@" + w.VersionID; !found[id] && young == (time.Since(w.Arrived) < youth) {
+			if id := w.Workspace.String() + "@" + w.VersionID; !found[id] && recent == (time.Since(w.Arrived) < recentWindow) {
 				found[id], wants = true, append(wants, w)
 			}
 		}
 	}
 	queue := ledger.Bulk
-	if young {
+	if recent {
 		queue = ledger.Recent
 		slices.SortFunc(wants, func(a, b catalog.Want) int { return b.Arrived.Compare(a.Arrived) })
 	}
@@ -137,9 +138,9 @@ func (s *Stage) queueWanting(ctx context.Context, names []string, young bool) er
 	})
 }
 
-// queueUsers queues the versions that were rendered with a schema that has since been replaced.
-// They wanted nothing, so no mark leads to them, and every report has to be read. That is rare.
-func (s *Stage) queueUsers(ctx context.Context, replaced []schemacache.Revision) error {
+// queueRenderedWith queues the versions that were rendered with a schema that has since been replaced.
+// They have no wants that would lead to them, so every report has to be read. That is rare.
+func (s *Stage) queueRenderedWith(ctx context.Context, replaced []schemacache.Revision) error {
 	for ws, err := range s.Catalog.Workspaces(ctx, events.Workspace{}) {
 		if err != nil {
 			return err
@@ -160,7 +161,7 @@ func (s *Stage) queueUsers(ctx context.Context, replaced []schemacache.Revision)
 	return nil
 }
 
-// uses also counts a version that only fitted as well, because it had a say in what is sensitive.
+// uses also counts a schema that fitted but was not chosen, because it too decides what is sensitive.
 func uses(report *jsonstate.Report, revisions []schemacache.Revision) bool {
 	for _, p := range report.Providers {
 		for _, use := range p.Schemas {

@@ -26,7 +26,7 @@ func (s *Server) backendRoutes() []route {
 	}
 }
 
-func (s *Server) getState(x *exchange) error {
+func (s *Server) getState(x *call) error {
 	head, err := s.Ledger.Head(x.ctx, x.ws)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (s *Server) getState(x *exchange) error {
 	return s.sendRaw(x, *head.Version)
 }
 
-func (s *Server) postState(x *exchange) error {
+func (s *Server) postState(x *call) error {
 	state, err := s.readState(x)
 	if err != nil {
 		return err
@@ -47,13 +47,10 @@ func (s *Server) postState(x *exchange) error {
 		Origin: ingest.Origin{Workspace: x.ws, Source: record.Source{Kind: record.FromBackend}},
 		LockID: x.query("ID"),
 	}, state)
-	if err != nil {
-		return err
-	}
-	return x.replyWritten(result)
+	return x.reply(written(result, err))
 }
 
-func readLock(x *exchange) (lock api.BackendLock, empty bool, err error) {
+func readLock(x *call) (lock api.BackendLock, empty bool, err error) {
 	body, err := x.readAll(maxLockSize)
 	if err != nil {
 		return lock, false, err
@@ -67,18 +64,15 @@ func readLock(x *exchange) (lock api.BackendLock, empty bool, err error) {
 	return lock, false, nil
 }
 
-func (s *Server) lock(x *exchange) error {
+func (s *Server) lock(x *call) error {
 	lock, _, err := readLock(x)
 	if err == nil {
 		err = s.Ingester.Lock(x.ctx, x.ws, record.Lock(lock))
 	}
-	if err != nil {
-		return err
-	}
-	return x.done()
+	return x.done(err)
 }
 
-func (s *Server) unlock(x *exchange) error {
+func (s *Server) unlock(x *call) error {
 	lock, forced, err := readLock(x)
 	if err == nil {
 		err = s.Ingester.Unlock(x.ctx, x.ws, lock.ID)
@@ -89,5 +83,5 @@ func (s *Server) unlock(x *exchange) error {
 	if forced {
 		s.Log.Warn("a lock was forced open", zap.Stringer("workspace", x.ws), zap.String("token", x.grant.Name))
 	}
-	return x.done()
+	return x.done(nil)
 }

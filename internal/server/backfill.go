@@ -30,16 +30,16 @@ func (s *Server) backfillRoutes() []route {
 	return []route{
 		{"POST " + workspacePath + "/history", auth.Write, s.addHistory},
 		{"GET " + workspacePath + "/known", auth.List, s.listKnown},
-		{"POST /v1/hooks/platform", signed, s.takeNotification},
+		{"POST /v1/hooks/platform", checksSignature, s.receiveNotification},
 	}
 }
 
-func (s *Server) addHistory(x *exchange) error {
+func (s *Server) addHistory(x *call) error {
 	source := api.Source{Kind: api.SourceKind(x.query("source")), ID: x.query("source_id")}
 	if !slices.Contains([]api.SourceKind{api.FromPlatform, api.FromDir, api.FromBucket}, source.Kind) {
 		return api.BadRequest("source must be platform, dir or bucket")
 	}
-	written, err := time.Parse(time.RFC3339, x.query("time"))
+	writtenAt, err := time.Parse(time.RFC3339, x.query("time"))
 	if err != nil {
 		return api.BadRequest("time must be when the state was written, such as 2021-03-04T05:06:07Z")
 	}
@@ -50,21 +50,18 @@ func (s *Server) addHistory(x *exchange) error {
 	defer state.Close()
 	// This may wait for its turn. The body was read first, so that a slow sender delays nobody else.
 	result, err := s.Ingester.Backfill(x.ctx, api.PastVersion{
-		Workspace: x.ws, ID: x.query("id"), Time: written, Source: source, RunID: x.query("run_id"), Pins: x.pins(),
+		Workspace: x.ws, ID: x.query("id"), Time: writtenAt, Source: source, RunID: x.query("run_id"), Pins: x.pins(),
 	}, state)
-	if err != nil {
-		return err
-	}
-	return x.replyWritten(result)
+	return x.reply(written(result, err))
 }
 
-func (s *Server) listKnown(x *exchange) error {
+func (s *Server) listKnown(x *call) error {
 	return replyPage(x, s.Ingester.Known(x.ctx, x.ws, x.query("after")), func(k api.Known) string { return k.Position })
 }
 
-// takeNotification uses only the workspace's name. What is new there is asked of the platform, so
+// receiveNotification uses only the workspace's name. What is new there is asked of the platform, so
 // a notification that is replayed or out of order can do no harm.
-func (s *Server) takeNotification(x *exchange) error {
+func (s *Server) receiveNotification(x *call) error {
 	body, err := x.readAll(maxNotification)
 	if err != nil {
 		return err
@@ -80,15 +77,12 @@ func (s *Server) takeNotification(x *exchange) error {
 		return api.BadRequest("the body is not a run notification; choose the destination type Webhook")
 	}
 	if notification.Name == "" {
-		return x.done() // A verification names no workspace, and needs a success.
+		return x.done(nil) // A verification names no workspace, and needs a success.
 	}
 	if x.ws, err = events.ParseWorkspace(notification.Org + "/" + notification.Name); err != nil {
 		return api.BadRequest("%v", err)
 	}
-	if err := s.Hooks.Notify(x.ctx, x.ws); err != nil {
-		return err
-	}
-	return x.done()
+	return x.done(s.Hooks.Notify(x.ctx, x.ws))
 }
 
 func (h Hooks) verify(body []byte, signature string) bool {

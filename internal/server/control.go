@@ -1,17 +1,13 @@
 package server
 
 import (
-	"errors"
-	"net/http"
-
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/render"
 )
 
-// controlRoutes let an operator see what is stuck, and move it on.
+// controlRoutes let an operator see what is stuck, and restart it.
 func (s *Server) controlRoutes() []route {
 	return []route{
 		{"GET /v1/status", auth.List, s.getStatus},
@@ -23,15 +19,11 @@ func (s *Server) controlRoutes() []route {
 	}
 }
 
-func (s *Server) getStatus(x *exchange) error {
-	status, err := s.status.Pipeline(x.ctx)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, status)
+func (s *Server) getStatus(x *call) error {
+	return x.reply(s.status.Pipeline(x.ctx))
 }
 
-func (s *Server) resume(x *exchange) error {
+func (s *Server) resume(x *call) error {
 	head, err := s.Ledger.Head(x.ctx, x.ws)
 	if err != nil {
 		return err
@@ -39,30 +31,20 @@ func (s *Server) resume(x *exchange) error {
 	if head.Version == nil {
 		return api.NotFound("%s has no state", x.ws)
 	}
-	if err := s.publishing.Resume(x.ctx, x.ws); err != nil {
-		return err
-	}
-	return x.done()
+	return x.done(s.publishing.Resume(x.ctx, x.ws))
 }
 
-func (s *Server) skip(x *exchange, v record.Version) error {
-	err := s.publishing.Skip(x.ctx, v)
-	if errors.Is(err, publish.ErrNotWaiting) {
-		return api.Errorf(http.StatusConflict, "settled", "%v", err)
-	}
-	if err != nil {
-		return err
-	}
-	return x.done()
+func (s *Server) skip(x *call, v record.Version) error {
+	return x.done(s.publishing.Skip(x.ctx, v))
 }
 
-func (s *Server) listFailures(x *exchange) error {
+func (s *Server) listFailures(x *call) error {
 	return replyPage(x, s.status.Failures(x.ctx, x.grant.Workspaces, x.query("after")), func(f api.Failure) string { return f.ID })
 }
 
 // withFailure finds the failure that the path names, and answers for a handler that succeeds.
-func (s *Server) withFailure(handle func(*exchange, record.Failure) error) func(*exchange) error {
-	return func(x *exchange) error {
+func (s *Server) withFailure(handle func(*call, record.Failure) error) func(*call) error {
+	return func(x *call) error {
 		f, err := s.Catalog.Failure(x.ctx, x.r.PathValue("id"))
 		if err != nil {
 			return err
@@ -70,19 +52,16 @@ func (s *Server) withFailure(handle func(*exchange, record.Failure) error) func(
 		if f == nil || !x.grant.Workspaces.Match(f.Workspace) {
 			return api.NotFound("there is no failed job %.80q; `statemill failed` lists them", x.r.PathValue("id"))
 		}
-		if err := handle(x, *f); err != nil {
-			return err
-		}
-		return x.done()
+		return x.done(handle(x, *f))
 	}
 }
 
-func (s *Server) discardFailure(x *exchange, f record.Failure) error {
+func (s *Server) discardFailure(x *call, f record.Failure) error {
 	return s.Catalog.DeleteFailure(x.ctx, f.ID)
 }
 
 // retryFailure keeps the failure until the job has succeeded. For a render, the renderer removes it.
-func (s *Server) retryFailure(x *exchange, f record.Failure) error {
+func (s *Server) retryFailure(x *call, f record.Failure) error {
 	if f.Stage != record.StageRender {
 		return s.Ingester.RetryEvent(x.ctx, f)
 	}

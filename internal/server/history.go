@@ -22,12 +22,12 @@ func (s *Server) historyRoutes() []route {
 	}
 }
 
-func (s *Server) diff(x *exchange, to record.Version) error {
+func (s *Server) diff(x *call, to record.Version) error {
 	ref, err := status.ParseRef(x.query("from"))
 	if err != nil {
 		return api.BadRequest("from: %v", err)
 	}
-	if err := x.cover(ref.Workspace); err != nil {
+	if err := x.requireWorkspace(ref.Workspace); err != nil {
 		return err
 	}
 	from, err := s.status.Find(x.ctx, ref.Workspace, ref.ID)
@@ -45,7 +45,7 @@ func explainUnrenderable(err error) error {
 	return err
 }
 
-func (s *Server) log(x *exchange) error {
+func (s *Server) log(x *call) error {
 	address := x.query("address")
 	if address == "" {
 		return api.BadRequest("address must name a resource, a module or an output, such as aws_instance.web")
@@ -56,7 +56,7 @@ func (s *Server) log(x *exchange) error {
 	return replyLines(x, s.history.Log(x.ctx, x.ws, address))
 }
 
-func (s *Server) find(x *exchange) (err error) {
+func (s *Server) find(x *call) (err error) {
 	search := api.Search{ID: x.query("id"), Type: x.query("type"), Provider: x.query("provider")}
 	if search == (api.Search{}) {
 		return api.BadRequest("give an id, a type or a provider to find")

@@ -16,11 +16,11 @@ const (
 
 // replyLines answers with one JSON object on each line, soon after each is known. An error after
 // the first line breaks the connection.
-func replyLines[T any](x *exchange, items iter.Seq2[T, error]) error {
+func replyLines[T any](x *call, items iter.Seq2[T, error]) error {
 	var (
-		mu      sync.Mutex
-		unsent  bool
-		flusher sync.WaitGroup
+		mu        sync.Mutex
+		unflushed bool
+		flusher   sync.WaitGroup
 	)
 	out := linesWriter{x}
 	done := make(chan struct{})
@@ -34,15 +34,15 @@ func replyLines[T any](x *exchange, items iter.Seq2[T, error]) error {
 			case <-tick:
 			}
 			mu.Lock()
-			if !last && !unsent && time.Since(sent) > maxSilence {
+			if !last && !unflushed && time.Since(sent) > maxSilence {
 				_, err := out.Write([]byte("\n"))
-				unsent = err == nil
+				unflushed = err == nil
 			}
-			if unsent {
+			if unflushed {
 				// If the client has gone, the request's context says so.
 				_ = x.control.Flush()
 				_ = x.control.SetWriteDeadline(time.Time{}) // The next write may be long in coming.
-				unsent, sent = false, time.Now()
+				unflushed, sent = false, time.Now()
 			}
 			mu.Unlock()
 		}
@@ -55,7 +55,7 @@ func replyLines[T any](x *exchange, items iter.Seq2[T, error]) error {
 			return err
 		}
 		mu.Lock()
-		err, unsent = encoder.Encode(item), true
+		err, unflushed = encoder.Encode(item), true
 		mu.Unlock()
 		if err != nil {
 			return err
@@ -68,7 +68,7 @@ func replyLines[T any](x *exchange, items iter.Seq2[T, error]) error {
 }
 
 // linesWriter leaves the header alone until it must, so that an early error is an ordinary reply.
-type linesWriter struct{ x *exchange }
+type linesWriter struct{ x *call }
 
 func (w linesWriter) start() {
 	if w.x.code == 0 {

@@ -22,13 +22,13 @@ func (s *Server) pageRoutes() []route {
 }
 
 // page serves a view, or its error as a page.
-func (s *Server) page(view func(context.Context, web.Request) (web.Page, error)) func(*exchange) error {
-	return func(x *exchange) error {
+func (s *Server) page(view func(context.Context, web.Request) (web.Page, error)) func(*call) error {
+	return func(x *call) error {
 		page, err := view(x.ctx, web.Request{Scope: x.grant.Workspaces, Workspace: x.ws, Query: x.r.URL.Query()})
 		if err == nil {
 			return page.Write(x, http.StatusOK)
 		}
-		failure := explain(explainUnrenderable(err)).Error
+		failure := errorReply(explainUnrenderable(err)).Error
 		if failure.Status >= http.StatusInternalServerError && x.ctx.Err() == nil {
 			s.Log.Error("a page failed", zap.String("route", x.r.Pattern), zap.Error(err))
 		}

@@ -26,8 +26,8 @@ func (s *Server) readRoutes() []route {
 }
 
 // withVersion finds the version that the path names.
-func (s *Server) withVersion(handle func(*exchange, record.Version) error) func(*exchange) error {
-	return func(x *exchange) error {
+func (s *Server) withVersion(handle func(*call, record.Version) error) func(*call) error {
+	return func(x *call) error {
 		v, err := s.status.Find(x.ctx, x.ws, x.r.PathValue("id"))
 		if err != nil {
 			return err
@@ -36,7 +36,7 @@ func (s *Server) withVersion(handle func(*exchange, record.Version) error) func(
 	}
 }
 
-func (s *Server) listWorkspaces(x *exchange) error {
+func (s *Server) listWorkspaces(x *call) error {
 	var after events.Workspace
 	if text := x.query("after"); text != "" && after.UnmarshalText([]byte(text)) != nil {
 		return api.BadRequest("after must be the previous page's next")
@@ -44,7 +44,7 @@ func (s *Server) listWorkspaces(x *exchange) error {
 	return replyPage(x, s.status.Workspaces(x.ctx, after, x.grant.Workspaces.Match), func(ws api.Workspace) string { return ws.Name.String() })
 }
 
-func (s *Server) getWorkspace(x *exchange) error {
+func (s *Server) getWorkspace(x *call) error {
 	described, err := s.status.Workspace(x.ctx, x.ws)
 	if err != nil {
 		return err
@@ -52,10 +52,10 @@ func (s *Server) getWorkspace(x *exchange) error {
 	if described.Latest == nil && described.Lock == nil {
 		return api.NotFound("%s has no versions", x.ws)
 	}
-	return x.reply(http.StatusOK, described)
+	return x.reply(described, nil)
 }
 
-func (s *Server) listVersions(x *exchange) error {
+func (s *Server) listVersions(x *call) error {
 	view, err := s.status.View(x.ctx, x.ws)
 	if err != nil {
 		return err
@@ -63,20 +63,16 @@ func (s *Server) listVersions(x *exchange) error {
 	return replyPage(x, view.Versions(x.ctx, x.query("after")), func(v api.Version) string { return v.Position })
 }
 
-func (s *Server) getVersion(x *exchange, v record.Version) error {
+func (s *Server) getVersion(x *call, v record.Version) error {
 	view, err := s.status.View(x.ctx, x.ws)
 	if err != nil {
 		return err
 	}
-	described, err := view.Describe(x.ctx, v)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, described)
+	return x.reply(view.Describe(x.ctx, v))
 }
 
 // requireJSON says why a version has no JSON state, if it has none.
-func (s *Server) requireJSON(x *exchange, v record.Version) error {
+func (s *Server) requireJSON(x *call, v record.Version) error {
 	result, err := s.Catalog.Render(x.ctx, v)
 	switch {
 	case err != nil:
@@ -90,18 +86,14 @@ func (s *Server) requireJSON(x *exchange, v record.Version) error {
 	}
 }
 
-func (s *Server) getReport(x *exchange, v record.Version) error {
+func (s *Server) getReport(x *call, v record.Version) error {
 	if err := s.requireJSON(x, v); err != nil {
 		return err
 	}
-	report, err := s.Catalog.Report(x.ctx, v)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, report)
+	return x.reply(s.Catalog.Report(x.ctx, v))
 }
 
-func (s *Server) getJSON(x *exchange, v record.Version) error {
+func (s *Server) getJSON(x *call, v record.Version) error {
 	redact, err := x.flag("redact")
 	if err == nil && !redact {
 		err = x.require(auth.Read)
@@ -123,14 +115,14 @@ func (s *Server) getJSON(x *exchange, v record.Version) error {
 	return s.sendSecrets(x, v, doc, result.Size)
 }
 
-func (s *Server) getRaw(x *exchange, v record.Version) error {
+func (s *Server) getRaw(x *call, v record.Version) error {
 	if redact, err := x.flag("redact"); err != nil || redact {
 		return api.BadRequest("raw state cannot be redacted; ask for the JSON state")
 	}
 	return s.sendRaw(x, v)
 }
 
-func (s *Server) sendRaw(x *exchange, v record.Version) error {
+func (s *Server) sendRaw(x *call, v record.Version) error {
 	state, err := s.Catalog.OpenRaw(x.ctx, v)
 	if err != nil {
 		return err
@@ -140,7 +132,7 @@ func (s *Server) sendRaw(x *exchange, v record.Version) error {
 }
 
 // sendSecrets is the only way that unredacted state leaves over HTTP, so that each read is logged.
-func (s *Server) sendSecrets(x *exchange, v record.Version, content io.ReadCloser, size int64) error {
+func (s *Server) sendSecrets(x *call, v record.Version, content io.ReadCloser, size int64) error {
 	defer content.Close()
 	s.Log.Info("unredacted state was read", zap.String("token", x.grant.Name), zap.Stringer("workspace", v.Workspace),
 		zap.String("version", v.ID), zap.String("route", x.r.Pattern))

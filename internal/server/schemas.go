@@ -36,16 +36,12 @@ func (s *Server) schemaRoutes() []route {
 	}
 }
 
-func (s *Server) listSchemas(x *exchange) error {
-	entries, err := s.Schemas.List(x.ctx)
-	if err != nil {
-		return err
-	}
-	return replyAll(x, entries)
+func (s *Server) listSchemas(x *call) error {
+	return x.reply(singlePage(s.Schemas.List(x.ctx)))
 }
 
 // pins reads the request's pin=ADDRESS=VERSION parameters.
-func (x *exchange) pins() schemacache.Pins {
+func (x *call) pins() schemacache.Pins {
 	pins := schemacache.Pins{}
 	for _, pin := range x.r.URL.Query()["pin"] {
 		address, version, _ := strings.Cut(pin, "=")
@@ -54,7 +50,7 @@ func (x *exchange) pins() schemacache.Pins {
 	return pins
 }
 
-func (s *Server) importSchemas(x *exchange) (err error) {
+func (s *Server) importSchemas(x *call) (err error) {
 	opts := schemacache.ImportOptions{Pins: x.pins(), Source: x.query("source")}
 	if opts.Replace, err = x.flag("replace"); err != nil {
 		return err
@@ -66,37 +62,24 @@ func (s *Server) importSchemas(x *exchange) (err error) {
 	if err != nil {
 		return err
 	}
-	entries, err := s.Schemas.Import(x.ctx, dump, opts)
-	switch {
-	case errors.Is(err, schemacache.ErrInvalid):
-		return api.BadRequest("%v", err)
-	case errors.Is(err, schemacache.ErrConflict):
-		return api.Errorf(http.StatusConflict, "schema_conflict", "%v", err)
-	case err != nil:
-		return err
-	}
-	return replyAll(x, entries)
+	return x.reply(singlePage(s.Schemas.Import(x.ctx, dump, opts)))
 }
 
-func (s *Server) listMissing(x *exchange) error {
-	missing, err := status.MissingSchemas(x.ctx, s.Catalog, x.grant.Workspaces)
-	if err != nil {
-		return err
-	}
-	return replyAll(x, missing)
+func (s *Server) listMissing(x *call) error {
+	return x.reply(singlePage(status.MissingSchemas(x.ctx, s.Catalog, x.grant.Workspaces)))
 }
 
-func (s *Server) listWants(x *exchange) error {
+func (s *Server) listWants(x *call) error {
 	return replyPage(x, s.status.Wants(x.ctx, x.grant.Workspaces, x.query("after")), func(w api.Want) string { return w.Position })
 }
 
-// fitVersion lets a search run without the state, so the job that runs providers never holds a secret.
-func (s *Server) fitVersion(x *exchange, v record.Version) error {
+// fitVersion lets `schemas fetch` search without the state, so the job that runs providers never holds a secret.
+func (s *Server) fitVersion(x *call, v record.Version) error {
 	fits, err := s.Loader.Fits(x.ctx, v, x.pins())
 	return replyFits(x, fits, err)
 }
 
-func (s *Server) fitState(x *exchange) error {
+func (s *Server) fitState(x *call) error {
 	state, err := x.readAll(s.Ingester.MaxSize)
 	if err != nil {
 		return err
@@ -105,42 +88,30 @@ func (s *Server) fitState(x *exchange) error {
 	return replyFits(x, fits, err)
 }
 
-func replyFits(x *exchange, fits []schemacache.Fit, err error) error {
+func replyFits(x *call, fits []schemacache.Fit, err error) error {
 	if refusal, refused := errors.AsType[*jsonstate.Error](err); refused {
 		return api.Errorf(http.StatusUnprocessableEntity, refusal.Code, "%v", refusal)
 	}
-	switch {
-	case errors.Is(err, schemacache.ErrInvalid):
-		return api.BadRequest("%v", err)
-	case err != nil:
-		return err
-	}
-	return replyAll(x, fits)
+	return x.reply(singlePage(fits, err))
 }
 
-func (s *Server) rerender(x *exchange, v record.Version) error {
+func (s *Server) rerender(x *call, v record.Version) error {
 	bulk, err := x.flag("bulk")
 	if err != nil {
 		return err
 	}
-	if err := render.Again(x.ctx, s.Ledger, v, bulk); err != nil {
-		return err
-	}
-	return x.done()
+	return x.done(render.Again(x.ctx, s.Ledger, v, bulk))
 }
 
-func (s *Server) getPins(x *exchange) error {
+func (s *Server) getPins(x *call) error {
 	pins, err := s.Catalog.Pins(x.ctx, x.ws)
-	if err != nil {
-		return err
-	}
 	if pins == nil {
 		pins = map[string]string{}
 	}
-	return x.reply(http.StatusOK, pins)
+	return x.reply(pins, err)
 }
 
-func (s *Server) setPins(x *exchange) error {
+func (s *Server) setPins(x *call) error {
 	body, err := x.readAll(maxPinsSize)
 	if err != nil {
 		return err
@@ -152,8 +123,5 @@ func (s *Server) setPins(x *exchange) error {
 	if pins, err = pins.Normalize(); err != nil {
 		return api.BadRequest("%v", err)
 	}
-	if err := s.Catalog.SetPins(x.ctx, x.ws, pins); err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, pins)
+	return x.reply(pins, s.Catalog.SetPins(x.ctx, x.ws, pins))
 }

@@ -3,13 +3,17 @@ package server
 
 import (
 	"net/http"
+	"path"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/history"
@@ -18,6 +22,7 @@ import (
 	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -70,15 +75,15 @@ func New(config Config) *Server {
 	return s
 }
 
-// signed takes the place of a right on a route that has no token, and checks a signature itself.
-const signed auth.Right = -1
+// checksSignature takes the place of a right on a route that has no token, and checks a signature itself.
+const checksSignature auth.Right = -1
 
 // route is a handler and the right that it needs. If the pattern names a workspace, the token
 // must also cover that.
 type route struct {
 	pattern string
 	needs   auth.Right
-	handle  func(*exchange) error
+	handle  func(*call) error
 }
 
 const (
@@ -89,4 +94,64 @@ const (
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
 		s.backfillRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes())
+}
+
+// ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if _, pattern := s.mux.Handler(r); pattern != "" && path.Clean(r.URL.Path) == r.URL.Path {
+		s.mux.ServeHTTP(w, r)
+		return
+	}
+	s.serve(route{pattern: "unknown", handle: unknownRoute}).ServeHTTP(w, r)
+}
+
+// unknownRoute does not answer 404, which Terraform would take for an empty workspace.
+func unknownRoute(x *call) error {
+	return api.Errorf(http.StatusBadRequest, "unknown_route", "there is no route %.20s %.200q; a backend's address is /v1/workspaces/ORG/NAME/state",
+		x.r.Method, x.r.URL.Path)
+}
+
+func (s *Server) serve(route route) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		timer := prometheus.NewTimer(s.duration.WithLabelValues(route.pattern))
+		x := newCall(w, r, s.ClientTimeout)
+		defer func() {
+			timer.ObserveDuration()
+			s.requests.WithLabelValues(route.pattern, strconv.Itoa(x.code)).Inc()
+		}()
+		err := s.authorize(x, route)
+		if err == nil {
+			err = route.handle(x)
+		}
+		if err != nil {
+			s.answerError(x, route, err)
+		}
+	})
+}
+
+func (s *Server) authorize(x *call, route route) (err error) {
+	// A browser that has shown the web page adds its password to forms that other sites post here.
+	if new(http.CrossOriginProtection).Check(x.r) != nil {
+		return api.Errorf(http.StatusForbidden, "forbidden", "a page on another site may not write here")
+	}
+	if route.needs == checksSignature {
+		return nil
+	}
+	_, token, basic := x.r.BasicAuth()
+	if scheme, rest, _ := strings.Cut(x.r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
+		token = rest
+	}
+	if x.grant, err = s.Tokens.Check(x.ctx, token); err != nil {
+		return err
+	}
+	if err := x.require(route.needs); err != nil {
+		return err
+	}
+	if !strings.Contains(route.pattern, "{org}") {
+		return nil
+	}
+	if x.ws, err = events.ParseWorkspace(x.r.PathValue("org") + "/" + x.r.PathValue("name")); err != nil {
+		return api.BadRequest("%v", err)
+	}
+	return x.requireWorkspace(x.ws)
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"encoding/json"
-	"errors"
 	"net/http"
 	"time"
 
@@ -17,15 +16,15 @@ const maxTokenRequest = 4 << 10
 
 func (s *Server) tokenRoutes() []route {
 	return []route{
-		{"GET /v1/tokens", auth.Admin, everywhere(s.listTokens)},
-		{"POST /v1/tokens", auth.Admin, everywhere(s.createToken)},
-		{"DELETE /v1/tokens/{token}", auth.Admin, everywhere(s.revokeToken)},
+		{"GET /v1/tokens", auth.Admin, requireAllWorkspaces(s.listTokens)},
+		{"POST /v1/tokens", auth.Admin, requireAllWorkspaces(s.createToken)},
+		{"DELETE /v1/tokens/{token}", auth.Admin, requireAllWorkspaces(s.revokeToken)},
 	}
 }
 
-// everywhere keeps a route from a token that covers only some workspaces, and could reach others through it.
-func everywhere(handle func(*exchange) error) func(*exchange) error {
-	return func(x *exchange) error {
+// requireAllWorkspaces refuses a token that covers only some workspaces, since the route would let it reach others.
+func requireAllWorkspaces(handle func(*call) error) func(*call) error {
+	return func(x *call) error {
 		if !x.grant.Everywhere() {
 			return api.Errorf(http.StatusForbidden, "forbidden", "this needs a token for every workspace, and %q is for %s", x.grant.Name, x.grant.Workspaces)
 		}
@@ -33,19 +32,16 @@ func everywhere(handle func(*exchange) error) func(*exchange) error {
 	}
 }
 
-func (s *Server) listTokens(x *exchange) error {
+func (s *Server) listTokens(x *call) error {
 	tokens, _, err := s.Tokens.List(x.ctx)
-	if err != nil {
-		return err
-	}
 	described := make([]api.Token, len(tokens))
 	for i, token := range tokens {
 		described[i] = api.Token(token)
 	}
-	return replyAll(x, described)
+	return x.reply(singlePage(described, err))
 }
 
-func (s *Server) createToken(x *exchange) error {
+func (s *Server) createToken(x *call) error {
 	body, err := x.readAll(maxTokenRequest)
 	if err != nil {
 		return err
@@ -56,29 +52,20 @@ func (s *Server) createToken(x *exchange) error {
 	}
 	token.Created, token.CreatedBy = time.Now().UTC().Truncate(time.Second), x.grant.Name
 	secret, err := s.Tokens.Create(x.ctx, record.Token(token))
-	switch {
-	case errors.Is(err, auth.ErrInvalid):
-		return api.BadRequest("%v", err)
-	case errors.Is(err, auth.ErrTaken):
-		return api.Errorf(http.StatusConflict, "name_taken", "%v", err)
-	case err != nil:
+	if err != nil {
 		return err
 	}
 	s.Log.Info("a token was made", zap.String("token", x.grant.Name), zap.String("name", token.Name),
 		zap.String("role", token.Role), zap.String("workspaces", string(token.Workspaces)))
-	return x.reply(http.StatusOK, api.NewToken{Token: token, Secret: secret})
+	return x.reply(api.NewToken{Token: token, Secret: secret}, nil)
 }
 
-func (s *Server) revokeToken(x *exchange) error {
-	// The name is quoted only once it is known to be one, and not the token itself.
+func (s *Server) revokeToken(x *call) error {
+	// The name is logged only once it is known to be a name, in case the caller gave the secret instead.
 	name := x.r.PathValue("token")
-	err := s.Tokens.Revoke(x.ctx, name)
-	if errors.Is(err, auth.ErrNotFound) {
-		return api.NotFound("%v", err)
-	}
-	if err != nil {
+	if err := s.Tokens.Revoke(x.ctx, name); err != nil {
 		return err
 	}
 	s.Log.Info("a token was revoked", zap.String("token", x.grant.Name), zap.String("name", name))
-	return x.done()
+	return x.done(nil)
 }

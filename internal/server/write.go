@@ -1,16 +1,20 @@
 package server
 
 import (
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
+	"io"
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // readState takes in a body that is a raw state and nothing else.
-func (s *Server) readState(x *exchange) (*ingest.State, error) {
+func (s *Server) readState(x *call) (*ingest.State, error) {
 	if x.r.ContentLength > s.Ingester.MaxSize {
 		return nil, s.Ingester.TooLarge()
 	}
@@ -31,14 +35,62 @@ func contentMD5(digest string) string {
 	return base64.StdEncoding.EncodeToString(sum)
 }
 
-func (x *exchange) checkMD5(digest string) error {
+func (x *call) checkMD5(digest string) error {
 	if claimed := x.r.Header.Get("Content-MD5"); claimed != "" && claimed != contentMD5(digest) {
 		return api.Errorf(http.StatusBadRequest, "bad_md5", "the body does not match its Content-MD5, which is the digest in base64")
 	}
 	return nil
 }
 
-func (x *exchange) replyWritten(result ingest.Result) error {
+func written(result ingest.Result, err error) (api.Written, error) {
 	v := result.Version
-	return x.reply(http.StatusOK, api.Written{Outcome: result.Outcome, Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Message: result.Note})
+	return api.Written{Outcome: result.Outcome, Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Message: result.Note}, err
+}
+
+func (s *Server) eventRoutes() []route {
+	return []route{
+		{"POST /v1/events", auth.Write, s.postEvent},
+		{"POST " + workspacePath + "/adopt", auth.Write, s.adopt},
+	}
+}
+
+func (s *Server) postEvent(x *call) error {
+	digest := md5.New()
+	w, body, err := ingest.ReadEvent(io.TeeReader(x, digest))
+	if err != nil {
+		return err
+	}
+	x.ws = w.Workspace
+	if err := x.requireWorkspace(x.ws); err != nil {
+		return err
+	}
+	state, err := s.Ingester.Read(body)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	if err := x.checkMD5(hex.EncodeToString(digest.Sum(nil))); err != nil {
+		return err
+	}
+	return x.reply(written(s.Ingester.Live(x.ctx, w, state)))
+}
+
+func (s *Server) adopt(x *call) error {
+	platformID := x.query("platform_id")
+	if !record.ValidID(platformID) {
+		return api.BadRequest("platform_id must be the ID of the platform's current state version")
+	}
+	state, err := s.readState(x)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	result, err := s.Ingester.Live(x.ctx, ingest.Write{
+		Origin: ingest.Origin{Workspace: x.ws, Source: record.Source{Kind: record.FromAdopt, ID: platformID}, RunID: x.query("run_id")},
+		Force:  true,
+	}, state)
+	if err == nil {
+		err = s.publishing.Adopt(x.ctx, result.Version, platformID)
+	}
+	return x.reply(written(result, err))
 }

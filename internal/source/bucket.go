@@ -26,11 +26,11 @@ type Bucket struct {
 // object is one version of a key, which is relative to the bucket's prefix.
 type object struct {
 	key string
-	// version is S3's ID for it, if it has one. Otherwise mark tells it from the key's other contents.
-	version, mark string
-	time          time.Time
-	size          int64
-	deleted       bool
+	// version is S3's ID for it, if it has one. Otherwise fingerprint tells it from the key's other contents.
+	version, fingerprint string
+	time                 time.Time
+	size                 int64
+	deleted              bool
 }
 
 // List implements Source.
@@ -53,7 +53,7 @@ func (b Bucket) List(ctx context.Context) ([]*Item, error) {
 	if len(items) == 0 {
 		return nil, fmt.Errorf("%s/%s has no state. The URL must name a folder; if its keys do not end in .tfstate, say which they are with --map", b.Bucket.Name, b.Bucket.Prefix)
 	}
-	names.refuseClashes()
+	names.failCollisions()
 	slices.SortStableFunc(items, func(a, b *Item) int {
 		return cmp.Or(cmp.Compare(a.Workspace.String(), b.Workspace.String()), b.Time.Compare(a.Time))
 	})
@@ -63,7 +63,7 @@ func (b Bucket) List(ctx context.Context) ([]*Item, error) {
 func (b Bucket) item(o *object) *Item {
 	key := b.Bucket.Prefix + o.key
 	it := &Item{open: func(ctx context.Context) (io.ReadCloser, error) { return b.Bucket.OpenVersion(ctx, o.key, o.version) }}
-	it.ID, it.Time = fmt.Sprintf("b-%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", key, o.version, o.mark))), o.time
+	it.ID, it.Time = fmt.Sprintf("b-%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", key, o.version, o.fingerprint))), o.time
 	it.Source = api.Source{Kind: api.FromBucket, ID: key}
 	if o.version != "" {
 		it.Source.ID += "?versionId=" + o.version
@@ -87,7 +87,7 @@ func (b Bucket) listVersions(ctx context.Context, client *s3.Client) (objects []
 		for _, v := range page.Versions {
 			o := &object{key: strings.TrimPrefix(aws.ToString(v.Key), b.Bucket.Prefix), version: aws.ToString(v.VersionId), time: aws.ToTime(v.LastModified), size: aws.ToInt64(v.Size)}
 			if o.version == "null" || o.version == "" { // Written while versioning was off, and so overwritten in place.
-				o.mark = aws.ToString(v.ETag)
+				o.fingerprint = aws.ToString(v.ETag)
 			}
 			objects = append(objects, o)
 		}
@@ -109,7 +109,7 @@ func (b Bucket) listCurrent(ctx context.Context) (objects []*object, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		objects = append(objects, &object{key: o.Key, mark: fmt.Sprintf("%d %d %x", o.ModTime.UnixNano(), o.Size, o.MD5), time: o.ModTime, size: o.Size})
+		objects = append(objects, &object{key: o.Key, fingerprint: fmt.Sprintf("%d %d %x", o.ModTime.UnixNano(), o.Size, o.MD5), time: o.ModTime, size: o.Size})
 	}
 	return objects, nil
 }

@@ -46,7 +46,7 @@ func (d Dir) List(ctx context.Context) ([]*Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Checking a file is all computing, and a server on this machine needs a processor for its live work.
+	// Checking a file is CPU-bound, and a server on this machine needs a processor for its live work.
 	err = parallel.ForEach(ctx, min(d.Workers, max(1, runtime.GOMAXPROCS(0)-1)), files, func(_ context.Context, f *file) error {
 		if f.Outcome == Remaining {
 			if err := f.identify(); err != nil {
@@ -58,7 +58,7 @@ func (d Dir) List(ctx context.Context) ([]*Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	order(slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return f.Outcome != Remaining }))
+	orderFiles(slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return f.Outcome != Remaining }))
 	slices.SortStableFunc(files, func(a, b *file) int {
 		return cmp.Or(cmp.Compare(a.Workspace.String(), b.Workspace.String()), b.Time.Compare(a.Time), cmp.Compare(b.serial, a.serial))
 	})
@@ -105,7 +105,7 @@ func (d Dir) find(ctx context.Context) (files []*file, err error) {
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s has no state files. If their names do not end in .tfstate or .tfstate.backup, say which they are with --map", d.Path)
 	}
-	names.refuseClashes()
+	names.failCollisions()
 	return files, err
 }
 
@@ -120,11 +120,11 @@ func (d Dir) describe(f *file, name []string) {
 	}
 	// A lock file describes the present, so it says nothing of a backup.
 	if !strings.HasSuffix(f.path, ".backup") {
-		f.findPins = func(context.Context) (schemacache.Pins, error) { return d.lockedBeside(f.path), nil }
+		f.findPins = func(context.Context) (schemacache.Pins, error) { return d.pinsBeside(f.path), nil }
 	}
 }
 
-func (d Dir) lockedBeside(state string) schemacache.Pins {
+func (d Dir) pinsBeside(state string) schemacache.Pins {
 	path := workdir.FindLockFile(state)
 	if path == "" {
 		return nil
@@ -168,20 +168,20 @@ func (f *file) identify() error {
 	return nil
 }
 
-// order makes times follow serials within each lineage, since a checkout or a copy gives files any
+// orderFiles makes times follow serials within each lineage, since a checkout or a copy gives files any
 // times at all. It also skips all but one of the files that have the same content.
-func order(files []*file) {
-	for _, line := range groupBy(files, func(f *file) [2]string { return [2]string{f.Workspace.String(), f.lineage} }) {
+func orderFiles(files []*file) {
+	for _, sameLineage := range groupBy(files, func(f *file) [2]string { return [2]string{f.Workspace.String(), f.lineage} }) {
 		// Of identical files, the one that is no backup sorts first, and it has the lock file.
-		slices.SortFunc(line, func(a, b *file) int { return cmp.Or(cmp.Compare(b.serial, a.serial), cmp.Compare(a.path, b.path)) })
+		slices.SortFunc(sameLineage, func(a, b *file) int { return cmp.Or(cmp.Compare(b.serial, a.serial), cmp.Compare(a.path, b.path)) })
 		seen := map[string]bool{}
 		var ceiling, earliest time.Time
-		for i, f := range line {
+		for i, f := range sameLineage {
 			if seen[f.ID] {
 				f.Finish(skip(skipDuplicate))
 			}
 			seen[f.ID] = true
-			if i > 0 && f.serial != line[i-1].serial {
+			if i > 0 && f.serial != sameLineage[i-1].serial {
 				ceiling = earliest
 			}
 			if !ceiling.IsZero() && f.Time.After(ceiling) {

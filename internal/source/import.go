@@ -21,8 +21,8 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// maxOutage is how many versions in a row may fail for want of the platform before a backfill stops.
-const maxOutage = 20
+// maxConsecutiveFailures is how many versions in a row may fail because the platform is unavailable before an import stops.
+const maxConsecutiveFailures = 20
 
 // Store is where history goes: a server for the CLI, and ingest itself for a follower.
 type Store interface {
@@ -33,14 +33,14 @@ type Store interface {
 }
 
 // Importer moves items into a store. Its methods fail only if nothing more could succeed; any other
-// failure is its item's alone.
+// failure affects only its own item.
 type Importer struct {
 	Store   Store
 	Workers int
 	// Done is told of each item that Load has dealt with, from many goroutines.
 	Done func(*Item)
 
-	outage atomic.Int32
+	consecutiveFailures atomic.Int32
 }
 
 // MarkPresent marks the items that the store has. It must follow the listing, so that whatever statemill
@@ -107,15 +107,15 @@ func (l *Importer) importOne(ctx context.Context, it *Item) error {
 	}
 	l.Done(it)
 	if !platform.IsTransient(err) {
-		l.outage.Store(0)
-	} else if l.outage.Add(1) >= maxOutage {
-		return fmt.Errorf("the platform failed for %d versions in a row: %w", maxOutage, err)
+		l.consecutiveFailures.Store(0)
+	} else if l.consecutiveFailures.Add(1) >= maxConsecutiveFailures {
+		return fmt.Errorf("the platform failed for %d versions in a row: %w", maxConsecutiveFailures, err)
 	}
 	return nil
 }
 
 func (l *Importer) load(ctx context.Context, it *Item) error {
-	// The state is held here, so that a server that asks for patience costs no second download.
+	// The state is spooled, so that retrying a busy server costs no second download.
 	state, err := platform.Retry(ctx, func() (*spool.Spool, error) {
 		body, err := it.open(ctx)
 		if err != nil {

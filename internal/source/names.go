@@ -50,15 +50,15 @@ type namer struct {
 	// stateFile matches a state file's name: its stem, its ending, a workspace as Azure writes it,
 	// and a backup's ending with or without its time.
 	stateFile, unsafe *regexp.Regexp
-	// places holds, for each workspace that the built-in rule named, where its files came from.
-	places map[events.Workspace][]string
-	// guessed holds the items that the built-in rule named.
-	guessed []*Item
+	// paths holds, for each workspace that the built-in rule named, where its files came from.
+	paths map[events.Workspace][]string
+	// autoNamed holds the items that the built-in rule named.
+	autoNamed []*Item
 }
 
 func (n Naming) in(source string) *namer {
 	named := &namer{
-		Naming: n, places: map[events.Workspace][]string{},
+		Naming: n, paths: map[events.Workspace][]string{},
 		stateFile: regexp.MustCompile(`^(.*)\.tfstate(?:\.json)?(?:env:(.+?))?(?:(?:\.(\d+))?\.backup)?$`),
 		unsafe:    regexp.MustCompile(`[^A-Za-z0-9_-]+`),
 	}
@@ -85,10 +85,10 @@ func (n *namer) name(it *Item, path string) bool {
 		name = n.clean(strings.Join(parts, "-"))
 	}
 	n.assign(it, n.Org, name)
-	if place := strings.Join(parts, "/"); !slices.Contains(n.places[it.Workspace], place) {
-		n.places[it.Workspace] = append(n.places[it.Workspace], place)
+	if place := strings.Join(parts, "/"); !slices.Contains(n.paths[it.Workspace], place) {
+		n.paths[it.Workspace] = append(n.paths[it.Workspace], place)
 	}
-	n.guessed = append(n.guessed, it)
+	n.autoNamed = append(n.autoNamed, it)
 	return true
 }
 
@@ -151,12 +151,12 @@ func (n *namer) clean(text string) string {
 	return name
 }
 
-// refuseClashes fails the items from different places that the built-in rule gave one name. Loaded,
-// their histories would be mixed for good.
-func (n *namer) refuseClashes() {
-	for _, it := range Select(n.guessed, Remaining) {
-		if places := n.places[it.Workspace]; len(places) > 1 {
-			it.Finish(fmt.Errorf("%q and %q would both be %s; name them with --map", places[0], places[1], it.Workspace))
+// failCollisions fails the items from different places that the built-in rule gave one name. If they were
+// loaded, their histories would be mixed for ever.
+func (n *namer) failCollisions() {
+	for _, it := range Select(n.autoNamed, Remaining) {
+		if paths := n.paths[it.Workspace]; len(paths) > 1 {
+			it.Finish(fmt.Errorf("%q and %q would both be %s; name them with --map", paths[0], paths[1], it.Workspace))
 		}
 	}
 }

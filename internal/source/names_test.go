@@ -75,7 +75,7 @@ func TestTwoPlacesNeverShareAName(t *testing.T) {
 		items = append(items, &Item{})
 		names.name(items[len(items)-1], path)
 	}
-	names.refuseClashes()
+	names.failCollisions()
 	if failed := Select(items, Failed); len(failed) != 2 || failed[1] != items[1] || !strings.Contains(failed[0].Err.Error(), `"a/b-c" and "a-b/c" would both be acme/a-b-c`) {
 		t.Errorf("%d failed, the first with %v", len(failed), items[0].Err)
 	}

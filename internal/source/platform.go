@@ -20,8 +20,8 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// anySize leaves the limit on a state's size to the server.
-const anySize = math.MaxInt64 - 1
+// noSizeLimit leaves the limit on a state's size to the server.
+const noSizeLimit = math.MaxInt64 - 1
 
 // Platform is the state versions of the platform's workspaces.
 type Platform struct {
@@ -50,9 +50,10 @@ func (p Platform) List(ctx context.Context) ([]*Item, error) {
 	for i, w := range workspaces {
 		listings[i] = &listing{Workspace: w}
 	}
-	runs := newRuns(p.Client, p.Store, p.Notef)
+	runSchemas := newRuns(p.Client, p.Store, p.Notef)
 	err = parallel.ForEach(ctx, p.Workers, listings, func(ctx context.Context, l *listing) (err error) {
-		if l.items, err = listItems(ctx, runs, l.Workspace, time.Time{}); err != nil && !IsFatal(ctx, err) {
+		l.items, err = listItems(ctx, runSchemas, l.Workspace, time.Time{})
+		if err != nil && !IsFatal(ctx, err) {
 			unread := &Item{}
 			unread.Source = api.Source{Kind: api.FromPlatform, ID: l.Org + "/" + l.Name}
 			l.items, err = []*Item{unread.Finish(err)}, nil
@@ -71,30 +72,30 @@ func (p Platform) ListSince(ctx context.Context, w platform.Workspace, since tim
 	return listItems(ctx, newRuns(p.Client, p.Store, p.Notef), w, since)
 }
 
-func listItems(ctx context.Context, runs *runs, w platform.Workspace, since time.Time) ([]*Item, error) {
+func listItems(ctx context.Context, runSchemas *runSchemas, w platform.Workspace, since time.Time) ([]*Item, error) {
 	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
 	if err != nil {
 		return nil, err
 	}
-	versions, err := runs.client.Versions(ctx, ws.Org, ws.Name, since)
+	versions, err := runSchemas.client.Versions(ctx, ws.Org, ws.Name, since)
 	if err != nil {
 		return nil, err
 	}
 	var items []*Item
-	ofWorkspace := runs.in(w)
+	ofWorkspace := runSchemas.in(w)
 	for _, v := range versions {
 		if v.CreatedAt.Before(since) && v.ID != w.CurrentID {
 			continue
 		}
 		it := &Item{
 			PastVersion: api.PastVersion{Workspace: ws, ID: v.ID, Time: v.CreatedAt, Source: api.Source{Kind: api.FromPlatform, ID: v.ID}, RunID: v.RunID},
-			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runs.client, v) },
+			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runSchemas.client, v) },
 			HasJSON:     v.JSON.Offered(), TakesJSON: v.JSONUpload.Offered(),
 		}
 		if v.RunID != "" {
 			it.findPins = func(ctx context.Context) (schemacache.Pins, error) { return ofWorkspace.pins(ctx, v.RunID) }
 		}
-		if err := unloadable(v); err != nil {
+		if err := checkDownloadable(v); err != nil {
 			it.Finish(err)
 		}
 		items = append(items, it)
@@ -102,7 +103,7 @@ func listItems(ctx context.Context, runs *runs, w platform.Workspace, since time
 	return items, nil
 }
 
-func unloadable(v platform.Version) error {
+func checkDownloadable(v platform.Version) error {
 	switch {
 	case v.Status.Deleted():
 		return skip(skipDeleted)
@@ -117,20 +118,21 @@ func unloadable(v platform.Version) error {
 // openVersion asks again about a version whose download is refused: since it was listed, it may
 // have been deleted, or its URL may have expired.
 func openVersion(ctx context.Context, client *platform.Client, v platform.Version) (io.ReadCloser, error) {
-	body, err := client.Download(ctx, v.Raw, anySize)
+	body, err := client.Download(ctx, v.Raw, noSizeLimit)
 	if !platform.IsRefused(err) || platform.IsTransient(err) {
 		return body, err
 	}
-	if v, err = client.Version(ctx, v.ID); platform.Status(err) == http.StatusNotFound {
+	v, err = client.Version(ctx, v.ID)
+	if platform.Status(err) == http.StatusNotFound {
 		return nil, skip(skipDeleted)
 	}
 	if err == nil {
-		err = unloadable(v)
+		err = checkDownloadable(v)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return client.Download(ctx, v.Raw, anySize)
+	return client.Download(ctx, v.Raw, noSizeLimit)
 }
 
 func isGlob(text string) bool { return strings.ContainsAny(text, `*?[\`) }

@@ -29,16 +29,16 @@ var encoders = sync.Pool{New: func() any {
 // Spool compresses and hashes what is written to it. Call Finish to end the stream, and Close to
 // release it.
 type Spool struct {
-	enc    *zstd.Encoder
-	hash   hash.Hash
-	size   int64
-	packed overflow
+	enc        *zstd.Encoder
+	hash       hash.Hash
+	size       int64
+	compressed spillBuffer
 }
 
 // New returns an empty spool.
 func New() *Spool {
 	s := &Spool{enc: encoders.Get().(*zstd.Encoder), hash: sha256.New()}
-	s.enc.Reset(&s.packed)
+	s.enc.Reset(&s.compressed)
 	return s
 }
 
@@ -65,34 +65,34 @@ func (s *Spool) SHA256() string { return hex.EncodeToString(s.hash.Sum(nil)) }
 
 // Compressed returns a new reader of the finished zstd stream.
 func (s *Spool) Compressed() io.Reader {
-	memory := bytes.NewReader(s.packed.memory)
-	if s.packed.file == nil {
+	memory := bytes.NewReader(s.compressed.memory)
+	if s.compressed.file == nil {
 		return memory
 	}
-	return io.MultiReader(memory, io.NewSectionReader(s.packed.file, 0, s.packed.fileSize))
+	return io.MultiReader(memory, io.NewSectionReader(s.compressed.file, 0, s.compressed.fileSize))
 }
 
 // Close discards the stream.
 func (s *Spool) Close() error {
-	if s.packed.file == nil {
+	if s.compressed.file == nil {
 		return nil
 	}
-	err := s.packed.file.Close()
-	if !s.packed.unlinked {
-		err = errors.Join(err, os.Remove(s.packed.file.Name()))
+	err := s.compressed.file.Close()
+	if !s.compressed.unlinked {
+		err = errors.Join(err, os.Remove(s.compressed.file.Name()))
 	}
 	return err
 }
 
-// overflow keeps the start of a stream in memory, and the rest in a private file.
-type overflow struct {
+// spillBuffer keeps the start of a stream in memory, and the rest in a private file.
+type spillBuffer struct {
 	memory   []byte
 	file     *os.File
 	fileSize int64
 	unlinked bool
 }
 
-func (o *overflow) Write(p []byte) (n int, err error) {
+func (o *spillBuffer) Write(p []byte) (n int, err error) {
 	if o.file == nil {
 		if len(o.memory)+len(p) <= memoryLimit {
 			o.memory = append(o.memory, p...)
@@ -101,7 +101,7 @@ func (o *overflow) Write(p []byte) (n int, err error) {
 		if o.file, err = os.CreateTemp("", "statemill-"); err != nil {
 			return 0, err
 		}
-		// With no name, a crash leaves no secret behind. Windows refuses until the file is closed.
+		// The file is unlinked at once, so that a crash leaves no secret behind. Windows allows that only once it is closed.
 		o.unlinked = os.Remove(o.file.Name()) == nil
 	}
 	n, err = o.file.Write(p)

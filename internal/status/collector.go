@@ -15,7 +15,7 @@ import (
 
 const (
 	// /metrics needs no token, so scrapes within this time share one reading.
-	reuseFor = 2 * time.Second
+	cacheTime = 2 * time.Second
 	// readTimeout is half of Prometheus's default for a scrape.
 	readTimeout = 5 * time.Second
 )
@@ -60,7 +60,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.readAt) > reuseFor {
+	if time.Since(c.readAt) > cacheTime {
 		ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 		defer cancel()
 		c.gauges = nil

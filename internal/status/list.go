@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
@@ -44,26 +45,26 @@ func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version,
 
 // Failures describes the failed jobs of the workspaces in scope, in order of ID, after an ID if one is given.
 func (r *Reader) Failures(ctx context.Context, scope pattern.Pattern, after string) iter.Seq2[api.Failure, error] {
-	return parallel.FlatMap(ctx, 1, r.catalog.Failures(ctx, after), func(_ context.Context, f record.Failure) ([]api.Failure, error) {
+	return iters.Map(r.catalog.Failures(ctx, after), func(f record.Failure) (*api.Failure, error) {
 		if !scope.Match(f.Workspace) {
 			return nil, nil
 		}
-		return []api.Failure{{
+		return &api.Failure{
 			ID: f.ID, Stage: string(f.Stage), Workspace: f.Workspace, VersionID: f.VersionID, Reason: f.Reason, Message: f.Message, Time: f.Time,
-		}}, nil
+		}, nil
 	})
 }
 
 // Wants describes the versions in scope that lack a schema, after a Position if one is given.
 func (r *Reader) Wants(ctx context.Context, scope pattern.Pattern, after string) iter.Seq2[api.Want, error] {
-	return parallel.FlatMap(ctx, 1, r.catalog.Wants(ctx, "", after), func(ctx context.Context, w catalog.Want) ([]api.Want, error) {
+	return iters.Map(r.catalog.Wants(ctx, "", after), func(w catalog.Want) (*api.Want, error) {
 		if !scope.Match(w.Workspace) {
 			return nil, nil
 		}
 		if v, err := r.catalog.VersionOfWant(ctx, w); v == nil {
 			return nil, err
 		}
-		return []api.Want{{Missing: w.Missing, Workspace: w.Workspace, VersionID: w.VersionID, Arrived: w.Arrived, Position: w.Position()}}, nil
+		return &api.Want{Missing: w.Missing, Workspace: w.Workspace, VersionID: w.VersionID, Arrived: w.Arrived, Position: w.Position()}, nil
 	})
 }
 

@@ -1,4 +1,4 @@
-// Package status works out where each version is, and why, from the catalog and the ledger.
+// Package status describes workspaces, versions and queues in the API's terms, from the catalog and the ledger.
 package status
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Reader only reads.
+// Reader describes what is stored.
 type Reader struct {
 	ledger  *ledger.Ledger
 	catalog *catalog.Catalog

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// chart has a bar for each version, the oldest on the left. Places are percentages, so that it fits
+// chart has a bar for each version, the oldest on the left. Positions are percentages, so that it fits
 // any width with its text unscaled.
 type chart struct {
 	Bars           []bar

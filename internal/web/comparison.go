@@ -20,7 +20,7 @@ type comparison struct {
 	Pager   pager
 }
 
-// change is as much of a api.Change as a page can hold.
+// change is an api.Change cut down to what a page can show.
 type change struct {
 	Title  string
 	Action api.Action
@@ -62,10 +62,11 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 		if err != nil {
 			return Page{}, err
 		}
-		switch data.Tally.Count(c); {
+		data.Tally.Count(c)
+		switch {
 		case data.Tally.Total() <= skip:
 		case len(data.Changes) < pageSize:
-			data.Changes = append(data.Changes, abridge(c))
+			data.Changes = append(data.Changes, truncateChange(c))
 		case next == "":
 			next = strconv.Itoa(data.Tally.Total() - 1)
 		}
@@ -81,22 +82,22 @@ func (s *Site) previous(ctx context.Context, v record.Version) (*record.Version,
 	return nil, nil
 }
 
-func abridge(c api.Change) change {
+func truncateChange(c api.Change) change {
 	out := change{Title: text(c.Title()), Action: c.Action, Attributes: len(c.Attributes)}
-	room := maxRows
+	rowsLeft := maxRows
 	for _, a := range c.Attributes {
-		if room <= 0 {
+		if rowsLeft <= 0 {
 			break
 		}
 		row := attribute{Path: text(a.Path), Old: text(diff.ValueText(a.Old)), New: text(diff.ValueText(a.New)), Action: a.Action, Sensitive: a.Sensitive}
 		lines := diff.Lines(a)
-		for _, line := range lines[:min(len(lines), room)] {
+		for _, line := range lines[:min(len(lines), rowsLeft)] {
 			row.Lines = append(row.Lines, diff.Line{Action: line.Action, Text: text(line.Text)})
 		}
-		if len(lines) > room {
+		if len(lines) > rowsLeft {
 			row.Lines = append(row.Lines, diff.Line{Text: "... statemill diff shows the rest"})
 		}
-		out.Rows, room = append(out.Rows, row), room-1-len(lines)
+		out.Rows, rowsLeft = append(out.Rows, row), rowsLeft-1-len(lines)
 	}
 	out.Omitted = out.Attributes - len(out.Rows)
 	return out

@@ -40,8 +40,8 @@ func toFloat(n any) float64 { return reflect.ValueOf(n).Convert(reflect.TypeFor[
 // maxText is the most bytes of one name, value or message on a page.
 const maxText = 2000
 
-// text is for all that a state or a user wrote. The template escapes markup; this shows the
-// characters that are invisible or reorder their neighbours.
+// text prepares anything that a state or a user wrote. The template escapes markup, and this makes
+// visible the characters that are invisible or reorder their neighbours.
 func text(s string) string {
 	if len(s) > maxText {
 		return printable.Escape(strings.ToValidUTF8(s[:maxText], "")) + fmt.Sprintf("… (%s more)", humanize.IBytes(uint64(len(s)-maxText)))

@@ -25,7 +25,7 @@ func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
 	if data.Status, err = s.Status.Pipeline(ctx); err != nil {
 		return Page{}, err
 	}
-	for ws, err := range parallel.FlatMap(ctx, width, s.Catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]api.Workspace, error) {
+	for ws, err := range parallel.FlatMap(ctx, concurrency, s.Catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]api.Workspace, error) {
 		if !r.Scope.Match(ws) {
 			return nil, nil
 		}

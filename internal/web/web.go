@@ -21,7 +21,7 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Site has a method for each view. An error that is the visitor's own is an *api.Error.
+// Site has a method for each view. An error that the visitor caused is an *api.Error.
 type Site struct {
 	Ledger  *ledger.Ledger
 	Catalog *catalog.Catalog
@@ -40,8 +40,8 @@ type Request struct {
 const (
 	// pageSize is the rows of a table, or the changes, on one page.
 	pageSize = 50
-	// width is how many rows are read at once.
-	width = 16
+	// concurrency is how many cursors are read at once.
+	concurrency = 16
 )
 
 // Page is a view with its data.
@@ -65,7 +65,8 @@ type pager struct{ First, Next, FirstLabel, NextLabel string }
 func newPager(r Request, next, firstLabel, nextLabel string) pager {
 	link := func(after string) string {
 		query, _ := url.ParseQuery(r.Query.Encode())
-		if query.Set("after", after); after == "" {
+		query.Set("after", after)
+		if after == "" {
 			query.Del("after")
 		}
 		return "?" + query.Encode()
@@ -92,7 +93,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(functions()).ParseFS(templateFiles, "templates/*.html"))
 })
 
-var policy = sync.OnceValue(func() string {
+var contentSecurityPolicy = sync.OnceValue(func() string {
 	digest := sha256.Sum256([]byte(style))
 	return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(digest[:]) +
 		"'; img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -105,7 +106,7 @@ func (p Page) Write(w http.ResponseWriter, code int) error {
 		return err
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.Header().Set("Content-Security-Policy", policy())
+	w.Header().Set("Content-Security-Policy", contentSecurityPolicy())
 	w.Header().Set("Referrer-Policy", "no-referrer")
 	w.WriteHeader(code)
 	_, err := html.WriteTo(w)

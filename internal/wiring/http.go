@@ -68,9 +68,9 @@ func (p Process) serveHTTP(ctx context.Context, log *zap.Logger, listener net.Li
 	return nil
 }
 
-// door stands in for the stages until they have started, so that a process that waits for NATS is
-// alive to its probes, and not ready.
-type door struct{ open atomic.Pointer[started] }
+// startupGate answers requests until the stages have started, so that a process that waits for NATS
+// passes its liveness probe and fails its readiness probe.
+type startupGate struct{ open atomic.Pointer[started] }
 
 type started struct {
 	handler http.Handler
@@ -79,7 +79,7 @@ type started struct {
 
 var errStarting = errors.New("waiting for NATS")
 
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (d *startupGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if s := d.open.Load(); s != nil {
 		s.handler.ServeHTTP(w, r)
 		return
@@ -90,7 +90,7 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(api.Error{Code: "unavailable", Message: "the server is " + errStarting.Error()})
 }
 
-func (d *door) ready(ctx context.Context) error {
+func (d *startupGate) ready(ctx context.Context) error {
 	if s := d.open.Load(); s != nil {
 		return s.ready(ctx)
 	}

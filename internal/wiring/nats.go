@@ -41,7 +41,7 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 	options := []nats.Option{
 		nats.Name("statemill"),
 		nats.MaxReconnects(-1),
-		// The default closes the connection for good after two refusals, as while credentials are rotated.
+		// The default closes the connection permanently after two refusals, as while credentials are rotated.
 		nats.IgnoreAuthErrorAbort(),
 		nats.UserInfo(n.NATSUser, n.NATSPassword),
 		nats.Token(n.NATSToken),
@@ -72,16 +72,16 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 	return conn, nil
 }
 
-// unreachable tells a server that is not up yet from one that has turned the connection down.
-func unreachable(err error) bool {
+// isUnreachable tells a server that is not up yet from one that has turned the connection down.
+func isUnreachable(err error) bool {
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		return failure.Op != "remote error" // crypto/tls reports the server's refusal so.
 	}
 	return !errors.Is(err, nats.ErrTLS) && (errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF))
 }
 
-// await repeats a call for as long as its error is transient, since stages and NATS start in any order.
-func await[T any](ctx context.Context, log *zap.Logger, transient func(error) bool, call func() (T, error)) (T, error) {
+// waitForNATS repeats a call for as long as its error is transient, since stages and NATS start in any order.
+func waitForNATS[T any](ctx context.Context, log *zap.Logger, transient func(error) bool, call func() (T, error)) (T, error) {
 	return retry.Do(ctx, retry.Policy{First: 100 * time.Millisecond, Max: 5 * time.Second}, func(err error) bool {
 		waiting := ctx.Err() == nil && transient(err)
 		if waiting {
@@ -93,7 +93,7 @@ func await[T any](ctx context.Context, log *zap.Logger, transient func(error) bo
 
 // runStage starts a stage again if NATS went away while the stage was setting up its queues.
 func runStage(ctx context.Context, log *zap.Logger, s stage) error {
-	_, err := await(ctx, log, ledger.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
+	_, err := waitForNATS(ctx, log, ledger.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
 	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || ledger.IsUnavailable(err)) {
 		return nil
 	}

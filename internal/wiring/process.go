@@ -39,7 +39,7 @@ type Process struct {
 	Platform `group:"Platform"`
 }
 
-// services is what the stages stand on.
+// services is what the stages share.
 type services struct {
 	log      *zap.Logger
 	metrics  *prometheus.Registry
@@ -60,12 +60,12 @@ type stage struct {
 	handler http.Handler
 }
 
-// plan says what a process is made of.
-type plan struct {
+// composition says what a process is made of.
+type composition struct {
 	log     *zap.Logger
 	data    DataDir
 	connect func() (*nats.Conn, error)
-	stages  []builder
+	stages  []stageSettings
 	// listening is told the process's URL once it answers.
 	listening func(url string) error
 }
@@ -75,16 +75,16 @@ func (p Process) logger(w io.Writer) *zap.Logger {
 }
 
 // run serves until ctx ends, and then drains.
-func (p Process) run(stop context.Context, plan plan) error {
+func (p Process) run(stop context.Context, composition composition) error {
 	if p.Lease < time.Second || p.Lease > 30*time.Second {
 		return command.Usagef("--lease must be from 1s to 30s")
 	}
-	blobs, err := p.OpenBlobs(stop, plan.data)
+	blobs, err := p.OpenBlobs(stop, composition.data)
 	if err != nil {
 		return err
 	}
 	defer blobs.Close()
-	s := &services{log: plan.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
+	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
 	s.loader = &loader.Loader{Catalog: s.catalog, Schemas: s.schemas}
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
@@ -97,32 +97,32 @@ func (p Process) run(stop context.Context, plan plan) error {
 		return err
 	}
 
-	var front door
+	var gate startupGate
 	var conn *nats.Conn
 	group, ctx := errgroup.WithContext(stop)
 	group.Go(func() error {
-		return p.serveHTTP(ctx, s.log, listener, telemetry.Handler(s.metrics, front.ready, s.log, &front))
+		return p.serveHTTP(ctx, s.log, listener, telemetry.Handler(s.metrics, gate.ready, s.log, &gate))
 	})
 	group.Go(func() (err error) {
-		if conn, err = await(ctx, s.log, unreachable, plan.connect); err != nil {
+		if conn, err = waitForNATS(ctx, s.log, isUnreachable, composition.connect); err != nil {
 			return err
 		}
-		handler, err := p.start(ctx, group, s, conn, plan.stages)
-		if err == nil && plan.listening != nil {
-			err = plan.listening(url)
+		handler, err := p.start(ctx, group, s, conn, composition.stages)
+		if err == nil && composition.listening != nil {
+			err = composition.listening(url)
 		}
 		if err == nil {
-			front.open.Store(&started{handler, s.ready(ctx)})
+			gate.open.Store(&started{handler, s.ready(ctx)})
 			s.log.Info("listening", zap.String("url", url))
 		}
 		return err
 	})
 	err = group.Wait()
 	if conn != nil {
-		_ = conn.FlushTimeout(time.Second) // The last acknowledgements; if lost, their jobs repeat.
+		_ = conn.FlushTimeout(time.Second) // This sends the last acknowledgements. If they are lost, their jobs run again.
 		conn.Close()
 	}
-	if err != nil && (stop.Err() == nil || front.open.Load() != nil) {
+	if err != nil && (stop.Err() == nil || gate.open.Load() != nil) {
 		return err
 	}
 	s.log.Info("stopped")
@@ -130,8 +130,8 @@ func (p Process) run(stop context.Context, plan plan) error {
 }
 
 // start opens the ledger, runs the stages in group, and returns their HTTP handler.
-func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, conn *nats.Conn, builders []builder) (handler http.Handler, err error) {
-	s.ledger, err = await(ctx, s.log, ledger.IsUnavailable, func() (*ledger.Ledger, error) {
+func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, conn *nats.Conn, settings []stageSettings) (handler http.Handler, err error) {
+	s.ledger, err = waitForNATS(ctx, s.log, ledger.IsUnavailable, func() (*ledger.Ledger, error) {
 		return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
 	})
 	if err != nil {
@@ -141,12 +141,13 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 
 	var stages []stage
 	handler = http.NotFoundHandler()
-	for _, settings := range builders {
-		built, err := settings.build(ctx, s)
+	for _, one := range settings {
+		built, err := one.build(s)
 		if err != nil {
 			return nil, err
 		}
-		if stages = append(stages, built); built.handler != nil {
+		stages = append(stages, built)
+		if built.handler != nil {
 			handler = built.handler
 		}
 	}

@@ -1,7 +1,6 @@
 package wiring
 
 import (
-	"context"
 	"time"
 
 	"github.com/statemill/statemill/internal/cli/command"
@@ -19,7 +18,7 @@ type Publish struct {
 	PublishRate    float64            `placeholder:"N" help:"API requests a second, for all publishers together (default: the platform's limit)."`
 }
 
-func (p Publish) build(_ context.Context, s *services) (stage, error) {
+func (p Publish) build(s *services) (stage, error) {
 	deps := publish.Deps{Ledger: s.ledger, Catalog: s.catalog, Pool: s.workers, Log: s.log.Named("publish"), Metrics: s.metrics, Tracer: s.tracer}
 	if len(p.Publish) > 0 {
 		var err error

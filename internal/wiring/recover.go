@@ -27,7 +27,7 @@ func (r Recovery) Recover(ctx context.Context, data DataDir, done func(maintenan
 	defer blobs.Close()
 	connect := func() (*nats.Conn, error) { return r.dial(zap.NewNop()) }
 	if r.NATSURL == "" {
-		dir, release, err := data.claim()
+		dir, release, err := data.lock()
 		if err != nil {
 			return err
 		}

@@ -2,7 +2,6 @@ package wiring
 
 import (
 	"cmp"
-	"context"
 	"runtime"
 	"time"
 
@@ -16,7 +15,7 @@ type Render struct {
 	RenderSize    command.Size `default:"256MiB" placeholder:"SIZE" help:"Raw state to hold at once in each lane; a larger state renders alone (default: ${default})."`
 }
 
-func (r Render) build(_ context.Context, s *services) (stage, error) {
+func (r Render) build(s *services) (stage, error) {
 	return stage{run: render.New(render.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Workers: s.workers, Log: s.log.Named("render"), Metrics: s.metrics, Tracer: s.tracer,
 		// A job spends about half of its time waiting for synced writes.

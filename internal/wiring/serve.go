@@ -45,7 +45,7 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 		return command.Usagef("--nats-listen needs a password, and does not go with --nats-url")
 	}
 	log := s.Process.logger(logs)
-	dir, release, err := data.claim()
+	dir, release, err := data.lock()
 	if err != nil {
 		return err
 	}
@@ -70,14 +70,15 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 			return err
 		}
 		defer server.Close()
-		if connect = server.Connect; s.NATSListen != "" {
+		connect = server.Connect
+		if s.NATSListen != "" {
 			log.Info("NATS is open to clients", zap.String("nats_url", server.URL()))
 		}
 	}
 
-	return s.Process.run(ctx, plan{
+	return s.Process.run(ctx, composition{
 		log: log, data: data, connect: connect,
-		stages: []builder{s.Ingest, s.Render, s.Publish},
+		stages: []stageSettings{s.Ingest, s.Render, s.Publish},
 		listening: func(url string) error {
 			return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
 		},
@@ -86,8 +87,8 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 
 func natsDir(dataDir string) string { return filepath.Join(dataDir, "nats") }
 
-// claim makes the data folder and locks it. Two NATS servers on one folder would corrupt it.
-func (d DataDir) claim() (dir string, release func(), err error) {
+// lock makes the data folder and locks it. Two NATS servers on one folder would corrupt it.
+func (d DataDir) lock() (dir string, release func(), err error) {
 	if dir, err = d.Path(""); err != nil {
 		return "", nil, err
 	}

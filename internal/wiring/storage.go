@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/blobstore/bucket"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -47,11 +48,15 @@ func (s Storage) OpenBlobs(ctx context.Context, data DataDir) (*blobstore.Store,
 			return nil, err
 		}
 	}
-	backend, err := openBackend(ctx, location)
-	if err != nil {
-		return nil, err
+	if !bucket.IsURL(location) {
+		return blobstore.New(blobstore.NewFolder(location)), nil
 	}
-	return blobstore.New(backend), nil
+	// The SDKs refresh credentials under this context, and must go on doing so while work drains.
+	opened, err := bucket.Open(context.WithoutCancel(ctx), location)
+	if err != nil {
+		return nil, command.Usagef("%v", err)
+	}
+	return blobstore.New(opened.Backend()), nil
 }
 
 // Schemas returns the schema cache that lives in blobs.

@@ -10,25 +10,25 @@ import (
 )
 
 const (
-	// Live versions come in runs, so bulk work stays narrow for this long after one.
-	liveEcho = 3 * time.Second
+	// Live versions come in bursts, so bulk work stays limited for this long after one.
+	quietAfterLive = 3 * time.Second
 	// A bulk job waits at most this long for live work to end, so that a busy server still gets through its history.
-	longestYield = time.Second
-	yieldStep    = 5 * time.Millisecond
+	maxYield  = time.Second
+	yieldPoll = 5 * time.Millisecond
 )
 
 // Priority makes bulk history give way to live versions. Separate queues keep a live job from
 // waiting behind a backfill, but not from sharing the processors and the disk with it, and Go has
-// no priorities. With no live work about, bulk jobs are not held back at all.
+// no priorities. With no recent live work, bulk jobs are not limited at all.
 type Priority struct {
-	// narrow bounds the bulk jobs that run while live work is about.
-	narrow  *semaphore.Weighted
-	running atomic.Int64
-	ended   atomic.Pointer[time.Time]
+	// bulkSlots bounds the bulk jobs that run during live work, and just after it.
+	bulkSlots *semaphore.Weighted
+	running   atomic.Int64
+	ended     atomic.Pointer[time.Time]
 }
 
 func newPriority() *Priority {
-	p := &Priority{narrow: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
+	p := &Priority{bulkSlots: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
 	p.ended.Store(new(time.Time))
 	return p
 }
@@ -44,14 +44,14 @@ func (p *Priority) Live() (done func()) {
 
 // Bulk waits for a bulk job's turn, which lasts until done is called.
 func (p *Priority) Bulk(ctx context.Context) (done func(), err error) {
-	if p.running.Load() == 0 && time.Since(*p.ended.Load()) > liveEcho {
+	if p.running.Load() == 0 && time.Since(*p.ended.Load()) > quietAfterLive {
 		return func() {}, nil
 	}
-	if err := p.narrow.Acquire(ctx, 1); err != nil {
+	if err := p.bulkSlots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	for start := time.Now(); p.running.Load() > 0 && time.Since(start) < longestYield; {
-		time.Sleep(yieldStep)
+	for start := time.Now(); p.running.Load() > 0 && time.Since(start) < maxYield; {
+		time.Sleep(yieldPoll)
 	}
-	return func() { p.narrow.Release(1) }, nil
+	return func() { p.bulkSlots.Release(1) }, nil
 }

@@ -23,11 +23,11 @@ func TestBulkWorkGivesWayToLiveWorkButIsNotStarved(t *testing.T) {
 			t.Errorf("with no live work, it waited %s", d)
 		}
 		time.AfterFunc(100*time.Millisecond, p.Live())
-		if d := wait(); d < 100*time.Millisecond || d >= longestYield {
+		if d := wait(); d < 100*time.Millisecond || d >= maxYield {
 			t.Errorf("behind a live job of 100ms, it waited %s", d)
 		}
 		p.Live()
-		if d := wait(); d != longestYield {
+		if d := wait(); d != maxYield {
 			t.Errorf("behind a live job without end, it waited %s", d)
 		}
 	})

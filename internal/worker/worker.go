@@ -1,5 +1,5 @@
 // Package worker runs handlers on a queue's jobs. It alone acknowledges messages: a handler only
-// returns an error, which becomes a retry, a wait or a kept failure.
+// returns an error, which becomes a retry, a wait or a recorded failure.
 package worker
 
 import (
@@ -37,7 +37,7 @@ type Config struct {
 
 // Pool runs queues.
 type Pool struct {
-	// Priority is shared by all that the process does, since that shares its processors.
+	// Priority is shared by every stage in the process, since they share its processors.
 	Priority *Priority
 
 	ledger   *ledger.Ledger
@@ -116,7 +116,7 @@ type runner struct {
 	log   *zap.Logger
 }
 
-// pull takes one job, and only when it can start: a prefetched job's lease runs out unrenewed.
+// pull takes one job, and only when it can start, because nothing would renew a prefetched job's lease.
 func (r *runner) pull(ctx context.Context, consumer jetstream.Consumer) jetstream.Msg {
 	pull, cancel := context.WithTimeout(ctx, pullTimeout)
 	defer cancel()
@@ -176,11 +176,11 @@ func (r *runner) runJob(ctx, untilShutdown context.Context, job Job) (finished b
 			return false, 0
 		}
 
-		failure, hopeless := errors.AsType[*Failure](err)
-		if !hopeless {
+		failure, permanent := errors.AsType[*Failure](err)
+		if !permanent {
 			failure = &Failure{Reason: ReasonKeepsFailing, Err: err}
 		}
-		if r.queue.RecordFailure != nil && (hopeless || attempt >= maxAttempts) {
+		if r.queue.RecordFailure != nil && (permanent || attempt >= maxAttempts) {
 			if err = r.queue.RecordFailure(ctx, job, failure); err == nil {
 				log.Error("gave up on a job", zap.String("reason", failure.Reason), zap.Error(failure.Err))
 				r.count("failed")

@@ -21,6 +21,7 @@ import (
 
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/iowatch"
+	"github.com/statemill/statemill/internal/iters"
 )
 
 // stallLimit is how long a bucket may make no progress. The SDKs would wait for good on a dead
@@ -108,7 +109,8 @@ func (b backend) Delete(ctx context.Context, key string) error {
 }
 
 func unlessMissing(err error) error {
-	if err = translate(err); errors.Is(err, fs.ErrNotExist) {
+	err = translate(err)
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
@@ -128,22 +130,9 @@ func (b backend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, 
 	// Servers that keep real folders, such as SeaweedFS, put prod/ before prod-eu/. Starting after
 	// the second would lose the first, so folders are listed whole, and sorted here.
 	options.Delimiter = "/"
-	return func(yield func(string, error) bool) {
-		var keys []string
-		for key, err := range b.list(ctx, options, q.After) {
-			if err != nil {
-				yield("", err)
-				return
-			}
-			keys = append(keys, key)
-		}
-		slices.Sort(keys)
-		for _, key := range keys {
-			if !yield(key, nil) {
-				return
-			}
-		}
-	}
+	keys, err := iters.Collect(b.list(ctx, options, q.After))
+	slices.Sort(keys)
+	return iters.Of(keys, err)
 }
 
 func (b backend) list(ctx context.Context, options *blob.ListOptions, after string) iter.Seq2[string, error] {
@@ -183,7 +172,7 @@ func (b *Bucket) Objects(ctx context.Context, options *blob.ListOptions) iter.Se
 	}
 }
 
-// startAfter has the server skip what sorts before a key. Two of the three include the key itself.
+// startAfter has the server skip what sorts before a key. Google Cloud and Azure include the key itself.
 func startAfter(key string) func(func(any) bool) error {
 	return func(as func(any) bool) error {
 		var (

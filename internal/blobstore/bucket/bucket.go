@@ -41,7 +41,7 @@ func Open(ctx context.Context, location string) (*Bucket, error) {
 	query := u.Query()
 	b := &Bucket{Name: u.Host}
 	for _, folder := range []string{u.Path, query.Get("prefix")} {
-		if folder = strings.Trim(folder, "/"); folder != "" {
+		if folder := strings.Trim(folder, "/"); folder != "" {
 			b.Prefix += folder + "/"
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// exchange is one request and its reply. Read and Write are the two bodies, with deadlines.
-type exchange struct {
+// call is one HTTP request and its reply. Read and Write are the two bodies, with deadlines.
+type call struct {
 	http.ResponseWriter
 	r     *http.Request
 	ctx   context.Context
@@ -29,20 +29,21 @@ type exchange struct {
 
 	control *http.ResponseController
 	timeout time.Duration
-	// unread is what the client still has to send before its deadline moves.
-	unread int
+	// bytesUntilExtension is what the client still has to send before its deadline moves.
+	bytesUntilExtension int
 }
 
-// A client must move this much in each timeout. A deadline for the whole body would cut off large
-// states, and one for each read would let a byte at a time hold a connection for good.
+// A client must transfer this much within each timeout. A deadline for the whole body would cut off large
+// states, and one for each read would let a byte at a time hold a connection for ever.
 const progressSize = 64 << 10
 
-func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) *exchange {
+func newCall(w http.ResponseWriter, r *http.Request, timeout time.Duration) *call {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	x := &exchange{ResponseWriter: w, r: r, ctx: r.Context(), control: http.NewResponseController(w), timeout: timeout}
-	// The server drains a body that the handler leaves unread. With none, a deadline would only cancel the request.
+	x := &call{ResponseWriter: w, r: r, ctx: r.Context(), control: http.NewResponseController(w), timeout: timeout}
+	// net/http drains a body that the handler leaves unread, and that needs a deadline too. If there is
+	// no body, a deadline would only cancel a slow request.
 	var deadline time.Time
 	if r.ContentLength != 0 {
 		deadline = time.Now().Add(timeout)
@@ -51,13 +52,13 @@ func newExchange(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 	return x
 }
 
-func (x *exchange) Read(p []byte) (int, error) {
-	if x.unread <= 0 {
-		x.unread = progressSize
+func (x *call) Read(p []byte) (int, error) {
+	if x.bytesUntilExtension <= 0 {
+		x.bytesUntilExtension = progressSize
 		_ = x.control.SetReadDeadline(time.Now().Add(x.timeout))
 	}
 	n, err := x.r.Body.Read(p)
-	x.unread -= n
+	x.bytesUntilExtension -= n
 	switch {
 	case err == nil:
 	case errors.Is(err, io.EOF):
@@ -71,12 +72,12 @@ func (x *exchange) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (x *exchange) WriteHeader(code int) {
+func (x *call) WriteHeader(code int) {
 	x.code = code
 	x.ResponseWriter.WriteHeader(code)
 }
 
-func (x *exchange) Write(p []byte) (n int, err error) {
+func (x *call) Write(p []byte) (n int, err error) {
 	if x.code == 0 {
 		x.code = http.StatusOK
 	}
@@ -90,7 +91,7 @@ func (x *exchange) Write(p []byte) (n int, err error) {
 }
 
 // readAll returns a body that must fit in memory.
-func (x *exchange) readAll(limit int64) ([]byte, error) {
+func (x *call) readAll(limit int64) ([]byte, error) {
 	tooLarge := api.Errorf(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than %d bytes", limit)
 	if x.r.ContentLength > limit {
 		return nil, tooLarge
@@ -102,32 +103,35 @@ func (x *exchange) readAll(limit int64) ([]byte, error) {
 	return data, err
 }
 
-func (x *exchange) reply(code int, body any) error {
-	x.WriteHeader(code)
+// reply answers with a JSON body, unless there is an error, which it returns.
+func (x *call) reply(body any, err error) error {
+	if err != nil {
+		return err
+	}
 	return json.NewEncoder(x).Encode(body)
 }
 
-// done answers a request that has no result.
-func (x *exchange) done() error { return x.reply(http.StatusOK, struct{}{}) }
+// done is reply for a request that has no result.
+func (x *call) done(err error) error { return x.reply(struct{}{}, err) }
 
-func (x *exchange) require(right auth.Right) error {
+func (x *call) require(right auth.Right) error {
 	if !x.grant.Has(right) {
 		return api.Errorf(http.StatusForbidden, "forbidden", "the role of token %q does not allow this", x.grant.Name)
 	}
 	return nil
 }
 
-func (x *exchange) cover(ws events.Workspace) error {
+func (x *call) requireWorkspace(ws events.Workspace) error {
 	if !x.grant.Workspaces.Match(ws) {
 		return api.Errorf(http.StatusForbidden, "forbidden", "token %q does not cover %s", x.grant.Name, ws)
 	}
 	return nil
 }
 
-func (x *exchange) query(name string) string { return x.r.URL.Query().Get(name) }
+func (x *call) query(name string) string { return x.r.URL.Query().Get(name) }
 
-// flag refuses what is neither true nor false, so that a mistyped ?redact= does not leak. The name alone is true.
-func (x *exchange) flag(name string) (bool, error) {
+// flag refuses what is neither true nor false, so that a mistyped ?redact= does not leak. A name with no value is true.
+func (x *call) flag(name string) (bool, error) {
 	if x.query(name) == "" {
 		return x.r.URL.Query().Has(name), nil
 	}
@@ -144,7 +148,7 @@ const (
 )
 
 // replyPage answers with the first items of a listing. position gives the value of `after` that resumes behind an item.
-func replyPage[T any](x *exchange, items iter.Seq2[T, error], position func(T) string) error {
+func replyPage[T any](x *call, items iter.Seq2[T, error], position func(T) string) error {
 	limit := defaultPageSize
 	if text := x.query("limit"); text != "" {
 		limit, _ = strconv.Atoi(text)
@@ -152,14 +156,10 @@ func replyPage[T any](x *exchange, items iter.Seq2[T, error], position func(T) s
 	if limit < 1 || limit > maxPageSize {
 		return api.BadRequest("limit must be from 1 to %d", maxPageSize)
 	}
-	page, err := api.ReadPage(items, limit, position)
-	if err != nil {
-		return err
-	}
-	return x.reply(http.StatusOK, page)
+	return x.reply(api.ReadPage(items, limit, position))
 }
 
-// replyAll answers with a listing that is short enough for one page.
-func replyAll[T any](x *exchange, items []T) error {
-	return x.reply(http.StatusOK, api.Page[T]{Items: append([]T{}, items...)})
+// singlePage presents a listing that is short enough for one page.
+func singlePage[T any](items []T, err error) (api.Page[T], error) {
+	return api.Page[T]{Items: append([]T{}, items...)}, err
 }

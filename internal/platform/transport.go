@@ -14,20 +14,20 @@ import (
 	"github.com/statemill/statemill/internal/iowatch"
 )
 
-// guard is the transport under every request. It turns a failing status into an *Error before
+// guardTransport is the transport under every request. It turns a failing status into an *Error before
 // go-tfe sees it: go-tfe would lose the status, misread an unlock's 409 as "not locked", and exit
 // the process on a 429 with an odd header.
-type guard struct {
+type guardTransport struct {
 	next  http.RoundTripper
 	base  *url.URL
-	pace  *pace
+	pacer *pacer
 	stall time.Duration
-	// forSDK marks go-tfe's transport, whose replies are read into memory.
-	forSDK bool
+	// forGoTFE marks go-tfe's transport, whose replies are read into memory.
+	forGoTFE bool
 }
 
-func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
-	if g.forSDK && req.URL.Path == g.base.Path+tfe.PingEndpoint {
+func (g guardTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if g.forGoTFE && req.URL.Path == g.base.Path+tfe.PingEndpoint {
 		// go-tfe pings with no deadline, to set up a limiter that replicas could not share.
 		return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody, Request: req}, nil
 	}
@@ -37,8 +37,8 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !sameOrigin(req.URL, g.base) {
 		req.Header.Del("Authorization")
 	}
-	counted := req.Header.Get("Authorization") != "" && req.Response == nil
-	if err := g.clear(req, counted); err != nil {
+	rateLimited := req.Header.Get("Authorization") != "" && req.Response == nil
+	if err := g.waitToSend(req, rateLimited); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
@@ -49,29 +49,29 @@ func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if counted {
-		g.pace.learn(resp.Header)
+	if rateLimited {
+		g.pacer.readLimit(resp.Header)
 	}
 	if resp.StatusCode == http.StatusTooManyRequests {
-		g.pace.backOff(resp.Header)
+		g.pacer.backOff(resp.Header)
 	}
 	if resp.StatusCode >= 300 && !followable(req, resp) {
 		defer resp.Body.Close()
 		return nil, &Error{Status: resp.StatusCode, Topic: topicOf(resp.Body)}
 	}
-	if g.forSDK {
+	if g.forGoTFE {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, maxReply)
 	}
 	return resp, nil
 }
 
-// clear returns once req may be sent.
-func (g guard) clear(req *http.Request, counted bool) error {
+// waitToSend returns once req may be sent.
+func (g guardTransport) waitToSend(req *http.Request, rateLimited bool) error {
 	if req.URL.Scheme != "https" && g.base.Scheme == "https" {
 		return errors.New("the platform named a URL without TLS, and state is not sent in the clear")
 	}
-	if counted {
-		if err := g.pace.wait(req.Context()); err != nil {
+	if rateLimited {
+		if err := g.pacer.wait(req.Context()); err != nil {
 			return err
 		}
 	}
@@ -79,7 +79,7 @@ func (g guard) clear(req *http.Request, counted bool) error {
 }
 
 // send ends the request if it stalls.
-func (g guard) send(req *http.Request) (*http.Response, error) {
+func (g guardTransport) send(req *http.Request) (*http.Response, error) {
 	ctx, watchdog := iowatch.Start(req.Context(), "the platform", g.stall)
 	req = req.WithContext(ctx)
 	if req.Body != nil && req.Body != http.NoBody {
@@ -95,7 +95,9 @@ func (g guard) send(req *http.Request) (*http.Response, error) {
 }
 
 // CloseIdleConnections lets http.Client reach the transport beneath.
-func (g guard) CloseIdleConnections() { (&http.Client{Transport: g.next}).CloseIdleConnections() }
+func (g guardTransport) CloseIdleConnections() {
+	(&http.Client{Transport: g.next}).CloseIdleConnections()
+}
 
 // followable reports whether resp redirects a read. net/http would repeat a redirected write as a
 // GET and call it a success, and it quotes a Location that it cannot parse.

@@ -1,0 +1,100 @@
+package server
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/maintenance"
+	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// knownErrors are those whose own text is the reply's message.
+var knownErrors = []struct {
+	err    error
+	status int
+	code   string
+}{
+	{auth.ErrUnknown, http.StatusUnauthorized, "unauthorized"},
+	{auth.ErrInvalid, http.StatusBadRequest, "bad_request"},
+	{auth.ErrTaken, http.StatusConflict, "name_taken"},
+	{auth.ErrNotFound, http.StatusNotFound, "not_found"},
+	{schemacache.ErrInvalid, http.StatusBadRequest, "bad_request"},
+	{schemacache.ErrConflict, http.StatusConflict, "schema_conflict"},
+	{publish.ErrNotWaiting, http.StatusConflict, "settled"},
+	{maintenance.ErrNothingStored, http.StatusNotFound, "not_found"},
+	{maintenance.ErrChanged, http.StatusConflict, "changed"},
+	{maintenance.ErrLocked, http.StatusLocked, "locked"},
+	{maintenance.ErrPublishing, http.StatusServiceUnavailable, "publishing"},
+}
+
+var refusalStatus = map[ingest.Reason]int{
+	ingest.NotState:    http.StatusBadRequest,
+	ingest.BadRequest:  http.StatusBadRequest,
+	ingest.TooLarge:    http.StatusRequestEntityTooLarge,
+	ingest.Locked:      http.StatusLocked,
+	ingest.LockNotHeld: http.StatusConflict,
+	ingest.Stale:       http.StatusConflict,
+}
+
+// errorBody has the lock's holder at its top level, where Terraform looks for it.
+type errorBody struct {
+	*api.Error
+	*api.BackendLock
+}
+
+func errorReply(err error) errorBody {
+	if refusal, ok := errors.AsType[*ingest.Refusal](err); ok {
+		return errorBody{api.Errorf(refusalStatus[refusal.Reason], string(refusal.Reason), "%s", refusal.Message), (*api.BackendLock)(refusal.Holder)}
+	}
+	for _, known := range knownErrors {
+		if errors.Is(err, known.err) {
+			return errorBody{Error: api.Errorf(known.status, known.code, "%v", err)}
+		}
+	}
+	failure, ok := errors.AsType[*api.Error](err)
+	switch {
+	case ok:
+	case errors.Is(err, ledger.ErrLost), catalog.IsDamage(err):
+		failure = api.Errorf(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %v", err)
+	default:
+		failure = api.Errorf(http.StatusServiceUnavailable, "unavailable", "the queue or the blob store is full or unavailable; the server's log has the cause")
+	}
+	return errorBody{Error: failure}
+}
+
+func (s *Server) answerError(x *call, route route, err error) {
+	body := errorReply(err)
+	level := zap.InfoLevel
+	switch {
+	case x.ctx.Err() != nil, body.Status == http.StatusNotFound:
+		level = zap.DebugLevel
+	case body.Status >= http.StatusInternalServerError:
+		level = zap.ErrorLevel
+	}
+	// Terraform never shows a reply's body, so the log is where its user finds the reason.
+	s.Log.Log(level, "a request failed", zap.String("route", route.pattern), zap.String("workspace", strings.Trim(x.ws.String(), "/")),
+		zap.String("token", x.grant.Name), zap.Int("status", body.Status), zap.Error(err))
+	if x.code != 0 {
+		panic(http.ErrAbortHandler) // Part of the body has been sent, so only a broken connection can say that it is incomplete.
+	}
+	header := x.Header()
+	header.Del("Content-Length")
+	header.Del("Content-MD5")
+	switch body.Status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", `Basic realm="statemill"`)
+	case http.StatusServiceUnavailable:
+		header.Set("Retry-After", "2")
+	}
+	x.WriteHeader(body.Status)
+	_ = x.reply(body, nil) // The client has gone if this fails.
+}
