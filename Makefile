@@ -4,15 +4,20 @@ export STATEMILL_TOOLS
 # The tag leaves out a gRPC client for Google Cloud Storage that is never used, and slows every start.
 BUILD_FLAGS = -tags disable_grpc_modules
 
-.PHONY: build test demo tools lint e2e golden chaos bench dist
+.PHONY: build test race demo tools lint e2e golden chaos bench dist
 
 # These need only Go.
 
 build:
 	go build $(BUILD_FLAGS) -o bin/ ./cmd/...
 
+# -count 1, because Go's test cache would not notice a change in the programs that some tests build.
 test:
-	go test ./...
+	go test -count 1 ./...
+
+# The race detector also needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race -count 1 -timeout 20m ./internal/... ./pkg/...
 
 demo: build
 	go run ./examples/demo
@@ -30,7 +35,7 @@ lint:
 	go vet -tags e2e ./...
 
 e2e:
-	go test -tags e2e -timeout 20m ./e2e/...
+	go test -tags e2e -count 1 -timeout 20m ./e2e/...
 
 golden:
 	go test -tags e2e -count 1 ./e2e/differential -run Golden -update

@@ -37,26 +37,17 @@ const (
 	RoleAdmin    Role = "admin"
 )
 
-// rights is empty for a role that only a later release knows.
-func (r Role) rights() Right {
-	switch r {
-	case RoleRedacted:
-		return List
-	case RoleRead:
-		return List | Read
-	case RoleWrite:
-		return List | Read | Write // Terraform reads the state before it writes.
-	case RoleSchemas:
-		return List | Schemas
-	case RoleAdmin:
-		return List | Read | Write | Schemas | Admin
-	default:
-		return 0
-	}
+// rights has no entry for a role that only a later release knows, which therefore grants nothing.
+var rights = map[Role]Right{
+	RoleRedacted: List,
+	RoleRead:     List | Read,
+	RoleWrite:    List | Read | Write, // Terraform reads the state before it writes.
+	RoleSchemas:  List | Schemas,
+	RoleAdmin:    List | Read | Write | Schemas | Admin,
 }
 
 func (r Role) check() error {
-	if r.rights() == 0 {
+	if rights[r] == 0 {
 		return fmt.Errorf("%.40q is not a role: want redacted, read, write, schemas or admin", r)
 	}
 	return nil

@@ -50,7 +50,7 @@ func New(adminToken string, blobs *blobstore.Store) *Tokens {
 func (t *Tokens) Check(ctx context.Context, secret string) (Grant, error) {
 	key, now := keyOf(secret), time.Now()
 	if secret != "" && subtle.ConstantTimeCompare([]byte(key), []byte(t.adminKey)) == 1 {
-		return Grant{Name: adminName, Rights: RoleAdmin.rights(), Workspaces: "*"}, nil
+		return Grant{Name: adminName, Rights: rights[RoleAdmin], Workspaces: "*"}, nil
 	}
 	if !strings.HasPrefix(secret, secretPrefix) {
 		return Grant{}, ErrUnknown
@@ -74,7 +74,7 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Grant, error) {
 			return Grant{}, ErrUnknown
 		}
 	}
-	return Grant{Name: token.Name, Rights: Role(token.Role).rights(), Workspaces: token.Workspaces}, nil
+	return Grant{Name: token.Name, Rights: rights[Role(token.Role)], Workspaces: token.Workspaces}, nil
 }
 
 func (t *Tokens) refresh(ctx context.Context) error {

@@ -147,3 +147,13 @@ func (c *Catalog) HasWorkspace(ctx context.Context, ws events.Workspace) (bool, 
 	}
 	return false, nil
 }
+
+// deleteAll deletes keys in order, and stops at the first error.
+func (c *Catalog) deleteAll(ctx context.Context, keys ...string) error {
+	for _, key := range keys {
+		if err := c.blobs.Delete(ctx, key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -41,25 +41,16 @@ func (c *Catalog) Erase(ctx context.Context, v record.Version) error {
 	if err := c.deleteWants(ctx, v); err != nil {
 		return err
 	}
-	for _, key := range []string{recordKey(v.Workspace, v.ID), receiptKey(v), renderKey(v), rawKey(v), indexKey(v)} {
-		if err := c.blobs.Delete(ctx, key); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.deleteAll(ctx, recordKey(v.Workspace, v.ID), receiptKey(v), renderKey(v), rawKey(v), indexKey(v))
 }
 
 // EraseWorkspace removes what erasing every version leaves: pins, and the blobs of writes that were cut short.
 func (c *Catalog) EraseWorkspace(ctx context.Context, ws events.Workspace) error {
-	for key, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: workspaceDir(ws)}) {
-		if err == nil {
-			err = c.blobs.Delete(ctx, key)
-		}
-		if err != nil {
-			return err
-		}
+	keys, err := c.blobs.List(ctx, workspaceDir(ws))
+	if err != nil {
+		return err
 	}
-	return nil
+	return c.deleteAll(ctx, keys...)
 }
 
 // ClearTombstone lets a deleted version's ID be used again, as when its source is loaded a second time.

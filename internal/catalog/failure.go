@@ -44,10 +44,7 @@ func (c *Catalog) FailedEvent(ctx context.Context, f record.Failure) ([]byte, er
 
 // DeleteFailure forgets a failure and its event.
 func (c *Catalog) DeleteFailure(ctx context.Context, id string) error {
-	if err := c.blobs.Delete(ctx, failedEventsDir+escape(id)); err != nil {
-		return err
-	}
-	return c.blobs.Delete(ctx, failureKey(id))
+	return c.deleteAll(ctx, failedEventsDir+escape(id), failureKey(id))
 }
 
 // CountFailures returns the number of kept failures.

@@ -15,22 +15,14 @@ import (
 
 // Backlog measures a queue, whether or not any worker has ever run.
 func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
-	backlog, err := l.backlog(ctx, q)
+	name, filter := q.source()
+	var jobs, done uint64
+	stream, err := l.js.Stream(ctx, name)
+	if err == nil {
+		jobs, done, err = countJobs(ctx, stream, q)
+	}
 	if err != nil {
 		return api.Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
-	}
-	return backlog, nil
-}
-
-func (l *Ledger) backlog(ctx context.Context, q Queue) (api.Backlog, error) {
-	name, filter := q.source()
-	stream, err := l.js.Stream(ctx, name)
-	if err != nil {
-		return api.Backlog{}, err
-	}
-	jobs, done, err := countJobs(ctx, stream, q)
-	if err != nil {
-		return api.Backlog{}, err
 	}
 	// A consumer's counts can miss a job that is being handed out, so the stream decides whether any is left.
 	oldest, err := firstMessage(ctx, stream, filter, done+1)

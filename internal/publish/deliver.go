@@ -27,7 +27,7 @@ const lockReason = "statemill is publishing "
 // to release a lock that an earlier worker may have left.
 func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, cursor record.Cursor, rev ledger.Revision, up *upload) error {
 	start := time.Now()
-	cleanup, cancel := withGracePeriod(ctx, cleanupTime)
+	cleanup, cancel := worker.WithGracePeriod(ctx, cleanupTime)
 	defer cancel()
 	session := &platform.Session{Sender: p.sender, Org: ws.Org, Name: ws.Name}
 	if cursor.MayHoldLock() {
@@ -179,16 +179,6 @@ func (p *Publisher) explain(ws events.Workspace, err error) error {
 		return waitf(ReasonLocked, "%v for %.200q. Publishing goes on when it is unlocked", locked, locked.Lock.Reason)
 	default:
 		return waitf(ReasonLocked, "%v. Publishing goes on when it is unlocked", locked)
-	}
-}
-
-// withGracePeriod returns a context that ends a grace period after ctx does.
-func withGracePeriod(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return longer, func() {
-		stop()
-		cancel()
 	}
 }
 

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/pattern"
 )
 
 // Format is the version of the blob store's layout, and of every record.
@@ -45,3 +48,13 @@ var idPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
 // ValidID reports whether id can name a version, a run, a failure or a token.
 func ValidID(id string) bool { return idPattern.MatchString(id) }
+
+// Token describes a stored token. It never changes, and holds nothing of the secret.
+type Token struct {
+	Name       string          `json:"name"`
+	Role       string          `json:"role"`
+	Workspaces pattern.Pattern `json:"workspaces"`
+	Created    time.Time       `json:"created"`
+	// CreatedBy is the name of the token that made this one.
+	CreatedBy string `json:"created_by"`
+}

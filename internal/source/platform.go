@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
@@ -42,29 +43,16 @@ func (p Platform) List(ctx context.Context) ([]*Item, error) {
 	if len(workspaces) == 0 {
 		return nil, fmt.Errorf("%s has no workspace that matches %s and that TFE_TOKEN can see", p.Client.Host(), p.Workspaces)
 	}
-	type listing struct {
-		platform.Workspace
-		items []*Item
-	}
-	listings := make([]*listing, len(workspaces))
-	for i, w := range workspaces {
-		listings[i] = &listing{Workspace: w}
-	}
-	runSchemas := newRuns(p.Client, p.Store, p.Notef)
-	err = parallel.ForEach(ctx, p.Workers, listings, func(ctx context.Context, l *listing) (err error) {
-		l.items, err = listItems(ctx, runSchemas, l.Workspace, time.Time{})
-		if err != nil && !IsFatal(ctx, err) {
-			unread := &Item{}
-			unread.Source = api.Source{Kind: api.FromPlatform, ID: l.Org + "/" + l.Name}
-			l.items, err = []*Item{unread.Finish(err)}, nil
+	runs := newRuns(p.Client, p.Store, p.Notef)
+	return iters.Collect(parallel.FlatMap(ctx, p.Workers, iters.Of(workspaces, nil), func(ctx context.Context, w platform.Workspace) ([]*Item, error) {
+		items, err := listItems(ctx, runs, w, time.Time{})
+		if err == nil || IsFatal(ctx, err) {
+			return items, err
 		}
-		return err
-	})
-	var items []*Item
-	for _, l := range listings {
-		items = append(items, l.items...)
-	}
-	return items, err
+		unread := &Item{}
+		unread.Source = api.Source{Kind: api.FromPlatform, ID: w.Org + "/" + w.Name}
+		return []*Item{unread.Finish(err)}, nil
+	}))
 }
 
 // ListSince returns one workspace's current version and those created from since on, newest first.
@@ -72,24 +60,24 @@ func (p Platform) ListSince(ctx context.Context, w platform.Workspace, since tim
 	return listItems(ctx, newRuns(p.Client, p.Store, p.Notef), w, since)
 }
 
-func listItems(ctx context.Context, runSchemas *runSchemas, w platform.Workspace, since time.Time) ([]*Item, error) {
+func listItems(ctx context.Context, runs *runSchemas, w platform.Workspace, since time.Time) ([]*Item, error) {
 	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
 	if err != nil {
 		return nil, err
 	}
-	versions, err := runSchemas.client.Versions(ctx, ws.Org, ws.Name, since)
+	versions, err := runs.client.Versions(ctx, ws.Org, ws.Name, since)
 	if err != nil {
 		return nil, err
 	}
 	var items []*Item
-	ofWorkspace := runSchemas.in(w)
+	ofWorkspace := runs.in(w)
 	for _, v := range versions {
 		if v.CreatedAt.Before(since) && v.ID != w.CurrentID {
 			continue
 		}
 		it := &Item{
 			PastVersion: api.PastVersion{Workspace: ws, ID: v.ID, Time: v.CreatedAt, Source: api.Source{Kind: api.FromPlatform, ID: v.ID}, RunID: v.RunID},
-			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runSchemas.client, v) },
+			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runs.client, v) },
 			HasJSON:     v.JSON.Offered(), TakesJSON: v.JSONUpload.Offered(),
 		}
 		if v.RunID != "" {

@@ -37,12 +37,8 @@ type Request struct {
 	Query     url.Values
 }
 
-const (
-	// pageSize is the rows of a table, or the changes, on one page.
-	pageSize = 50
-	// concurrency is how many cursors are read at once.
-	concurrency = 16
-)
+// pageSize is the rows of a table, or the changes, on one page.
+const pageSize = 50
 
 // Page is a view with its data.
 type Page struct {

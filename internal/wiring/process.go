@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -175,4 +176,15 @@ func (s *services) ready(running context.Context) func(context.Context) error {
 		}
 		return err
 	}
+}
+
+// Platform is the settings for HCP Terraform or Terraform Enterprise.
+type Platform struct {
+	TFEAddress string `name:"tfe-address" env:"STATEMILL_TFE_ADDRESS,TFE_ADDRESS" placeholder:"URL" help:"The platform (default: HCP Terraform)."`
+	TFEToken   string `name:"tfe-token" env:"STATEMILL_TFE_TOKEN,TFE_TOKEN" placeholder:"TOKEN" help:"A user or team token. With none, nothing calls the platform."`
+}
+
+// Connect returns a client that makes at most rate requests a second. With 0, the platform's own limit applies.
+func (p Platform) Connect(rate float64) (*platform.Client, error) {
+	return platform.New(platform.Config{Address: p.TFEAddress, Token: p.TFEToken, Rate: rate})
 }

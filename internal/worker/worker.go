@@ -91,9 +91,8 @@ func (p *Pool) Run(ctx context.Context, q Queue) error {
 		}
 		return err
 	}
-	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	work, abandon := WithGracePeriod(ctx, p.config.Drain)
 	defer abandon()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(p.config.Drain, abandon) })()
 
 	r := &runner{Pool: p, queue: q, log: p.log.With(zap.String("queue", string(q.Name)))}
 	var wg sync.WaitGroup

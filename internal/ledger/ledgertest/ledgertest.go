@@ -2,6 +2,7 @@
 package ledgertest
 
 import (
+	"bytes"
 	"context"
 	"crypto/md5"
 	"encoding/hex"
@@ -95,11 +96,9 @@ func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) record.Ver
 // Spool returns a finished spool of data.
 func Spool(t testing.TB, data []byte) *spool.Spool {
 	t.Helper()
-	s := spool.New()
-	t.Cleanup(func() { Must(t, s.Close()) })
-	_, err := s.Write(data)
+	s, err := spool.Fill(bytes.NewReader(data))
 	Must(t, err)
-	Must(t, s.Finish())
+	t.Cleanup(func() { Must(t, s.Close()) })
 	return s
 }
 
