@@ -71,7 +71,7 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	}
 }
 
-func TestTheManualsCommandsParseAndItsLinksLead(t *testing.T) {
+func TestTheManualsCommandsParseAndItsLinksResolve(t *testing.T) {
 	t.Parallel()
 	pages, calls := manual(t), 0
 	fences, prose := regexp.MustCompile("(?s)```sh\n.*?```"), regexp.MustCompile("`statemill [^`]*`")
@@ -82,7 +82,7 @@ func TestTheManualsCommandsParseAndItsLinksLead(t *testing.T) {
 			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
 			_, err := os.Stat(target)
 			if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; err != nil || link[2] != "" && !strings.Contains(strings.ToLower(pages[target]), heading) {
-				t.Errorf("%s: %s leads nowhere", path, link[0])
+				t.Errorf("%s: %s is a broken link", path, link[0])
 			}
 		}
 	}

@@ -32,7 +32,8 @@ func TestGapsTurnOneSequenceIntoTheOther(t *testing.T) {
 				t.Fatalf("%v to %v: one of %v is in both sets", before, after, added)
 			}
 		}
-		if built = append(built, before[at:]...); !slices.Equal(built, after) {
+		built = append(built, before[at:]...)
+		if !slices.Equal(built, after) {
 			t.Fatalf("%v to %v gave %v", before, after, built)
 		}
 	}

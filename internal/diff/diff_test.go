@@ -73,7 +73,7 @@ func changes(t testing.TB, before, after diff.Side) []api.Change {
 	return all
 }
 
-// outline gives each change on a line, with all of it that leaves the package.
+// outline writes each change on a line. It includes every value, so that a leaked secret would show.
 func outline(all []api.Change) string {
 	var lines []string
 	for _, c := range all {

@@ -1,38 +1,26 @@
-package server
+package server_test
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/loader"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 const (
-	anyRole  = "redacted read write schemas admin"
-	readers  = "read write admin"
-	writers  = "write admin"
-	curators = "schemas admin"
-	admins   = "admin"
-	// The signature takes the token's place.
+	anyRole     = "redacted read write schemas admin"
+	readers     = "read write admin"
+	writers     = "write admin"
+	schemaRoles = "schemas admin"
+	admins      = "admin"
+	// A route for nobody accepts no token, and checks a signature instead.
 	nobody = ""
 )
 
@@ -45,65 +33,30 @@ var allowed = map[string]string{
 	"GET /v1/failures": anyRole, "POST /v1/failures/{id}/retry": writers, "DELETE /v1/failures/{id}": admins,
 	"POST /v1/events": writers, "POST /v1/hooks/platform": nobody,
 	"GET /v1/schemas": anyRole, "GET /v1/schemas/missing": anyRole, "GET /v1/schemas/wants": anyRole,
-	"POST /v1/schemas": curators, "POST /v1/schemas/fits": curators,
+	"POST /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles,
 	"GET /v1/tokens": admins, "POST /v1/tokens": admins, "DELETE /v1/tokens/{token}": admins, "GET /v1/verify": admins,
 
 	"GET WS": anyRole, "DELETE WS": admins, "GET WS/versions": anyRole, "DELETE WS/versions": admins,
 	"GET WS/state": readers, "POST WS/state": writers, "LOCK WS/state": writers, "UNLOCK WS/state": writers,
 	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers,
-	"GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": curators,
+	"GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": schemaRoles,
 
-	"GET VERSION": anyRole, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": curators,
+	"GET VERSION": anyRole, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": schemaRoles,
 	"GET VERSION/raw": readers, "GET VERSION/json": readers, "POST VERSION/skip": writers, "POST VERSION/rerender": writers,
 }
 
-const secret = "planted-secret-value"
+// secretRoutes are the only routes that may return a secret.
+var secretRoutes = []string{"GET WS/state", "GET VERSION/raw", "GET VERSION/json"}
 
-type fixture struct {
-	*Server
-	t    *testing.T
-	logs *observer.ObservedLogs
-}
-
-// newFixture has one version of acme/prod, with a sensitive output.
-func newFixture(t *testing.T) fixture {
-	env := ledgertest.New(t)
-	core, logs := observer.New(zap.InfoLevel)
-	v := env.Append(t, events.Workspace{Org: "acme", Name: "prod"},
-		[]byte(`{"version":4,"serial":1,"lineage":"l","outputs":{"o":{"value":"`+secret+`","type":"string","sensitive":true}}}`))
-	doc := ledgertest.Spool(t, []byte(`"`+secret+`"`))
-	if err := env.Catalog.PutRender(t.Context(), v, record.Render{Fidelity: jsonstate.Exact, Size: doc.Size(), SHA256: doc.SHA256()}, &jsonstate.Report{}, doc); err != nil {
-		t.Fatal(err)
-	}
-	schemas := schemacache.New(env.Blobs, schemacache.Options{})
-	return fixture{t: t, logs: logs, Server: New(Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: &loader.Loader{Catalog: env.Catalog, Schemas: schemas},
-		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: worker.NewPool(env.Ledger, worker.Config{}, zap.NewNop(), nil), Log: zap.NewNop(), MaxSize: 1 << 20}),
-		Tokens:   auth.New("first", env.Blobs),
-		Log:      zap.New(core), Metrics: prometheus.NewRegistry(), ClientTimeout: time.Second, Hooks: Hooks{Secret: "hook"},
-	})}
-}
-
-func (f fixture) token(role string, workspaces pattern.Pattern) string {
-	token, err := f.Tokens.Create(f.t.Context(), record.Token{Name: "as-" + role, Role: role, Workspaces: workspaces})
-	if err != nil {
-		f.t.Fatal(err)
-	}
-	return token
-}
-
-// call fills in a route's pattern. A deletion is only ever a dry run.
-func (f fixture) call(token, pattern, query, body string) *httptest.ResponseRecorder {
-	method, path, _ := strings.Cut(strings.NewReplacer("{org}", "acme", "{name}", "prod", "{id}", "latest", "{token}", "none", "{$}", "").Replace(pattern), " ")
-	req, reply := httptest.NewRequest(method, path+"?dry_run=true&address=output.o&type=x&"+query, strings.NewReader(body)), httptest.NewRecorder()
-	req.Header.Set("Authorization", "Bearer "+token)
-	f.ServeHTTP(reply, req)
-	return reply
+// listings show something of every workspace that the token covers.
+var listings = []string{
+	"GET /{$}", "GET /ui/schemas", "GET /ui/workspaces",
+	"GET /v1/find", "GET /v1/workspaces", "GET /v1/failures", "GET /v1/schemas/missing", "GET /v1/schemas/wants",
 }
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
+	f := newFixture(t, "payroll")
 	if len(f.routes()) != len(allowed) {
 		t.Errorf("there are %d routes, and %d in the table", len(f.routes()), len(allowed))
 	}
@@ -112,57 +65,115 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		tokens[role] = f.token(role, "*")
 	}
 	for _, route := range f.routes() {
-		roles, listed := allowed[strings.NewReplacer(versionPath, "VERSION", workspacePath, "WS").Replace(route.pattern)]
+		roles, listed := allowed[route]
 		if !listed {
-			t.Errorf("%s is not in the table", route.pattern)
+			t.Errorf("%s is not in the table", route)
 		}
 		for role, token := range tokens {
-			refusal := http.StatusForbidden
-			if role == "none" || role == "unknown" || roles == nobody {
-				refusal = http.StatusUnauthorized
+			got := f.call(token, route, "payroll", "", "")
+			permitted := slices.Contains(strings.Fields(roles), role)
+			var ok bool
+			switch {
+			case permitted && strings.HasPrefix(route, "GET "):
+				ok = got.Code == http.StatusOK
+			case permitted:
+				// The request has no body, so the handler may well reject it.
+				ok = got.Code != http.StatusUnauthorized && got.Code != http.StatusForbidden && got.Code < http.StatusInternalServerError
+			case role == "none" || role == "unknown" || roles == nobody:
+				ok = got.Code == http.StatusUnauthorized
+			default:
+				ok = got.Code == http.StatusForbidden
 			}
-			got := f.call(token, route.pattern, "from=acme/prod@latest", "")
-			refused := got.Code == http.StatusUnauthorized || got.Code == http.StatusForbidden
-			if may := slices.Contains(strings.Fields(roles), role); may == refused || !may && got.Code != refusal || got.Code >= 500 {
-				t.Errorf("%s as %s: %d %s", route.pattern, role, got.Code, got.Body)
+			if !ok {
+				t.Errorf("%s as %s: %d %s", route, role, got.Code, got.Body)
 			}
-			if strings.Contains(got.Body.String(), secret) && (roles != readers || refused) {
-				t.Errorf("%s shows a secret to %s", route.pattern, role)
+			if shown, want := strings.Contains(got.Body.String(), secret), permitted && slices.Contains(secretRoutes, route); shown != want {
+				t.Errorf("%s as %s: a secret is shown: %t, want %t", route, role, shown, want)
 			}
 		}
 	}
-	if got := f.call(tokens["redacted"], "GET "+versionPath+"/json", "redact=true", ""); got.Code != http.StatusOK || strings.Contains(got.Body.String(), secret) {
-		t.Errorf("redacted JSON state: %d %s", got.Code, got.Body)
-	}
-	// Three routes give secrets, and three roles may use them.
-	if reads := f.logs.FilterMessage("unredacted state was read"); reads.Len() != 9 || reads.FilterField(zap.String("token", "as-write")).Len() != 3 {
+	reads := f.Logs.FilterMessage("unredacted state was read")
+	if reads.Len() != len(secretRoutes)*len(strings.Fields(readers)) || reads.FilterField(zap.String("token", "as-write")).Len() != len(secretRoutes) {
 		t.Errorf("the log of reads is %v", reads.All())
+	}
+}
+
+func TestRedactedRoutesShowPublicValuesAndNoSecret(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "payroll")
+	token, reader := f.token("redacted", "*"), f.token("read", "*")
+	for _, route := range []string{"GET VERSION/json", "GET VERSION/diff", "GET WS/log", "GET /v1/find", "GET /ui/workspaces/{org}/{name}/diff"} {
+		got := f.call(token, route, "payroll", "redact=true", "").Body.String()
+		if !strings.Contains(got, "id-of-payroll-2") || strings.Contains(got, secret) {
+			t.Errorf("%s: want the resource's ID and no secret in %s", route, got)
+		}
+	}
+	for route, query := range map[string]string{"GET VERSION/json": "redact=yes-please", "GET VERSION/raw": "redact=true"} {
+		if got := f.call(reader, route, "payroll", query, ""); got.Code != http.StatusBadRequest {
+			t.Errorf("%s?%s: %d %s", route, query, got.Code, got.Body)
+		}
 	}
 }
 
 func TestATokenLearnsNothingOfOtherWorkspaces(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
-	token := f.token("admin", "acme/staging-*")
-	event, err := events.Persist{Workspace: events.Workspace{Org: "acme", Name: "prod"}, State: ledgertest.State("l", 2, "x")}.Encode()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, route := range f.routes() {
-		got := f.call(token, route.pattern, "", string(event))
-		confined := strings.Contains(route.pattern, "{org}") || regexp.MustCompile(`/v1/(tokens|verify|events)`).MatchString(route.pattern)
-		if confined && got.Code != http.StatusForbidden || !confined && strings.Contains(got.Body.String(), "acme/prod") {
-			t.Errorf("%s: %d %s", route.pattern, got.Code, got.Body)
+	f := newFixture(t, "payroll", "staging")
+	everyWorkspace, stagingOnly := f.token("redacted", "*"), f.token("admin", "acme/stag*")
+	event, err := events.Persist{Workspace: workspace("payroll"), State: ledgertest.State("lineage", 3, "x")}.Encode()
+	ledgertest.Must(t, err)
+
+	for _, route := range listings {
+		if got := f.call(everyWorkspace, route, "payroll", "", ""); !strings.Contains(got.Body.String(), "payroll") {
+			t.Errorf("%s hides acme/payroll from a token that covers it: %s", route, got.Body)
+		}
+		if got := f.call(stagingOnly, route, "payroll", "", ""); !strings.Contains(got.Body.String(), "staging") {
+			t.Errorf("%s hides acme/staging from a token that covers it: %s", route, got.Body)
 		}
 	}
+	for _, route := range f.routes() {
+		got := f.call(stagingOnly, route, "payroll", "", string(event))
+		var ok bool
+		switch {
+		case containsAny(route, "WS", "VERSION", "{org}", "/v1/tokens", "/v1/verify", "/v1/events"):
+			ok = got.Code == http.StatusForbidden
+		case strings.Contains(route, "/v1/failures/{id}"):
+			// A 403 would confirm that the failure exists.
+			ok = got.Code == http.StatusNotFound
+		default:
+			ok = !strings.Contains(got.Body.String(), "payroll")
+		}
+		if !ok {
+			t.Errorf("%s: %d %s", route, got.Code, got.Body)
+		}
+	}
+
+	// These requests name a workspace that the token covers, and the other one in the query.
+	for _, c := range []struct {
+		route, query string
+		want         int
+	}{
+		{"GET VERSION/diff", "from=acme/staging@latest", http.StatusOK},
+		{"GET VERSION/diff", "from=acme/payroll@latest", http.StatusForbidden},
+		{"GET /ui/workspaces/{org}/{name}/diff", "from=" + f.oldest["staging"], http.StatusOK},
+		{"GET /ui/workspaces/{org}/{name}/diff", "from=" + f.oldest["payroll"], http.StatusNotFound},
+		{"GET /v1/find", "workspaces=acme/payroll", http.StatusOK},
+		{"POST /v1/failures/{id}/retry", "", http.StatusOK},
+		{"DELETE /v1/failures/{id}", "", http.StatusOK},
+	} {
+		if got := f.call(stagingOnly, c.route, "staging", c.query, ""); got.Code != c.want || strings.Contains(got.Body.String(), "id-of-payroll") {
+			t.Errorf("%s?%s: got %d %s, want %d", c.route, c.query, got.Code, got.Body, c.want)
+		}
+	}
+}
+
+func containsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
 func TestTheManualHasEveryRoute(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile("../../docs/api.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	ledgertest.Must(t, err)
 	for route := range allowed {
 		if page := strings.HasPrefix(route, "GET /ui/") || route == "GET /{$}"; !page && !strings.Contains(string(manual), "`"+route+"`") {
 			t.Errorf("docs/api.md lacks %s", route)

@@ -1,6 +1,7 @@
 package status_test
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
@@ -15,19 +16,14 @@ import (
 )
 
 func TestTheGaugesFollowThePipeline(t *testing.T) {
+	t.Parallel()
 	env, ctx := ledgertest.New(t), t.Context()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(status.New(env.Ledger, env.Catalog).Collector(zap.NewNop()))
 	// scrape names each series by its metric and its labels' values.
 	scrape := func() map[string]float64 {
 		families, err := registry.Gather()
-		must(err)
+		ledgertest.Must(t, err)
 		series := map[string]float64{}
 		for _, family := range families {
 			for _, metric := range family.GetMetric() {
@@ -41,16 +37,16 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 		return series
 	}
 	hold := func(org, name string, hold *record.Hold) {
-		must(env.Ledger.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) error {
+		ledgertest.Must(t, env.Ledger.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) error {
 			c.Hold = hold
 			return nil
 		}))
 	}
 
 	_, err := env.Ledger.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
-	must(err)
+	ledgertest.Must(t, err)
 	env.Append(t, events.Workspace{Org: "acme", Name: "a"}, ledgertest.State("lineage", 1, "a"))
-	must(env.Catalog.PutFailure(ctx, record.Failure{ID: "f", Stage: record.StageRender}, nil))
+	ledgertest.Must(t, env.Catalog.PutFailure(ctx, record.Failure{ID: "f", Stage: record.StageRender}, nil))
 	hold("acme", "a", &record.Hold{Reason: "diverged", Stopped: true, Message: "one"})
 	hold("acme", "b", &record.Hold{Reason: "diverged", Stopped: true, Message: "another"})
 	hold("acme", "c", &record.Hold{Reason: "lock_left"})
@@ -73,7 +69,6 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 	ledgertest.Eventually(t, "one workspace is left stopped", func() bool { return scrape()["held_workspaces diverged true"] == 1 })
 	env.Conn.Close()
 	ledgertest.Eventually(t, "only the outage is reported", func() bool {
-		got := scrape()
-		return len(got) == 1 && got["status_up"] == 0
+		return maps.Equal(scrape(), map[string]float64{"status_up": 0})
 	})
 }

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 )
 
-func TestAStageOutlastsAnOutageAsItStarts(t *testing.T) {
+func TestAStageRetriesItsStartWhileNATSIsDown(t *testing.T) {
 	t.Parallel()
 	outage, fault := fmt.Errorf("setting up a queue: %w", nats.ErrNoResponders), errors.New("refused")
 	for _, c := range []struct {
@@ -23,16 +24,20 @@ func TestAStageOutlastsAnOutageAsItStarts(t *testing.T) {
 		{"another fault", []error{outage, fault}, false, fault},
 		{"told to stop", []error{outage}, true, nil},
 	} {
-		ctx, stop := context.WithCancel(t.Context())
-		made := 0
-		err := runStage(ctx, zap.NewNop(), stage{run: func(context.Context) error {
-			if made++; c.stopped {
-				stop()
+		synctest.Test(t, func(t *testing.T) {
+			ctx, stop := context.WithCancel(t.Context())
+			defer stop()
+			made := 0
+			err := runStage(ctx, zap.NewNop(), stage{run: func(context.Context) error {
+				made++
+				if c.stopped {
+					stop()
+				}
+				return c.attempts[made-1]
+			}})
+			if !errors.Is(err, c.want) || made != len(c.attempts) {
+				t.Errorf("%s: got %v after %d attempts, want %v after %d", c.name, err, made, c.want, len(c.attempts))
 			}
-			return c.attempts[made-1]
-		}})
-		if stop(); !errors.Is(err, c.want) || made != len(c.attempts) {
-			t.Errorf("%s: got %v after %d attempts, want %v after %d", c.name, err, made, c.want, len(c.attempts))
-		}
+		})
 	}
 }

@@ -1,0 +1,265 @@
+package history_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/history"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+var (
+	prod      = events.Workspace{Org: "acme", Name: "prod"}
+	encrypted = []byte(`{"serial":9,"lineage":"lineage","encrypted_data":"AAAA","encryption_version":"v0"}`)
+)
+
+// resource returns a terraform_data resource, whose schema is built in.
+func resource(name, id string) string {
+	return fmt.Sprintf(`{"mode":"managed","type":"terraform_data","name":%q,"provider":"provider[\"terraform.io/builtin/terraform\"]",`+
+		`"instances":[{"attributes":{"id":%q}}]}`, name, id)
+}
+
+func state(serial int, resources ...string) []byte {
+	return fmt.Appendf(nil, `{"version":4,"serial":%d,"lineage":"lineage","resources":[%s]}`, serial, strings.Join(resources, ","))
+}
+
+type fixture struct {
+	*ledgertest.Env
+	*history.Reader
+}
+
+func newFixture(t *testing.T) fixture {
+	env := ledgertest.New(t)
+	states := &loader.Loader{Catalog: env.Catalog, Schemas: schemacache.New(env.Blobs, schemacache.Options{})}
+	return fixture{env, history.New(states, status.New(env.Ledger, env.Catalog))}
+}
+
+// appendDamaged appends a version, and deletes its raw state.
+func (f fixture) appendDamaged(t *testing.T, ws events.Workspace) record.Version {
+	t.Helper()
+	v := f.Append(t, ws, state(8, resource("app", "lost")))
+	ledgertest.Must(t, f.Catalog.DeleteRaw(t.Context(), v))
+	return v
+}
+
+// collect describes each item, up to the first error.
+func collect[T any](items iter.Seq2[T, error], describe func(T) string) (lines []string, err error) {
+	for item, err := range items {
+		if err != nil {
+			return lines, err
+		}
+		lines = append(lines, describe(item))
+	}
+	return lines, nil
+}
+
+func expect[T any](t *testing.T, items iter.Seq2[T, error], describe func(T) string, want ...string) {
+	t.Helper()
+	if got, err := collect(items, describe); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v\nwant %q", got, err, want)
+	}
+}
+
+func describeChange(c api.Change) string {
+	text := c.Action.Symbol() + c.Address
+	for _, a := range c.Attributes {
+		text += fmt.Sprintf(" %s:%s>%s", a.Path, a.Old, a.New)
+	}
+	return strings.ReplaceAll(text, `"`, "")
+}
+
+func describeEntry(e api.LogEntry) string {
+	if e.Skipped != "" {
+		return e.ID + " skipped"
+	}
+	text := e.From + ".." + e.ID
+	for _, c := range e.Changes {
+		text += " " + describeChange(c)
+	}
+	return text
+}
+
+func describeFound(f api.Found) string {
+	if f.Skipped != "" {
+		return f.Workspace.String() + " skipped"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s %s %s", f.Workspace, f.Address, f.ID))
+}
+
+func TestDiff(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t), t.Context()
+	first := f.Append(t, prod, state(1, resource("app", "a"), resource("old", "b")))
+	second := f.Append(t, prod, state(2, resource("app", "c"), resource("new", "d")))
+	expect(t, f.Diff(ctx, &first, second), describeChange, "-terraform_data.old id:b>", "~terraform_data.app id:a>c", "+terraform_data.new id:>d")
+	expect(t, f.Diff(ctx, nil, first), describeChange, "+terraform_data.app id:>a", "+terraform_data.old id:>b")
+	expect(t, f.Diff(ctx, &first, first), describeChange)
+}
+
+func TestDiffNamesTheVersionThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	good := f.Append(t, prod, state(1, resource("app", "a")))
+	for _, c := range []struct {
+		bad  record.Version
+		kind any
+	}{
+		{f.Append(t, prod, encrypted), new(*jsonstate.Error)},
+		{f.appendDamaged(t, prod), new(loader.DamagedError)},
+	} {
+		for _, pair := range [][2]record.Version{{good, c.bad}, {c.bad, good}} {
+			changes, err := collect(f.Diff(t.Context(), &pair[0], pair[1]), describeChange)
+			if changes != nil || !errors.As(err, c.kind) || !strings.Contains(err.Error(), "acme/prod@"+c.bad.ID) {
+				t.Errorf("got %q, %v; want only a %T that names %s", changes, err, c.kind, c.bad.ID)
+			}
+		}
+	}
+}
+
+func TestLogShowsOnlyTheVersionsThatChangedAnAddress(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	var ids []string
+	for _, raw := range [][]byte{
+		state(1, resource("other", "x")),
+		state(2, resource("other", "x"), resource("app", "a")),
+		state(3, resource("other", "y"), resource("app", "a")),
+		state(4, resource("other", "y"), resource("app", "b")),
+		// Of two versions with the same bytes, the older one made the change.
+		state(4, resource("other", "y"), resource("app", "b")),
+		state(5, resource("other", "y")),
+	} {
+		ids = append(ids, f.Append(t, prod, raw).ID)
+	}
+	expect(t, f.Log(t.Context(), prod, "terraform_data.app"), describeEntry,
+		ids[4]+".."+ids[5]+" -terraform_data.app id:b>",
+		ids[2]+".."+ids[3]+" ~terraform_data.app id:a>b",
+		ids[0]+".."+ids[1]+" +terraform_data.app id:>a")
+	expect(t, f.Log(t.Context(), prod, "terraform_data.ap"), describeEntry)
+}
+
+func TestLogComparesAcrossVersionsThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	first := f.Append(t, prod, state(1, resource("app", "a")))
+	damaged := f.appendDamaged(t, prod)
+	second := f.Append(t, prod, state(2, resource("app", "b")))
+	newest := f.Append(t, prod, encrypted)
+	expect(t, f.Log(t.Context(), prod, "terraform_data.app"), describeEntry,
+		newest.ID+" skipped",
+		damaged.ID+" skipped",
+		first.ID+".."+second.ID+" ~terraform_data.app id:a>b",
+		".."+first.ID+" +terraform_data.app id:>a")
+}
+
+func TestFindSearchesTheLatestVersionsInScope(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	sensitive := strings.Replace(resource("key", "hush"), `}}]`, `},"sensitive_attributes":[[{"type":"get_attr","value":"id"}]]}]`, 1)
+	f.Append(t, prod, state(1, resource("app", "replaced")))
+	f.Append(t, prod, state(2, resource("app", "shared"), sensitive))
+	f.Append(t, events.Workspace{Org: "other", Name: "prod"}, state(1, resource("app", "shared")))
+	const app, key, othersApp = "acme/prod terraform_data.app shared", "acme/prod terraform_data.key", "other/prod terraform_data.app shared"
+	for name, c := range map[string]struct {
+		scope  pattern.Pattern
+		search api.Search
+		want   []string
+	}{
+		"by ID":                       {"*", api.Search{ID: "shared", Workspaces: "*"}, []string{app, othersApp}},
+		"by type":                     {"acme", api.Search{Type: "terraform_data", Workspaces: "*"}, []string{app, key}},
+		"by provider":                 {"other", api.Search{Provider: "Builtin/Terraform", Workspaces: "*"}, []string{othersApp}},
+		"in some workspaces":          {"*", api.Search{ID: "shared", Workspaces: "other"}, []string{othersApp}},
+		"outside the scope":           {"acme", api.Search{ID: "shared", Workspaces: "other"}, nil},
+		"part of a provider's name":   {"*", api.Search{Provider: "form", Workspaces: "*"}, nil},
+		"an ID with another type":     {"*", api.Search{ID: "shared", Type: "aws_vpc", Workspaces: "*"}, nil},
+		"an ID in an older version":   {"*", api.Search{ID: "replaced", Workspaces: "*"}, nil},
+		"an ID that is also a secret": {"*", api.Search{ID: "hush", Workspaces: "*"}, nil},
+	} {
+		t.Run(name, func(t *testing.T) { expect(t, f.Find(t.Context(), c.scope, c.search), describeFound, c.want...) })
+	}
+}
+
+func TestFindReportsWhatItCouldNotSearch(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.appendDamaged(t, events.Workspace{Org: "acme", Name: "damaged"})
+	f.Append(t, events.Workspace{Org: "acme", Name: "encrypted"}, encrypted)
+	noSchema := strings.NewReplacer("terraform.io/builtin/terraform", "example.com/acme/cloud", "terraform_data", "cloud_vm").Replace(resource("vm", "a"))
+	f.Append(t, prod, state(1, resource("app", "a"), noSchema))
+	expect(t, f.Find(t.Context(), "*", api.Search{ID: "a", Workspaces: "*"}), describeFound,
+		"acme/damaged skipped", "acme/encrypted skipped", "acme/prod terraform_data.app a", "acme/prod skipped")
+}
+
+// A store that is down must not pass for a damaged version, or for a version with nothing in it.
+func TestAStoreFaultAtAnyCallIsAnErrorAndLeaksNoMemoryBudget(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t), t.Context()
+	first, second := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, state(2, resource("app", "b")))
+	for name, query := range map[string]func() ([]string, error){
+		"diff": func() ([]string, error) { return collect(f.Diff(ctx, &first, second), describeChange) },
+		"log":  func() ([]string, error) { return collect(f.Log(ctx, prod, "terraform_data.app"), describeEntry) },
+		"find": func() ([]string, error) {
+			return collect(f.Find(ctx, "*", api.Search{ID: "b", Workspaces: "*"}), describeFound)
+		},
+	} {
+		whole, err := query()
+		ledgertest.Must(t, err)
+		for call := int64(0); ; call++ {
+			f.Faults.Inject(blobtest.Fault{Skip: call})
+			got, err := query()
+			if !f.Faults.Heal() {
+				if call == 0 {
+					t.Errorf("%s did not call the store", name)
+				}
+				break
+			}
+			if !errors.Is(err, blobtest.ErrInjected) || len(got) > len(whole) || !slices.Equal(got, whole[:len(got)]) {
+				t.Errorf("%s with a fault in call %d: got %q, %v; want the start of %q, and the fault", name, call, got, err, whole)
+			}
+		}
+	}
+	// A caller that stops early must release its part of the budget too.
+	for range f.Log(ctx, prod, "terraform_data.app") {
+		break
+	}
+
+	// This version needs more than the whole budget, so it is read only if nothing else holds any.
+	huge := f.appendDamaged(t, prod)
+	huge.Size = 2 * history.MaxBytes
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if _, err := collect(f.Diff(ctx, nil, huge), describeChange); !errors.As(err, new(loader.DamagedError)) {
+		t.Errorf("a version that needs the whole budget was not read: %v", err)
+	}
+}
+
+func TestAStalledReadEndsWithItsRequest(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.Append(t, prod, state(1, resource("app", "a")))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	stalled := f.Faults.Inject(blobtest.Fault{Match: "/raw/", Stall: make(chan struct{})})
+	go func() {
+		<-stalled
+		cancel()
+	}()
+	if got, err := collect(f.Log(ctx, prod, "terraform_data.app"), describeEntry); got != nil || !errors.Is(err, context.Canceled) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
