@@ -29,14 +29,14 @@ var (
 	seeds      = flag.String("seeds", "", "seeds, such as 1,2,3; without any, a short run leaves out the slower faults")
 )
 
-// patience is how long nothing may move before the run counts as stuck.
-const patience = 3 * time.Minute
+// stuckTimeout is how long a count may stay the same before the run counts as stuck.
+const stuckTimeout = 3 * time.Minute
 
 // TestChaos breaks a cluster under load, and checks what its clients and the platform saw. A seed
-// fixes the faults and their order, though not what each one catches under way.
+// fixes the faults and their order, but not which requests each one interrupts.
 func TestChaos(t *testing.T) {
 	if *seeds == "" {
-		start(t, 0).play([]fault{cutLeader, killStages, killNode})
+		start(t, 0).runFaults([]fault{cutLeader, killStages, killNode})
 		return
 	}
 	for text := range strings.SplitSeq(*seeds, ",") {
@@ -48,7 +48,7 @@ func TestChaos(t *testing.T) {
 			r := start(t, seed)
 			plan := []fault{cutLeader, pauseNode, killNode, pausePublishers, killStages, killStages}
 			r.random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
-			r.play(plan)
+			r.runFaults(plan)
 		})
 	}
 }
@@ -64,7 +64,7 @@ type run struct {
 
 	// ctx ends, with a cause, when a client gets an answer that it never should.
 	ctx context.Context
-	// due is how many versions the present fault still has to let through.
+	// due is how many versions are to be written during the current fault.
 	due    int
 	tasks  sync.WaitGroup
 	killed []*stack.Process
@@ -94,14 +94,14 @@ func start(t *testing.T, seed uint64) *run {
 		r.Platform.CreateWorkspace(name)
 		r.history.Workspaces = append(r.history.Workspaces, &chaos.Workspace{Name: name})
 	}
-	r.unsettlePlatform()
+	r.injectPlatformFaults()
 	return r
 }
 
 func (r *run) stages() []*stack.Process { return slices.Concat(r.ingests, r.renders, r.publishers) }
 
-// play spreads the versions over the faults, so that every fault meets some however fast the machine is.
-func (r *run) play(plan []fault) {
+// runFaults spreads the versions over the faults, so that every fault meets some however fast the machine is.
+func (r *run) runFaults(plan []fault) {
 	ctx, abort := context.WithCancelCause(r.t.Context())
 	r.ctx = ctx
 	defer r.tasks.Wait()
@@ -123,7 +123,7 @@ func (r *run) play(plan []fault) {
 		goal := *versions * (i + 1) / len(plan)
 		r.due = goal - int(r.acknowledged.Load())
 		r.t.Logf("%s %s", time.Now().UTC().Format(time.TimeOnly), f.name)
-		f.inflict(r)
+		f.inject(r)
 		r.repair()
 		r.await("the writers are done", goal, func() int { return int(r.acknowledged.Load()) })
 		r.await("the publishers keep up", goal-*versions/len(plan), r.published)
@@ -131,14 +131,14 @@ func (r *run) play(plan []fault) {
 	close(r.permits)
 	r.await("everything is published", *versions, r.published)
 	r.await("the queues are empty", 0, func() int { return -r.queued() })
-	r.linger(readInterval)
+	r.sleep(readInterval)
 	abort(nil)
 	r.tasks.Wait()
-	r.judge()
+	r.checkHistory()
 }
 
-// flow releases the present fault's versions to the writers, evenly over a time.
-func (r *run) flow(over time.Duration) {
+// releaseVersions lets the writers write the current fault's versions, evenly over a time.
+func (r *run) releaseVersions(over time.Duration) {
 	n, start := r.due, time.Now()
 	r.tasks.Go(func() {
 		for i := 0; i < n && wait(r.ctx, time.Until(start.Add(over*time.Duration(i)/time.Duration(n)))); i++ {
@@ -147,23 +147,23 @@ func (r *run) flow(over time.Duration) {
 	})
 }
 
-// linger keeps things as they are for a time.
-func (r *run) linger(d time.Duration) {
+// sleep waits for a time, and fails the test if a client aborts the run meanwhile.
+func (r *run) sleep(d time.Duration) {
 	r.t.Helper()
 	if !wait(r.ctx, d) {
 		r.t.Fatal(context.Cause(r.ctx))
 	}
 }
 
-// kill notes its victim, so that a process that ends by itself is told apart.
+// kill records the process, so that repair can tell it from one that crashed.
 func (r *run) kill(p *stack.Process) {
 	p.Kill()
 	r.killed = append(r.killed, p)
 }
 
-// repair starts what was killed, as Kubernetes would.
+// repair restarts what was killed, as Kubernetes would.
 func (r *run) repair() {
-	r.cluster.awaitWhole()
+	r.cluster.awaitHealthy()
 	for _, p := range r.killed {
 		p.Restart()
 	}
@@ -176,13 +176,13 @@ func (r *run) repair() {
 // await waits for a count to reach a goal, for as long as it keeps rising.
 func (r *run) await(what string, goal int, count func() int) {
 	r.t.Helper()
-	for best, moved := count(), time.Now(); best < goal; r.linger(200 * time.Millisecond) {
+	for best, moved := count(), time.Now(); best < goal; r.sleep(200 * time.Millisecond) {
 		if n := count(); n > best {
 			best, moved = n, time.Now()
 		}
-		if time.Since(moved) > patience {
+		if time.Since(moved) > stuckTimeout {
 			r.t.Errorf("stuck at %d of %d, waiting until %s:\n%s", best, goal, what, r.Try("status").Out)
-			r.judge()
+			r.checkHistory()
 			r.t.FailNow()
 		}
 	}
@@ -205,9 +205,9 @@ func (r *run) queued() (n int) {
 	return n
 }
 
-// judge completes the history, and checks it.
-func (r *run) judge() {
-	var writes, reads, tenures, published int
+// checkHistory completes the history, and checks it.
+func (r *run) checkHistory() {
+	var writes, reads, locks, published int
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, ws := range r.history.Workspaces {
@@ -219,7 +219,7 @@ func (r *run) judge() {
 				ws.Holder = described.Lock.ID
 			}
 		}
-		writes, reads, tenures, published = writes+len(ws.Writes), reads+len(ws.Reads), tenures+len(ws.Tenures), published+len(ws.Published)
+		writes, reads, locks, published = writes+len(ws.Writes), reads+len(ws.Reads), locks+len(ws.LockPeriods), published+len(ws.Published)
 	}
 	violations := r.history.Check()
 	for _, v := range violations[:min(len(violations), 30)] {
@@ -228,7 +228,7 @@ func (r *run) judge() {
 	if failed := r.CLI("failed", "--json"); failed != "" {
 		r.t.Errorf("jobs were given up:\n%s", failed)
 	}
-	r.t.Logf("%d versions acknowledged, %d published, %d head reads, %d locks, %d violations", writes, published, reads, tenures, len(violations))
+	r.t.Logf("%d versions acknowledged, %d published, %d head reads, %d locks, %d violations", writes, published, reads, locks, len(violations))
 }
 
 // keepLogs leaves a failed run's whole logs for `go test -artifacts`.

@@ -41,10 +41,10 @@ func (v Violation) String() string {
 func (h History) Check() (violations []Violation) {
 	for _, ws := range h.Workspaces {
 		c := checker{Workspace: ws, pauses: h.Pauses, written: map[uint64]Write{}}
-		c.writes()
-		c.publications()
-		c.reads()
-		c.locks()
+		c.checkWrites()
+		c.checkPublished()
+		c.checkReads()
+		c.checkLocks()
 		violations = append(violations, c.violations...)
 	}
 	return violations
@@ -61,30 +61,30 @@ func (c *checker) fail(rule Rule, format string, args ...any) {
 	c.violations = append(c.violations, Violation{rule, c.Name, fmt.Sprintf(format, args...)})
 }
 
-func (c *checker) writes() {
+func (c *checker) checkWrites() {
 	for _, w := range c.Writes {
 		if other, taken := c.written[w.Serial]; taken {
-			c.fail(NoLostUpdate, "%s and %s both have serial %d", other.Mark, w.Mark, w.Serial)
+			c.fail(NoLostUpdate, "%s and %s both have serial %d", other.Marker, w.Marker, w.Serial)
 		}
 		c.written[w.Serial] = w
 	}
 }
 
-func (c *checker) publications() {
+func (c *checker) checkPublished() {
 	copies := map[uint64]int{}
 	for i, v := range c.Published {
 		serial := uint64(v.Serial)
 		w := c.written[serial]
 		if !bytes.Equal(v.Raw, w.Raw) || v.Forced {
 			c.fail(Published, "serial %d was forced, or has bytes that no client wrote", serial)
-		} else if markOf(v.JSON) != w.Mark {
+		} else if markerOf(v.JSON) != w.Marker {
 			c.fail(WithJSON, "serial %d has %q", serial, v.JSON)
 		}
 		copies[serial]++
 		switch {
 		case i > 0 && v.Serial < c.Published[i-1].Serial:
 			c.fail(InOrder, "serial %d follows %d", serial, c.Published[i-1].Serial)
-		case copies[serial] > 2, copies[serial] == 2 && !c.pausedWith(w, c.Published[:i+1]):
+		case copies[serial] > 2, copies[serial] == 2 && !c.duplicateFromPause(w, c.Published[:i+1]):
 			c.fail(Once, "serial %d has %d copies, the last made at %s", serial, copies[serial], clock(v.CreatedAt))
 		}
 	}
@@ -95,9 +95,9 @@ func (c *checker) publications() {
 	}
 }
 
-// pausedWith reports whether the last two versions are the one duplicate that is allowed: a publisher
+// duplicateFromPause reports whether the last two versions are the one duplicate that is allowed: a publisher
 // was paused while w was the version to send.
-func (c *checker) pausedWith(w Write, versions []platformtest.Version) bool {
+func (c *checker) duplicateFromPause(w Write, versions []platformtest.Version) bool {
 	due := w.Start
 	if n := len(versions); n > 2 && versions[n-3].FinalizedAt.After(due) {
 		due = versions[n-3].FinalizedAt
@@ -106,8 +106,8 @@ func (c *checker) pausedWith(w Write, versions []platformtest.Version) bool {
 	return slices.ContainsFunc(c.pauses, func(pause time.Time) bool { return pause.After(due) && pause.Before(again) })
 }
 
-// markOf returns the input of a JSON state's only resource.
-func markOf(document []byte) string {
+// markerOf returns the input of a JSON state's only resource.
+func markerOf(document []byte) string {
 	var state struct {
 		Values struct {
 			Root struct {
@@ -121,9 +121,9 @@ func markOf(document []byte) string {
 	return state.Values.Root.Resources[0].Values.Input
 }
 
-// reads requires each read to see every write and read that ended before it began. Serials only
+// checkReads requires each read to see every write and read that ended before it began. Serials only
 // rise, so this makes the head linearizable.
-func (c *checker) reads() {
+func (c *checker) checkReads() {
 	known := slices.Clone(c.Reads)
 	for _, w := range c.Writes {
 		if !w.Queued {
@@ -146,9 +146,9 @@ func (c *checker) reads() {
 	}
 }
 
-func (c *checker) locks() {
-	var last Tenure
-	for _, t := range slices.SortedFunc(slices.Values(c.Tenures), func(a, b Tenure) int { return a.Start.Compare(b.Start) }) {
+func (c *checker) checkLocks() {
+	var last LockPeriod
+	for _, t := range slices.SortedFunc(slices.Values(c.LockPeriods), func(a, b LockPeriod) int { return a.Start.Compare(b.Start) }) {
 		if t.Start.Before(last.End) {
 			c.fail(OneHolder, "%s was granted at %s, while %s was held", t.ID, clock(t.Start), last.ID)
 		}
@@ -161,5 +161,5 @@ func (c *checker) locks() {
 	}
 }
 
-// clock matches the times in the servers' logs.
+// clock formats a time like those in the servers' logs.
 func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }

@@ -14,14 +14,14 @@ func at(second int) time.Time { return time.Unix(int64(second), 0) }
 
 func span(start, end int) chaos.Span { return chaos.Span{Start: at(start), End: at(end)} }
 
-// sound has three applies. The nth locks at 10n, writes from 10n+1 to 10n+3, unlocks at 10n+4, and is published at 10n+6.
-func sound() *chaos.Workspace {
+// validWorkspace has three applies. The nth locks at 10n, writes from 10n+1 to 10n+3, unlocks at 10n+4, and is published at 10n+6.
+func validWorkspace() *chaos.Workspace {
 	ws := &chaos.Workspace{Name: "acme/prod", Reads: []chaos.Read{{Span: span(0, 1)}}}
 	for n := 1; n <= 3; n++ {
 		mark := fmt.Sprint("mark-", n)
 		raw := []byte("raw " + mark)
-		ws.Tenures = append(ws.Tenures, chaos.Tenure{Span: span(10*n, 10*n+4), ID: mark})
-		ws.Writes = append(ws.Writes, chaos.Write{Span: span(10*n+1, 10*n+3), Serial: uint64(n), Raw: raw, Mark: mark})
+		ws.LockPeriods = append(ws.LockPeriods, chaos.LockPeriod{Span: span(10*n, 10*n+4), ID: mark})
+		ws.Writes = append(ws.Writes, chaos.Write{Span: span(10*n+1, 10*n+3), Serial: uint64(n), Raw: raw, Marker: mark})
 		ws.Published = append(ws.Published, platformtest.Version{
 			Serial: int64(n), Raw: raw, CreatedAt: at(10*n + 6), FinalizedAt: at(10*n + 6),
 			JSON: fmt.Appendf(nil, `{"values":{"root_module":{"resources":[{"values":{"input":%q}}]}}}`, mark),
@@ -41,7 +41,7 @@ func TestTheCheckerTellsGoodHistoriesFromBad(t *testing.T) {
 		pause  int
 		want   chaos.Rule
 	}{
-		"sound":                      {change: func(ws) {}},
+		"valid":                      {change: func(ws) {}},
 		"old read during a write":    {change: func(w ws) { read(w, 22, 29, 1) }},
 		"new read during a write":    {change: func(w ws) { read(w, 20, 22, 2) }},
 		"old read of a queued write": {change: func(w ws) { w.Writes[1].Queued = true; read(w, 24, 25, 1) }},
@@ -65,12 +65,12 @@ func TestTheCheckerTellsGoodHistoriesFromBad(t *testing.T) {
 		"read goes back":                {change: func(w ws) { read(w, 20, 21, 2); read(w, 22, 23, 1) }, want: chaos.FreshReads},
 		"read from the future":          {change: func(w ws) { read(w, 29, 30, 3) }, want: chaos.TrueReads},
 		"read of other bytes":           {change: func(w ws) { read(w, 14, 15, 1); w.Reads[1].Raw = nil }, want: chaos.TrueReads},
-		"two holders":                   {change: func(w ws) { w.Tenures[0].End = at(21) }, want: chaos.OneHolder},
+		"two holders":                   {change: func(w ws) { w.LockPeriods[0].End = at(21) }, want: chaos.OneHolder},
 		"backend left locked":           {change: func(w ws) { w.Holder = "someone" }, want: chaos.Released},
 		"platform left locked":          {change: func(w ws) { w.PlatformLock.User = "publisher" }, want: chaos.Released},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := sound()
+			w := validWorkspace()
 			c.change(w)
 			got := chaos.History{Workspaces: []ws{w}, Pauses: []time.Time{at(c.pause)}}.Check()
 			if c.want == "" && len(got) > 0 || c.want != "" && (len(got) != 1 || got[0].Rule != c.want) {

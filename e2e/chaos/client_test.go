@@ -16,7 +16,7 @@ import (
 
 const retryPause = 200 * time.Millisecond
 
-// client talks to one ingest replica until that fails it, and then to the next. Like Terraform, it
+// client talks to one ingest replica until a request fails, and then to the next. Like Terraform, it
 // has no timeout, and repeats a request after a 503 or a broken connection.
 type client struct {
 	http     *http.Client
@@ -51,14 +51,15 @@ func (c *client) try(ctx context.Context, method, path string, body []byte) (ans
 	return answer{status: resp.StatusCode, body: body}, err == nil && resp.StatusCode != http.StatusServiceUnavailable
 }
 
-// call insists on an answer. Its status is 0 if ctx ended first.
+// call retries until it gets a definite answer. The status is 0 if ctx ended first.
 func (c *client) call(ctx context.Context, method, path string, body []byte) answer {
 	for repeated := false; ; repeated = true {
 		if a, definite := c.try(ctx, method, path, body); definite {
 			a.repeated = repeated
 			return a
 		}
-		if c.current++; !wait(ctx, retryPause) {
+		c.current++
+		if !wait(ctx, retryPause) {
 			return answer{}
 		}
 	}

@@ -23,7 +23,7 @@ import (
 type node struct {
 	*stack.Process
 	name, url, monitor string
-	// links carry its routes, in both directions.
+	// links forward its routes, in both directions.
 	links []*link
 }
 
@@ -44,8 +44,8 @@ func startCluster(t *testing.T) *cluster {
 		p.client, p.route, p.monitor = listen(t), listen(t), listen(t)
 		c.nodes = append(c.nodes, &node{name: fmt.Sprint("nats-", i), url: "nats://" + p.client.Addr().String(), monitor: "http://" + p.monitor.Addr().String()})
 	}
-	// Servers tell each other where to connect, which would lead round the links.
-	nowhere := listen(t).Addr()
+	// Servers tell each other where to connect, which would bypass the links. They advertise a port that never answers.
+	deadEnd := listen(t).Addr()
 	var routes [3][]string
 	for i, from := range c.nodes {
 		for j, to := range c.nodes {
@@ -61,7 +61,7 @@ func startCluster(t *testing.T) *cluster {
 			stack.Must(t, reserved.Close())
 		}
 		c.nodes[i].Process = stack.NATS(t, fmt.Sprintf("server_name: %s\nlisten: %q\nhttp: %q\ncluster { name: chaos, listen: %q, advertise: %q, routes: [%s] }",
-			c.nodes[i].name, p.client.Addr(), p.monitor.Addr(), p.route.Addr(), nowhere, strings.Join(routes[i], ", ")))
+			c.nodes[i].name, p.client.Addr(), p.monitor.Addr(), p.route.Addr(), deadEnd, strings.Join(routes[i], ", ")))
 	}
 
 	conn, err := nats.Connect(c.urls(), nats.MaxReconnects(-1))
@@ -69,7 +69,7 @@ func startCluster(t *testing.T) *cluster {
 	t.Cleanup(conn.Close)
 	c.js, err = jetstream.New(conn)
 	stack.Must(t, err)
-	c.awaitWhole()
+	c.awaitHealthy()
 	return c
 }
 
@@ -81,10 +81,10 @@ func (c *cluster) urls() string {
 	return strings.Join(urls, ",")
 }
 
-// awaitWhole waits until every node has caught up, and every stream has a leader.
-func (c *cluster) awaitWhole() {
+// awaitHealthy waits until every node has caught up, and every stream has a leader.
+func (c *cluster) awaitHealthy() {
 	c.t.Helper()
-	ledgertest.Eventually(c.t, "the NATS cluster is whole", func() bool {
+	ledgertest.Eventually(c.t, "the NATS cluster is healthy", func() bool {
 		for _, n := range c.nodes {
 			resp, err := http.Get(n.monitor + "/healthz")
 			if err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK {

@@ -21,10 +21,10 @@ const (
 	outageTime = 13 * time.Second
 )
 
-// fault breaks something, for a while. It lets its share of the versions flow meanwhile.
+// fault breaks something, for a while. The writers write its share of the versions meanwhile.
 type fault struct {
-	name    string
-	inflict func(*run)
+	name   string
+	inject func(*run)
 }
 
 var (
@@ -42,8 +42,8 @@ var publishSteps = []platformtest.Step{
 
 func pick[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }
 
-// unsettlePlatform makes every step lose some replies, and meet some 429s and 502s, for the whole run.
-func (r *run) unsettlePlatform() {
+// injectPlatformFaults makes every step lose some replies, and meet some 429s and 502s, for the whole run.
+func (r *run) injectPlatformFaults() {
 	rare := min(400, *versions/4)
 	for _, step := range publishSteps {
 		for _, f := range []platformtest.Fault{
@@ -67,44 +67,44 @@ func (r *run) cutLeader() {
 		ingest.Restart()
 		ingest.Env = env
 	}
-	r.flow(outageTime + pauseTime/2)
+	r.releaseVersions(outageTime + pauseTime/2)
 	for _, l := range r.cluster.nodes[leader].links {
 		l.cut()
-		defer l.mend()
+		defer l.restore()
 	}
 	r.outage(slices.Concat(r.renders, r.publishers))
 }
 
-// victimNode favours the ledger's leader.
-func (r *run) victimNode() *node {
+// pickNode favours the ledger's leader.
+func (r *run) pickNode() *node {
 	return r.cluster.nodes[(r.cluster.leader()+pick(r.random, []int{0, 0, 1, 2}))%3]
 }
 
 func (r *run) pauseNode() {
-	n := r.victimNode()
-	r.flow(outageTime + pauseTime/2)
-	r.linger(time.Second)
+	n := r.pickNode()
+	r.releaseVersions(outageTime + pauseTime/2)
+	r.sleep(time.Second)
 	n.Signal(syscall.SIGSTOP)
 	defer n.Signal(syscall.SIGCONT)
 	r.outage(r.stages())
 }
 
 func (r *run) killNode() {
-	n := r.victimNode()
-	r.flow(outageTime)
-	r.linger(time.Second)
+	n := r.pickNode()
+	r.releaseVersions(outageTime)
+	r.sleep(time.Second)
 	n.Kill()
 	r.pause(pick(r.random, r.stages()), pauseTime)
 	n.Restart()
 }
 
-// outage lets outageTime pass, in which one of the processes is paused and one is killed.
+// outage waits for outageTime, during which one of the processes is paused and one is killed.
 func (r *run) outage(processes []*stack.Process) {
 	before := time.Duration(r.random.Int64N(int64(outageTime - pauseTime)))
-	r.linger(before)
+	r.sleep(before)
 	r.pause(pick(r.random, processes), pauseTime)
 	r.kill(pick(r.random, processes))
-	r.linger(outageTime - pauseTime - before)
+	r.sleep(outageTime - pauseTime - before)
 }
 
 func (r *run) pause(p *stack.Process, d time.Duration) {
@@ -113,11 +113,11 @@ func (r *run) pause(p *stack.Process, d time.Duration) {
 	if slices.Contains(r.publishers, p) {
 		r.history.Pauses = append(r.history.Pauses, time.Now())
 	}
-	r.linger(d)
+	r.sleep(d)
 }
 
-// midDelivery returns while the platform holds back some publisher's request, or its reply.
-func (r *run) midDelivery() (release func()) {
+// holdPlatformCall returns while the platform holds back some publisher's request, or its reply.
+func (r *run) holdPlatformCall() (release func()) {
 	reached, release := r.Platform.Pause(platformtest.Fault{
 		Step: pick(r.random, publishSteps), At: pick(r.random, []platformtest.Moment{platformtest.Before, platformtest.After}),
 	})
@@ -129,23 +129,23 @@ func (r *run) midDelivery() (release func()) {
 }
 
 func (r *run) pausePublishers() {
-	r.flow(2 * pauseTime)
+	r.releaseVersions(2 * pauseTime)
 	for _, publisher := range r.publishers {
 		// The request is let go once the publisher is stopped.
-		time.AfterFunc(100*time.Millisecond, r.midDelivery())
+		time.AfterFunc(100*time.Millisecond, r.holdPlatformCall())
 		r.pause(publisher, pauseTime)
 	}
 }
 
 // killStages ends every stage process once: most with SIGKILL, and some as an upgrade would.
 func (r *run) killStages() {
-	r.flow(2 * lease)
+	r.releaseVersions(2 * lease)
 	stages := r.stages()
 	for _, i := range r.random.Perm(len(stages)) {
-		r.linger(time.Duration(r.random.Int64N(int64(time.Second))))
+		r.sleep(time.Duration(r.random.Int64N(int64(time.Second))))
 		switch p := stages[i]; {
 		case slices.Contains(r.publishers, p):
-			release := r.midDelivery()
+			release := r.holdPlatformCall()
 			p.Kill()
 			release()
 		case r.random.IntN(4) == 0:

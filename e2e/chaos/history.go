@@ -16,8 +16,8 @@ type Write struct {
 	Span
 	Serial uint64
 	Raw    []byte
-	// Mark is a value that only this state holds.
-	Mark string
+	// Marker is a value that only this state holds.
+	Marker string
 	// Queued is set for an event sent through NATS, whose acknowledgement precedes its commit.
 	Queued bool
 }
@@ -29,21 +29,21 @@ type Read struct {
 	Raw    []byte
 }
 
-// Tenure is a time in which a client certainly held the backend's lock: from the grant to its first
+// LockPeriod is a time in which a client certainly held the backend's lock: from the grant to its first
 // request to unlock.
-type Tenure struct {
+type LockPeriod struct {
 	Span
 	ID string
 }
 
 // Workspace is the record of one workspace.
 type Workspace struct {
-	Name    string
-	Writes  []Write
-	Reads   []Read
-	Tenures []Tenure
+	Name        string
+	Writes      []Write
+	Reads       []Read
+	LockPeriods []LockPeriod
 
-	// The rest is read once everything has come to rest. Holder is the ID of the backend's lock.
+	// The fields below are read after the run has ended. Holder is the ID of the backend's lock.
 	Holder       string
 	Published    []platformtest.Version
 	PlatformLock platformtest.Lock

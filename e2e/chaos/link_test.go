@@ -32,14 +32,14 @@ func newLink(t *testing.T, target string) *link {
 				_ = near.Close()
 				continue
 			}
-			go l.carry(near, far)
-			go l.carry(far, near)
+			go l.forward(near, far)
+			go l.forward(far, near)
 		}
 	}()
 	return l
 }
 
-func (l *link) carry(from, to net.Conn) {
+func (l *link) forward(from, to net.Conn) {
 	defer to.Close()
 	buffer := make([]byte, 32<<10)
 	for {
@@ -55,8 +55,8 @@ func (l *link) carry(from, to net.Conn) {
 	}
 }
 
-func (l *link) cut()  { l.flowing.Lock() }
-func (l *link) mend() { l.flowing.Unlock() }
+func (l *link) cut()     { l.flowing.Lock() }
+func (l *link) restore() { l.flowing.Unlock() }
 
 func listen(t *testing.T) net.Listener {
 	t.Helper()

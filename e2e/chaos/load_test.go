@@ -89,9 +89,9 @@ func (l *load) write(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (l *load) draft(ws *chaos.Workspace, serial uint64) chaos.Write {
+func (l *load) newWrite(ws *chaos.Workspace, serial uint64) chaos.Write {
 	mark := fmt.Sprint("mark-", l.marks.Add(1))
-	return chaos.Write{Span: since(time.Now()), Serial: serial, Mark: mark, Raw: state(ws.Name, serial, mark)}
+	return chaos.Write{Span: since(time.Now()), Serial: serial, Marker: mark, Raw: state(ws.Name, serial, mark)}
 }
 
 func (l *load) acknowledge(ws *chaos.Workspace, w chaos.Write) {
@@ -117,12 +117,12 @@ func (l *load) apply(ctx context.Context, c *client, ws *chaos.Workspace) error 
 	if err != nil {
 		return err
 	}
-	w := l.draft(ws, serial+1)
+	w := l.newWrite(ws, serial+1)
 	if a := c.call(ctx, http.MethodPost, statePath(ws)+"?ID="+id, w.Raw); a.status != http.StatusOK {
 		return a.unexpected("the holder's POST")
 	}
 	l.acknowledge(ws, w)
-	l.record(func() { ws.Tenures = append(ws.Tenures, chaos.Tenure{Span: since(granted), ID: id}) })
+	l.record(func() { ws.LockPeriods = append(ws.LockPeriods, chaos.LockPeriod{Span: since(granted), ID: id}) })
 	// If the first attempt unlocked, a later one may find the next holder.
 	if a := c.call(ctx, "UNLOCK", statePath(ws), lock); a.status != http.StatusOK && (a.status != http.StatusConflict || !a.repeated) {
 		return a.unexpected("the holder's UNLOCK")
@@ -135,13 +135,14 @@ func (l *load) persist(ctx context.Context, c *client, ws *chaos.Workspace, seri
 	if err != nil {
 		return err
 	}
-	w := l.draft(ws, serial)
+	w := l.newWrite(ws, serial)
 	event := events.Persist{Workspace: name, State: w.Raw}
 	body, err := event.Encode()
 	if err != nil {
 		return err
 	}
-	if w.Queued = queued; queued {
+	w.Queued = queued
+	if queued {
 		for _, err := l.js.Publish(ctx, event.Subject(), body); err != nil; _, err = l.js.Publish(ctx, event.Subject(), body) {
 			if !wait(ctx, retryPause) {
 				return err

@@ -89,7 +89,7 @@ func TestAStageLeavesANodeThatHasNoCluster(t *testing.T) {
 		"cut off": func(t *testing.T, n *node) {
 			for _, l := range n.links {
 				l.cut()
-				t.Cleanup(l.mend)
+				t.Cleanup(l.restore)
 			}
 		},
 		"frozen": func(_ *testing.T, n *node) { n.Signal(syscall.SIGSTOP) },

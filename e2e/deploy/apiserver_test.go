@@ -60,7 +60,7 @@ metadata:
   labels: {pod-security.kubernetes.io/enforce: restricted, pod-security.kubernetes.io/warn: restricted}
 `
 
-// The operators' own definitions are not to be had offline, so the server takes any spec for their kinds.
+// The operators' own definitions are not available offline, so the server takes any spec for their kinds.
 const customKind = `
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -121,7 +121,8 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	for name, stage := range stages {
 		for _, probe := range []string{"/healthz", "/readyz", "/metrics"} {
 			code, body := get(t, stage.Address+probe)
-			if exposed.WriteString(body); code != http.StatusOK {
+			exposed.WriteString(body)
+			if code != http.StatusOK {
 				t.Errorf("%s answers %s with %d", name, probe, code)
 			}
 		}

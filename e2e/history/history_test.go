@@ -82,7 +82,7 @@ func TestLogShowsOnlyTheVersionsThatChangedAResource(t *testing.T) {
 	expect(t, s.Try("log", prod, "aws_vpc.none"), "no version of acme/prod has aws_vpc.none")
 }
 
-func TestFindKeepsToTheTokenAndNeverMatchesASecret(t *testing.T) {
+func TestFindStaysInTheTokensScopeAndNeverMatchesASecret(t *testing.T) {
 	t.Parallel()
 	s, _ := start(t)
 	token := "--token=" + strings.TrimSpace(s.CLI("tokens", "create", "viewer", "--role", "redacted", "--workspaces", "acme"))
@@ -120,10 +120,10 @@ func TestExportIsRedactedUnlessAsked(t *testing.T) {
 		stack.Must(t, err)
 		return string(text)
 	}
-	if got := exported("acme/prod.json"); got != s.CLI("get", prod, "--redact") || strings.Contains(got, "password-of") {
+	if got := exported("acme/prod.json"); got != s.CLI("get", prod, "--redact") || !strings.Contains(got, "db-1") || strings.Contains(got, "password-of") {
 		t.Errorf("got %s", got)
 	}
-	if got := exported("acme/prod/*-serial-2-*.json", prod, "--all-versions", "--unredacted"); got != s.CLI("get", prod, ids[1]) {
+	if got := exported("acme/prod/*-serial-2-*.json", prod, "--all-versions", "--unredacted"); got != s.CLI("get", prod, ids[1]) || !strings.Contains(got, password(2)) {
 		t.Errorf("got %s", got)
 	}
 	lines := s.Try("export", "acme", "--resources")

@@ -30,7 +30,7 @@ func TestTheReadmeWorksAsWritten(t *testing.T) {
 	project.Write("main.tf", string(demoFile(t, "main.tf")))
 	project.Write("backend.tf", strings.ReplaceAll(blocks[1], "http://127.0.0.1:8480", server.Address))
 
-	// A person is slower than the renderer, and a script is not.
+	// A script can outrun the renderer, which a person at a terminal does not.
 	script := strings.Replace(blocks[2], "statemill versions", "until [[ $(statemill status) == *exact* ]]; do :; done\nstatemill versions", 1)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()

@@ -20,7 +20,7 @@ import (
 	"github.com/statemill/statemill/internal/record"
 )
 
-// The key is the one that stack and tftest give their programs.
+// The key is the one in tftest.IsolatedEnv.
 const identities = `{"identities": [{"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": ["Admin", "Read", "Write", "List", "Tagging"]}]}`
 
 // Server is a running S3 server, which ends with the test.
@@ -36,9 +36,8 @@ type Server struct {
 // bucket.Open works in the test itself, and no SDK goes looking for credentials.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "", "AWS_EC2_METADATA_DISABLED": "true",
-	} {
+	for _, variable := range append(tftest.IsolatedEnv(), "AWS_SESSION_TOKEN=", "AWS_PROFILE=") {
+		name, value, _ := strings.Cut(variable, "=")
 		stack.Must(t, os.Setenv(name, value)) //nolint:usetesting // t.Setenv would forbid parallel tests, and the values never differ.
 	}
 	dir := t.TempDir()
@@ -69,7 +68,7 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
-// removeSockets removes what SeaweedFS puts in /tmp, under its ports' numbers, whatever its folder.
+// removeSockets removes the sockets that SeaweedFS names after its ports. It always puts them in /tmp.
 func removeSockets(ports []int) {
 	for _, port := range ports {
 		sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-%d.sock", port))

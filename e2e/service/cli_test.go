@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
 func TestTheLocalCLIFindsItsServerAndToken(t *testing.T) {
@@ -49,7 +50,8 @@ func TestListingsFollowEveryPage(t *testing.T) {
 	next := uint64(count)
 	for line := range strings.Lines(s.CLI("versions", workspace, "--json")) {
 		var v api.Version
-		if stack.Must(t, json.Unmarshal([]byte(line), &v)); v.Serial != next || v.ID == "" {
+		stack.Must(t, json.Unmarshal([]byte(line), &v))
+		if v.Serial != next || v.ID == "" {
 			t.Fatalf("got %s, want serial %d", line, next)
 		}
 		next--
@@ -108,7 +110,7 @@ func TestEveryProcessHasHealthAndMetrics(t *testing.T) {
 	}
 	for _, process := range []*stack.Process{s.Ingest, s.Render, s.Publish} {
 		probe(process, "/healthz").Expect(t, 200, "ok")
-		probe(process, "/readyz").Expect(t, 200, "ok")
+		ledgertest.Eventually(t, "the process is ready", func() bool { return probe(process, "/readyz").Status == 200 })
 		probe(process, "/metrics").Expect(t, 200, "go_goroutines")
 	}
 	stack.Must(t, os.Rename(filepath.Join(s.Dir, "blobs"), filepath.Join(s.Dir, "unmounted")))

@@ -2,7 +2,6 @@ package service_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
 func expectRetryLater(t *testing.T, got stack.Reply) {
@@ -28,17 +28,18 @@ func TestAFullLedgerAsksForARetryAndDropsNothing(t *testing.T) {
 	post := func(serial int) stack.Reply {
 		return s.Send(stack.AdminToken, "POST "+statePath, string(state(uint64(serial), "value")))
 	}
-	taken := 0
-	for ; taken < 100 && post(taken+1).Status == http.StatusOK; taken++ {
+	accepted := 0
+	for accepted < 100 && post(accepted+1).Status == http.StatusOK {
+		accepted++
 	}
-	expectRetryLater(t, post(taken+1))
-	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusOK, fmt.Sprintf(`"serial":%d,`, taken))
+	expectRetryLater(t, post(accepted+1))
+	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusOK, fmt.Sprintf(`"serial":%d,`, accepted))
 
 	s.Ingest.Env = append(s.Ingest.Env, "STATEMILL_LEDGER_SIZE=1MiB")
 	s.Ingest.Restart()
-	post(taken+1).Expect(t, http.StatusOK, "accepted")
-	if kept := len(s.Versions(workspace)); kept != taken+1 {
-		t.Errorf("%d versions are kept, of %d", kept, taken+1)
+	post(accepted+1).Expect(t, http.StatusOK, "accepted")
+	if kept := len(s.Versions(workspace)); kept != accepted+1 {
+		t.Errorf("%d versions are kept, of %d", kept, accepted+1)
 	}
 }
 
@@ -48,7 +49,10 @@ func TestAStoreThatTakesNoWritesAsksForARetry(t *testing.T) {
 	s.Await(workspace, s.Push(workspace, state(1, "first")).ID, stack.Rendered)
 	// Every write starts as a file in this folder.
 	scratch := filepath.Join(s.Dir, "blobs", ".statemill-tmp")
-	stack.Must(t, errors.Join(os.RemoveAll(scratch), os.WriteFile(scratch, nil, 0o600)))
+	// The renderer's last writes may create the folder again.
+	ledgertest.Eventually(t, "a file has replaced the folder", func() bool {
+		return os.RemoveAll(scratch) == nil && os.WriteFile(scratch, nil, 0o600) == nil
+	})
 	expectRetryLater(t, s.Send(stack.AdminToken, "POST "+statePath, string(state(2, "second"))))
 	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusOK, "first")
 	stack.Must(t, os.Remove(scratch))
@@ -57,7 +61,8 @@ func TestAStoreThatTakesNoWritesAsksForARetry(t *testing.T) {
 
 func TestAClientThatStallsIsCutOff(t *testing.T) {
 	t.Parallel()
-	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_CLIENT_TIMEOUT=200ms"}})
+	// The timeout also applies to sending the reply, so it must outlast a pause on a busy machine.
+	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_CLIENT_TIMEOUT=3s"}})
 	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL(), "http://"))
 	stack.Must(t, err)
 	defer conn.Close()

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,10 +21,10 @@ func openNATS(t *testing.T, options ...nats.Option) (s *stack.Stack, url string,
 	t.Helper()
 	s = stack.Run(t, stack.Options{Env: []string{"STATEMILL_NATS_LISTEN=127.0.0.1:0", "STATEMILL_NATS_CLIENT_PASSWORD=password"}})
 	url = "nats://client:password@" + regexp.MustCompile(`"nats://([^"]+)"`).FindStringSubmatch(s.Ingest.Log())[1]
-	conn, err := nats.Connect(url, options...)
+	conn, err := nats.Connect(url, append(options, nats.Timeout(time.Minute))...)
 	stack.Must(t, err)
 	t.Cleanup(conn.Close)
-	js, err = jetstream.New(conn)
+	js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
 	stack.Must(t, err)
 	return s, url, js
 }
@@ -88,22 +89,25 @@ func TestAClientCannotReadStateOverNATS(t *testing.T) {
 	denied := make(chan error, 1)
 	_, _, js := openNATS(t, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { denied <- err }))
 	conn := js.Conn()
+	expectDenied := func(action string) {
+		t.Helper()
+		ledgertest.Eventually(t, "NATS refuses "+action, func() bool { return len(denied) > 0 })
+		if err := <-denied; !strings.Contains(err.Error(), "Permissions Violation") {
+			t.Errorf("%s: %v", action, err)
+		}
+	}
 	for _, subject := range []string{">", "statemill.persist.>", "_STATEMILL.>"} {
 		_, err := conn.SubscribeSync(subject)
 		stack.Must(t, err)
-		if err := <-denied; !strings.Contains(err.Error(), "Permissions Violation") {
-			t.Errorf("subscribing to %s: %v", subject, err)
-		}
+		expectDenied("subscribing to " + subject)
 	}
 	for _, subject := range []string{"$JS.API.STREAM.MSG.GET.STATEMILL_EVENTS", "$JS.API.STREAM.DELETE.STATEMILL_LEDGER", "statemill.ledger.acme.prod.version"} {
 		stack.Must(t, conn.Publish(subject, nil))
-		if err := <-denied; !strings.Contains(err.Error(), "Permissions Violation") {
-			t.Errorf("publishing to %s: %v", subject, err)
-		}
+		expectDenied("publishing to " + subject)
 	}
 }
 
-func TestTheExampleConsumerHearsOfEachVersion(t *testing.T) {
+func TestTheExampleConsumerPrintsARenderedVersion(t *testing.T) {
 	t.Parallel()
 	s, url, _ := openNATS(t)
 	written := s.Push(workspace, state(4, "value"))

@@ -54,7 +54,7 @@ func TestTheWritingRules(t *testing.T) {
 		{"a write with no lock", "POST", statePath, state(20, "e"), 423, "ci@runner", "d"},
 		{"a write with another lock", "POST", statePath + "?ID=other", state(20, "e"), 423, "ci@runner", "d"},
 		{"a forced event while locked", "POST", "/v1/events", event(t, events.Persist{State: state(20, "e"), Force: true}), 423, "ci@runner", "d"},
-		{"the holder, going back", "POST", statePath + "?ID=held", ledgertest.State("other", 1, "f"), 200, "accepted", "f"},
+		{"the holder, with an older state", "POST", statePath + "?ID=held", ledgertest.State("other", 1, "f"), 200, "accepted", "f"},
 		{"the holder's event", "POST", "/v1/events", event(t, events.Persist{State: state(1, "g"), LockID: "held"}), 200, "accepted", "g"},
 		{"another's unlock", "UNLOCK", statePath, []byte(`{"ID":"other"}`), 409, `"ID":"held"`, "g"},
 		{"the unlock", "UNLOCK", statePath, lock, 200, "", "g"},
@@ -129,7 +129,8 @@ func TestBadInputIsRefusedAndStoresNothing(t *testing.T) {
 	} {
 		for path, body := range map[string][]byte{statePath: bad.body, "/v1/events": event(t, events.Persist{State: bad.body})} {
 			got := s.Send(stack.AdminToken, "POST "+path, string(body))
-			if got.Expect(t, bad.code, bad.text); strings.Contains(got.Body, "hunter2") {
+			got.Expect(t, bad.code, bad.text)
+			if strings.Contains(got.Body, "hunter2") {
 				t.Errorf("the reply quotes the state: %s", got.Body)
 			}
 		}
@@ -143,7 +144,7 @@ func TestBadInputIsRefusedAndStoresNothing(t *testing.T) {
 	// After a redirect Terraform would report success, and a 404 would pass for an empty workspace.
 	for _, path := range []string{"/" + statePath, statePath + "/", "/v1/workspaces/acme/x/../prod/state", "/v1/workspaces/acme/state"} {
 		s.Send(stack.AdminToken, "POST "+path, string(good)).Expect(t, 400, "no route")
-		s.Send(stack.AdminToken, "GET "+(path+"/x/y"), "").Expect(t, 400, "no route")
+		s.Send(stack.AdminToken, "GET "+path+"/x/y", "").Expect(t, 400, "no route")
 	}
 	if after := files(t, blobs); !maps.Equal(before, after) {
 		t.Errorf("the blob store went from %v to %v", before, after)
@@ -169,7 +170,7 @@ func TestAStateThatCannotRenderIsKeptAndBlocksNothing(t *testing.T) {
 	if raw := s.CLI("get", workspace, first.ID, "--raw"); raw != string(broken) {
 		t.Errorf("its raw state is %s", raw)
 	}
-	s.Send(stack.AdminToken, "GET "+("/v1/workspaces/acme/prod/versions/"+first.ID+"/json"), "").Expect(t, 404, "no JSON state")
+	s.Send(stack.AdminToken, "GET /v1/workspaces/acme/prod/versions/"+first.ID+"/json", "").Expect(t, 404, "no JSON state")
 	ledgertest.Eventually(t, "the failure is listed", func() bool { return strings.Contains(s.CLI("failed"), first.ID) })
 	if listed := s.CLI("failed"); strings.Contains(listed, newer.ID) {
 		t.Errorf("a newer format is listed as a failure:\n%s", listed)

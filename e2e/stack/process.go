@@ -1,16 +1,17 @@
 package stack
 
 import (
-	"bytes"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -18,7 +19,7 @@ import (
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
-var build = sync.OnceValue(func() error {
+var buildOnce = sync.OnceValue(func() error {
 	bin := filepath.Join(tftest.Root(), "bin")
 	if err := os.MkdirAll(bin, 0o750); err != nil {
 		return err
@@ -35,9 +36,7 @@ var build = sync.OnceValue(func() error {
 // Binary returns the path of a freshly built program: one in cmd/, or nats-server.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
-	if err := build(); err != nil {
-		t.Fatal(err)
-	}
+	Must(t, buildOnce())
 	return filepath.Join(tftest.Root(), "bin", name)
 }
 
@@ -69,7 +68,7 @@ type Process struct {
 	t       testing.TB
 	path    string
 	ready   *regexp.Regexp
-	log     logBuffer
+	log     *os.File
 	cmd     *exec.Cmd
 	stopped chan struct{}
 }
@@ -77,8 +76,11 @@ type Process struct {
 // Start runs a program, and returns once its output matches ready, whose first group is its address.
 func Start(t testing.TB, path string, ready *regexp.Regexp, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{t: t, path: path, ready: ready, Env: env, Args: args}
+	logFile, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	Must(t, err)
+	p := &Process{t: t, path: path, ready: ready, log: logFile, Env: env, Args: args}
 	t.Cleanup(func() {
+		defer logFile.Close()
 		p.Kill()
 		if log := p.Log(); t.Failed() {
 			t.Logf("the end of the log of %s:\n%s", filepath.Base(path), log[max(0, len(log)-6000):])
@@ -94,10 +96,8 @@ func (p *Process) Restart() {
 	p.Kill()
 	from := len(p.Log())
 	cmd, stopped := exec.Command(p.path, p.Args...), make(chan struct{})
-	cmd.Env, cmd.Stdout, cmd.Stderr = p.Env, &p.log, &p.log
-	if err := cmd.Start(); err != nil {
-		p.t.Fatal(err)
-	}
+	cmd.Env, cmd.Stdout, cmd.Stderr = p.Env, p.log, p.log
+	Must(p.t, cmd.Start())
 	p.cmd, p.stopped = cmd, stopped
 	go func() {
 		defer close(stopped)
@@ -105,7 +105,7 @@ func (p *Process) Restart() {
 	}()
 	ledgertest.Eventually(p.t, filepath.Base(p.path)+" listens", func() bool {
 		if !p.Running() {
-			p.t.Fatalf("%s ended at its start: %v", filepath.Base(p.path), cmd.ProcessState)
+			p.t.Fatalf("%s exited before it was ready: %v", filepath.Base(p.path), cmd.ProcessState)
 		}
 		match := p.ready.FindStringSubmatch(p.Log()[from:])
 		if match != nil {
@@ -115,7 +115,7 @@ func (p *Process) Restart() {
 	})
 }
 
-// Running reports whether the process has yet to end.
+// Running reports whether the process is still running.
 func (p *Process) Running() bool {
 	select {
 	case <-p.stopped:
@@ -124,9 +124,6 @@ func (p *Process) Running() bool {
 		return p.cmd != nil
 	}
 }
-
-// PID is the running process's ID.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal, if the process is running.
 func (p *Process) Signal(signal os.Signal) {
@@ -147,33 +144,37 @@ func (p *Process) Kill() {
 func (p *Process) Stop() {
 	p.t.Helper()
 	p.Signal(syscall.SIGTERM)
-	ledgertest.Eventually(p.t, filepath.Base(p.path)+" drains", func() bool { return !p.Running() })
+	ledgertest.Eventually(p.t, filepath.Base(p.path)+" exits", func() bool { return !p.Running() })
 	if !p.cmd.ProcessState.Success() {
 		p.t.Fatalf("%s after SIGTERM: %v", filepath.Base(p.path), p.cmd.ProcessState)
 	}
 }
 
 // Log returns all that the process has printed, across restarts.
-func (p *Process) Log() string { return p.log.String() }
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
+func (p *Process) Log() string {
+	text, err := os.ReadFile(p.log.Name())
+	Must(p.t, err)
+	return string(text)
 }
 
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
+// PeakMiB returns the running process's largest resident size so far. It needs Linux.
+func (p *Process) PeakMiB() float64 {
+	p.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	Must(p.t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kib float64
+	_, err = fmt.Sscan(peak, &kib)
+	Must(p.t, err)
+	return kib / 1024
 }
 
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
+// CPU returns the processor time of a process that has ended.
+func (p *Process) CPU() time.Duration {
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
 
-// FreePorts returns ports on loopback, for a server that cannot be left to choose its own.
+// FreePorts returns ports on loopback, for a server that cannot choose its own.
 func FreePorts(t testing.TB, n int) (ports []int) {
 	for range n {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -21,7 +21,8 @@ func (s *Stack) Send(token, request, body string, headers ...string) Reply {
 	method, path, _ := strings.Cut(request, " ")
 	req, err := http.NewRequestWithContext(s.t.Context(), method, s.URL()+path, strings.NewReader(body))
 	Must(s.t, err)
-	if req.Close = true; token != "" { // A kept connection would not survive a restart of the server.
+	req.Close = true // A kept connection would not survive a restart of the server.
+	if token != "" {
 		req.SetBasicAuth("statemill", token)
 	}
 	for i := 0; i < len(headers); i += 2 {

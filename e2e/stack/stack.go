@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/pkg/events"
@@ -54,24 +55,18 @@ func New(t testing.TB, opts Options) *Stack {
 	home := t.TempDir()
 	s := &Stack{t: t, Dir: filepath.Join(home, "data"), Platform: platformtest.Start(opts.Platform)}
 	t.Cleanup(s.Platform.Close)
-	s.Env = []string{
-		"HOME=" + home,
-		"TMPDIR=" + home,
-		"STATEMILL_DATA_DIR=" + s.Dir,
-		"STATEMILL_ADMIN_TOKEN=" + AdminToken,
+	s.Env = append(tftest.IsolatedEnv(),
+		"HOME="+home,
+		"TMPDIR="+home,
+		"STATEMILL_DATA_DIR="+s.Dir,
+		"STATEMILL_ADMIN_TOKEN="+AdminToken,
 		"STATEMILL_LISTEN=127.0.0.1:0",
 		"STATEMILL_LOG_FORMAT=json",
-		"TFE_ADDRESS=" + s.Platform.URL,
-		"TFE_TOKEN=" + platformtest.Token,
-		"CHECKPOINT_DISABLE=1",
-		"AWS_ACCESS_KEY_ID=test",
-		"AWS_SECRET_ACCESS_KEY=test",
-		"AWS_EC2_METADATA_DISABLED=true",
-	}
+		"TFE_ADDRESS="+s.Platform.URL,
+		"TFE_TOKEN="+platformtest.Token,
+	)
 	if opts.Platform.TLS {
-		cert := filepath.Join(home, "platform.pem")
-		Must(t, os.WriteFile(cert, s.Platform.CertPEM(), 0o600))
-		s.Env = append(s.Env, "SSL_CERT_FILE="+cert)
+		s.Env = append(s.Env, "SSL_CERT_FILE="+s.File(s.Platform.CertPEM()))
 	}
 	s.Env = append(s.Env, opts.Env...)
 	return s
@@ -129,13 +124,14 @@ func (s *Stack) Client() *client.Client {
 // Command prepares a call of the CLI, through the server if there is one.
 func (s *Stack) Command(args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), Binary(s.t, "statemill"), args...)
-	if cmd.Env = slices.Clone(s.Env); s.Ingest != nil {
+	cmd.Env = slices.Clone(s.Env)
+	if s.Ingest != nil {
 		cmd.Env = append(cmd.Env, "STATEMILL_SERVER="+s.URL(), "STATEMILL_TOKEN="+AdminToken)
 	}
 	return cmd
 }
 
-// Result is what a command did.
+// Result is a command's output and exit code.
 type Result struct {
 	Out, Err string
 	Code     int
@@ -200,11 +196,8 @@ func (s *Stack) Push(workspace string, state []byte) api.Written {
 // Versions lists a workspace's versions, newest first.
 func (s *Stack) Versions(workspace string) []api.Version {
 	s.t.Helper()
-	var versions []api.Version
-	for v, err := range s.Client().Versions(s.t.Context(), Workspace(s.t, workspace)) {
-		Must(s.t, err)
-		versions = append(versions, v)
-	}
+	versions, err := iters.Collect(s.Client().Versions(s.t.Context(), Workspace(s.t, workspace)))
+	Must(s.t, err)
 	return versions
 }
 
@@ -217,7 +210,7 @@ func (s *Stack) Await(workspace, id string, holds func(api.Version) bool) (v api
 			s.t.Logf("%s@%s was last seen as %+v", workspace, id, v)
 		}
 	}()
-	ledgertest.Eventually(s.t, workspace+"@"+id+" gets there", func() bool {
+	ledgertest.Eventually(s.t, workspace+"@"+id+" meets the condition", func() bool {
 		var err error
 		v, err = client.Version(s.t.Context(), Workspace(s.t, workspace), id)
 		return err == nil && holds(v)
@@ -225,10 +218,10 @@ func (s *Stack) Await(workspace, id string, holds func(api.Version) bool) (v api
 	return v
 }
 
-// Rendered is a condition for Await: the renderer has dealt with the version.
+// Rendered is a condition for Await: the render has ended, with or without JSON state.
 func Rendered(v api.Version) bool { return v.Render.Status != api.RenderPending }
 
-// Published is a condition for Await.
+// Published is a condition for Await: the platform has the version.
 func Published(v api.Version) bool { return v.Publish.Status == api.Published }
 
 // UseBackend gives a project the http backend, on a server's URL.
@@ -254,9 +247,4 @@ func Workspace(t testing.TB, name string) events.Workspace {
 }
 
 // Must fails the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var Must = ledgertest.Must

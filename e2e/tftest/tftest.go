@@ -4,6 +4,7 @@ package tftest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
 // Root returns the repository's top folder.
@@ -23,12 +26,7 @@ var Root = sync.OnceValue(func() string {
 })
 
 // Tools returns the folder that scripts/install-tools fills.
-func Tools() string {
-	if dir := os.Getenv("STATEMILL_TOOLS"); dir != "" {
-		return dir
-	}
-	return filepath.Join(Root(), ".tools")
-}
+func Tools() string { return cmp.Or(os.Getenv("STATEMILL_TOOLS"), filepath.Join(Root(), ".tools")) }
 
 // Mirror returns the filesystem mirror of real providers.
 func Mirror() string { return filepath.Join(Tools(), "plugins") }
@@ -41,6 +39,11 @@ func Program(t testing.TB, name string) string {
 		t.Fatalf("%s is not installed; run `make tools`: %v", name, err)
 	}
 	return path
+}
+
+// IsolatedEnv returns the variables that keep a program from checking for updates or looking for real AWS credentials.
+func IsolatedEnv() []string {
+	return []string{"CHECKPOINT_DISABLE=1", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"}
 }
 
 // Project is a working folder and the CLI that runs in it.
@@ -60,17 +63,13 @@ func New(t testing.TB, program string, mirrors ...string) *Project {
 	t.Helper()
 	home := t.TempDir()
 	p := &Project{Dir: t.TempDir(), t: t, program: Program(t, program), config: filepath.Join(home, "cli.tfrc")}
-	p.Env = []string{
-		"HOME=" + home,
-		"PATH=" + os.Getenv("PATH"),
-		"TF_CLI_CONFIG_FILE=" + p.config,
+	p.Env = append(IsolatedEnv(),
+		"HOME="+home,
+		"PATH="+os.Getenv("PATH"),
+		"TF_CLI_CONFIG_FILE="+p.config,
 		"TF_IN_AUTOMATION=1",
 		"TF_INPUT=0",
-		"CHECKPOINT_DISABLE=1",
-		"AWS_ACCESS_KEY_ID=test",
-		"AWS_SECRET_ACCESS_KEY=test",
-		"AWS_EC2_METADATA_DISABLED=true",
-	}
+	)
 	if len(mirrors) == 0 {
 		mirrors = []string{Mirror()}
 	}
@@ -85,21 +84,15 @@ func New(t testing.TB, program string, mirrors ...string) *Project {
 // Configure replaces the CLI's configuration file.
 func (p *Project) Configure(text string) {
 	p.t.Helper()
-	if err := os.WriteFile(p.config, []byte(text), 0o600); err != nil {
-		p.t.Fatal(err)
-	}
+	ledgertest.Must(p.t, os.WriteFile(p.config, []byte(text), 0o600))
 }
 
 // Write puts a file in the project and returns its path.
 func (p *Project) Write(name, text string) string {
 	p.t.Helper()
 	path := filepath.Join(p.Dir, name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		p.t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		p.t.Fatal(err)
-	}
+	ledgertest.Must(p.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	ledgertest.Must(p.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 

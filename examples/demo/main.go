@@ -53,13 +53,19 @@ func run(binary, project string, stay bool) error {
 	platform.CreateWorkspace(workspace)
 	fmt.Printf("A STAND-IN for HCP Terraform is running at %s. Nothing leaves this machine.\n", platform.URL)
 
-	// The environment is whole, so that the caller's own server and tokens are never used.
+	// The commands inherit no variables, so that the caller's own server and tokens are never used.
 	token := rand.Text()
-	cli := shell{binary: binary, dir: project, env: []string{
+	env := []string{
 		"STATEMILL_DATA_DIR=" + data, "STATEMILL_LISTEN=127.0.0.1:0", "STATEMILL_LOG_LEVEL=error", "STATEMILL_ADMIN_TOKEN=" + token,
 		"TFE_ADDRESS=" + platform.URL, "TFE_TOKEN=" + platformtest.Token,
-	}}
-	server := cli.command(ctx, "serve", "--publish", workspace)
+	}
+	command := func(args ...string) *exec.Cmd {
+		fmt.Printf("\n$ statemill %s\n", strings.Join(args, " "))
+		cmd := exec.CommandContext(ctx, binary, args...)
+		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = project, env, os.Stdout, os.Stderr
+		return cmd
+	}
+	server := command("serve", "--publish", workspace)
 	if err := server.Start(); err != nil {
 		return err
 	}
@@ -78,7 +84,7 @@ func run(binary, project string, stay bool) error {
 		{"push", workspace, "second.tfstate", "--pin", pin, "--wait"},
 		{"versions", workspace},
 	} {
-		if err := cli.command(ctx, args...).Run(); err != nil {
+		if err := command(args...).Run(); err != nil {
 			return err
 		}
 	}
@@ -90,19 +96,6 @@ func run(binary, project string, stay bool) error {
 		<-ctx.Done()
 	}
 	return nil
-}
-
-type shell struct {
-	binary, dir string
-	env         []string
-}
-
-// command prints a command line, and prepares it.
-func (s shell) command(ctx context.Context, args ...string) *exec.Cmd {
-	fmt.Printf("\n$ statemill %s\n", strings.Join(args, " "))
-	cmd := exec.CommandContext(ctx, s.binary, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.dir, s.env, os.Stdout, os.Stderr
-	return cmd
 }
 
 // awaitURL waits for the file in which serve says where it listens.

@@ -74,7 +74,7 @@ func BenchmarkFleetSchemas(b *testing.B) {
 	for _, r := range decode[[]struct{ Mode, Type string }](b, service) {
 		for section := range kept {
 			if schema := full.Providers[fleet.Provider][section][r.Type]; schema != nil && (r.Mode == "data") == (section == "data_source_schemas") {
-				kept[section][r.Type] = withoutProse(schema)
+				kept[section][r.Type] = removeDescriptions(schema)
 			}
 		}
 	}
@@ -83,16 +83,15 @@ func BenchmarkFleetSchemas(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	if text = append(text, '\n'); *update {
-		if err := os.WriteFile(filepath.Join(tftest.Root(), "internal", "fixtures", "fleet", "schemas.json"), text, 0o600); err != nil {
-			b.Fatal(err)
-		}
+	text = append(text, '\n')
+	if *update {
+		stack.Must(b, os.WriteFile(filepath.Join(tftest.Root(), "internal", "fixtures", "fleet", "schemas.json"), text, 0o600))
 	} else if string(text) != string(fleet.Schemas()) {
 		b.Error("the fleet's schemas are not the provider's; run this again with -update")
 	}
 }
 
-func withoutProse(v any) any {
+func removeDescriptions(v any) any {
 	members, _ := v.(object)
 	for name, member := range members {
 		// An attribute may be called description too, but then its value is not text. A type's
@@ -100,7 +99,7 @@ func withoutProse(v any) any {
 		if _, text := member.(string); text && (name == "description" || name == "description_kind" || name == "deprecation_message") {
 			delete(members, name)
 		}
-		withoutProse(member)
+		removeDescriptions(member)
 	}
 	return v
 }

@@ -40,7 +40,7 @@ func medians(runs int, subjects ...func()) (seconds []float64) {
 
 // BenchmarkOneCore compares pkg/jsonstate with reading every token of the same bytes.
 func BenchmarkOneCore(b *testing.B) {
-	state := fleetOf(b, 10_000)
+	state := fleetState(b, 10_000)
 	schemas, err := jsonstate.ParseSchemas(realDump(b, fleet.Version))
 	stack.Must(b, err)
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
@@ -68,12 +68,12 @@ func BenchmarkInference(b *testing.B) {
 	s := stack.New(b, stack.Options{})
 	cache := schemacache.New(blobstore.New(blobstore.NewFolder(filepath.Join(s.Dir, "blobs"))), schemacache.Options{})
 	var stored int64
-	for version, dump := range lineage(b, 250) {
+	for version, dump := range providerVersions(b, 250) {
 		entries, err := cache.Import(b.Context(), dump, schemacache.ImportOptions{Pins: schemacache.Pins{fleet.Provider: version}})
 		stack.Must(b, err)
 		stored += entries[0].Size
 	}
-	state := fleetOf(b, 1000)
+	state := fleetState(b, 1000)
 	render := func(opts schemacache.RenderOptions) func() {
 		return func() {
 			_, err := cache.Render(b.Context(), io.Discard, state, opts)

@@ -19,7 +19,7 @@ import (
 // source is a program that prints a state of so many instances, to use in place of the project's fleet.
 var source = os.Getenv("STATEMILL_BENCH_FLEET")
 
-func fleetOf(b *testing.B, instances int) []byte {
+func fleetState(b *testing.B, instances int) []byte {
 	b.Helper()
 	if source == "" {
 		return fleet.State{Instances: instances, Serial: 1}.Bytes()
@@ -84,7 +84,7 @@ func BenchmarkShow(b *testing.B) {
 	var previous usage
 	for _, c := range []struct{ instances, runs, terraformRuns int }{{100, 51, 3}, {10_000, 21, 3}, {100_000, 5, 1}} {
 		b.Run(fmt.Sprint(c.instances, " instances"), func(b *testing.B) {
-			state := fleetOf(b, c.instances)
+			state := fleetState(b, c.instances)
 			path := s.File(state)
 			pinned := m.run(c.runs, s.Command("show", path, "--lock-file", lockFile, "--min-fidelity", "exact"))
 			inferred := m.run(c.runs, s.Command("show", path, "--min-fidelity", "inferred"))
@@ -96,7 +96,8 @@ func BenchmarkShow(b *testing.B) {
 				b.ReportMetric(pinned.seconds/previous.seconds, "x/10,000")
 				b.ReportMetric(pinned.peakMiB*(1<<20)/float64(len(state)), "memory/input")
 			}
-			if previous = pinned; *alone {
+			previous = pinned
+			if *alone {
 				return
 			}
 			real := m.run(c.terraformRuns, terraform.Command("show", "-json", path))

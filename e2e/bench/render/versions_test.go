@@ -16,14 +16,14 @@ import (
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
 
-// lineage yields count versions of the AWS provider: the real releases, and between each two of
+// providerVersions yields count versions of the AWS provider: the real releases, and between each two of
 // them, ones in which the later release's types and attributes arrive a few at a time.
-func lineage(b *testing.B, count int) iter.Seq2[string, []byte] {
+func providerVersions(b *testing.B, count int) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		load := func(version string) map[string]object {
 			sections := decode[dump](b, realDump(b, version)).Providers[fleet.Provider]
 			for _, section := range sections {
-				withoutProse(section)
+				removeDescriptions(section)
 			}
 			return sections
 		}
