@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/zap"
@@ -60,7 +61,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	if len(f.routes()) != len(allowed) {
 		t.Errorf("there are %d routes, and %d in the table", len(f.routes()), len(allowed))
 	}
-	tokens := map[string]string{"none": "", "unknown": auth.NewSecret()}
+	tokens := map[string]string{"none": ""}
 	for role := range strings.FieldsSeq(anyRole) {
 		tokens[role] = f.token(role, "*")
 	}
@@ -79,7 +80,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 			case permitted:
 				// The request has no body, so the handler may well reject it.
 				ok = got.Code != http.StatusUnauthorized && got.Code != http.StatusForbidden && got.Code < http.StatusInternalServerError
-			case role == "none" || role == "unknown" || roles == nobody:
+			case role == "none" || roles == nobody:
 				ok = got.Code == http.StatusUnauthorized
 			default:
 				ok = got.Code == http.StatusForbidden
@@ -96,6 +97,21 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	if reads.Len() != len(secretRoutes)*len(strings.Fields(readers)) || reads.FilterField(zap.String("token", "as-write")).Len() != len(secretRoutes) {
 		t.Errorf("the log of reads is %v", reads.All())
 	}
+}
+
+func TestEveryRouteRefusesAnUnknownToken(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "payroll")
+	// An unknown token waits for the tokens to be read again. Concurrent requests share that wait.
+	var requests sync.WaitGroup
+	for _, route := range f.routes() {
+		requests.Go(func() {
+			if got := f.call(auth.NewSecret(), route, "payroll", "", ""); got.Code != http.StatusUnauthorized || strings.Contains(got.Body.String(), secret) {
+				t.Errorf("%s: %d %s", route, got.Code, got.Body)
+			}
+		})
+	}
+	requests.Wait()
 }
 
 func TestRedactedRoutesShowPublicValuesAndNoSecret(t *testing.T) {
