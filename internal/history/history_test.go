@@ -76,22 +76,22 @@ func expect[T any](t *testing.T, items iter.Seq2[T, error], describe func(T) str
 }
 
 func describeChange(c api.Change) string {
-	text := c.Action.Symbol() + c.Address
+	parts := []string{c.Action.Symbol() + c.Address}
 	for _, a := range c.Attributes {
-		text += fmt.Sprintf(" %s:%s>%s", a.Path, a.Old, a.New)
+		parts = append(parts, fmt.Sprintf("%s:%s>%s", a.Path, a.Old, a.New))
 	}
-	return strings.ReplaceAll(text, `"`, "")
+	return strings.ReplaceAll(strings.Join(parts, " "), `"`, "")
 }
 
 func describeEntry(e api.LogEntry) string {
 	if e.Skipped != "" {
 		return e.ID + " skipped"
 	}
-	text := e.From + ".." + e.ID
+	parts := []string{e.From + ".." + e.ID}
 	for _, c := range e.Changes {
-		text += " " + describeChange(c)
+		parts = append(parts, describeChange(c))
 	}
-	return text
+	return strings.Join(parts, " ")
 }
 
 func describeFound(f api.Found) string {
