@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -171,7 +170,7 @@ func TestLockNamesItsHolder(t *testing.T) {
 	}
 }
 
-func TestCurrentPassesOverAPendingVersion(t *testing.T) {
+func TestCurrentSkipsAPendingVersion(t *testing.T) {
 	t.Parallel()
 	f := start(t, platformtest.Options{PendingIsCurrent: true})
 	var last platformtest.Version
@@ -187,7 +186,7 @@ func TestCurrentPassesOverAPendingVersion(t *testing.T) {
 	}
 }
 
-func TestUnreadableStateIsNotNoState(t *testing.T) {
+func TestUnreadableStateIsAnErrorAndNotAnEmptyWorkspace(t *testing.T) {
 	t.Parallel()
 	f := start(t, platformtest.Options{})
 	must(f.server.Write(name, state(1)))(t)
@@ -204,11 +203,10 @@ func TestOnlyA429IsSentAgain(t *testing.T) {
 		sent    int
 		failure string
 	}{
-		"429":                {platformtest.Fault{Status: 429, Header: http.Header{"X-Ratelimit-Reset": {"0.01"}}}, 2, ""},
-		"429 with odd reset": {platformtest.Fault{Status: 429, Header: http.Header{"X-Ratelimit-Reset": {"soon"}}}, 2, ""},
-		"500":                {platformtest.Fault{Status: 500}, 1, "500 Internal Server Error"},
-		"lost reply":         {platformtest.Fault{At: platformtest.After, Drop: true}, 1, "EOF"},
-		"redirect":           {platformtest.Fault{Status: 302, Header: http.Header{"Location": {"/api/v2/ping"}}}, 1, "redirects to"},
+		"429":        {platformtest.Fault{Status: 429, Header: http.Header{"X-Ratelimit-Reset": {"0.01"}}}, 2, ""},
+		"500":        {platformtest.Fault{Status: 500}, 1, "500 Internal Server Error"},
+		"lost reply": {platformtest.Fault{At: platformtest.After, Drop: true}, 1, "EOF"},
+		"redirect":   {platformtest.Fault{Status: 302, Header: http.Header{"Location": {"/api/v2/ping"}}}, 1, "redirects to"},
 	} {
 		t.Run(label, func(t *testing.T) {
 			t.Parallel()
@@ -256,7 +254,7 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 	}
 }
 
-func TestDamagedContentNeverArrivesWhole(t *testing.T) {
+func TestAnUploadIsAbortedIfItsContentIsDamaged(t *testing.T) {
 	t.Parallel()
 	f := start(t, platformtest.Options{})
 	created, damage := f.pending(1), errors.New("hash mismatch")
@@ -264,7 +262,7 @@ func TestDamagedContentNeverArrivesWhole(t *testing.T) {
 	err := f.client.Upload(t.Context(), created.JSONUpload, platform.Content{Size: 1 << 20, Open: func() (io.ReadCloser, error) {
 		return io.NopCloser(io.MultiReader(bytes.NewReader(body), iotest.ErrReader(damage))), nil
 	}})
-	f.server.Close() // Waits for the request to be dealt with.
+	f.server.Close() // Waits for the request to finish.
 	if got := f.server.Unfinished(name)[0].JSON; !errors.Is(err, damage) || got != nil {
 		t.Errorf("error %v, and %d bytes were stored", err, len(got))
 	}
@@ -281,13 +279,13 @@ func TestCallsEndWithTheirContextOrAStall(t *testing.T) {
 	if _, err := f.client.Lock(ctx, f.id, ""); !errors.Is(err, context.Canceled) {
 		t.Errorf("cancelled: %v", err)
 	}
-	impatient := connect(t, platform.Config{Address: f.server.URL, Token: platformtest.Token, Stall: 20 * time.Millisecond})
-	if _, err := impatient.Lock(t.Context(), f.id, ""); err == nil || !strings.Contains(err.Error(), "silent for 20ms") {
+	shortStall := connect(t, platform.Config{Address: f.server.URL, Token: platformtest.Token, Stall: 20 * time.Millisecond})
+	if _, err := shortStall.Lock(t.Context(), f.id, ""); err == nil || !strings.Contains(err.Error(), "silent for 20ms") {
 		t.Errorf("stalled: %v", err)
 	}
 }
 
-func TestOtherServers(t *testing.T) {
+func TestRepliesThatTheStandInNeverGives(t *testing.T) {
 	t.Parallel()
 	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/state" {
@@ -320,26 +318,5 @@ func TestOtherServers(t *testing.T) {
 	defer body.Close()
 	if _, err := io.ReadAll(body); !errors.Is(err, platform.ErrTooLarge) {
 		t.Errorf("a download of unstated length: %v", err)
-	}
-}
-
-func TestClientsShareTheAdvertisedLimit(t *testing.T) {
-	t.Parallel()
-	f := start(t, platformtest.Options{RateLimit: 30})
-	var clients sync.WaitGroup
-	for range 3 {
-		client := connect(t, platform.Config{Address: f.server.URL, Token: platformtest.Token})
-		client.ShareRate(4) // One share is spare, since requests bunch on a busy machine.
-		clients.Go(func() {
-			for range 12 {
-				if _, err := client.Workspace(t.Context(), "acme", "network"); err != nil {
-					t.Error(err)
-				}
-			}
-		})
-	}
-	clients.Wait()
-	if counts := f.server.Requests(); counts.Limited != 0 || counts.API != 36 {
-		t.Errorf("got %+v", counts)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -43,14 +42,14 @@ func TestEveryFaultAtEveryStep(t *testing.T) {
 		"old Enterprise":     {Inline: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			base := newWorld(t, opts)
+			base := newWorkspace(t, opts)
 			base.config.Concurrency = 16
 			base.start()
-			cases := map[*world]record.Version{}
+			cases := map[*workspace]record.Version{}
 			for _, step := range steps {
 				for kind, fault := range faults {
-					w := base.workspace(fmt.Sprint(step, "_", kind))
-					w.adopt(w.intrude(state(1)))
+					w := base.addWorkspace(fmt.Sprint(step, "_", kind))
+					w.adopt(w.writeAsColleague(state(1)))
 					fault.Step = step
 					w.inject(fault)
 					w.push(2)
@@ -58,7 +57,7 @@ func TestEveryFaultAtEveryStep(t *testing.T) {
 				}
 			}
 			for w, last := range cases {
-				w.settled(last)
+				w.awaitReceipt(last)
 				w.requirePlatform(1, 2, 3)
 			}
 		})
@@ -73,7 +72,7 @@ func TestALockThatIsNotProvenOursIsLeft(t *testing.T) {
 		"another installation": "statemill is publishing v-aaaaaaaaaaaaaaaa",
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, platformtest.Options{})
+			w := newWorkspace(t, platformtest.Options{})
 			w.start()
 			// Someone who shares our token locks just after an unlock whose reply is lost.
 			theirs := platformtest.Lock{User: platformtest.User, Reason: reason}
@@ -82,49 +81,49 @@ func TestALockThatIsNotProvenOursIsLeft(t *testing.T) {
 			}})
 			w.push(1)
 			last := w.push(2)
-			ledgertest.Eventually(t, "it has met the lock twice", func() bool { return w.server.Requests().ByStep[platformtest.StepLock] >= 3 })
+			ledgertest.Eventually(t, "it has been refused the lock twice", func() bool { return w.server.Requests().ByStep[platformtest.StepLock] >= 3 })
 			if got := w.server.Lock(w.name); got != theirs {
 				t.Fatalf("the lock is now %+v", got)
 			}
 			w.server.SetLock(w.name, platformtest.Lock{})
-			w.settled(last)
+			w.awaitReceipt(last)
 			w.requirePlatform(1, 2)
 		})
 	}
 }
 
 func TestWithoutLockReasons(t *testing.T) {
-	w := newWorld(t, platformtest.Options{HideLockReason: true})
+	w := newWorkspace(t, platformtest.Options{HideLockReason: true})
 	w.start()
-	// The grant is proof enough to go on after a failed upload.
+	// The platform granted the lock, which proves that it is ours after a failed upload.
 	w.inject(platformtest.Fault{Step: platformtest.StepUploadRaw, Status: http.StatusInternalServerError})
-	w.settled(w.push(1))
+	w.awaitReceipt(w.push(1))
 
 	w.inject(platformtest.Fault{Step: platformtest.StepLock, At: platformtest.After, Drop: true})
 	v := w.push(2)
-	w.held(publish.ReasonLockLeft, "shows no reason")
+	w.awaitHold(publish.ReasonLockLeft, "shows no reason")
 	if !w.server.Lock(w.name).Held() {
 		t.Fatal("released a lock without proof")
 	}
 	w.server.SetLock(w.name, platformtest.Lock{})
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1, 2)
 }
 
-func TestAVersionThatCannotBeFinishedIsLoud(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+func TestAVersionThatCannotBeFinishedIsReportedAndLogged(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
 	heal := w.server.Inject(platformtest.Fault{Step: platformtest.StepUploadRaw, Status: http.StatusForbidden})
 	w.start()
 	v := w.push(1)
-	w.held(publish.ReasonLockLeft, "pending state version", "403")
+	w.awaitHold(publish.ReasonLockLeft, "pending state version", "403")
 	ledgertest.Eventually(t, "it is logged", func() bool { return w.logs.FilterMessageSnippet("left locked").Len() > 0 })
 	heal()
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1)
 }
 
-func TestAnAbandonedSecondCopyDoesNotJamTheLock(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+func TestAnAbandonedSecondCopyDoesNotBlockTheUnlock(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
 	late, err := platform.New(platform.Config{Address: w.server.URL, Token: w.token})
 	w.must(err)
 	defer late.Close()
@@ -138,7 +137,7 @@ func TestAnAbandonedSecondCopyDoesNotJamTheLock(t *testing.T) {
 		}
 	}})
 	w.start()
-	w.settled(w.push(2))
+	w.awaitReceipt(w.push(2))
 	// The platform may delete the first copy's data, since both were made under one lock.
 	got := w.server.Versions(w.name)
 	if len(got) != 3 || !bytes.Equal(got[1].Raw, state(1)) || !bytes.Equal(got[1].JSON, document(1)) || w.server.Lock(w.name).Held() {
@@ -147,22 +146,22 @@ func TestAnAbandonedSecondCopyDoesNotJamTheLock(t *testing.T) {
 }
 
 func TestALockIsReleasedEvenIfItsVersionIsSkipped(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.server.Inject(platformtest.Fault{Step: platformtest.StepCreate, Status: http.StatusInternalServerError})
 	heal := w.server.Inject(platformtest.Fault{Step: platformtest.StepUnlock, Status: http.StatusInternalServerError})
 	stop := w.start()
 	v := w.push(1)
-	w.held(publish.ReasonLockLeft)
+	w.awaitHold(publish.ReasonLockLeft)
 	stop()
 	heal()
 	w.must(w.control().Skip(t.Context(), v))
 	w.start()
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform()
 }
 
-func TestShutdownFinishesTheVersionUnderWay(t *testing.T) {
-	w := newWorld(t, platformtest.Options{FinalizeAfter: 300 * time.Millisecond})
+func TestShutdownFinishesTheCurrentVersion(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{FinalizeAfter: 300 * time.Millisecond})
 	reached, release := w.server.Pause(platformtest.Fault{Step: platformtest.StepUploadRaw})
 	stop := w.start()
 	w.push(1)
@@ -173,7 +172,7 @@ func TestShutdownFinishesTheVersionUnderWay(t *testing.T) {
 }
 
 func TestShutdownPastTheDrainStillUnlocks(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.worker.Drain = 0
 	reached, _ := w.server.Pause(platformtest.Fault{Step: platformtest.StepReadCurrent})
 	stop := w.start()
@@ -182,13 +181,13 @@ func TestShutdownPastTheDrainStillUnlocks(t *testing.T) {
 	stop()
 	w.requirePlatform()
 	w.start()
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1)
 }
 
-func TestTheLeaseIsRenewedAndBoundsEachCall(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
-	w.worker.Lease = 2 * time.Second
+func TestTheLeaseIsRenewedAndLosingItCancelsACall(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
+	w.worker.Lease = 6 * time.Second // It is renewed after 1.5 s, which leaves a busy machine 4 s to spare.
 	reached, abandoned := make(chan struct{}), make(chan struct{})
 	w.inject(platformtest.Fault{Step: platformtest.StepCreate, Hook: func(request context.Context) {
 		close(reached)
@@ -201,32 +200,32 @@ func TestTheLeaseIsRenewedAndBoundsEachCall(t *testing.T) {
 	first := w.await("there is a lease", func(c record.Cursor) bool { return c.Owner != "" })
 	w.await("it is renewed", func(c record.Cursor) bool { return c.LeaseEnd.After(first.LeaseEnd) })
 
-	// Another worker takes over, and dies.
+	// Another worker takes over and crashes, and its lease runs out.
 	w.must(w.Ledger.Cursor(w.ws).Update(t.Context(), func(c *record.Cursor) error {
-		c.Owner = "w-other"
+		c.Owner, c.LeaseEnd = "w-other", time.Now()
 		return nil
 	}))
 	<-abandoned
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1)
 }
 
 func TestNothingIsPublishedTwiceAfterNATSIsLost(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	stop := w.start()
 	all := []record.Version{w.push(1), w.push(2)}
-	w.settled(all[1])
-	theirs := w.intrude(state(3))
+	w.awaitReceipt(all[1])
+	theirs := w.writeAsColleague(state(3))
 	all = append(all, w.push(4)) // Abandoned by the adoption, so it has no receipt.
-	w.held(publish.ReasonDiverged)
+	w.awaitHold(publish.ReasonDiverged)
 	all = append(all, w.adopt(theirs), w.push(5), w.push(1))
-	w.held(publish.ReasonSerial)
+	w.awaitHold(publish.ReasonSerial)
 	w.must(w.control().Skip(t.Context(), all[5]))
-	w.settled(all[5])
+	w.awaitReceipt(all[5])
 	stop()
 	// This one reached the platform, and the crash came before its receipt.
 	all = append(all, w.push(6))
-	w.intrude(state(6))
+	w.writeAsColleague(state(6))
 
 	rebuilt := ledgertest.New(t)
 	for _, v := range all {
@@ -234,55 +233,46 @@ func TestNothingIsPublishedTwiceAfterNATSIsLost(t *testing.T) {
 	}
 	w.Ledger = rebuilt.Ledger
 	w.start()
-	w.settled(all[6])
-	w.settled(w.push(7))
+	w.awaitReceipt(all[6])
+	w.awaitReceipt(w.push(7))
 	w.requirePlatform(1, 2, 3, 5, 6, 7)
 }
 
 func TestReplicasUnderRandomFaults(t *testing.T) {
-	base := newWorld(t, platformtest.Options{})
+	base := newWorkspace(t, platformtest.Options{})
 	base.server.Inject(platformtest.Fault{Every: 23, At: platformtest.After, Drop: true})
 	base.server.Inject(platformtest.Fault{Every: 31, Status: http.StatusBadGateway})
 	base.server.Inject(platformtest.Fault{Every: 41, Status: http.StatusTooManyRequests, Header: quickReset})
-	base.config.Settle = 2 * time.Second
 	for range 3 {
 		base.start()
 	}
-	var workspaces []*world
+	var workspaces []*workspace
 	for i := range 10 {
-		workspaces = append(workspaces, base.workspace(fmt.Sprint("w", i)))
+		workspaces = append(workspaces, base.addWorkspace(fmt.Sprint("w", i)))
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	serials, last := map[*world][]uint64{}, map[*world]record.Version{}
+	serials, last := map[*workspace][]uint64{}, map[*workspace]record.Version{}
 	for serial := range uint64(80) {
 		w := workspaces[random.IntN(len(workspaces))]
 		serials[w], last[w] = append(serials[w], serial), w.push(serial)
 	}
 	for w, v := range last {
-		w.settled(v)
+		w.awaitReceipt(v)
 		w.requirePlatform(serials[w]...)
 	}
 }
 
 func TestReplicasShareTheRateLimit(t *testing.T) {
-	base := newWorld(t, platformtest.Options{RateLimit: 60})
-	base.config.Concurrency = 3
-	last := map[*world]record.Version{}
-	for i := range 9 {
-		w := base.workspace(strings.Repeat("w", i+1))
-		for serial := range uint64(4) {
-			last[w] = w.push(serial)
-		}
+	w := newWorkspace(t, platformtest.Options{RateLimit: 100})
+	w.start()
+	w.awaitReceipt(w.push(1)) // The publisher has learned the limit, and is listening for other replicas.
+	start := time.Now()
+	for range 19 {
+		w.Ledger.Peers("publish").Active()
 	}
-	for range 3 {
-		base.start()
-	}
-	for w, v := range last {
-		w.settled(v)
-		w.requirePlatform(0, 1, 2, 3)
-	}
-	// A few may be refused while the replicas learn of the limit and of each other.
-	if got := base.server.Requests(); got.Limited > 9 {
-		t.Errorf("%d of %d requests were over the limit", got.Limited, got.API)
+	w.awaitReceipt(w.push(2))
+	// At a twentieth of the limit, the five calls are 200 ms apart. A busy machine only makes them slower.
+	if took := time.Since(start); took < 600*time.Millisecond {
+		t.Errorf("a publish took only %v", took)
 	}
 }

@@ -31,8 +31,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // secret is in every state, and must appear in no log or cursor.
 const secret = "hunter2"
 
-// world is a ledger, a blob store and a platform. Its methods act on one workspace.
-type world struct {
+// workspace is one workspace, with the ledger, blob store and platform that hold it.
+type workspace struct {
 	*ledgertest.Env
 	t      *testing.T
 	server *platformtest.Server
@@ -47,11 +47,13 @@ type world struct {
 	token  string
 }
 
-func newWorld(t *testing.T, opts platformtest.Options) *world {
+func newWorkspace(t *testing.T, opts platformtest.Options) *workspace {
 	t.Helper()
 	t.Parallel()
 	core, logs := observer.New(zap.DebugLevel)
-	w := &world{
+	// The tests do not depend on the short Settle: where a reply is lost, the stand-in finalizes before
+	// the first retry. Package platform tests the waiting itself, on a fake clock.
+	w := &workspace{
 		Env: ledgertest.New(t), t: t, server: platformtest.Start(opts), log: zap.New(core), logs: logs,
 		config: publish.Config{Patterns: pattern.Set{"acme/*"}, MinFidelity: jsonstate.Inferred, SchemaWait: time.Hour, Concurrency: 4, Settle: 200 * time.Millisecond},
 		worker: worker.Config{Lease: 30 * time.Second, Drain: 30 * time.Second},
@@ -67,11 +69,11 @@ func newWorld(t *testing.T, opts platformtest.Options) *world {
 			}
 		}
 	})
-	return w.workspace("network")
+	return w.addWorkspace("network")
 }
 
-// workspace creates another workspace in the same world.
-func (w *world) workspace(name string) *world {
+// addWorkspace creates another workspace with the same ledger, blob store and platform.
+func (w *workspace) addWorkspace(name string) *workspace {
 	other := *w
 	other.ws = events.Workspace{Org: "acme", Name: name}
 	other.name = other.ws.String()
@@ -79,7 +81,7 @@ func (w *world) workspace(name string) *world {
 	return &other
 }
 
-func (w *world) requireNoSecret(text string) {
+func (w *workspace) requireNoSecret(text string) {
 	w.t.Helper()
 	for _, leak := range []string{secret, platformtest.SignedPath, platformtest.Token} {
 		if strings.Contains(text, leak) {
@@ -88,7 +90,7 @@ func (w *world) requireNoSecret(text string) {
 	}
 }
 
-func (w *world) must(err error) {
+func (w *workspace) must(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
@@ -96,7 +98,7 @@ func (w *world) must(err error) {
 }
 
 // start runs one replica.
-func (w *world) start() (stop func()) {
+func (w *workspace) start() (stop func()) {
 	w.t.Helper()
 	client, err := platform.New(platform.Config{Address: w.server.URL, Token: w.token})
 	w.must(err)
@@ -120,8 +122,8 @@ func document(serial uint64) []byte {
 	return fmt.Appendf(nil, `{"format_version":"1.0","values":{"outputs":%s,"root_module":{}}}`, outputs(serial))
 }
 
-// render stands for the render stage: it stores a result and wakes the workspace.
-func (w *world) render(v record.Version, fidelity jsonstate.Fidelity, doc []byte) {
+// render does what the render stage does: it stores a result and wakes the workspace.
+func (w *workspace) render(v record.Version, fidelity jsonstate.Fidelity, doc []byte) {
 	w.t.Helper()
 	spooled := ledgertest.Spool(w.t, doc)
 	result := record.Render{Fidelity: fidelity, Size: spooled.Size(), SHA256: spooled.SHA256()}
@@ -130,20 +132,20 @@ func (w *world) render(v record.Version, fidelity jsonstate.Fidelity, doc []byte
 }
 
 // write commits and renders a state.
-func (w *world) write(raw []byte) record.Version {
+func (w *workspace) write(raw []byte) record.Version {
 	w.t.Helper()
 	v := w.Append(w.t, w.ws, raw)
 	w.render(v, jsonstate.Exact, document(v.Serial))
 	return v
 }
 
-func (w *world) push(serial uint64) record.Version {
+func (w *workspace) push(serial uint64) record.Version {
 	w.t.Helper()
 	return w.write(state(serial))
 }
 
-// intrude writes to the platform as someone else.
-func (w *world) intrude(raw []byte) platformtest.Version {
+// writeAsColleague writes to the platform as someone else.
+func (w *workspace) writeAsColleague(raw []byte) platformtest.Version {
 	w.t.Helper()
 	v, err := w.server.Write(w.name, raw)
 	w.must(err)
@@ -151,14 +153,14 @@ func (w *world) intrude(raw []byte) platformtest.Version {
 }
 
 // adopt does what `statemill adopt` does.
-func (w *world) adopt(theirs platformtest.Version) record.Version {
+func (w *workspace) adopt(theirs platformtest.Version) record.Version {
 	w.t.Helper()
 	v := w.Append(w.t, w.ws, theirs.Raw)
 	w.must(w.control().Adopt(w.t.Context(), v, theirs.ID))
 	return v
 }
 
-func (w *world) await(what string, holds func(record.Cursor) bool) (cursor record.Cursor) {
+func (w *workspace) await(what string, holds func(record.Cursor) bool) (cursor record.Cursor) {
 	w.t.Helper()
 	ledgertest.Eventually(w.t, what, func() bool {
 		var err error
@@ -172,10 +174,10 @@ func (w *world) await(what string, holds func(record.Cursor) bool) (cursor recor
 	return cursor
 }
 
-// settled waits until the cursor has passed v with nothing left over, and returns v's receipt.
-func (w *world) settled(v record.Version) record.Receipt {
+// awaitReceipt waits until the cursor has passed v and holds no lease or lock, and returns v's receipt.
+func (w *workspace) awaitReceipt(v record.Version) record.Receipt {
 	w.t.Helper()
-	cursor := w.await(fmt.Sprintf("serial %d is settled", v.Serial), func(c record.Cursor) bool {
+	cursor := w.await(fmt.Sprintf("serial %d has a receipt", v.Serial), func(c record.Cursor) bool {
 		return c.Number >= v.Number && c.Owner == "" && !c.InDoubt || c.Hold != nil && c.Hold.Stopped && c.Number+1 == v.Number
 	})
 	receipt, err := w.Catalog.Receipt(w.t.Context(), v)
@@ -186,8 +188,8 @@ func (w *world) settled(v record.Version) record.Receipt {
 	return *receipt
 }
 
-// held waits for a hold, and checks that its message has each of the phrases.
-func (w *world) held(reason string, phrases ...string) record.Hold {
+// awaitHold waits for a hold, and checks that its message has each of the phrases.
+func (w *workspace) awaitHold(reason string, phrases ...string) record.Hold {
 	w.t.Helper()
 	hold := w.await("it is held as "+reason, func(c record.Cursor) bool {
 		return c.Hold != nil && (c.Hold.Reason == reason || c.Hold.Stopped)
@@ -203,8 +205,8 @@ func (w *world) held(reason string, phrases ...string) record.Hold {
 	return *hold
 }
 
-// drained waits until every wake-up has been dealt with.
-func (w *world) drained() {
+// awaitIdle waits until every wake-up has been handled.
+func (w *workspace) awaitIdle() {
 	w.t.Helper()
 	ledgertest.Eventually(w.t, "no wake-up is left", func() bool {
 		backlog, err := w.Ledger.Backlog(w.t.Context(), ledger.Wake)
@@ -214,7 +216,7 @@ func (w *world) drained() {
 
 // requirePlatform checks that the platform is unlocked and has had exactly these serials, in order.
 // Those that statemill sent must be whole, and unforced.
-func (w *world) requirePlatform(serials ...uint64) {
+func (w *workspace) requirePlatform(serials ...uint64) {
 	w.t.Helper()
 	var got []uint64
 	for _, v := range w.server.Versions(w.name) {
@@ -234,11 +236,11 @@ func (w *world) requirePlatform(serials ...uint64) {
 }
 
 // inject adds a fault in this workspace, once unless it says otherwise.
-func (w *world) inject(f platformtest.Fault) {
+func (w *workspace) inject(f platformtest.Fault) {
 	f.Workspace, f.Times = w.name, cmp.Or(f.Times, 1)
 	w.server.Inject(f)
 }
 
-func (w *world) control() publish.Control {
+func (w *workspace) control() publish.Control {
 	return publish.Control{Ledger: w.Ledger, Catalog: w.Catalog}
 }

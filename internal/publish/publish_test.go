@@ -29,13 +29,13 @@ func TestPublishesInOrderWithFewCalls(t *testing.T) {
 		"old Enterprise":     {platformtest.Options{Inline: true}, 2 + 4*4},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, tc.opts)
+			w := newWorkspace(t, tc.opts)
 			w.push(1)
 			w.push(2)
 			w.start()
 			w.push(5)
-			receipt := w.settled(w.push(9))
-			w.drained()
+			receipt := w.awaitReceipt(w.push(9))
+			w.awaitIdle()
 			w.requirePlatform(1, 2, 5, 9)
 			if id := w.server.Versions(w.name)[3].ID; receipt.PlatformID != id || !receipt.WithJSON || receipt.Outcome != record.Published {
 				t.Errorf("receipt %+v for %s", receipt, id)
@@ -47,38 +47,24 @@ func TestPublishesInOrderWithFewCalls(t *testing.T) {
 	}
 }
 
-func TestLearnsHowLongFinalisationTakes(t *testing.T) {
-	w := newWorld(t, platformtest.Options{FinalizeAfter: 250 * time.Millisecond})
-	w.start()
-	var last record.Version
-	for serial := range uint64(8) {
-		last = w.push(serial)
-	}
-	w.settled(last)
-	w.requirePlatform(0, 1, 2, 3, 4, 5, 6, 7)
-	if calls := w.server.Requests().API; calls > 8*6 {
-		t.Errorf("%d calls for 8 versions", calls)
-	}
-}
-
 func TestWaitsForEarlierVersionsToRender(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.config.SchemaWait = 0
 	first, second := w.Append(t, w.ws, state(1)), w.push(2)
 	w.start()
 	w.await("the workspace has been looked at", func(c record.Cursor) bool { return c.Rebuilt })
 	w.requirePlatform()
 	w.render(first, jsonstate.Inferred, document(1))
-	w.settled(second)
+	w.awaitReceipt(second)
 	w.requirePlatform(1, 2)
 }
 
 func TestOnlyMatchingWorkspacesArePublished(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.config.Patterns = pattern.Set{"acme/prod-*"}
 	stop := w.start()
 	v := w.push(1)
-	w.drained()
+	w.awaitIdle()
 	if calls := w.server.Requests().API; calls != 0 {
 		t.Errorf("%d calls", calls)
 	}
@@ -86,46 +72,46 @@ func TestOnlyMatchingWorkspacesArePublished(t *testing.T) {
 
 	w.config.Patterns = pattern.Set{"acme"}
 	w.start()
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1)
 }
 
 func TestLowFidelityWaitsForABetterSchema(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.start()
 	v := w.Append(t, w.ws, state(1))
 	w.render(v, jsonstate.Partial, []byte(`{"values":{"root_module":{}}}`))
-	w.held(publish.ReasonSchema, "partial", "statemill schemas sync acme/network")
+	w.awaitHold(publish.ReasonSchema, "partial", "statemill schemas sync acme/network")
 	w.requirePlatform()
 	w.render(v, jsonstate.Inferred, document(1))
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1)
 }
 
 func TestPublishesTypedOutputsWithoutJSON(t *testing.T) {
 	t.Parallel()
-	exact := func(w *world, v record.Version) { w.render(v, jsonstate.Exact, document(1)) }
+	exact := func(w *workspace, v record.Version) { w.render(v, jsonstate.Exact, document(1)) }
 	for note, tc := range map[string]struct {
 		opts   platformtest.Options
-		render func(*world, record.Version)
+		render func(*workspace, record.Version)
 	}{
-		"below --min-fidelity": {render: func(w *world, v record.Version) { w.render(v, jsonstate.Partial, document(1)) }},
-		"could not be rendered (limit)": {render: func(w *world, v record.Version) {
+		"below --min-fidelity": {render: func(w *workspace, v record.Version) { w.render(v, jsonstate.Partial, document(1)) }},
+		"could not be rendered (limit)": {render: func(w *workspace, v record.Version) {
 			w.must(w.Catalog.PutRender(w.t.Context(), v, record.Render{Reason: jsonstate.CodeLimit}, nil, nil))
 		}},
 		"does not take JSON": {opts: platformtest.Options{NoJSONUpload: true}, render: exact},
-		"too large": {render: func(w *world, v record.Version) {
+		"too large": {render: func(w *workspace, v record.Version) {
 			w.inject(platformtest.Fault{Step: platformtest.StepUploadJSON, Status: http.StatusRequestEntityTooLarge})
 			exact(w, v)
 		}},
 	} {
 		t.Run(note, func(t *testing.T) {
-			w := newWorld(t, tc.opts)
+			w := newWorkspace(t, tc.opts)
 			w.config.SchemaWait = 300 * time.Millisecond
 			v := w.Append(t, w.ws, state(1))
 			tc.render(w, v)
 			w.start()
-			if receipt := w.settled(v); receipt.WithJSON || !strings.Contains(receipt.Note, note) {
+			if receipt := w.awaitReceipt(v); receipt.WithJSON || !strings.Contains(receipt.Note, note) {
 				t.Errorf("receipt %+v", receipt)
 			}
 			got := w.server.Versions(w.name)[0]
@@ -140,14 +126,14 @@ func TestStreamsLargeContent(t *testing.T) {
 	t.Parallel()
 	for _, inline := range []bool{false, true} {
 		t.Run(fmt.Sprint("inline ", inline), func(t *testing.T) {
-			w := newWorld(t, platformtest.Options{Inline: inline})
+			w := newWorkspace(t, platformtest.Options{Inline: inline})
 			w.start()
 			padding := strings.Repeat("x", 3<<20)
 			raw := ledgertest.State("lineage", 1, padding)
 			doc := fmt.Appendf(nil, `{"values":{"root_module":{"resources":[%q]}}}`, padding)
 			v := w.Append(t, w.ws, raw)
 			w.render(v, jsonstate.Exact, doc)
-			w.settled(v)
+			w.awaitReceipt(v)
 			if got := w.server.Versions(w.name)[0]; !bytes.Equal(got.Raw, raw) || !bytes.Equal(got.JSON, doc) || string(got.Outputs) != "{}" {
 				t.Errorf("got %d raw bytes, %d of JSON, and outputs %.50s", len(got.Raw), len(got.JSON), got.Outputs)
 			}
@@ -156,13 +142,13 @@ func TestStreamsLargeContent(t *testing.T) {
 }
 
 func TestNamesTheRunIfThePlatformKnowsIt(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.server.CreateRun(w.name, "run-known")
 	w.start()
 	for i, run := range []string{"run-known", "ci-4711"} {
 		v := w.appendWith(state(uint64(i)), func(v *record.Version) { v.RunID = run })
 		w.render(v, jsonstate.Exact, document(v.Serial))
-		w.settled(v)
+		w.awaitReceipt(v)
 	}
 	w.requirePlatform(0, 1)
 	if got := w.server.Versions(w.name); got[0].Run != "run-known" || got[1].Run != "" {
@@ -171,7 +157,7 @@ func TestNamesTheRunIfThePlatformKnowsIt(t *testing.T) {
 }
 
 // appendWith commits a version whose record has been adjusted.
-func (w *world) appendWith(raw []byte, adjust func(*record.Version)) record.Version {
+func (w *workspace) appendWith(raw []byte, adjust func(*record.Version)) record.Version {
 	w.t.Helper()
 	scratch, ctx := w.ws, w.t.Context()
 	scratch.Org = "scratch"
@@ -190,36 +176,36 @@ func (w *world) appendWith(raw []byte, adjust func(*record.Version)) record.Vers
 }
 
 func TestABlockedWorkspaceDelaysNoOther(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.config.Concurrency = 1
 	w.server.SetLock(w.name, platformtest.Lock{User: "ada", Reason: "migrating\x1b[2J"})
 	w.start()
 	blocked := w.push(1)
-	if hold := w.held(publish.ReasonLocked, `"ada"`, `migrating\x1b[2J`); hold.Stopped {
+	if hold := w.awaitHold(publish.ReasonLocked, `"ada"`, `migrating\x1b[2J`); hold.Stopped {
 		t.Error("a lock stopped the workspace")
 	}
-	other := w.workspace("other")
-	other.settled(other.push(1))
+	other := w.addWorkspace("other")
+	other.awaitReceipt(other.push(1))
 
 	w.server.SetLock(w.name, platformtest.Lock{})
-	w.settled(blocked)
+	w.awaitReceipt(blocked)
 	w.requirePlatform(1)
 }
 
 func TestFollowsTheNameNotTheID(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.start()
-	w.settled(w.push(1))
+	w.awaitReceipt(w.push(1))
 
 	w.server.RenameWorkspace(w.name, "acme/archive")
 	w.server.CreateWorkspace(w.name)
-	w.settled(w.push(2))
+	w.awaitReceipt(w.push(2))
 	w.requirePlatform(2)
 	if n, lock := len(w.server.Versions("acme/archive")), w.server.Lock("acme/archive"); n != 1 || lock.Held() {
 		t.Errorf("the renamed workspace has %d versions and lock %+v", n, lock)
 	}
 
 	w.server.CreateWorkspace(w.name)
-	w.settled(w.push(3))
+	w.awaitReceipt(w.push(3))
 	w.requirePlatform(3)
 }

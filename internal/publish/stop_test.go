@@ -21,60 +21,60 @@ func TestNeverReplacesSomeoneElsesVersion(t *testing.T) {
 		"rollback":               state(1),
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, platformtest.Options{})
+			w := newWorkspace(t, platformtest.Options{})
 			w.start()
 			w.push(1)
-			w.settled(w.push(2))
-			intruder := w.intrude(theirs)
+			w.awaitReceipt(w.push(2))
+			foreign := w.writeAsColleague(theirs)
 			w.push(10)
-			if hold := w.held(publish.ReasonDiverged, intruder.ID, "statemill adopt acme/network"); !hold.Stopped {
+			if hold := w.awaitHold(publish.ReasonDiverged, foreign.ID, "statemill adopt acme/network"); !hold.Stopped {
 				t.Error("not stopped")
 			}
 
 			w.push(11)
 			w.must(w.control().Resume(t.Context(), w.ws))
-			w.held(publish.ReasonDiverged)
-			w.drained()
-			w.requirePlatform(1, 2, uint64(intruder.Serial))
+			w.awaitHold(publish.ReasonDiverged)
+			w.awaitIdle()
+			w.requirePlatform(1, 2, uint64(foreign.Serial))
 
-			w.adopt(intruder)
-			w.settled(w.push(12))
-			w.requirePlatform(1, 2, uint64(intruder.Serial), 12)
+			w.adopt(foreign)
+			w.awaitReceipt(w.push(12))
+			w.requirePlatform(1, 2, uint64(foreign.Serial), 12)
 		})
 	}
 }
 
 func TestStateThatWasThereFirstIsLeftAlone(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
-	w.intrude(state(1))
+	w := newWorkspace(t, platformtest.Options{})
+	w.writeAsColleague(state(1))
 	w.start()
 	w.push(2)
-	w.held(publish.ReasonDiverged, "did not come from statemill")
+	w.awaitHold(publish.ReasonDiverged, "did not come from statemill")
 	w.requirePlatform(1)
 }
 
-func TestKnowsOurStateByItsBytes(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
-	theirs := w.intrude(state(1))
+func TestRecognisesOurStateByItsBytes(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
+	theirs := w.writeAsColleague(state(1))
 	w.start()
-	if receipt := w.settled(w.push(1)); receipt.PlatformID != theirs.ID || receipt.WithJSON {
+	if receipt := w.awaitReceipt(w.push(1)); receipt.PlatformID != theirs.ID || receipt.WithJSON {
 		t.Errorf("receipt %+v", receipt)
 	}
-	w.intrude(state(1))
-	w.settled(w.push(2))
+	w.writeAsColleague(state(1))
+	w.awaitReceipt(w.push(2))
 	w.requirePlatform(1, 1, 2)
 }
 
 func TestAWriteDuringAForcedUnlockIsNoticed(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.start()
-	w.settled(w.push(1))
+	w.awaitReceipt(w.push(1))
 	w.inject(platformtest.Fault{Step: platformtest.StepCreate, Hook: func(context.Context) {
 		w.server.SetLock(w.name, platformtest.Lock{})
-		w.intrude(state(2))
+		w.writeAsColleague(state(2))
 	}})
 	w.push(3)
-	w.held(publish.ReasonDiverged)
+	w.awaitHold(publish.ReasonDiverged)
 	w.requirePlatform(1, 2)
 }
 
@@ -82,20 +82,20 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		reason string
-		write  func(*world) record.Version
+		write  func(*workspace) record.Version
 	}{
-		"lineage":      {publish.ReasonLineage, func(w *world) record.Version { return w.write(ledgertest.State("other", 6, secret)) }},
-		"lower serial": {publish.ReasonSerial, func(w *world) record.Version { return w.push(4) }},
-		"same serial":  {publish.ReasonSerial, func(w *world) record.Version { return w.write(ledgertest.State("lineage", 5, "forced")) }},
-		"huge serial":  {publish.ReasonRefused, func(w *world) record.Version { return w.push(1 << 63) }},
-		"encrypted": {publish.ReasonEncrypted, func(w *world) record.Version {
+		"lineage":      {publish.ReasonLineage, func(w *workspace) record.Version { return w.write(ledgertest.State("other", 6, secret)) }},
+		"lower serial": {publish.ReasonSerial, func(w *workspace) record.Version { return w.push(4) }},
+		"same serial":  {publish.ReasonSerial, func(w *workspace) record.Version { return w.write(ledgertest.State("lineage", 5, "forced")) }},
+		"huge serial":  {publish.ReasonRefused, func(w *workspace) record.Version { return w.push(1 << 63) }},
+		"encrypted": {publish.ReasonEncrypted, func(w *workspace) record.Version {
 			return w.write([]byte(`{"serial":6,"lineage":"lineage","encrypted_data":"abc"}`))
 		}},
-		"refused": {publish.ReasonRefused, func(w *world) record.Version {
+		"refused": {publish.ReasonRefused, func(w *workspace) record.Version {
 			w.inject(platformtest.Fault{Step: platformtest.StepCreate, Times: 3, Status: http.StatusUnprocessableEntity, Detail: secret})
 			return w.push(6)
 		}},
-		"damaged": {publish.ReasonDamaged, func(w *world) record.Version {
+		"damaged": {publish.ReasonDamaged, func(w *workspace) record.Version {
 			v := w.Append(w.t, w.ws, state(6))
 			w.must(w.Catalog.PutRaw(w.t.Context(), v, ledgertest.Spool(w.t, bytes.ToUpper(state(6)))))
 			w.render(v, "exact", document(6))
@@ -103,17 +103,17 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, platformtest.Options{})
+			w := newWorkspace(t, platformtest.Options{})
 			w.start()
-			w.settled(w.push(5))
+			w.awaitReceipt(w.push(5))
 			bad := tc.write(w)
 			good := w.push(7)
-			w.held(tc.reason, "--skip "+bad.ID)
-			w.drained()
+			w.awaitHold(tc.reason, "--skip "+bad.ID)
+			w.awaitIdle()
 			w.requirePlatform(5)
 
 			w.must(w.control().Skip(t.Context(), bad))
-			w.settled(good)
+			w.awaitReceipt(good)
 			w.requirePlatform(5, 7)
 			if left := w.server.Unfinished(w.name); len(left) > 0 {
 				t.Errorf("%d unfinished versions", len(left))
@@ -123,61 +123,61 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 }
 
 func TestAMissingWorkspaceIsNeverCreated(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
+	w := newWorkspace(t, platformtest.Options{})
 	w.server.RenameWorkspace(w.name, "acme/elsewhere")
 	w.start()
 	v := w.push(1)
-	w.held(publish.ReasonNoWorkspace, "statemill retry acme/network")
+	w.awaitHold(publish.ReasonNoWorkspace, "statemill retry acme/network")
 	if posts := w.server.Requests().ByMethod[http.MethodPost]; posts != 0 {
 		t.Errorf("%d writes", posts)
 	}
 	w.server.CreateWorkspace(w.name)
 	w.must(w.control().Resume(t.Context(), w.ws))
-	w.settled(v)
+	w.awaitReceipt(v)
 	w.requirePlatform(1)
 }
 
-func TestABadTokenHealsWithoutARetry(t *testing.T) {
+func TestReplacingABadTokenResumesPublishing(t *testing.T) {
 	t.Parallel()
 	for token, phrase := range map[string]string{"expired": "TFE_TOKEN is valid", platformtest.ReadOnlyToken: "lacks the permission"} {
 		t.Run(token, func(t *testing.T) {
-			w := newWorld(t, platformtest.Options{})
+			w := newWorkspace(t, platformtest.Options{})
 			w.token = token
 			stop := w.start()
 			v := w.push(1)
-			w.held(publish.ReasonError, phrase)
+			w.awaitHold(publish.ReasonError, phrase)
 			stop()
 			w.token = platformtest.Token
 			w.start()
-			w.settled(v)
+			w.awaitReceipt(v)
 			w.requirePlatform(1)
 		})
 	}
 }
 
-func TestAnAdoptionOutranksAVisitUnderWay(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
-	theirs := w.intrude(state(1))
+func TestAnAdoptionDuringADeliveryClearsItsStop(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
+	theirs := w.writeAsColleague(state(1))
 	reached, release := w.server.Pause(platformtest.Fault{Step: platformtest.StepUnlock})
 	w.start()
 	w.push(2)
 	<-reached
 	w.adopt(theirs)
 	release()
-	w.drained()
-	if c := w.await("it is at rest", func(c record.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
+	w.awaitIdle()
+	if c := w.await("the lease is released", func(c record.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
 		t.Fatalf("held: %+v", c.Hold)
 	}
-	w.settled(w.push(3))
+	w.awaitReceipt(w.push(3))
 	w.requirePlatform(1, 3)
 }
 
 func TestAnAdoptedVersionIsNeverSentBack(t *testing.T) {
-	w := newWorld(t, platformtest.Options{})
-	theirs := w.intrude(state(1))
-	// Ingest died between the commit and the receipt.
+	w := newWorkspace(t, platformtest.Options{})
+	theirs := w.writeAsColleague(state(1))
+	// Ingest crashed between the commit and the receipt.
 	w.appendWith(theirs.Raw, func(v *record.Version) { v.Source = record.Source{Kind: record.FromAdopt, ID: theirs.ID} })
 	w.start()
-	w.settled(w.push(2))
+	w.awaitReceipt(w.push(2))
 	w.requirePlatform(1, 2)
 }

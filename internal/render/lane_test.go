@@ -28,13 +28,13 @@ func TestALaneAdmitsBySize(t *testing.T) {
 		deliveries    uint64
 		want          bool
 	}{
-		{"there is room", 60, 40, 1, true},
-		{"there is none", 60, 41, 1, false},
+		{"it fits", 60, 40, 1, true},
+		{"it does not fit", 60, 41, 1, false},
 		{"a state larger than the lane, alone", 0, 1000, 1, true},
 		{"a state larger than the lane, beside another", 1, 1000, 1, false},
-		{"a job that has outlived one worker", 1, 1, 2, true},
-		{"a suspect, beside another", 1, 1, 3, false},
-		{"a suspect, alone", 0, 1, 3, true},
+		{"after one worker crashed", 1, 1, 2, true},
+		{"after two workers crashed, beside another", 1, 1, 3, false},
+		{"after two workers crashed, alone", 0, 1, 3, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			l := newLane(100)

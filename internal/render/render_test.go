@@ -26,35 +26,26 @@ import (
 
 var prod = events.Workspace{Org: "acme", Name: "prod"}
 
-const lease = time.Second
-
 func start(t *testing.T, env *ledgertest.Env) *schemacache.Cache {
 	metrics, schemas := prometheus.NewRegistry(), schemacache.New(env.Blobs, schemacache.Options{})
 	ledgertest.Start(t, render.New(render.Config{
 		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: &loader.Loader{Catalog: env.Catalog, Schemas: schemas}, Log: zap.NewNop(), Metrics: metrics,
-		Workers:     worker.NewPool(env.Ledger, worker.Config{Lease: lease, Drain: time.Second}, zap.NewNop(), metrics),
+		Workers:     worker.NewPool(env.Ledger, worker.Config{Lease: time.Second, Drain: time.Second}, zap.NewNop(), metrics),
 		Concurrency: 2, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
 	}).Run)
 	return schemas
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func await(t *testing.T, env *ledgertest.Env, v record.Version, fidelity jsonstate.Fidelity, reason string) {
+func awaitResult(t *testing.T, env *ledgertest.Env, v record.Version, fidelity jsonstate.Fidelity, reason string) {
 	t.Helper()
 	ledgertest.Eventually(t, "the result is "+string(fidelity)+reason, func() bool {
 		result, err := env.Catalog.Render(t.Context(), v)
-		must(t, err)
+		ledgertest.Must(t, err)
 		return result != nil && result.Fidelity == fidelity && result.Reason == reason
 	})
 }
 
-func failures(t *testing.T, env *ledgertest.Env, want int) {
+func awaitFailures(t *testing.T, env *ledgertest.Env, want int) {
 	t.Helper()
 	ledgertest.Eventually(t, fmt.Sprint(want, " jobs have failed"), func() bool {
 		n, err := env.Catalog.CountFailures(t.Context())
@@ -62,24 +53,24 @@ func failures(t *testing.T, env *ledgertest.Env, want int) {
 	})
 }
 
-func TestAStateThatKillsItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
+func TestAStateThatCrashesItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
 	t.Parallel()
 	env := ledgertest.New(t)
 	v := env.Append(t, prod, ledgertest.State("lineage", 1, "value"))
-	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Live, lease)
-	must(t, err)
+	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Live, 50*time.Millisecond)
+	ledgertest.Must(t, err)
 	for range 5 {
-		_, err := consumer.Next() // The job is taken, and its worker is never heard of again.
-		must(t, err)
+		_, err := consumer.Next() // The job is taken, and never acknowledged.
+		ledgertest.Must(t, err)
 	}
 	start(t, env)
-	await(t, env, v, "", "kills_worker")
-	failures(t, env, 1)
-	await(t, env, env.Append(t, prod, ledgertest.State("lineage", 2, "value")), jsonstate.Exact, "")
+	awaitResult(t, env, v, "", "kills_worker")
+	awaitFailures(t, env, 1)
+	awaitResult(t, env, env.Append(t, prod, ledgertest.State("lineage", 2, "value")), jsonstate.Exact, "")
 
-	must(t, env.Ledger.Enqueue(t.Context(), ledger.Recent, v))
-	await(t, env, v, jsonstate.Exact, "")
-	failures(t, env, 0)
+	ledgertest.Must(t, env.Ledger.Enqueue(t.Context(), ledger.Recent, v))
+	awaitResult(t, env, v, jsonstate.Exact, "")
+	awaitFailures(t, env, 0)
 }
 
 func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
@@ -87,20 +78,20 @@ func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 	env := ledgertest.New(t)
 	schemas, in := start(t, env), ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, MaxSize: 1 << 20})
 	state, err := in.Read(bytes.NewReader(fleet.State{Instances: 5}.Bytes()))
-	must(t, err)
+	ledgertest.Must(t, err)
 	defer state.Close()
 	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Pins: fleet.Pins(), Time: time.Unix(1e9, 0)}, ledger.Bulk, state)
-	must(t, err)
-	await(t, env, kept.Version, jsonstate.Partial, "")
+	ledgertest.Must(t, err)
+	awaitResult(t, env, kept.Version, jsonstate.Partial, "")
 	for _, step := range []struct {
 		version string
 		want    jsonstate.Fidelity
 		missing int
 	}{{"6.0.0", jsonstate.Inferred, 1}, {fleet.Version, jsonstate.Exact, 0}} {
 		_, err := schemas.Import(t.Context(), fleet.Schemas(), schemacache.ImportOptions{Pins: schemacache.Pins{fleet.Provider: step.version}})
-		must(t, err)
-		await(t, env, kept.Version, step.want, "")
-		ledgertest.Eventually(t, "the marks follow", func() bool {
+		ledgertest.Must(t, err)
+		awaitResult(t, env, kept.Version, step.want, "")
+		ledgertest.Eventually(t, "the list of missing schemas is up to date", func() bool {
 			missing, err := status.MissingSchemas(t.Context(), env.Catalog, "*")
 			return err == nil && len(missing) == step.missing
 		})

@@ -32,7 +32,7 @@ const (
 	StepOther         Step = "other"
 )
 
-// Moment places a fault before or after a request takes effect.
+// Moment says whether a fault happens before or after a request takes effect.
 type Moment string
 
 // The moments. With After, the platform has changed and the client has not been told.
@@ -41,16 +41,16 @@ const (
 	After  Moment = "after"
 )
 
-// Fault disturbs matching requests. A request meets at most one: the earliest injected.
+// Fault changes what happens to matching requests. Only the earliest fault that is due applies to a request.
 type Fault struct {
 	// Step and Workspace choose the requests. Empty means any.
 	Step      Step
 	Workspace string
 	// Skip lets that many matching requests pass first.
 	Skip int
-	// Times is how many requests to disturb. Zero means all of them.
+	// Times is how many requests the fault applies to. Zero means all of them.
 	Times int
-	// Every disturbs only each nth matching request.
+	// Every applies it only to every nth matching request.
 	Every int
 
 	// At is Before unless set.
@@ -85,7 +85,7 @@ func (s *Server) Inject(f Fault) (remove func()) {
 }
 
 // Pause holds the first request that f matches, so a test can kill a process exactly there.
-// reached is closed when it arrives. It goes on at release, or when its client goes away.
+// reached is closed when it arrives. It continues at release, or when its client goes away.
 func (s *Server) Pause(f Fault) (reached <-chan struct{}, release func()) {
 	arrived, released := make(chan struct{}), make(chan struct{})
 	f.Times = 1
@@ -94,14 +94,14 @@ func (s *Server) Pause(f Fault) (reached <-chan struct{}, release func()) {
 		select {
 		case <-released:
 		case <-ctx.Done():
-		case <-s.closing:
+		case <-s.closing.Done():
 		}
 	}
 	s.Inject(f)
 	return arrived, sync.OnceFunc(func() { close(released) })
 }
 
-// takeFault returns the fault that a request meets. The zero Fault does nothing.
+// takeFault returns the fault that applies to a request. The zero Fault does nothing.
 func (s *Server) takeFault(step Step, w *workspace) Fault {
 	for _, f := range s.faults {
 		if f.Step != "" && f.Step != step || f.Workspace != "" && (w == nil || w.fullName() != f.Workspace) {
@@ -116,8 +116,8 @@ func (s *Server) takeFault(step Step, w *workspace) Fault {
 	return Fault{}
 }
 
-// around answers a request, calling effect unless the fault prevents it.
-func (f Fault) around(w http.ResponseWriter, r *http.Request, effect func() reply) {
+// apply answers a request, calling effect unless the fault prevents it.
+func (f Fault) apply(w http.ResponseWriter, r *http.Request, effect func() reply) {
 	var answer reply
 	if f.At == After {
 		answer = effect()

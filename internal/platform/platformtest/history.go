@@ -36,7 +36,8 @@ func (s *Server) Seed(name string, p Past) string {
 		CreatedAt: cmp.Or(p.CreatedAt, time.Now()).UTC(),
 	}}
 	s.with(name, func(w *workspace) {
-		v.workspace, s.versions[v.ID], w.versions = w, v, append(w.versions, v)
+		v.workspace, s.versions[v.ID] = w, v
+		w.versions = append(w.versions, v)
 		if v.Status == StatusFinalized {
 			s.finalize(v)
 		}
@@ -49,7 +50,8 @@ func (s *Server) SetStatus(versionID, status string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	v := s.versions[versionID]
-	if v.Status = status; status == StatusFinalized && v == v.workspace.versions[len(v.workspace.versions)-1] {
+	v.Status = status
+	if status == StatusFinalized && v == v.workspace.versions[len(v.workspace.versions)-1] {
 		s.finalize(v)
 	}
 }
@@ -59,7 +61,7 @@ func (s *Server) SetWorkingDirectory(name, dir string) {
 	s.with(name, func(w *workspace) { w.dir = dir })
 }
 
-// Run is what the platform has kept of a run. What is nil gets 404.
+// Run is what the platform keeps of a run. A request for a nil file gets 404.
 type Run struct {
 	ID string
 	// Schemas is the output of `terraform providers schema -json`.
@@ -75,7 +77,7 @@ type run struct {
 
 // AddRun is CreateRun for a run that has files.
 func (s *Server) AddRun(name string, r Run) {
-	s.with(name, func(w *workspace) { w.runs[r.ID], s.runs[r.ID] = true, run{r, w} })
+	s.with(name, func(w *workspace) { s.runs[r.ID] = run{r, w} })
 }
 
 // Archive packs a configuration as the platform keeps it.
@@ -90,10 +92,7 @@ func Archive(files fs.FS) ([]byte, error) {
 func (s *Server) redirectToRun(file func(Run) []byte) handler {
 	return func(r request) reply {
 		content := file(s.runs[r.PathValue("run")].Run)
-		if content == nil {
-			return notFound()
-		}
-		return reply{status: http.StatusTemporaryRedirect, location: s.sign(object{file: content, owner: r.workspace})}
+		return s.redirect(r, http.StatusTemporaryRedirect, content != nil, func() []byte { return content })
 	}
 }
 

@@ -42,7 +42,7 @@ func (l Lock) Held() bool { return l.User != "" }
 type Requests struct {
 	// API counts requests to the API host, and Limited those that the rate limit refused.
 	API, Limited int
-	// ByMethod includes signed URLs. ByStep does too, but only requests that were let in.
+	// ByMethod includes signed URLs. ByStep does too, but only requests that passed authentication and the rate limit.
 	ByMethod map[string]int
 	ByStep   map[Step]int
 	// TokensAtStorage counts requests that carried a token to a signed URL.
@@ -65,7 +65,7 @@ func (s *Server) CreateWorkspace(name string) string {
 	if old := s.workspaces[name]; old != nil {
 		delete(s.workspaces, old.id)
 	}
-	w := &workspace{id: newID("ws"), runs: map[string]bool{}}
+	w := &workspace{id: newID("ws")}
 	w.org, w.name, _ = strings.Cut(name, "/")
 	s.workspaces[name], s.workspaces[w.id] = w, w
 	return w.id
@@ -79,7 +79,7 @@ func (s *Server) with(name string, use func(*workspace)) {
 	if w == nil {
 		panic(fmt.Sprintf("platformtest: no workspace %q; call CreateWorkspace first", name))
 	}
-	s.settle(w)
+	s.finalizeIfDue(w)
 	use(w)
 }
 
@@ -93,9 +93,7 @@ func (s *Server) RenameWorkspace(name, to string) {
 }
 
 // CreateRun makes a run ID known. Creating a version for any other run gets 404.
-func (s *Server) CreateRun(name, runID string) {
-	s.with(name, func(w *workspace) { w.runs[runID] = true })
-}
+func (s *Server) CreateRun(name, runID string) { s.AddRun(name, Run{ID: runID}) }
 
 // Versions returns every version that was ever finalized, oldest first.
 func (s *Server) Versions(name string) []Version { return s.selectVersions(name, true) }
@@ -114,7 +112,7 @@ func (s *Server) selectVersions(name string, finalized bool) (selected []Version
 	return selected
 }
 
-// Write makes raw the current state as OtherUser, past every check, as a forced push or a rollback
+// Write makes raw the current state as OtherUser, with no checks, as a forced push or a rollback
 // would. It fails if raw has no serial and lineage.
 func (s *Server) Write(name string, raw []byte) (Version, error) {
 	written, err := identify(raw)
@@ -139,5 +137,5 @@ func (s *Server) Lock(name string) (lock Lock) {
 
 // SetLock replaces a workspace's lock, whoever holds it. The zero Lock is a force-unlock.
 func (s *Server) SetLock(name string, lock Lock) {
-	s.with(name, func(w *workspace) { w.lock, w.lockedAt = lock, len(w.versions) })
+	s.with(name, func(w *workspace) { w.lock, w.versionsAtLock = lock, len(w.versions) })
 }

@@ -27,20 +27,20 @@ func (s *Server) apiRoutes() http.Handler {
 		{"GET /api/v2/ping", StepOther, func(request) reply { return reply{status: http.StatusNoContent} }},
 		{"GET /api/v2/organizations/{org}/entitlement-set", StepOther, entitlements},
 		{"GET /api/v2/organizations/{org}/workspaces", StepListWorkspaces, s.listWorkspaces},
-		{"GET /api/v2/organizations/{org}/workspaces/{name}", StepReadWorkspace, found(s.readWorkspace)},
-		{"GET /api/v2/workspaces/{workspace}", StepReadWorkspace, found(s.readWorkspace)},
-		{"POST /api/v2/workspaces/{workspace}/actions/lock", StepLock, found(s.lock)},
-		{"POST /api/v2/workspaces/{workspace}/actions/unlock", StepUnlock, found(s.unlock)},
-		{"GET /api/v2/workspaces/{workspace}/current-state-version", StepReadCurrent, found(s.readCurrent)},
-		{"GET /api/v2/workspaces/{workspace}/current-state-version-outputs", StepOther, found(s.readOutputs)},
-		{"POST /api/v2/workspaces/{workspace}/state-versions", StepCreate, found(s.create)},
-		{"GET /api/v2/state-versions", StepListVersions, found(s.listVersions)},
-		{"GET /api/v2/state-versions/{version}", StepReadVersion, found(s.readVersion)},
-		{"GET /api/state-versions/{version}/hosted_state", StepDownload, found(s.redirectTo(rawState))},
-		{"GET /api/state-versions/{version}/hosted_json_state", StepDownload, found(s.redirectTo(jsonState))},
+		{"GET /api/v2/organizations/{org}/workspaces/{name}", StepReadWorkspace, s.readWorkspace},
+		{"GET /api/v2/workspaces/{workspace}", StepReadWorkspace, s.readWorkspace},
+		{"POST /api/v2/workspaces/{workspace}/actions/lock", StepLock, s.lock},
+		{"POST /api/v2/workspaces/{workspace}/actions/unlock", StepUnlock, s.unlock},
+		{"GET /api/v2/workspaces/{workspace}/current-state-version", StepReadCurrent, s.readCurrent},
+		{"GET /api/v2/workspaces/{workspace}/current-state-version-outputs", StepOther, s.readOutputs},
+		{"POST /api/v2/workspaces/{workspace}/state-versions", StepCreate, s.create},
+		{"GET /api/v2/state-versions", StepListVersions, s.listVersions},
+		{"GET /api/v2/state-versions/{version}", StepReadVersion, s.readVersion},
+		{"GET /api/state-versions/{version}/hosted_state", StepDownload, s.downloadRaw},
+		{"GET /api/state-versions/{version}/hosted_json_state", StepDownload, s.downloadJSON},
 		{"GET /api/v2/organizations", StepOther, s.listOrganizations},
-		{"GET /api/v2/runs/{run}/plan/json-schema", StepRunSchemas, found(s.redirectToRun(func(r Run) []byte { return r.Schemas }))},
-		{"GET /api/v2/runs/{run}/configuration-version/download", StepConfiguration, found(s.redirectToRun(func(r Run) []byte { return r.Configuration }))},
+		{"GET /api/v2/runs/{run}/plan/json-schema", StepRunSchemas, s.redirectToRun(func(r Run) []byte { return r.Schemas })},
+		{"GET /api/v2/runs/{run}/configuration-version/download", StepConfiguration, s.redirectToRun(func(r Run) []byte { return r.Configuration })},
 		{"/", StepOther, func(request) reply { return notFound() }},
 	} {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -53,16 +53,6 @@ func (s *Server) apiRoutes() http.Handler {
 		})
 	}
 	return mux
-}
-
-// found answers 404 for a request that names no known workspace or version.
-func found(handle handler) handler {
-	return func(r request) reply {
-		if r.workspace == nil {
-			return notFound()
-		}
-		return handle(r)
-	}
 }
 
 func entitlements(request) reply {
@@ -78,7 +68,7 @@ type window struct {
 	used int
 }
 
-// admit counts an API request and returns its user, or the reply that turns it away.
+// admit counts an API request and returns its user, or the reply that refuses it.
 func (s *Server) admit(header http.Header, r *http.Request) (string, reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -134,27 +124,29 @@ func (s *Server) dispatch(w http.ResponseWriter, r request, step Step, handle ha
 
 	s.mu.Lock()
 	s.requests.ByStep[step]++
-	r.workspace = s.subject(r.Request)
+	r.workspace = s.workspaceOf(r.Request)
 	fault := s.takeFault(step, r.workspace)
 	s.mu.Unlock()
 
-	fault.around(w, r.Request, func() reply {
+	fault.apply(w, r.Request, func() reply {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if r.workspace != nil {
-			s.settle(r.workspace)
+			s.finalizeIfDue(r.workspace)
+		} else if step != StepOther && step != StepListWorkspaces {
+			return notFound() // Every other step is about one workspace.
 		}
 		return handle(r)
 	})
 }
 
-// subject finds the workspace that a request is about, if any.
-func (s *Server) subject(r *http.Request) *workspace {
+// workspaceOf finds the workspace that a request is about, if any.
+func (s *Server) workspaceOf(r *http.Request) *workspace {
 	if v := s.versions[r.PathValue("version")]; v != nil {
 		return v.workspace
 	}
 	if o, ok := s.objects[r.PathValue("secret")]; ok {
-		return o.workspace()
+		return o.workspace
 	}
 	if run, ok := s.runs[r.PathValue("run")]; ok {
 		return run.workspace

@@ -7,6 +7,8 @@
 package platformtest
 
 import (
+	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
@@ -40,7 +42,7 @@ const (
 // SignedPath starts the path of every signed URL, so a test can search logs for it.
 const SignedPath = "/v1/object/"
 
-// Options chooses among the ways that real installations differ. The zero value is a current
+// Options selects the ways in which real installations differ. The zero value is a current
 // platform on plain HTTP with no rate limit.
 type Options struct {
 	// TLS serves HTTPS, which Terraform's cloud block needs. See Server.CertPEM.
@@ -76,8 +78,9 @@ type Server struct {
 	api  *httptest.Server
 	// storage answers signed URLs. It is a second origin, so a token that reaches it has leaked.
 	storage *httptest.Server
-	closing chan struct{}
-	stop    func()
+	// closing ends when Close is called.
+	closing      context.Context
+	startClosing context.CancelFunc
 
 	mu         sync.Mutex
 	workspaces map[string]*workspace // by name and by ID
@@ -93,7 +96,6 @@ type Server struct {
 func Start(opts Options) *Server {
 	s := &Server{
 		opts:       opts,
-		closing:    make(chan struct{}),
 		workspaces: map[string]*workspace{},
 		versions:   map[string]*version{},
 		runs:       map[string]run{},
@@ -104,11 +106,7 @@ func Start(opts Options) *Server {
 	s.api = serve(s.apiRoutes(), opts.TLS)
 	s.storage = serve(s.storageRoutes(), opts.TLS)
 	s.URL = s.api.URL
-	s.stop = sync.OnceFunc(func() {
-		close(s.closing)
-		s.api.Close()
-		s.storage.Close()
-	})
+	s.closing, s.startClosing = context.WithCancel(context.Background())
 	return s
 }
 
@@ -124,7 +122,11 @@ func serve(handler http.Handler, useTLS bool) *httptest.Server {
 }
 
 // Close releases every paused request and stops the server.
-func (s *Server) Close() { s.stop() }
+func (s *Server) Close() {
+	s.startClosing()
+	s.api.Close()
+	s.storage.Close()
+}
 
 // Host returns host:port, for a cloud block's hostname.
 func (s *Server) Host() string { return s.api.Listener.Addr().String() }
@@ -136,6 +138,18 @@ func (s *Server) CertPEM() []byte {
 
 // Transport returns an HTTP transport that trusts the server.
 func (s *Server) Transport() http.RoundTripper { return s.api.Client().Transport }
+
+// RoundTrip answers a request without a socket, for tests under synctest. It cannot Drop or Pause one.
+func (s *Server) RoundTrip(r *http.Request) (*http.Response, error) {
+	server, w := s.api, httptest.NewRecorder()
+	if strings.HasPrefix(r.URL.Path, SignedPath) {
+		server = s.storage
+	}
+	r = r.Clone(r.Context())
+	r.Body = cmp.Or[io.ReadCloser](r.Body, http.NoBody)
+	server.Config.Handler.ServeHTTP(w, r)
+	return w.Result(), r.Body.Close()
+}
 
 // request is a call that has passed authentication, with its body read.
 type request struct {

@@ -2,6 +2,7 @@ package platformtest
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/md5" //nolint:gosec // The platform's API names the algorithm.
 	"crypto/rand"
 	"encoding/hex"
@@ -13,40 +14,24 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-type contentKind int
-
-const (
-	rawState contentKind = iota
-	jsonState
-)
-
-// object is what one signed URL allows: a single PUT, or any number of GETs.
+// object is what one signed URL allows: a single upload to a version, or any number of downloads.
 type object struct {
+	workspace *workspace
+	// step is StepFetch, which has content, or an upload, which has a version.
+	step    Step
+	content func() []byte
 	version *version
-	kind    contentKind
-	upload  bool
-	// A run's file has these in place of a version.
-	file  []byte
-	owner *workspace
 }
 
-func (o object) workspace() *workspace {
-	if o.version == nil {
-		return o.owner
+func (v *version) rawState() []byte {
+	if v.generate != nil {
+		return v.generate()
 	}
-	return o.version.workspace
+	return v.Raw
 }
 
-func (o object) content() []byte {
-	switch {
-	case o.version == nil:
-		return o.file
-	case o.kind == jsonState:
-		return o.version.JSON
-	case o.version.generate != nil:
-		return o.version.generate()
-	}
-	return o.version.Raw
+func (s *Server) signUpload(v *version, step Step) string {
+	return s.sign(object{workspace: v.workspace, step: step, version: v})
 }
 
 func (s *Server) sign(o object) string {
@@ -66,33 +51,31 @@ func (s *Server) storageRoutes() http.Handler {
 		o := s.objects[r.PathValue("secret")]
 		s.mu.Unlock()
 
-		step, handle := StepUploadRaw, s.upload
-		if r.Method == http.MethodGet {
-			step, handle = StepFetch, s.fetch
-		} else if o.kind == jsonState {
-			step = StepUploadJSON
+		if r.Method == http.MethodGet && o.step == StepFetch {
+			s.dispatch(w, request{Request: r}, StepFetch, func(request) reply { return reply{status: http.StatusOK, content: o.content()} })
+		} else {
+			s.dispatch(w, request{Request: r}, cmp.Or(o.step, StepUploadRaw), s.upload)
 		}
-		s.dispatch(w, request{Request: r}, step, found(handle))
 	})
 	return mux
 }
 
-func (s *Server) redirectTo(kind contentKind) handler {
-	return func(r request) reply {
-		o := object{version: s.versions[r.PathValue("version")], kind: kind}
-		if o.version.Status != StatusFinalized || o.version.generate == nil && o.content() == nil {
-			return notFound()
-		}
-		return reply{status: http.StatusFound, location: s.sign(o)}
-	}
+func (s *Server) downloadRaw(r request) reply {
+	v := s.versions[r.PathValue("version")]
+	return s.redirect(r, http.StatusFound, v.Status == StatusFinalized && (v.Raw != nil || v.generate != nil), v.rawState)
 }
 
-func (s *Server) fetch(r request) reply {
-	o := s.objects[r.PathValue("secret")]
-	if o.upload {
+func (s *Server) downloadJSON(r request) reply {
+	v := s.versions[r.PathValue("version")]
+	return s.redirect(r, http.StatusFound, v.Status == StatusFinalized && v.JSON != nil, func() []byte { return v.JSON })
+}
+
+// redirect answers with a signed URL for content, if that exists.
+func (s *Server) redirect(r request, status int, exists bool, content func() []byte) reply {
+	if !exists {
 		return notFound()
 	}
-	return reply{status: http.StatusOK, content: o.content()}
+	return reply{status: status, location: s.sign(object{workspace: r.workspace, step: StepFetch, content: content})}
 }
 
 func (s *Server) upload(r request) reply {
@@ -100,7 +83,7 @@ func (s *Server) upload(r request) reply {
 	o := s.objects[secret]
 	v := o.version
 	switch {
-	case r.Method != http.MethodPut || !o.upload:
+	case r.Method != http.MethodPut || v == nil:
 		return notFound()
 	case r.Header.Get("Authorization") != "":
 		return refuse(http.StatusBadRequest, "a signed URL takes no token")
@@ -108,15 +91,15 @@ func (s *Server) upload(r request) reply {
 		return refuse(http.StatusLengthRequired, "an upload needs a Content-Length")
 	case v.Status == StatusDiscarded:
 		return refuse(http.StatusConflict, "the version was discarded")
-	case o.kind == jsonState && s.opts.DiscardJSON:
-	case o.kind == jsonState:
+	case o.step == StepUploadJSON && s.opts.DiscardJSON:
+	case o.step == StepUploadJSON:
 		// Terraform sends both at once, so JSON may arrive after the version has finalized.
 		v.JSON = r.body
 	case !v.describes(r.body):
 		return refuse(http.StatusUnprocessableEntity, "the state does not match its md5, serial and lineage")
 	default:
 		v.Raw, v.finalizeAt = r.body, time.Now().Add(s.opts.FinalizeAfter)
-		s.settle(v.workspace)
+		s.finalizeIfDue(v.workspace)
 	}
 	delete(s.objects, secret)
 	return reply{status: http.StatusOK}

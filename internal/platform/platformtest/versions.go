@@ -13,7 +13,7 @@ type version struct {
 	workspace *workspace
 	// finalizeAt is zero until raw state has arrived.
 	finalizeAt time.Time
-	// generate stands in for Raw, and takesJSON offers an upload URL. Only Seed sets them.
+	// generate, if set, replaces Raw, and takesJSON offers an upload URL. Only Seed sets them.
 	generate  func() []byte
 	takesJSON bool
 }
@@ -58,7 +58,7 @@ func (s *Server) create(r request) reply {
 		return refuse(http.StatusBadRequest, "param is missing or the value is empty: state")
 	case given.Outputs != nil && json.Unmarshal(given.Outputs, new(map[string]output)) != nil:
 		return refuse(http.StatusUnprocessableEntity, "json-state-outputs is not an object of outputs")
-	case run != "" && !w.runs[run]:
+	case run != "" && s.runs[run].workspace != w:
 		return notFound()
 	case w.lock.User != r.user:
 		return refuse(http.StatusConflict, "The workspace must be locked by the user who creates a state version.")
@@ -70,19 +70,18 @@ func (s *Server) create(r request) reply {
 	if conflict := v.conflictWith(w.current); conflict != "" {
 		return refuse(http.StatusConflict, "%s", conflict)
 	}
+	if given.State != nil && !v.describes(given.State) {
+		return refuse(http.StatusUnprocessableEntity, "the state does not match its md5, serial and lineage")
+	}
+	s.add(w, v)
 	if given.State != nil {
-		if !v.describes(given.State) {
-			return refuse(http.StatusUnprocessableEntity, "the state does not match its md5, serial and lineage")
-		}
-		s.add(w, v)
 		v.Raw = given.State
 		s.finalize(v)
 		return data(http.StatusCreated, s.describeVersion(v))
 	}
-	s.add(w, v)
-	uploads := fields{"hosted-state-upload-url": s.sign(object{version: v, kind: rawState, upload: true})}
+	uploads := fields{"hosted-state-upload-url": s.signUpload(v, StepUploadRaw)}
 	if !s.opts.NoJSONUpload {
-		uploads["hosted-json-state-upload-url"] = s.sign(object{version: v, kind: jsonState, upload: true})
+		uploads["hosted-json-state-upload-url"] = s.signUpload(v, StepUploadJSON)
 	}
 	return data(http.StatusCreated, s.describeWithUploads(v, uploads))
 }
@@ -100,7 +99,7 @@ func (v *version) conflictWith(current *version) string {
 	return ""
 }
 
-// add appends v as pending, which discards an earlier version that still is.
+// add appends v as pending, and discards an earlier pending version.
 func (s *Server) add(w *workspace, v *version) {
 	if earlier := w.pending(); earlier != nil {
 		earlier.Status = StatusDiscarded
@@ -110,8 +109,8 @@ func (s *Server) add(w *workspace, v *version) {
 	s.versions[v.ID] = v
 }
 
-// settle finalizes a version whose time has come. Doing so on access needs no timers.
-func (s *Server) settle(w *workspace) {
+// finalizeIfDue finalizes a pending version once FinalizeAfter has passed. Doing so on access needs no timers.
+func (s *Server) finalizeIfDue(w *workspace) {
 	if v := w.pending(); v != nil && !v.finalizeAt.IsZero() && !time.Now().Before(v.finalizeAt) {
 		s.finalize(v)
 	}
@@ -144,7 +143,7 @@ func (s *Server) describeWithUploads(v *version, uploads fields) fields {
 		if v.JSON != nil {
 			attributes["hosted-json-state-download-url"] = s.URL + "/api/state-versions/" + v.ID + "/hosted_json_state"
 		} else if v.takesJSON {
-			attributes["hosted-json-state-upload-url"] = s.sign(object{version: v, kind: jsonState, upload: true})
+			attributes["hosted-json-state-upload-url"] = s.signUpload(v, StepUploadJSON)
 		}
 	}
 	relationships := fields{"run": fields{"data": nil}}
@@ -159,7 +158,7 @@ func (s *Server) readVersion(r request) reply {
 }
 
 func (s *Server) readCurrent(r request) reply {
-	v := s.reported(r.workspace)
+	v := s.reportedCurrent(r.workspace)
 	if v == nil {
 		return notFound()
 	}
@@ -176,12 +175,11 @@ func (s *Server) listVersions(r request) reply {
 
 // readOutputs serves `terraform output` from json-state-outputs. Sensitive values are withheld.
 func (s *Server) readOutputs(r request) reply {
-	v := r.workspace.current
-	if v == nil {
+	if r.workspace == nil || r.workspace.current == nil {
 		return notFound()
 	}
 	var outputs map[string]output
-	_ = json.Unmarshal(v.Outputs, &outputs) // Checked at creation; a version may have none.
+	_ = json.Unmarshal(r.workspace.current.Outputs, &outputs) // Checked at creation; a version may have none.
 	return page(r, slices.Sorted(maps.Keys(outputs)), func(name string) fields {
 		o := outputs[name]
 		if o.Sensitive {

@@ -12,12 +12,11 @@ type workspace struct {
 	id, org, name string
 	dir           string
 	lock          Lock
-	// lockedAt is how many versions there were when the lock was taken.
-	lockedAt int
-	versions []*version
+	// versionsAtLock is how many versions there were when the lock was taken.
+	versionsAtLock int
+	versions       []*version
 	// current is the newest finalized version.
 	current *version
-	runs    map[string]bool
 }
 
 func (w *workspace) fullName() string { return w.org + "/" + w.name }
@@ -30,8 +29,8 @@ func (w *workspace) pending() *version {
 	return nil
 }
 
-// reported returns the version that the API calls current.
-func (s *Server) reported(w *workspace) *version {
+// reportedCurrent returns the version that the API calls current.
+func (s *Server) reportedCurrent(w *workspace) *version {
 	if s.opts.PendingIsCurrent {
 		return cmp.Or(w.pending(), w.current)
 	}
@@ -56,7 +55,7 @@ func (s *Server) describeWorkspace(w *workspace) fields {
 			attributes["locked-reason"] = w.lock.Reason
 		}
 	}
-	if v := s.reported(w); v != nil {
+	if v := s.reportedCurrent(w); v != nil {
 		relationships["current-state-version"] = related("state-versions", v.ID)
 	}
 	return fields{"type": "workspaces", "id": w.id, "attributes": attributes, "relationships": relationships}
@@ -97,7 +96,7 @@ func (s *Server) lock(r request) reply {
 		return refuse(http.StatusConflict, "Unable to lock workspace. The workspace is already locked.")
 	}
 	w.lock = Lock{User: r.user, Reason: cmp.Or(body.Reason, body.Data.Attributes.Reason)}
-	w.lockedAt = len(w.versions)
+	w.versionsAtLock = len(w.versions)
 	return data(http.StatusOK, s.describeWorkspace(w))
 }
 
@@ -112,7 +111,7 @@ func (s *Server) unlock(r request) reply {
 		return refuse(http.StatusServiceUnavailable, "Unable to unlock workspace. The latest state version is still pending.")
 	}
 	// The platform may treat all but the last version under one lock as snapshots, and delete them.
-	for _, v := range w.versions[w.lockedAt:] {
+	for _, v := range w.versions[w.versionsAtLock:] {
 		if v.Status == StatusFinalized && v != w.current {
 			v.Status = StatusDeleted
 		}
