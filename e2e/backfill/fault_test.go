@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
+	"os/exec"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,7 +22,7 @@ var (
 	workspaceCount = flag.Int("workspaces", 6, "workspaces in TestFaultsAndKills")
 )
 
-// The backfill is killed a third of the way. At two thirds the server is, and then the backfill again.
+// The backfill is killed after a third of the versions. After two thirds, both the server and the backfill are.
 func TestFaultsAndKills(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{Platform: platformtest.Options{RateLimit: 30}})
@@ -55,20 +56,11 @@ func TestFaultsAndKills(t *testing.T) {
 
 	args := []string{"platform", "acme", "--rate=0", "--wait"}
 	for i, reached := range thirds {
-		cmd := s.Command(append([]string{"backfill"}, args...)...)
-		stack.Must(t, cmd.Start())
-		ended := make(chan error, 1)
-		go func() { ended <- cmd.Wait() }()
-		select {
-		case err := <-ended:
-			t.Fatalf("the backfill ended before it was killed: %v", err)
-		case <-reached:
-		}
-		if i == 1 {
-			s.Ingest.Restart()
-		}
-		stack.Must(t, cmd.Process.Kill())
-		<-ended
+		killAt(t, s.Command(append([]string{"backfill"}, args...)...), reached, func() {
+			if i == 1 {
+				s.Ingest.Restart()
+			}
+		})
 	}
 	summary := load(t, s, 0, args...)
 
@@ -89,10 +81,26 @@ func TestFaultsAndKills(t *testing.T) {
 		}
 	}
 	onlyReads(t, s)
-	// A kill loses what the eight workers have in hand.
+	// A kill loses the downloads of up to eight workers.
 	if n := int(downloads.Load()); n > total+8*len(thirds) {
 		t.Errorf("%d downloads for %d versions", n, total)
 	}
 	seen := s.Platform.Requests()
 	t.Logf("%d versions: %d downloads, %d API requests, %d of them over the rate limit", total, downloads.Load(), seen.API, seen.Limited)
+}
+
+// killAt starts cmd. Once reached is closed, it calls beforeKill and kills cmd.
+func killAt(t *testing.T, cmd *exec.Cmd, reached <-chan struct{}, beforeKill func()) {
+	t.Helper()
+	stack.Must(t, cmd.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	select {
+	case err := <-ended:
+		t.Fatalf("the command ended before it was killed: %v", err)
+	case <-reached:
+	}
+	beforeKill()
+	stack.Must(t, cmd.Process.Kill())
+	<-ended
 }

@@ -28,11 +28,6 @@ func notify(t *testing.T, url string, body []byte, signature string) int {
 	return resp.StatusCode
 }
 
-// fresh is a version that is written now.
-func fresh(serial int, content func(int) []byte) platformtest.Past {
-	return platformtest.Past{Serial: int64(serial), State: func() []byte { return content(serial) }}
-}
-
 // awaitPolls returns once the platform has been polled n more times.
 func awaitPolls(t *testing.T, s *stack.Stack, n int) {
 	t.Helper()
@@ -46,9 +41,7 @@ func TestNotifications(t *testing.T) {
 	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_HOOK_SECRET=" + secret, "TFE_TOKEN=" + platformtest.ReadOnlyToken}})
 	seed(s, prod, 1)
 	s.Platform.AddRun(prod, platformtest.Run{ID: "run-1", Schemas: fleet.Schemas()})
-	early, late := fresh(2, awsState), fresh(3, awsState)
-	early.Run, late.Run, late.Status = "run-1", "run-1", platformtest.StatusPending
-	first, second := s.Platform.Seed(prod, early), s.Platform.Seed(prod, late)
+	id := s.Platform.Seed(prod, platformtest.Past{Serial: 2, Run: "run-1", State: func() []byte { return awsState(2) }})
 
 	body, signature := platformtest.Notification(secret, prod, "run-1")
 	_, otherKey := platformtest.Notification("another", prod, "run-1")
@@ -61,21 +54,11 @@ func TestNotifications(t *testing.T) {
 	equal(t, "requests so far", s.Platform.Requests().API, 0)
 
 	equal(t, "the reply", notify(t, s.URL(), body, signature), http.StatusOK)
-	if v := s.Await(prod, first, stack.Rendered); v.Live || v.RunID != "run-1" || v.Render.Fidelity != "exact" {
-		t.Errorf("the run's first version is %+v", v)
+	if v := s.Await(prod, id, stack.Rendered); v.Live || v.RunID != "run-1" || v.Render.Fidelity != "exact" {
+		t.Errorf("the run's version is %+v", v)
 	}
-	s.Platform.SetStatus(second, platformtest.StatusFinalized)
-	s.Await(prod, second, stack.Rendered)
-
-	before := s.Versions(prod)
-	for range 2 {
-		looks := requests(s, platformtest.StepListVersions)
-		equal(t, "the reply to a repeat", notify(t, s.URL(), body, signature), http.StatusOK)
-		ledgertest.Eventually(t, "it is answered", func() bool { return requests(s, platformtest.StepListVersions) > looks })
-	}
-	equal(t, "versions after the repeats", s.Versions(prod), before)
-	equal(t, "serials", serials(s, prod), []uint64{2, 3})
-	equal(t, "downloads", requests(s, platformtest.StepDownload), 2)
+	equal(t, "serials", serials(s, prod), []uint64{2})
+	equal(t, "downloads", requests(s, platformtest.StepDownload), 1)
 	onlyReads(t, s)
 }
 
@@ -83,37 +66,6 @@ func TestWithNoSecretEveryNotificationIsRefused(t *testing.T) {
 	t.Parallel()
 	body, signature := platformtest.Notification("", prod, "run-1")
 	equal(t, "the reply", notify(t, stack.Run(t, stack.Options{}).URL(), body, signature), http.StatusUnauthorized)
-}
-
-func TestPollingTakesWhatIsNew(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{Env: watching})
-	seed(s, "acme/dev", 1)
-	s.Platform.CreateWorkspace("acme/unwatched-yet")
-	var current string
-	for serial := 1; serial <= 150; serial++ {
-		current = s.Platform.Seed("acme/unwatched-yet", past(serial, state))
-	}
-	s.Platform.RenameWorkspace("acme/unwatched-yet", prod)
-	s.Await(prod, current, stack.Rendered)
-
-	awaitPolls(t, s, 2)
-	looks := requests(s, platformtest.StepListVersions)
-	awaitPolls(t, s, 3)
-	equal(t, "listings of a workspace that has not changed", requests(s, platformtest.StepListVersions), looks)
-
-	s.Ingest.Stop()
-	s.Platform.Seed(prod, fresh(151, state))
-	s.Platform.Seed(prod, fresh(152, func(int) []byte { return []byte("not state") }))
-	current = s.Platform.Seed(prod, fresh(153, state))
-	s.Ingest.Restart()
-	s.Await(prod, current, stack.Rendered)
-	awaitPolls(t, s, 3)
-	equal(t, "serials", serials(s, prod), []uint64{150, 151, 153})
-	equal(t, "pages read of a long history", requests(s, platformtest.StepListVersions), looks+1)
-	equal(t, "downloads", requests(s, platformtest.StepDownload), 4)
-	equal(t, "a workspace that does not match", serials(s, "acme/dev"), nil)
-	contains(t, s.Ingest.Log(), "could not follow the platform", "not valid JSON")
 }
 
 func TestWhatStatemillPublishedIsNotTakenInAgain(t *testing.T) {

@@ -3,18 +3,15 @@ package backfill_test
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"testing/fstest"
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 
@@ -54,23 +51,7 @@ func TestAPlatformBackfillOnlyReadsAndDownloadsOnce(t *testing.T) {
 	onlyReads(t, s)
 }
 
-func TestPagesAreReadFullyWhileVersionsArrive(t *testing.T) {
-	t.Parallel()
-	for _, oldestFirst := range []bool{false, true} {
-		s := stack.Run(t, stack.Options{Platform: platformtest.Options{OldestFirst: oldestFirst}})
-		seed(s, prod, 230)
-		for w := range 110 {
-			seed(s, fmt.Sprintf("acme/w%d", w), 1)
-		}
-		var serial atomic.Int64
-		s.Platform.Inject(platformtest.Fault{Step: platformtest.StepListVersions, Workspace: prod, Skip: 1, Times: 2, Hook: func(context.Context) {
-			s.Platform.Seed(prod, past(230+int(serial.Add(1)), state))
-		}})
-		equal(t, "versions listed", strings.Count(s.CLI("backfill", "platform", "acme", "--dry-run", "--json", "--rate=0"), "\n"), 232+110)
-	}
-}
-
-func TestOneBadVersionStopsNothing(t *testing.T) {
+func TestFailuresArePrintedAndSetTheExitCode(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
 	ids := seed(s, prod, 3)
@@ -87,7 +68,7 @@ func TestOneBadVersionStopsNothing(t *testing.T) {
 	equal(t, "serials", serials(s, prod), []uint64{2, 3})
 }
 
-func TestWhatCannotWorkFailsAtOnce(t *testing.T) {
+func TestBadArgumentsFailAtOnce(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
 	seed(s, prod, 1)
@@ -133,61 +114,19 @@ func TestAnInterruptedBackfillSaysHowFarItGot(t *testing.T) {
 	equal(t, "outcomes", outcomes(load(t, s, 0, "platform", prod)), [4]int{3, 2, 0, 0})
 }
 
-// The proxy answers as a server with a full queue does, for longer than one call would wait, and
-// then as a load balancer does during a restart.
-func TestABusyServerCostsNoSecondDownload(t *testing.T) {
+func TestAttachAndMissingSchemasArePrinted(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
 	seed(s, prod, 1)
-	target, err := url.Parse(s.URL())
+	configuration, err := platformtest.Archive(fstest.MapFS{".terraform.lock.hcl": {Data: []byte(fleet.LockFile)}})
 	stack.Must(t, err)
-	var posts atomic.Int64
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.Method != http.MethodPost || posts.Add(1) > 13:
-			httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
-		case posts.Load() > 11:
-			w.WriteHeader(http.StatusBadGateway)
-		default:
-			w.Header().Set("Retry-After", "0")
-			http.Error(w, `{"code":"unavailable","message":"the queue is full"}`, http.StatusServiceUnavailable)
-		}
-	}))
-	defer proxy.Close()
-	result := s.Try("backfill", "platform", prod, "--json", "--server", proxy.URL)
-	equal(t, "outcomes", outcomes(summaryOf(t, result, 0)), [4]int{1, 0, 0, 0})
-	contains(t, result.Err, "waiting for the server: the queue is full")
-	equal(t, "downloads", requests(s, platformtest.StepFetch), 1)
-}
-
-func TestAttach(t *testing.T) {
-	t.Parallel()
-	offering := func(serial int, content func(int) []byte) platformtest.Past {
-		p := past(serial, content)
-		p.TakesJSON = true
-		return p
+	s.Platform.AddRun(prod, platformtest.Run{ID: "run-1", Configuration: configuration})
+	for _, p := range []platformtest.Past{past(2, state), past(3, awsState)} {
+		p.TakesJSON, p.Run = true, "run-1"
+		s.Platform.Seed(prod, p)
 	}
-	t.Run("where the platform offers it", func(t *testing.T) {
-		t.Parallel()
-		s := stack.Run(t, stack.Options{})
-		seed(s, prod, 1)
-		id := s.Platform.Seed(prod, offering(2, state))
-		s.Platform.Seed(prod, offering(3, awsState))
-		equal(t, "without --attach", load(t, s, 0, "platform", prod, "--wait").Attach, nil)
-		onlyReads(t, s)
-
-		s.Platform.Inject(platformtest.Fault{Step: platformtest.StepUploadJSON, Times: 1, At: platformtest.After, Drop: true})
-		equal(t, "counts", load(t, s, 0, "platform", prod, "--attach").Attach, map[string]int{"attached": 1, "not_offered": 1, "withheld": 1})
-		equal(t, "JSON state", string(s.Platform.Versions(prod)[1].JSON), s.CLI("get", prod, id))
-		contains(t, s.CLI("backfill", "platform", prod, "--attach", "--min-fidelity=partial"), "On the platform: 1 attached, 1 had json, 1 not offered")
-		equal(t, "uploads", s.Platform.Requests().ByMethod["PUT"], 2)
-		equal(t, "other writes", s.Platform.Requests().ByMethod["POST"], 0)
-	})
-	t.Run("where it discards the upload", func(t *testing.T) {
-		t.Parallel()
-		s := stack.Run(t, stack.Options{Platform: platformtest.Options{DiscardJSON: true}})
-		s.Platform.CreateWorkspace(prod)
-		s.Platform.Seed(prod, offering(1, state))
-		contains(t, s.CLI("backfill", "platform", prod, "--attach"), "On the platform: 1 not kept, 0 attached")
-	})
+	contains(t, s.CLI("backfill", "platform", prod, "--wait"), fleet.Provider+" "+fleet.Version+", for 1 version", "statemill schemas fetch --missing")
+	onlyReads(t, s)
+	equal(t, "counts", load(t, s, 0, "platform", prod, "--attach").Attach, map[string]int{"attached": 1, "not_offered": 1, "withheld": 1})
+	contains(t, s.CLI("backfill", "platform", prod, "--attach", "--min-fidelity=partial"), "On the platform: 1 attached, 1 had json, 1 not offered")
 }

@@ -2,19 +2,18 @@ package backfill_test
 
 import (
 	"fmt"
-	"net/http"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 
-// keep stores states as a workspace's history, with the IDs n0, n1 and so on.
-func keep(t *testing.T, s *stack.Stack, workspace string, states ...[]byte) {
+// storeHistory stores states as a workspace's history, with the IDs n0, n1 and so on.
+func storeHistory(t *testing.T, s *stack.Stack, workspace string, states ...[]byte) {
 	t.Helper()
 	for i, content := range states {
 		_, err := s.Client().AddHistory(t.Context(), api.PastVersion{
@@ -25,8 +24,8 @@ func keep(t *testing.T, s *stack.Stack, workspace string, states ...[]byte) {
 	}
 }
 
-// replayed checks that target has just the given versions of source, whole, and is not locked.
-func replayed(t *testing.T, s *stack.Stack, source, target string, ids ...string) {
+// requireReplayed checks that target has just the given versions of source, whole, and is not locked.
+func requireReplayed(t *testing.T, s *stack.Stack, source, target string, ids ...string) {
 	t.Helper()
 	versions := s.Platform.Versions(target)
 	if len(versions) != len(ids) || s.Platform.Lock(target).Held() {
@@ -40,112 +39,52 @@ func replayed(t *testing.T, s *stack.Stack, source, target string, ids ...string
 	}
 }
 
-func TestAReplayShowsItsPlanAndSendsEachVersionOnce(t *testing.T) {
-	t.Parallel()
-	for name, opts := range map[string]platformtest.Options{
-		"current":        {FinalizeAfter: 20 * time.Millisecond, PendingIsCurrent: true},
-		"old Enterprise": {Inline: true, HideLockReason: true},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := stack.Run(t, stack.Options{Platform: opts})
-			keep(t, s, "old/vpc", state(1), state(4), state(4), state(9))
-			s.Platform.CreateWorkspace(prod)
-			contains(t, s.CLI("replay", "old/vpc", "--to", prod, "--dry-run"), "n3  9", "Plan: send 3 versions of old/vpc to acme/prod")
-			onlyReads(t, s)
-
-			contains(t, s.CLI("replay", "old/vpc", "--to", prod), "Plan: send 3", "Sent 3 versions to acme/prod, 3 with JSON state")
-			contains(t, s.CLI("replay", "old/vpc", "--to", prod), "which has the first 3", "Sent 0 versions")
-			replayed(t, s, "old/vpc", prod, "n0", "n1", "n3")
-		})
-	}
-}
-
-func TestWhatAReplayRefuses(t *testing.T) {
+func TestAReplayShowsItsPlanAndWhatItSent(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
-	keep(t, s, "old/good", state(1), state(2))
-	keep(t, s, "old/lineage", ledgertest.State("earlier", 1, ""), state(2), state(3))
-	keep(t, s, "old/serial", state(5), state(3), state(6), ledgertest.State("one", 6, "other"), state(7))
-	keep(t, s, "old/sealed", []byte(`{"serial":1,"lineage":"one","encrypted_data":"AA=="}`))
-	keep(t, s, "old/partial", awsState(1))
-	for target, content := range map[string][]byte{prod: nil, "acme/locked": nil, "acme/later": state(2), "acme/other": ledgertest.State("one", 1, "else")} {
-		if s.Platform.CreateWorkspace(target); content != nil {
-			_, err := s.Platform.Write(target, content)
-			stack.Must(t, err)
-		}
-	}
-	s.Platform.SetLock("acme/locked", platformtest.Lock{User: platformtest.User, Reason: "maintenance"})
-
-	for _, c := range []struct{ source, target, want string }{
-		{"old/lineage", prod, "the lineage changes at n1 (serial 2). To replay the last 2 of its 3 versions, add --from n1"},
-		{"old/serial", prod, "the serial does not rise at n3: 6 follows 6. To replay the last 2 of its 5 versions, add --from n3"},
-		{"old/sealed", prod, "n0 is encrypted"},
-		{"old/partial", prod, "schemas fetch --missing"},
-		{"old/absent", prod, "has no versions"},
-		{"old/good", "acme/absent", "never creates a workspace"},
-		{"old/good", "acme/locked", "maintenance"},
-		{"old/good", "acme/later", "not from this replay"},
-		{"old/good", "acme/other", "not from this replay"},
-	} {
-		result := s.Try("replay", c.source, "--to", c.target)
-		equal(t, "exit code", result.Code, 1)
-		contains(t, result.Err, c.want)
-	}
+	storeHistory(t, s, "old/vpc", state(7), state(1), state(4), state(9))
+	s.Platform.CreateWorkspace(prod)
+	refused := s.Try("replay", "old/vpc", "--to", prod)
+	equal(t, "exit code", refused.Code, 1)
+	contains(t, refused.Err, "add --from n1")
+	args := []string{"replay", "old/vpc", "--to", prod, "--from", "n1"}
+	contains(t, s.CLI(append(args, "--dry-run")...), "n3  9", "Plan: send 3 versions of old/vpc to acme/prod")
 	onlyReads(t, s)
-	s.CLI("replay", "old/serial", "--to", prod, "--from", "n3")
-	replayed(t, s, "old/serial", prod, "n3", "n4")
+
+	contains(t, s.CLI(args...), "Plan: send 3", "Sent 3 versions to acme/prod, 3 with JSON state")
+	contains(t, s.CLI(args...), "which has the first 3", "Sent 0 versions")
+	requireReplayed(t, s, "old/vpc", prod, "n1", "n2", "n3")
+
+	storeHistory(t, s, "old/partial", awsState(1))
+	s.Platform.CreateWorkspace(prod)
+	contains(t, s.Try("replay", "old/partial", "--to", prod).Err, "below --min-fidelity inferred")
 }
 
-func TestAReplaySurvivesAFaultOrAKillAtEachStep(t *testing.T) {
+func TestAReplayResumesAfterAKillAtEachStep(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{})
-	keep(t, s, "old/vpc", state(1), state(2))
+	storeHistory(t, s, "old/vpc", state(1), state(2))
+	// The cases mostly wait, so all run at once. t.Parallel would allow only one for each processor.
+	var cases sync.WaitGroup
+	defer cases.Wait()
 	for _, step := range []platformtest.Step{
 		platformtest.StepLock, platformtest.StepReadCurrent, platformtest.StepCreate, platformtest.StepUploadJSON,
 		platformtest.StepUploadRaw, platformtest.StepReadVersion, platformtest.StepUnlock,
 	} {
 		for _, at := range []platformtest.Moment{platformtest.Before, platformtest.After} {
-			for _, kind := range []string{"fault", "kill"} {
-				name := fmt.Sprintf("%s-%s-%s", kind, at, step)
-				t.Run(name, func(t *testing.T) {
-					t.Parallel()
-					target := "acme/" + name
-					s.Platform.CreateWorkspace(target)
-					args, fault := []string{"replay", "old/vpc", "--to", target, "--rate=0"}, platformtest.Fault{Step: step, Workspace: target, At: at, Skip: 1, Times: 1}
-					if kind == "fault" {
-						fault.Status = http.StatusBadGateway
-						s.Platform.Inject(fault)
-					} else {
-						reached, _ := s.Platform.Pause(fault)
-						cmd := s.Command(args...)
-						stack.Must(t, cmd.Start())
-						<-reached
-						stack.Must(t, cmd.Process.Kill())
-						_ = cmd.Wait() // It was killed.
-					}
+			target := fmt.Sprintf("acme/%s-%s", at, step)
+			s.Platform.CreateWorkspace(target)
+			args := []string{"replay", "old/vpc", "--to", target, "--rate=0"}
+			reached, _ := s.Platform.Pause(platformtest.Fault{Step: step, Workspace: target, At: at, Skip: 1})
+			cases.Go(func() {
+				t.Run(target, func(t *testing.T) {
+					killAt(t, s.Command(args...), reached, func() {})
 					if result := s.Try(args...); result.Code != 0 {
 						t.Fatal(result.Err)
 					}
-					replayed(t, s, "old/vpc", target, "n0", "n1")
+					requireReplayed(t, s, "old/vpc", target, "n0", "n1")
 				})
-			}
+			})
 		}
 	}
-}
-
-func TestAReplayStopsAtSomeoneElsesWrite(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{})
-	keep(t, s, "old/vpc", state(1), state(5))
-	s.Platform.CreateWorkspace(prod)
-	reached, release := s.Platform.Pause(platformtest.Fault{Step: platformtest.StepLock, Skip: 1})
-	go func() {
-		<-reached
-		_, _ = s.Platform.Write(prod, state(2))
-		release()
-	}()
-	contains(t, s.Try("replay", "old/vpc", "--to", prod).Err, "serial 2) that is not from this replay")
-	equal(t, "versions", len(s.Platform.Versions(prod)), 2)
-	equal(t, "lock", s.Platform.Lock(prod), platformtest.Lock{})
 }

@@ -68,7 +68,7 @@ func TestRules(t *testing.T) {
 	}
 }
 
-func TestTwoPlacesNeverShareAName(t *testing.T) {
+func TestTwoFoldersNeverShareAWorkspace(t *testing.T) {
 	names := Naming{Org: "acme"}.in("")
 	var items []*Item
 	for _, path := range []string{"a/b-c/terraform.tfstate", "a-b/c/terraform.tfstate", "d/terraform.tfstate", "d/terraform.tfstate.backup"} {
