@@ -16,8 +16,8 @@ import (
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 
-// remains lists the blobs beneath workspaces/ and wanted/ whose key has a text.
-func remains(t *testing.T, s *stack.Stack, text string) (keys []string) {
+// keysContaining lists the blob keys that contain text, except those of tombstones.
+func keysContaining(t *testing.T, s *stack.Stack, text string) (keys []string) {
 	t.Helper()
 	stack.Must(t, fs.WalkDir(os.DirFS(filepath.Join(s.Dir, "blobs")), ".", func(key string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && strings.Contains(key, text) && !strings.HasPrefix(key, "deleted/") {
@@ -28,7 +28,7 @@ func remains(t *testing.T, s *stack.Stack, text string) (keys []string) {
 	return keys
 }
 
-func answer(t *testing.T, s *stack.Stack, input string, args ...string) stack.Result {
+func runWithInput(t *testing.T, s *stack.Stack, input string, args ...string) stack.Result {
 	t.Helper()
 	cmd := s.Command(args...)
 	cmd.Stdin = strings.NewReader(input)
@@ -37,7 +37,7 @@ func answer(t *testing.T, s *stack.Stack, input string, args ...string) stack.Re
 
 func TestDeletingOldVersionsKeepsWhatPublishingNeeds(t *testing.T) {
 	t.Parallel()
-	s, ids := publishing(t, stack.Options{}, 3)
+	s, ids := startPublishing(t, stack.Options{}, 3)
 	s.Platform.SetLock(prod, platformtest.Lock{User: platformtest.OtherUser})
 	s.Push(prod, state(4))
 	s.Push(prod, state(5))
@@ -47,12 +47,12 @@ func TestDeletingOldVersionsKeepsWhatPublishingNeeds(t *testing.T) {
 	s.Try("delete", prod, "--before", "01/02/2024").Expect(t, 2, "2025-01-31")
 	s.Try("delete", prod, "--before", "0001-01-01").Expect(t, 2, "since 1970")
 	s.Try(append(everything, "--dry-run")...).Expect(t, 0, "it is waiting to be published")
-	answer(t, s, "", everything...).Expect(t, 1, "deleted nothing")
-	answer(t, s, "no\n", everything...).Expect(t, 1, ids[0])
+	runWithInput(t, s, "", everything...).Expect(t, 1, "deleted nothing")
+	runWithInput(t, s, "no\n", everything...).Expect(t, 1, ids[0])
 	equal(t, "before agreeing", serials(s, prod), []uint64{5, 4, 3, 2, 1})
-	answer(t, s, "yes\n", everything...).Expect(t, 0, "Deleted 2 versions")
+	runWithInput(t, s, "yes\n", everything...).Expect(t, 0, "Deleted 2 versions")
 	equal(t, "versions", serials(s, prod), []uint64{5, 4, 3})
-	equal(t, "blobs", append(remains(t, s, ids[0]), remains(t, s, ids[1])...), nil)
+	equal(t, "blobs", append(keysContaining(t, s, ids[0]), keysContaining(t, s, ids[1])...), nil)
 	s.Try("verify").Expect(t, 0, "no damage")
 
 	loseNATS(t, s)
@@ -63,7 +63,7 @@ func TestDeletingOldVersionsKeepsWhatPublishingNeeds(t *testing.T) {
 	equal(t, "published", publishedSerials(s), []int64{1, 2, 3, 4, 5})
 	equal(t, "after recovery", serials(s, prod), []uint64{5, 4, 3})
 	s.Try(append(everything, "--yes")...).Expect(t, 0, "it is the head")
-	equal(t, "at last", serials(s, prod), []uint64{5})
+	equal(t, "at the end", serials(s, prod), []uint64{5})
 	s.Try("verify").Expect(t, 0, "no damage")
 }
 
@@ -75,7 +75,7 @@ func TestADeletedWorkspaceIsGoneAndCanStartAgain(t *testing.T) {
 	backfill := []string{"backfill", "dir", dir, "--map", ".=" + prod, "--wait"}
 	s.CLI(backfill...)
 	s.Push("acme/prod2", state(1))
-	s.Push(prod, fleet.State{Instances: 5, Serial: 2}.Bytes()) // It leaves a mark for its missing schema.
+	s.Push(prod, fleet.State{Instances: 5, Serial: 2}.Bytes()) // It leaves a want for its missing schema.
 	s.Await(prod, api.Latest, stack.Rendered)
 	stack.Must(t, s.Client().SetPins(t.Context(), stack.Workspace(t, prod), fleet.Pins()))
 
@@ -85,7 +85,7 @@ func TestADeletedWorkspaceIsGoneAndCanStartAgain(t *testing.T) {
 	s.Send(stack.AdminToken, "DELETE /v1/workspaces/acme/prod?before=2001-01-01T00:00:00Z", "").Expect(t, http.StatusBadRequest, "whole workspace")
 	s.Send(stack.AdminToken, "DELETE /v1/workspaces/acme/prod?newest=v-older", "").Expect(t, http.StatusConflict, "changed")
 	s.Try("delete", prod, "--yes").Expect(t, 0, "Deleted 2 versions")
-	equal(t, "blobs", remains(t, s, "acme/prod/"), nil)
+	equal(t, "blobs", keysContaining(t, s, "acme/prod/"), nil)
 	s.Try("delete", prod, "--yes").Expect(t, 1, "has no versions")
 
 	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusNotFound, "")
@@ -111,15 +111,15 @@ func TestAQueuedRenderDoesNotBringAVersionBack(t *testing.T) {
 	s.CLI("delete", prod, "--yes")
 	s.Render.Restart()
 	ledgertest.Eventually(t, "the queues are empty", func() bool { return strings.Contains(s.CLI("status"), "Queued jobs: none") })
-	equal(t, "blobs", remains(t, s, "acme"), nil)
+	equal(t, "blobs", keysContaining(t, s, "acme"), nil)
 	equal(t, "failures", s.CLI("failed"), "")
 }
 
 func TestAnInterruptedDeletionIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
-	s, ids := publishing(t, stack.Options{}, 3)
+	s, ids := startPublishing(t, stack.Options{}, 3)
 	// A folder in its place cannot be removed as a blob is.
-	obstacle := blob(s, prod+"/raw/"+ids[1]+".zst")
+	obstacle := blobPath(s, prod+"/raw/"+ids[1]+".zst")
 	stack.Must(t, errors.Join(os.Remove(obstacle), os.MkdirAll(filepath.Join(obstacle, "full"), 0o700)))
 	ledgertest.Eventually(t, "the deletion fails", func() bool {
 		return strings.Contains(s.Send(stack.AdminToken, "DELETE /v1/workspaces/acme/prod", "").Body, "unavailable")
@@ -129,7 +129,7 @@ func TestAnInterruptedDeletionIsFinishedByTheNext(t *testing.T) {
 
 	stack.Must(t, os.Remove(filepath.Join(obstacle, "full")))
 	s.CLI("delete", prod, "--yes")
-	equal(t, "blobs", remains(t, s, "acme"), nil)
+	equal(t, "blobs", keysContaining(t, s, "acme"), nil)
 	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"next"}`).Expect(t, http.StatusOK, "")
 	equal(t, "the platform", publishedSerials(s), []int64{1, 2, 3})
 }

@@ -23,8 +23,8 @@ func state(serial uint64) []byte {
 	return ledgertest.State("lineage", serial, fmt.Sprint("secret-", serial))
 }
 
-// publishing returns a server that publishes acme/prod, with that many versions published.
-func publishing(t *testing.T, opts stack.Options, versions uint64) (s *stack.Stack, ids []string) {
+// startPublishing returns a server that publishes acme/prod, with that many versions published.
+func startPublishing(t *testing.T, opts stack.Options, versions uint64) (s *stack.Stack, ids []string) {
 	t.Helper()
 	opts.Env = append(opts.Env, "STATEMILL_PUBLISH="+prod, "STATEMILL_LEASE=2s")
 	s = stack.Run(t, opts)
@@ -57,7 +57,7 @@ func publishedSerials(s *stack.Stack) (all []int64) {
 	return all
 }
 
-func blob(s *stack.Stack, key string) string {
+func blobPath(s *stack.Stack, key string) string {
 	return filepath.Join(s.Dir, "blobs", "workspaces", filepath.FromSlash(key))
 }
 

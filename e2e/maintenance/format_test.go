@@ -18,10 +18,10 @@ import (
 
 var addSample = flag.Bool("add-sample", false, "write testdata/format-N.zip for a new storage format")
 
-// answers is what a sample must go on giving. It is kept in the sample.
-const answers = "answers.txt"
+// expectedFile is the file in each sample that holds what readEverything must return for it.
+const expectedFile = "answers.txt"
 
-func ask(s *stack.Stack) (all string) {
+func readEverything(s *stack.Stack) (all string) {
 	for _, workspace := range []string{prod, "acme/Old"} {
 		for _, v := range s.Versions(workspace) {
 			all += fmt.Sprintln(v.ID, v.Serial, v.Lineage, v.Time.UnixMicro(), v.Live, v.Pins, v.Render.Fidelity, v.Publish.PlatformID)
@@ -39,7 +39,7 @@ func ask(s *stack.Stack) (all string) {
 
 // writeSample stores one of everything. A sample that exists is never written again.
 func writeSample(t *testing.T) {
-	s, _ := publishing(t, stack.Options{}, 2)
+	s, _ := startPublishing(t, stack.Options{}, 2)
 	s.CLI("delete", prod, "--before", "2999-01-01", "--yes")
 	s.CacheFleetSchemas()
 	stack.Must(t, s.Client().SetPins(t.Context(), stack.Workspace(t, prod), fleet.Pins()))
@@ -51,7 +51,7 @@ func writeSample(t *testing.T) {
 	} {
 		s.Await("acme/Old", s.Push("acme/Old", state).ID, stack.Rendered)
 	}
-	stack.Must(t, os.WriteFile(filepath.Join(s.Dir, answers), []byte(ask(s)), 0o600))
+	stack.Must(t, os.WriteFile(filepath.Join(s.Dir, expectedFile), []byte(readEverything(s)), 0o600))
 	s.Ingest.Stop()
 	file, err := os.OpenFile(fmt.Sprintf("testdata/format-%d.zip", record.Format), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	stack.Must(t, err)
@@ -59,7 +59,7 @@ func writeSample(t *testing.T) {
 	stack.Must(t, errors.Join(archive.AddFS(os.DirFS(s.Dir)), archive.Close(), file.Close()))
 }
 
-func TestADataFolderOfEveryFormatOpensWhole(t *testing.T) {
+func TestADataFolderOfEveryFormatCanBeReadAndRecovered(t *testing.T) {
 	t.Parallel()
 	if *addSample {
 		writeSample(t)
@@ -68,17 +68,17 @@ func TestADataFolderOfEveryFormatOpensWhole(t *testing.T) {
 		sample, err := zip.OpenReader(fmt.Sprintf("testdata/format-%d.zip", format))
 		stack.Must(t, err)
 		defer sample.Close()
-		want, err := fs.ReadFile(sample, answers)
+		want, err := fs.ReadFile(sample, expectedFile)
 		stack.Must(t, err)
 		s := stack.New(t, stack.Options{})
 		stack.Must(t, os.CopyFS(s.Dir, sample))
 		s.Ingest = s.Start("statemill", "serve")
-		equal(t, "as it was stored", ask(s), string(want))
+		equal(t, "as it was stored", readEverything(s), string(want))
 		s.Try("verify").Expect(t, 0, "no damage")
 
 		loseNATS(t, s)
 		s.CLI("recover")
 		s.Ingest.Restart()
-		equal(t, "from its blobs alone", ask(s), string(want))
+		equal(t, "from its blobs alone", readEverything(s), string(want))
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 func TestRecoveryGivesTheSameVersionsAndHeadsAndPublishesNothingTwice(t *testing.T) {
 	t.Parallel()
-	s, _ := publishing(t, stack.Options{}, 3)
+	s, _ := startPublishing(t, stack.Options{}, 3)
 	s.Push("acme/other", state(7))
 	s.Await("acme/other", s.Push("acme/other", state(2)).ID, stack.Rendered) // It is kept as history.
 	s.Await("acme/other", api.Latest, stack.Rendered)
@@ -35,7 +35,7 @@ func TestRecoveryGivesTheSameVersionsAndHeadsAndPublishesNothingTwice(t *testing
 	s.Try("recover").Expect(t, 0, "acme/prod: 3 versions, 3 put back")
 	s.Try("recover").Expect(t, 0, "acme/prod: 3 versions, 0 put back")
 	s.Ingest.Restart()
-	ledgertest.Eventually(t, "the publisher finds its place", func() bool { return strings.Contains(s.CLI("status", prod, "--json"), `"unpublished":0`) })
+	ledgertest.Eventually(t, "the publisher has rebuilt its cursor", func() bool { return strings.Contains(s.CLI("status", prod, "--json"), `"unpublished":0`) })
 	equal(t, "after recovery", snapshot(), before)
 
 	s.Send(stack.AdminToken, "POST "+statePath, string(state(2))).Expect(t, http.StatusConflict, "stale")
@@ -51,14 +51,14 @@ func TestRecoveryFinishesAPublishThatWasUnderWay(t *testing.T) {
 	for _, step := range []platformtest.Step{platformtest.StepCreate, platformtest.StepUploadRaw, platformtest.StepUnlock} {
 		t.Run(string(step), func(t *testing.T) {
 			t.Parallel()
-			s, _ := publishing(t, stack.Options{}, 1)
+			s, _ := startPublishing(t, stack.Options{}, 1)
 			reached, release := s.Platform.Pause(platformtest.Fault{Step: step, At: platformtest.After})
 			defer release()
 			s.Push(prod, state(2))
 			unrendered := s.Push(prod, state(3)).ID
 			<-reached
 			loseNATS(t, s)
-			stack.Must(t, os.RemoveAll(blob(s, prod+"/json/"+unrendered+".zst")))
+			stack.Must(t, os.RemoveAll(blobPath(s, prod+"/json/"+unrendered+".zst")))
 			s.Try("recover").Expect(t, 0, "1 to render")
 			s.Ingest.Restart()
 			if v := s.Await(prod, api.Latest, stack.Published); !v.Publish.WithJSON || s.Platform.Lock(prod).Held() {
@@ -69,9 +69,9 @@ func TestRecoveryFinishesAPublishThatWasUnderWay(t *testing.T) {
 	}
 }
 
-func TestRecoveryOntoAnOutsideServer(t *testing.T) {
+func TestRecoveryOntoAnExternalNATSServer(t *testing.T) {
 	t.Parallel()
-	s, _ := publishing(t, stack.Options{Split: true}, 2)
+	s, _ := startPublishing(t, stack.Options{Split: true}, 2)
 	stages := []*stack.Process{s.Ingest, s.Render, s.Publish}
 	for _, p := range append(stages, s.NATS) {
 		p.Kill()

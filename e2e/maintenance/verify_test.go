@@ -21,17 +21,17 @@ func flipAByte(path string) error {
 
 func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 	t.Parallel()
-	s, ids := publishing(t, stack.Options{}, 3)
+	s, ids := startPublishing(t, stack.Options{}, 3)
 	s.CacheFleetSchemas()
 	s.CLI("tokens", "create", "ci", "--role", "read", "--workspaces", "acme")
 	s.Try("verify").Expect(t, 0, "no damage")
 	blobs, id := filepath.Join(s.Dir, "blobs"), ids[1]
 	for _, c := range []struct {
 		glob    string
-		harm    func(string) error
+		damage  func(string) error
 		message string
-		// ledger is set for what the blob store alone cannot show.
-		ledger bool
+		// needsLedger is set for damage that the blob store alone cannot show.
+		needsLedger bool
 	}{
 		{"workspaces/acme/prod/raw/" + id + ".zst", flipAByte, "damage: acme/prod@" + id, false},
 		{"workspaces/acme/prod/raw/" + id + ".zst", os.Remove, "restore it from a backup", false},
@@ -46,9 +46,9 @@ func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 		backup := filepath.Join(t.TempDir(), "backup")
 		stack.Must(t, os.CopyFS(backup, os.DirFS(blobs)))
 		paths, _ := filepath.Glob(filepath.Join(blobs, c.glob))
-		stack.Must(t, c.harm(paths[0]))
+		stack.Must(t, c.damage(paths[0]))
 		s.Try("verify").Expect(t, 1, c.message)
-		if !c.ledger {
+		if !c.needsLedger {
 			s.Try("verify", "--offline").Expect(t, 1, c.message)
 		}
 		s.Try("verify", "--offline", "--blob-url", backup).Expect(t, 0, "checked 3 versions")

@@ -17,8 +17,8 @@ import (
 	"github.com/statemill/statemill/internal/record"
 )
 
-// watched counts a folder's listings, and can make them fail.
-type watched struct {
+// countingBackend counts a folder's listings, and can make them fail.
+type countingBackend struct {
 	blobstore.Backend
 	listings atomic.Int64
 	down     atomic.Bool
@@ -26,18 +26,19 @@ type watched struct {
 
 var errDown = errors.New("down")
 
-func (w *watched) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
-	if w.listings.Add(1); w.down.Load() {
+func (b *countingBackend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
+	b.listings.Add(1)
+	if b.down.Load() {
 		return func(yield func(string, error) bool) { yield("", errDown) }
 	}
-	return w.Backend.Scan(ctx, q)
+	return b.Backend.Scan(ctx, q)
 }
 
-// replicas runs a test on a fake clock, with two checkers on one store.
-func replicas(t *testing.T, test func(t *testing.T, store *watched, here, there *auth.Tokens)) {
+// withTwoReplicas runs a test on a fake clock, with two checkers on one store.
+func withTwoReplicas(t *testing.T, test func(t *testing.T, store *countingBackend, here, there *auth.Tokens)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		store := &watched{Backend: blobstore.NewFolder(t.TempDir())}
+		store := &countingBackend{Backend: blobstore.NewFolder(t.TempDir())}
 		test(t, store, auth.New("first", blobstore.New(store)), auth.New("first", blobstore.New(store)))
 	})
 }
@@ -60,7 +61,7 @@ func wantCheck(t *testing.T, tokens *auth.Tokens, secret string, want error) {
 }
 
 func TestANewTokenWorksEverywhereAtOnceAndARevokedOneSoonStops(t *testing.T) {
-	replicas(t, func(t *testing.T, _ *watched, here, there *auth.Tokens) {
+	withTwoReplicas(t, func(t *testing.T, _ *countingBackend, here, there *auth.Tokens) {
 		other := create(t, here, "other")
 		wantCheck(t, there, other, nil)
 		secret := create(t, here, "ci")
@@ -84,7 +85,7 @@ func TestANewTokenWorksEverywhereAtOnceAndARevokedOneSoonStops(t *testing.T) {
 }
 
 func TestRequestsDoNotEachCostAListing(t *testing.T) {
-	replicas(t, func(t *testing.T, store *watched, here, there *auth.Tokens) {
+	withTwoReplicas(t, func(t *testing.T, store *countingBackend, here, there *auth.Tokens) {
 		secret := create(t, here, "ci")
 		store.listings.Store(0)
 		for range 1000 {
@@ -108,8 +109,8 @@ func TestRequestsDoNotEachCostAListing(t *testing.T) {
 	})
 }
 
-func TestAnOutageDoesNotKeepATokenAlive(t *testing.T) {
-	replicas(t, func(t *testing.T, store *watched, here, _ *auth.Tokens) {
+func TestAnOutageDoesNotExtendATokensValidity(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, store *countingBackend, here, _ *auth.Tokens) {
 		secret := create(t, here, "ci")
 		wantCheck(t, here, secret, nil)
 		store.down.Store(true)
@@ -123,7 +124,7 @@ func TestAnOutageDoesNotKeepATokenAlive(t *testing.T) {
 }
 
 func TestOnlyAHashIsStored(t *testing.T) {
-	replicas(t, func(t *testing.T, store *watched, here, there *auth.Tokens) {
+	withTwoReplicas(t, func(t *testing.T, store *countingBackend, here, there *auth.Tokens) {
 		secret, blobs := create(t, here, "ci"), blobstore.New(store)
 		keys, err := blobs.List(t.Context(), "")
 		if err != nil || len(keys) != 1 {
@@ -133,7 +134,7 @@ func TestOnlyAHashIsStored(t *testing.T) {
 		if err != nil || bytes.Contains(bytes.ToUpper(append(data, keys[0]...)), []byte(strings.TrimPrefix(secret, "sm_"))) {
 			t.Errorf("%s holds %s, %v", keys[0], data, err)
 		}
-		// One damaged record shuts out nobody else.
+		// One damaged record does not affect the other tokens.
 		if err := blobs.Put(t.Context(), "tokens/damaged.json", []byte("{")); err != nil {
 			t.Fatal(err)
 		}
@@ -144,8 +145,8 @@ func TestOnlyAHashIsStored(t *testing.T) {
 	})
 }
 
-func TestBadTokensAreNotMade(t *testing.T) {
-	replicas(t, func(t *testing.T, _ *watched, here, _ *auth.Tokens) {
+func TestInvalidTokensAreNotCreated(t *testing.T) {
+	withTwoReplicas(t, func(t *testing.T, _ *countingBackend, here, _ *auth.Tokens) {
 		create(t, here, "ci")
 		for token, want := range map[record.Token]error{
 			{Name: "ci", Role: "read", Workspaces: "*"}:     auth.ErrTaken,

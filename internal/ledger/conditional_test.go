@@ -16,17 +16,18 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// lossy stands between the ledger and a real server, and loses the answer to one publish.
-type lossy struct {
+// lossyJetStream stands between the ledger and a real server, and loses the answer to one publish.
+type lossyJetStream struct {
 	jetstream.JetStream
 	// arrives says whether the server gets that publish. meanwhile runs before the next attempt.
 	arrives   bool
 	meanwhile func()
 }
 
-func (l *lossy) PublishMsg(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+func (l *lossyJetStream) PublishMsg(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
 	meanwhile := l.meanwhile
-	if l.meanwhile = nil; meanwhile == nil {
+	l.meanwhile = nil
+	if meanwhile == nil {
 		return l.JetStream.PublishMsg(ctx, msg, opts...)
 	}
 	if l.arrives {
@@ -38,20 +39,21 @@ func (l *lossy) PublishMsg(ctx context.Context, msg *nats.Msg, opts ...jetstream
 	return nil, nats.ErrTimeout
 }
 
-// deposed answers its first reads as a leader does that has missed the latest writes.
-type deposed struct {
+// staleStream answers its first reads like a former leader that has missed the latest writes.
+type staleStream struct {
 	jetstream.Stream
-	reads int
+	staleReads int
 }
 
-func (d *deposed) GetMsg(ctx context.Context, seq uint64, opts ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
-	if d.reads--; d.reads >= 0 {
+func (s *staleStream) GetMsg(ctx context.Context, seq uint64, opts ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
+	if s.staleReads > 0 {
+		s.staleReads--
 		return nil, jetstream.ErrMsgNotFound
 	}
-	return d.Stream.GetMsg(ctx, seq, opts...)
+	return s.Stream.GetMsg(ctx, seq, opts...)
 }
 
-// A wrong "conflict" would make intake delete the raw state of a version that is in the ledger.
+// A wrong "conflict" would make ingest delete the raw state of a version that is in the ledger.
 func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 	t.Parallel()
 	must := func(err error) {
@@ -67,7 +69,7 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 	must(err)
 	defer conn.Close()
 	ctx := t.Context()
-	sound, err := Open(ctx, conn, catalog.New(blobstore.New(blobstore.NewFolder(t.TempDir()))), Config{Replicas: 1, LedgerBytes: 1 << 20, QueueBytes: 1 << 20})
+	healthy, err := Open(ctx, conn, catalog.New(blobstore.New(blobstore.NewFolder(t.TempDir()))), Config{Replicas: 1, LedgerBytes: 1 << 20, QueueBytes: 1 << 20})
 	must(err)
 
 	for name, c := range map[string]struct {
@@ -83,23 +85,23 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 	} {
 		ws := events.Workspace{Org: "acme", Name: name}
 		peek := func() Head {
-			head, err := sound.Peek(ctx, ws)
+			head, err := healthy.Peek(ctx, ws)
 			must(err)
 			return head
 		}
-		unlucky := *sound
-		unlucky.ledger = &deposed{sound.ledger, c.staleReads}
-		unlucky.js = &lossy{sound.js, c.arrives, func() {
+		faulty := *healthy
+		faulty.ledger = &staleStream{healthy.ledger, c.staleReads}
+		faulty.js = &lossyJetStream{healthy.js, c.arrives, func() {
 			if c.rival {
-				must(sound.Append(ctx, peek(), record.Version{Workspace: ws, ID: "theirs", Number: 2}))
+				must(healthy.Append(ctx, peek(), record.Version{Workspace: ws, ID: "theirs", Number: 2}))
 			}
 		}}
-		if err := unlucky.Append(ctx, peek(), record.Version{Workspace: ws, ID: "ours", Number: 1}); !errors.Is(err, c.want) {
+		if err := faulty.Append(ctx, peek(), record.Version{Workspace: ws, ID: "ours", Number: 1}); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
-		entry, err := sound.Next(ctx, ws, 0, 0)
+		entry, err := healthy.Next(ctx, ws, 0, 0)
 		must(err)
-		again, err := sound.Next(ctx, ws, 0, entry.Seq)
+		again, err := healthy.Next(ctx, ws, 0, entry.Seq)
 		must(err)
 		if (entry.ID == "ours") != (c.want == nil) || again != nil && again.ID == "ours" {
 			t.Errorf("%s: the ledger has %+v, then %+v", name, entry, again)

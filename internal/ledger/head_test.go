@@ -18,22 +18,17 @@ var (
 	storage = events.Workspace{Org: "acme", Name: "storage"}
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = ledgertest.Must
 
 func headOf(t *testing.T, l *ledger.Ledger, ws events.Workspace) ledger.Head {
 	t.Helper()
 	head, err := l.Head(t.Context(), ws)
-	check(t, err)
+	must(t, err)
 	return head
 }
 
-// following returns a record that could be the next version.
-func following(head ledger.Head) record.Version {
+// nextVersion returns a record that could be the next version.
+func nextVersion(head ledger.Head) record.Version {
 	v := record.Version{Workspace: network, ID: record.NewID("v-"), Number: 1}
 	if head.Version != nil {
 		v.Number += head.Version.Number
@@ -47,13 +42,13 @@ func TestAHeadHoldsTheLockAndTheVersionTogether(t *testing.T) {
 	if head := headOf(t, l, network); head.Version != nil || head.Lock != nil {
 		t.Fatalf("a new workspace has %+v", head)
 	}
-	check(t, l.SetLock(ctx, headOf(t, l, network), &record.Lock{ID: "a"}))
-	v := following(ledger.Head{})
-	check(t, l.Append(ctx, headOf(t, l, network), v))
+	must(t, l.SetLock(ctx, headOf(t, l, network), &record.Lock{ID: "a"}))
+	v := nextVersion(ledger.Head{})
+	must(t, l.Append(ctx, headOf(t, l, network), v))
 	if head := headOf(t, l, network); head.Version.ID != v.ID || head.Lock.ID != "a" {
 		t.Errorf("after a write under the lock: %+v", head)
 	}
-	check(t, l.SetLock(ctx, headOf(t, l, network), nil))
+	must(t, l.SetLock(ctx, headOf(t, l, network), nil))
 	if head := headOf(t, l, network); head.Version.ID != v.ID || head.Lock != nil {
 		t.Errorf("after the unlock: %+v", head)
 	}
@@ -62,19 +57,19 @@ func TestAHeadHoldsTheLockAndTheVersionTogether(t *testing.T) {
 	}
 }
 
-func TestAnyChangeOutdatesAHeadOfItsWorkspaceOnly(t *testing.T) {
+func TestAnyChangeOutdatesTheHeadsOfOnlyItsOwnWorkspace(t *testing.T) {
 	t.Parallel()
 	l, ctx := ledgertest.New(t).Ledger, t.Context()
 	changes := map[string]func(ledger.Head) error{
-		"append": func(h ledger.Head) error { return l.Append(ctx, h, following(h)) },
+		"append": func(h ledger.Head) error { return l.Append(ctx, h, nextVersion(h)) },
 		"lock":   func(h ledger.Head) error { return l.SetLock(ctx, h, &record.Lock{ID: "a"}) },
 		"unlock": func(h ledger.Head) error { return l.SetLock(ctx, h, nil) },
 	}
 	for first, win := range changes {
 		for second, lose := range changes {
 			head := headOf(t, l, network)
-			check(t, l.SetLock(ctx, headOf(t, l, storage), nil))
-			check(t, win(head))
+			must(t, l.SetLock(ctx, headOf(t, l, storage), nil))
+			must(t, win(head))
 			if err := lose(head); !errors.Is(err, ledger.ErrConflict) {
 				t.Errorf("%s after %s: got %v, want a conflict", second, first, err)
 			}
@@ -100,7 +95,7 @@ func TestRacingWritersLoseNothing(t *testing.T) {
 				}
 				return err
 			})
-			if err = errors.Join(err, l.Change(ctx, network, func(h ledger.Head) error { return l.Append(ctx, h, following(h)) })); err != nil {
+			if err = errors.Join(err, l.Change(ctx, network, func(h ledger.Head) error { return l.Append(ctx, h, nextVersion(h)) })); err != nil {
 				t.Error(err)
 			}
 		})
@@ -127,11 +122,11 @@ func TestLockingDoesNotGrowTheLedger(t *testing.T) {
 	l := ledgertest.New(t).Ledger
 	sizeAfter := func(plans int) uint64 {
 		for range plans {
-			check(t, l.SetLock(t.Context(), headOf(t, l, network), &record.Lock{ID: "a"}))
-			check(t, l.SetLock(t.Context(), headOf(t, l, network), nil))
+			must(t, l.SetLock(t.Context(), headOf(t, l, network), &record.Lock{ID: "a"}))
+			must(t, l.SetLock(t.Context(), headOf(t, l, network), nil))
 		}
 		usage, err := l.Usage(t.Context())
-		check(t, err)
+		must(t, err)
 		return usage[0].Bytes
 	}
 	// A record's header holds a sequence number, which gains a digit.
@@ -140,10 +135,10 @@ func TestLockingDoesNotGrowTheLedger(t *testing.T) {
 	}
 }
 
-func TestAVersionThatTheLedgerLacksIsNotNoState(t *testing.T) {
+func TestAVersionThatTheLedgerLacksIsAnErrorAndNotAnEmptyWorkspace(t *testing.T) {
 	t.Parallel()
 	env := ledgertest.New(t)
-	check(t, env.Catalog.PutVersion(t.Context(), ledgertest.New(t).Append(t, network, ledgertest.State("lineage", 1, "a"))))
+	must(t, env.Catalog.PutVersion(t.Context(), ledgertest.New(t).Append(t, network, ledgertest.State("lineage", 1, "a"))))
 	if _, err := env.Ledger.Head(t.Context(), network); !errors.Is(err, ledger.ErrLost) {
 		t.Errorf("got %v, want ErrLost", err)
 	}

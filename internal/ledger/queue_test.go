@@ -23,27 +23,28 @@ func TestABacklogCountsAJobUntilItIsDone(t *testing.T) {
 		}
 		expect("at first", 0)
 		for range 2 {
-			if head := headOf(t, l, network); q == ledger.Live {
-				check(t, l.Append(ctx, head, following(head)))
-				check(t, l.SetLock(ctx, headOf(t, l, network), nil))
+			head := headOf(t, l, network)
+			if q == ledger.Live {
+				must(t, l.Append(ctx, head, nextVersion(head)))
+				must(t, l.SetLock(ctx, headOf(t, l, network), nil))
 			} else {
-				check(t, l.Enqueue(ctx, q, following(head)))
+				must(t, l.Enqueue(ctx, q, nextVersion(head)))
 			}
 		}
 		expect("before any worker", 2)
 		consumer, err := l.Consumer(ctx, q, time.Minute)
-		check(t, err)
+		must(t, err)
 		for left := uint64(2); left > 0; left-- {
 			msg, err := consumer.Next()
-			check(t, err)
-			expect("in a worker's hands", left)
-			check(t, msg.DoubleAck(ctx))
+			must(t, err)
+			expect("while a worker has a job", left)
+			must(t, msg.DoubleAck(ctx))
 			ledgertest.Eventually(t, "the job is gone", func() bool {
 				backlog, err := l.Backlog(ctx, q)
 				return err == nil && backlog.Jobs == left-1
 			})
 		}
-		expect("at last", 0)
+		expect("at the end", 0)
 	}
 }
 
@@ -53,10 +54,10 @@ func TestAFullStreamRefusesAndDropsNothing(t *testing.T) {
 	cat := catalog.New(blobstore.New(blobstore.NewFolder(t.TempDir())))
 	conn := ledgertest.Connect(t)
 	l, err := ledger.Open(ctx, conn, cat, ledger.Config{Replicas: 1, LedgerBytes: 4 << 10, QueueBytes: 4 << 10})
-	check(t, err)
+	must(t, err)
 	for q, add := range map[ledger.Queue]func(ledger.Head) error{
-		ledger.Live: func(h ledger.Head) error { return l.Append(ctx, h, following(h)) },
-		ledger.Bulk: func(h ledger.Head) error { return l.Enqueue(ctx, ledger.Bulk, following(h)) },
+		ledger.Live: func(h ledger.Head) error { return l.Append(ctx, h, nextVersion(h)) },
+		ledger.Bulk: func(h ledger.Head) error { return l.Enqueue(ctx, ledger.Bulk, nextVersion(h)) },
 	} {
 		var accepted uint64
 		for err = add(headOf(t, l, network)); err == nil && accepted < 100; err = add(headOf(t, l, network)) {
@@ -71,9 +72,9 @@ func TestAFullStreamRefusesAndDropsNothing(t *testing.T) {
 	}
 
 	l, err = ledger.Open(ctx, conn, cat, ledgertest.Config)
-	check(t, err)
+	must(t, err)
 	head := headOf(t, l, network)
-	if err := l.Append(ctx, head, following(head)); err != nil {
+	if err := l.Append(ctx, head, nextVersion(head)); err != nil {
 		t.Errorf("with a higher limit: %v", err)
 	}
 }

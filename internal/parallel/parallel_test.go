@@ -55,7 +55,8 @@ func TestFlatMap(t *testing.T) {
 				}
 				return []int{n, n}, nil
 			}) {
-				if gotErr = err; err == nil {
+				gotErr = err
+				if err == nil {
 					got = append(got, n)
 				}
 				if err == nil && n == c.stop {
@@ -64,6 +65,44 @@ func TestFlatMap(t *testing.T) {
 			}
 			if !slices.Equal(got, c.want) || !errors.Is(gotErr, c.err) || running.Load() != 0 {
 				t.Errorf("%s: got %v and %v, with %d still running", name, got, gotErr, running.Load())
+			}
+		})
+	}
+}
+
+func TestForEach(t *testing.T) {
+	t.Parallel()
+	broken := errors.New("broken")
+	for name, c := range map[string]struct {
+		failAt, cancelAt int
+		maxStarted       int32
+		err              error
+	}{
+		"all":              {-1, -1, 10, nil},
+		"the work fails":   {0, -1, 3, broken},
+		"the context ends": {-1, 0, 3, context.Canceled},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var started, running atomic.Int32
+			err := parallel.ForEach(ctx, 2, []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, func(_ context.Context, n int) error {
+				started.Add(1)
+				defer running.Add(-1)
+				if running.Add(1) > 2 {
+					t.Errorf("%s: more than 2 at once", name)
+				}
+				time.Sleep(time.Duration(n+1) * time.Second)
+				switch n {
+				case c.failAt:
+					return broken
+				case c.cancelAt:
+					cancel()
+				}
+				return nil
+			})
+			if !errors.Is(err, c.err) || started.Load() > c.maxStarted || err == nil && started.Load() != 10 || running.Load() != 0 {
+				t.Errorf("%s: got %v after %d calls, with %d still running", name, err, started.Load(), running.Load())
 			}
 		})
 	}

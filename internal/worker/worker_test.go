@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,7 +30,6 @@ type fixture struct {
 // withJobs returns an environment with jobs in the Bulk queue.
 func withJobs(t *testing.T, n int) fixture {
 	t.Helper()
-	t.Parallel()
 	f := fixture{ledgertest.New(t), t}
 	for range n {
 		if err := f.Ledger.Enqueue(t.Context(), ledger.Bulk, record.Version{Workspace: events.Workspace{Org: "acme", Name: "prod"}}); err != nil {
@@ -47,26 +47,27 @@ func (f fixture) start(config worker.Config, q worker.Queue) (stop func()) {
 
 func (f fixture) awaitBacklog(jobs uint64) {
 	f.t.Helper()
-	ledgertest.Eventually(f.t, "the backlog settles", func() bool {
+	ledgertest.Eventually(f.t, fmt.Sprintf("%d jobs are queued", jobs), func() bool {
 		backlog, err := f.Ledger.Backlog(f.t.Context(), ledger.Bulk)
 		return err == nil && backlog.Jobs == jobs
 	})
 }
 
-var patient = worker.Config{Lease: 30 * time.Second, Drain: time.Minute}
+var longTimeouts = worker.Config{Lease: 30 * time.Second, Drain: time.Minute}
 
-func TestAFailureIsKeptBeforeItsJobIsAcknowledged(t *testing.T) {
+func TestAFailureIsRecordedBeforeItsJobIsAcknowledged(t *testing.T) {
 	t.Parallel()
 	for reason, handle := range map[string]func() error{
-		"hopeless":                func() error { return worker.GiveUp("hopeless", errors.New("no")) },
+		"permanent":               func() error { return worker.GiveUp("permanent", errors.New("no")) },
 		worker.ReasonKeepsFailing: func() error { return errors.New("no") },
 		"bug":                     func() error { panic("a secret") },
 	} {
 		t.Run(reason, func(t *testing.T) {
+			t.Parallel()
 			f := withJobs(t, 1)
 			var tries atomic.Int32
 			var kept atomic.Pointer[worker.Failure]
-			f.start(patient, worker.Queue{
+			f.start(longTimeouts, worker.Queue{
 				Handle: func(context.Context, worker.Job) error { return handle() },
 				RecordFailure: func(_ context.Context, _ worker.Job, failure *worker.Failure) error {
 					if tries.Add(1) < 3 {
@@ -84,12 +85,13 @@ func TestAFailureIsKeptBeforeItsJobIsAcknowledged(t *testing.T) {
 	}
 }
 
-func TestWithNoKeepAJobIsNeverGivenUp(t *testing.T) {
+func TestWithoutRecordFailureAJobIsNeverGivenUp(t *testing.T) {
+	t.Parallel()
 	f := withJobs(t, 1)
 	var calls atomic.Int32
-	f.start(patient, worker.Queue{Handle: func(context.Context, worker.Job) error {
+	f.start(longTimeouts, worker.Queue{Handle: func(context.Context, worker.Job) error {
 		if calls.Add(1) < 30 {
-			return worker.GiveUp("hopeless", errors.New("no"))
+			return worker.GiveUp("permanent", errors.New("no"))
 		}
 		return nil
 	}})
@@ -100,9 +102,10 @@ func TestWithNoKeepAJobIsNeverGivenUp(t *testing.T) {
 }
 
 func TestAWaitingJobFreesItsWorker(t *testing.T) {
+	t.Parallel()
 	f := withJobs(t, 5)
 	var done atomic.Int32
-	f.start(patient, worker.Queue{Concurrency: 1, Handle: func(_ context.Context, job worker.Job) error {
+	f.start(longTimeouts, worker.Queue{Concurrency: 1, Handle: func(_ context.Context, job worker.Job) error {
 		if job.Seq == 1 {
 			return worker.Wait(time.Hour)
 		}
@@ -116,21 +119,28 @@ func TestAWaitingJobFreesItsWorker(t *testing.T) {
 }
 
 func TestShutdownFinishesARunningJobAndStartsNoOther(t *testing.T) {
+	t.Parallel()
 	f := withJobs(t, 2)
 	ctx, shutdown := context.WithCancel(t.Context())
 	defer shutdown()
-	pool := worker.NewPool(f.Ledger, patient, zap.NewNop(), prometheus.NewRegistry())
+	pool := worker.NewPool(f.Ledger, longTimeouts, zap.NewNop(), prometheus.NewRegistry())
+	var started atomic.Int32
 	err := pool.Run(ctx, worker.Queue{Name: ledger.Bulk, Handle: func(work context.Context, _ worker.Job) error {
+		started.Add(1)
 		shutdown()
 		return work.Err()
 	}})
 	if err != nil {
 		t.Fatal(err)
 	}
+	if started.Load() != 1 {
+		t.Errorf("%d jobs were started", started.Load())
+	}
 	f.awaitBacklog(1)
 }
 
 func TestAJobThatOutlastsTheDrainGoesToAnotherWorker(t *testing.T) {
+	t.Parallel()
 	f := withJobs(t, 1)
 	started := make(chan struct{})
 	stop := f.start(worker.Config{Lease: 30 * time.Second}, worker.Queue{Handle: func(ctx context.Context, _ worker.Job) error {
@@ -141,7 +151,7 @@ func TestAJobThatOutlastsTheDrainGoesToAnotherWorker(t *testing.T) {
 	<-started
 	stop()
 	var deliveries atomic.Uint64
-	f.start(patient, worker.Queue{Handle: func(_ context.Context, job worker.Job) error {
+	f.start(longTimeouts, worker.Queue{Handle: func(_ context.Context, job worker.Job) error {
 		deliveries.Store(job.Deliveries)
 		return nil
 	}})
@@ -152,6 +162,7 @@ func TestAJobThatOutlastsTheDrainGoesToAnotherWorker(t *testing.T) {
 }
 
 func TestASlowJobRenewsItsLease(t *testing.T) {
+	t.Parallel()
 	f := withJobs(t, 1)
 	acks, err := f.Conn.SubscribeSync("$JS.ACK.>")
 	if err != nil {

@@ -15,10 +15,10 @@ import (
 	"github.com/statemill/statemill/internal/blobstore/bucket"
 )
 
-// cloud is as much of one service's wire format as tells how its driver is being used.
+// cloud holds enough of one service's wire format to check how its driver is used.
 type cloud struct {
-	// point aims the SDK at host, with credentials that need no lookup, and returns a bucket's URL.
-	point func(t *testing.T, host string) string
+	// configure points the SDK at host, with credentials that need no lookup, and returns a bucket's URL.
+	configure func(t *testing.T, host string) string
 	// start is the parameter that says where a listing starts, and listing a reply with two keys.
 	start, listing string
 	missing        func(http.ResponseWriter)
@@ -26,7 +26,7 @@ type cloud struct {
 
 var clouds = map[string]cloud{
 	"s3": {
-		point: func(t *testing.T, host string) string {
+		configure: func(t *testing.T, host string) string {
 			t.Setenv("AWS_ACCESS_KEY_ID", "test")
 			t.Setenv("AWS_SECRET_ACCESS_KEY", "test")
 			t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -40,7 +40,7 @@ var clouds = map[string]cloud{
 		},
 	},
 	"gs": {
-		point: func(t *testing.T, host string) string {
+		configure: func(t *testing.T, host string) string {
 			t.Setenv("STORAGE_EMULATOR_HOST", host)
 			t.Setenv("GCE_METADATA_HOST", host)
 			return "gs://name?prefix=top/"
@@ -50,7 +50,7 @@ var clouds = map[string]cloud{
 		missing: func(w http.ResponseWriter) { w.WriteHeader(http.StatusNotFound) },
 	},
 	"azblob": {
-		point: func(t *testing.T, host string) string {
+		configure: func(t *testing.T, host string) string {
 			t.Setenv("AZURE_STORAGE_ACCOUNT", "test")
 			t.Setenv("AZURE_STORAGE_KEY", "dGVzdA==")
 			return "azblob://name/top/?protocol=http&localemu=true&domain=" + host
@@ -81,7 +81,7 @@ func TestDrivers(t *testing.T) {
 				}
 			}))
 			defer server.Close()
-			b, err := bucket.Open(t.Context(), c.point(t, server.Listener.Addr().String()))
+			b, err := bucket.Open(t.Context(), c.configure(t, server.Listener.Addr().String()))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -90,9 +90,10 @@ func TestDrivers(t *testing.T) {
 
 			var keys []string
 			for key, err := range store.Scan(t.Context(), blobstore.Query{Prefix: "w/", After: "w/1"}) {
-				if keys = append(keys, key); err != nil {
+				if err != nil {
 					t.Fatal(err)
 				}
+				keys = append(keys, key)
 			}
 			if !slices.Equal(keys, []string{"w/2"}) {
 				t.Errorf("the listing after w/1 is %q", keys)
@@ -110,7 +111,7 @@ func TestDrivers(t *testing.T) {
 			_, existsErr := store.Exists(t.Context(), "refused")
 			for _, err := range []error{readErr, existsErr, store.Delete(t.Context(), "refused"), store.Put(t.Context(), "refused", nil)} {
 				if err == nil || errors.Is(err, fs.ErrNotExist) {
-					t.Errorf("a refusal passed for a missing key, or a success: %v", err)
+					t.Errorf("a refusal was reported as a missing key or as a success: %v", err)
 				}
 			}
 		})
@@ -118,16 +119,16 @@ func TestDrivers(t *testing.T) {
 }
 
 func TestBadURLsAreNotQuoted(t *testing.T) {
-	clouds["s3"].point(t, "127.0.0.1:1")
-	for _, location := range []string{"https://host/hush", "s3://", "s3://key:hush@name", "s3://na me/hush", "s3://name?secret_key=hush"} {
-		if _, err := bucket.Open(t.Context(), location); err == nil || strings.Contains(err.Error(), "hush") {
+	clouds["s3"].configure(t, "127.0.0.1:1")
+	for _, location := range []string{"https://host/hidden", "s3://", "s3://key:hidden@name", "s3://na me/hidden", "s3://name?secret_key=hidden"} {
+		if _, err := bucket.Open(t.Context(), location); err == nil || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("Open(%s) = %v", location, err)
 		}
 	}
 }
 
 func TestScrub(t *testing.T) {
-	got := bucket.Scrub(errors.New(`Get "https://a.example/b/c?sig=hush&se=1": refused; s3://b?x=hush: why?`)).Error()
+	got := bucket.Scrub(errors.New(`Get "https://a.example/b/c?sig=hidden&se=1": refused; s3://b?x=hidden: why?`)).Error()
 	if want := `Get "https://a.example/b/c": refused; s3://b: why?`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
