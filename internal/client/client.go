@@ -52,17 +52,16 @@ type request struct {
 	body         Body
 }
 
-// busyServer is the policy for a server that asks for a retry. Every write is idempotent, so any request can be repeated.
-var busyServer = retry.Policy{Tries: 5}
+// Every write is idempotent, so any request can be repeated when the server asks for that.
+const maxAttempts = 5
 
 func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	var retryAfter time.Duration
-	askedToRetry := false
-	return retry.Do(ctx, busyServer, func(error) bool { return askedToRetry }, func() (io.ReadCloser, error) {
+	attempts, askedToRetry := 0, false
+	retryable := func(error) bool { return askedToRetry && attempts < maxAttempts && retry.Sleep(ctx, retryAfter) == nil }
+	return retry.Do(ctx, retry.Policy{}, retryable, func() (io.ReadCloser, error) {
 		askedToRetry = false
-		if err := retry.Sleep(ctx, retryAfter); err != nil {
-			return nil, err
-		}
+		attempts++
 		resp, err := c.send(ctx, r)
 		if err != nil {
 			return nil, err

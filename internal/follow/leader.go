@@ -26,7 +26,8 @@ func (l *leadership) Lease() (owner *string, end *time.Time) { return &l.Owner, 
 func (f *Follower) Run(ctx context.Context) error {
 	for {
 		err := f.lead(ctx)
-		if !errors.Is(err, ledger.ErrLeaseHeld) && !errors.Is(err, ledger.ErrConflict) {
+		anotherLeads := errors.Is(err, ledger.ErrLeaseHeld) || errors.Is(err, ledger.ErrConflict) || errors.Is(err, ledger.ErrLeaseLost)
+		if !anotherLeads {
 			f.logError(ctx, "the lease", err)
 		}
 		if retry.Sleep(ctx, f.Lease/4) != nil {

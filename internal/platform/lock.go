@@ -191,7 +191,7 @@ func (s *Session) confirmLock(ctx context.Context) error {
 	if err := s.inspect(ctx); err != nil || s.State == LockHeld {
 		return err
 	}
-	return finalError{errors.New("someone released statemill's lock on the platform during a publish")}
+	return finalError{errors.New("someone released statemill's lock on the platform while a version was being sent")}
 }
 
 // unlock sends one unlock. The lock must be known to be ours.
