@@ -56,10 +56,15 @@ func retryUntilAnswered[T any](ctx context.Context, call func(context.Context) (
 	return result, inDoubt, err
 }
 
+// send makes one attempt at a write. Every write to a stream goes through it.
+func (l *Ledger) send(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+	return l.js.PublishMsg(ctx, msg, opts...)
+}
+
 // publish appends a message that may be delivered twice.
 func (l *Ledger) publish(ctx context.Context, subject string, data []byte) error {
 	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return l.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Data: data})
+		return l.send(ctx, &nats.Msg{Subject: subject, Data: data})
 	})
 	return err
 }
@@ -69,7 +74,7 @@ func (l *Ledger) publish(ctx context.Context, subject string, data []byte) error
 func (l *Ledger) publishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, filter string, last uint64, opts ...jetstream.PublishOpt) (uint64, error) {
 	opts = append(opts, jetstream.WithExpectLastSequenceForSubject(last, filter))
 	ack, inDoubt, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return l.js.PublishMsg(ctx, msg, opts...)
+		return l.send(ctx, msg, opts...)
 	})
 	switch {
 	case err == nil:

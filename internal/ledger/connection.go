@@ -17,7 +17,7 @@ const (
 // answer, until ctx ends. By itself, the client would stay for ever with a server that is cut off from its
 // cluster, and for minutes with one whose machine has lost power.
 func (l *Ledger) StayConnected(ctx context.Context) {
-	if l.ledger.CachedInfo().Config.Replicas <= 1 {
+	if !l.clustered() {
 		return
 	}
 	conn := l.js.Conn()

@@ -46,7 +46,7 @@ func (l *Ledger) Peek(ctx context.Context, ws events.Workspace) (Head, error) {
 // Confirm returns nil if the head was still the latest at some moment after it was read, and
 // ErrConflict if not.
 func (l *Ledger) Confirm(ctx context.Context, head Head) error {
-	if l.ledger.CachedInfo().Config.Replicas <= 1 {
+	if !l.clustered() {
 		return nil
 	}
 	// A leader that is cut off goes on answering reads, but cannot commit a write, so an empty message
@@ -54,7 +54,7 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 	// so that it does not make other reads and writes fail.
 	fence := &nats.Msg{Subject: subject("fence", head.workspace)}
 	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return l.js.PublishMsg(ctx, fence, jetstream.WithMsgTTL(time.Second),
+		return l.send(ctx, fence, jetstream.WithMsgTTL(time.Second),
 			jetstream.WithExpectLastSequenceForSubject(head.seq, headSubjects(head.workspace)))
 	})
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {

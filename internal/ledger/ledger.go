@@ -4,7 +4,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -28,9 +27,6 @@ const (
 	renderedMaxAge  = 7 * 24 * time.Hour
 	smallStreamSize = 256 << 20
 )
-
-// ErrLost means that the blob store has versions that the ledger does not know.
-var ErrLost = errors.New("the blob store has history that the ledger lacks: check --nats-url, and if the NATS data is lost, run `statemill recover`")
 
 // Config sizes the streams.
 type Config struct {
@@ -112,77 +108,14 @@ func (c Config) streams(identity string) []jetstream.StreamConfig {
 	return all
 }
 
-// sharedIdentity returns the ID that ties the ledger to the blob store, and sets it on first use. A
-// ledger with the wrong store, or the reverse, would answer "no state" for a workspace that has some.
-func sharedIdentity(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config) (string, error) {
-	stored, err := cat.Identity(ctx)
-	if err != nil {
-		return "", err
-	}
-	stream, err := js.Stream(ctx, ledgerStream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if err := requireEmpty(ctx, cat); err != nil {
-			return "", err
-		}
-		// Of several processes that start at once, one creates the stream and the rest take its ID.
-		stream, err = js.CreateStream(ctx, config.streams(record.NewID(""))[0])
-		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			stream, err = js.Stream(ctx, ledgerStream)
-		}
-	}
-	if err != nil {
-		return "", fmt.Errorf("opening the ledger: %w", err)
-	}
-
-	identity, err := identityOf(stream)
-	if err != nil {
-		return "", err
-	}
-	if stored != identity {
-		// Another process may have set the ID, and begun to write, since the first read.
-		if stored, err = cat.Identity(ctx); err != nil {
-			return "", err
-		}
-	}
-	switch {
-	case stored == identity:
-		return identity, nil
-	case identity == restoring:
-		return "", errors.New("a recovery has not finished: let `statemill recover` end, or run it again")
-	case stream.CachedInfo().State.LastSeq > 0:
-		return "", errWrongStore
-	}
-	if err := requireEmpty(ctx, cat); err != nil {
-		return "", err
-	}
-	return identity, cat.SetIdentity(ctx, identity)
-}
-
-var errWrongStore = errors.New("this blob store does not belong to the ledger in NATS: check --blob-url and --nats-url")
-
-func identityOf(ledger jetstream.Stream) (string, error) {
-	metadata := ledger.CachedInfo().Config.Metadata
-	if format, _ := strconv.Atoi(metadata[metaFormat]); format > record.Format {
-		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, record.Format)
-	}
-	return metadata[metaIdentity], nil
-}
-
-func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
-	for _, err := range cat.Workspaces(ctx, events.Workspace{}) {
-		if err != nil {
-			return err
-		}
-		return ErrLost
-	}
-	return nil
-}
-
 // IsUnavailable reports whether an error is likely to be transient, as while a cluster forms or elects a leader.
 func IsUnavailable(err error) bool {
 	const codeNoPeers, codeNotLeader, codeStreamOffline = 10005, 10009, 10118
 	return isUnanswered(err) || hasCode(err, codeNoPeers) || hasCode(err, codeNotLeader) || hasCode(err, codeStreamOffline)
 }
+
+// clustered reports whether a read may be answered by a server that is behind another.
+func (l *Ledger) clustered() bool { return l.ledger.CachedInfo().Config.Replicas > 1 }
 
 // Ping checks that the ledger answers.
 func (l *Ledger) Ping(ctx context.Context) error {
