@@ -104,10 +104,11 @@ func (p *Process) Restart() {
 		_ = cmd.Wait() // Stop reads the outcome.
 	}()
 	ledgertest.Eventually(p.t, filepath.Base(p.path)+" listens", func() bool {
-		if !p.Running() {
+		running := p.Running()
+		match := p.ready.FindStringSubmatch(p.Log()[from:])
+		if match == nil && !running {
 			p.t.Fatalf("%s exited before it was ready: %v", filepath.Base(p.path), cmd.ProcessState)
 		}
-		match := p.ready.FindStringSubmatch(p.Log()[from:])
 		if match != nil {
 			p.Address = match[1]
 		}

@@ -29,6 +29,8 @@ type Deletion struct {
 	Unpublished int       `json:"unpublished"`
 	// Failures counts failed jobs. Those of ingest hold a refused event's state.
 	Failures int `json:"failures"`
+	// Orphans counts the raw states of writes that were cut short, which belong to no version.
+	Orphans int `json:"orphans"`
 	// Kept lists the versions that are old enough, and stay.
 	Kept []Kept `json:"kept,omitempty"`
 }
@@ -67,4 +69,8 @@ type Finding struct {
 	VersionID string `json:"version_id,omitempty"`
 	Damage    bool   `json:"damage"`
 	Message   string `json:"message"`
+	// Command ends the finding.
+	Command string `json:"command"`
+	// Repaired is set in the reply to a repair that ended the finding.
+	Repaired bool `json:"repaired,omitempty"`
 }

@@ -13,6 +13,8 @@ type Workspace struct {
 	// Latest is the head or, with no head, the newest history.
 	Latest *Version `json:"latest,omitempty"`
 	Lock   *Lock    `json:"lock,omitempty"`
+	// Damage is set if the ledger cannot give the head. Latest is then the blob store's newest live version.
+	Damage string `json:"damage,omitempty"`
 	// Unpublished counts the live versions that are waiting to be published, and Hold says why they are.
 	Unpublished uint64 `json:"unpublished"`
 	Hold        *Hold  `json:"hold,omitempty"`

@@ -98,6 +98,8 @@ const (
 	Published      PublishStatus = "published"
 	PublishAdopted PublishStatus = "adopted"
 	PublishSkipped PublishStatus = "skipped"
+	// PublishUnknown is for a version whose record or receipt is damaged.
+	PublishUnknown PublishStatus = "unknown"
 	// PublishSuperseded was not yet published when the platform's state was adopted.
 	PublishSuperseded PublishStatus = "superseded"
 )

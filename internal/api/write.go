@@ -26,6 +26,8 @@ type Written struct {
 	ID        string           `json:"id"`
 	Serial    uint64           `json:"serial"`
 	Message   string           `json:"message,omitempty"`
+	// Repaired is set if the state was stored already, but damaged, and this copy replaced it.
+	Repaired bool `json:"repaired,omitempty"`
 }
 
 // BackendLock is a lock in Terraform's http backend protocol, under Terraform's own field names.

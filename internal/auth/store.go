@@ -42,12 +42,12 @@ func keyOf(secret string) string {
 
 // load reads the tokens by key, except those already known. A record that cannot be decoded is left
 // out, and so grants nothing; its error is in damage.
-func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (tokens map[string]record.Token, damage []error, err error) {
+func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (tokens map[string]record.Token, damage map[string]error, err error) {
 	keys, err := t.blobs.List(ctx, tokensDir)
 	if err != nil {
 		return nil, nil, err
 	}
-	tokens = make(map[string]record.Token, len(keys))
+	tokens, damage = make(map[string]record.Token, len(keys)), map[string]error{}
 	for _, key := range keys {
 		if token, ok := known[key]; ok {
 			tokens[key] = token
@@ -63,7 +63,7 @@ func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (token
 		if token, err := record.Decode[record.Token](data); err == nil {
 			tokens[key] = token
 		} else {
-			damage = append(damage, fmt.Errorf("reading blob %s: %w", key, err))
+			damage[key] = fmt.Errorf("reading blob %s: %w", key, err)
 		}
 	}
 	return tokens, damage, nil
@@ -71,10 +71,24 @@ func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (token
 
 // List returns the stored tokens by name, and an error for each record that is damaged.
 func (t *Tokens) List(ctx context.Context) (tokens []record.Token, damage []error, err error) {
-	stored, damage, err := t.load(ctx, nil)
+	stored, byKey, err := t.load(ctx, nil)
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		damage = append(damage, byKey[key])
+	}
 	return slices.SortedFunc(maps.Values(stored), func(a, b record.Token) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), a.Created.Compare(b.Created))
 	}), damage, err
+}
+
+// DeleteDamaged removes the records that are damaged, which already grant nothing.
+func (t *Tokens) DeleteDamaged(ctx context.Context) error {
+	_, damage, err := t.load(ctx, nil)
+	for key, cause := range damage {
+		if err == nil && errors.Is(cause, record.ErrCorrupt) {
+			err = t.blobs.Delete(ctx, key)
+		}
+	}
+	return err
 }
 
 // Create stores a token, and returns its secret, which nothing can show again.

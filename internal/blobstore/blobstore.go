@@ -20,6 +20,9 @@ type Backend interface {
 	// Write replaces the key atomically, and returns once the new content would survive a power cut.
 	// If r fails, the key is left as it was.
 	Write(ctx context.Context, key string, r io.Reader) error
+	// Create is Write for a key that is not stored. Of several that race, one succeeds, and the others
+	// get an error that matches fs.ErrExist.
+	Create(ctx context.Context, key string, r io.Reader) error
 	Exists(ctx context.Context, key string) (bool, error)
 	// Delete succeeds if the key is already gone.
 	Delete(ctx context.Context, key string) error
@@ -73,6 +76,11 @@ func (s *Store) Get(ctx context.Context, key string) ([]byte, error) {
 // Write stores what r holds, atomically and durably.
 func (s *Store) Write(ctx context.Context, key string, r io.Reader) error {
 	return withKey("writing", key, func() error { return s.backend.Write(ctx, key, r) })
+}
+
+// Create is Write unless the key is stored, in which case the error matches fs.ErrExist.
+func (s *Store) Create(ctx context.Context, key string, r io.Reader) error {
+	return withKey("creating", key, func() error { return s.backend.Create(ctx, key, r) })
 }
 
 // Put is Write for bytes in memory.

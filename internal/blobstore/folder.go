@@ -1,6 +1,7 @@
 package blobstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -56,7 +57,32 @@ func (f *Folder) Exists(_ context.Context, key string) (bool, error) {
 }
 
 // Write implements Backend.
-func (f *Folder) Write(ctx context.Context, key string, r io.Reader) (err error) {
+func (f *Folder) Write(ctx context.Context, key string, r io.Reader) error {
+	return f.write(ctx, key, r, os.Rename)
+}
+
+// Create implements Backend.
+func (f *Folder) Create(ctx context.Context, key string, r io.Reader) error {
+	return f.write(ctx, key, r, renameIfAbsent)
+}
+
+// renameIfAbsent is atomic on a file system that has hard links.
+func renameIfAbsent(from, to string) error {
+	err := os.Link(from, to)
+	if err == nil {
+		return os.Remove(from)
+	}
+	if !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if _, err := os.Lstat(to); err == nil {
+		return fs.ErrExist
+	}
+	return os.Rename(from, to)
+}
+
+// write syncs a scratch file, and gives it the key's name with rename.
+func (f *Folder) write(ctx context.Context, key string, r io.Reader, rename func(from, to string) error) (err error) {
 	f.cleanScratch.Do(f.removeOldScratch)
 	var file *os.File
 	scratch := f.path(scratchDir)
@@ -80,10 +106,12 @@ func (f *Folder) Write(ctx context.Context, key string, r io.Reader) (err error)
 	}
 	path := f.path(key)
 	dir := filepath.Dir(path)
-	if err = f.inDir(dir, func() error { return os.Rename(file.Name(), path) }); err != nil {
+	err = f.inDir(dir, func() error { return rename(file.Name(), path) })
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(dir)
+	// The caller will rely on a file that exists already, and its writer may not have synced the folder yet.
+	return cmp.Or(syncDir(dir), err)
 }
 
 // inDir runs do once dir exists. Delete prunes empty folders, here or in another process, so dir

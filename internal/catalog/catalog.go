@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -20,6 +21,9 @@ import (
 const (
 	identityKey   = "statemill.json"
 	workspacesDir = "workspaces/"
+	recordDir     = "versions/"
+	receiptDir    = "receipts/"
+	entryDir      = "index/"
 	rawDir        = "raw/"
 	renderDir     = "json/"
 	zstdSuffix    = ".zst"
@@ -34,6 +38,11 @@ func New(blobs *blobstore.Store) *Catalog { return &Catalog{blobs: blobs} }
 // IsDamage reports whether an error means that a blob is missing or corrupt, and not that the store failed.
 func IsDamage(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, record.ErrCorrupt)
+}
+
+// DescribeDamage adds to an error the command that leads to its repair.
+func DescribeDamage(err error) string {
+	return fmt.Sprintf("%v; `statemill verify` says how to repair it", err)
 }
 
 func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error) {
@@ -113,12 +122,17 @@ func workspaceDir(ws events.Workspace) string {
 // Workspaces yields every workspace that has anything stored, in a stable order, starting after
 // the given one. The zero Workspace starts from the first.
 func (c *Catalog) Workspaces(ctx context.Context, after events.Workspace) iter.Seq2[events.Workspace, error] {
+	start := ""
+	if after != (events.Workspace{}) {
+		start = workspaceDir(after)
+	}
+	return c.workspacesIn(ctx, workspacesDir, start)
+}
+
+// workspacesIn yields the workspaces that have a folder beneath root, after the folder start.
+func (c *Catalog) workspacesIn(ctx context.Context, root, start string) iter.Seq2[events.Workspace, error] {
 	return func(yield func(events.Workspace, error) bool) {
-		start := ""
-		if after != (events.Workspace{}) {
-			start = workspaceDir(after)
-		}
-		for orgDir, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: workspacesDir, Shallow: true}) {
+		for orgDir, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: root, Shallow: true}) {
 			if err != nil {
 				yield(events.Workspace{}, err)
 				return
@@ -156,4 +170,21 @@ func (c *Catalog) deleteAll(ctx context.Context, keys ...string) error {
 		}
 	}
 	return nil
+}
+
+// UnlessDamage returns nil in place of damage, for a caller that can do without what is damaged.
+func UnlessDamage(err error) error {
+	if IsDamage(err) {
+		return nil
+	}
+	return err
+}
+
+// DeletePrefix deletes the keys in one folder whose names start with the same text. prefix has both.
+func (c *Catalog) DeletePrefix(ctx context.Context, prefix string) error {
+	keys, err := c.blobs.List(ctx, path.Dir(prefix)+"/")
+	if err != nil {
+		return err
+	}
+	return c.deleteAll(ctx, slices.DeleteFunc(keys, func(key string) bool { return !strings.HasPrefix(key, prefix) })...)
 }

@@ -1,8 +1,9 @@
 package catalog_test
 
 import (
+	"crypto/sha256"
 	"errors"
-	"io/fs"
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -47,7 +49,7 @@ func (f fixture) storeVersion(ws events.Workspace, id string) record.Version {
 	ctx, raw := f.t.Context(), ledgertest.Spool(f.t, []byte(rawState))
 	v := record.Version{Workspace: ws, ID: id, Number: 1, Serial: 7, Time: time.Unix(1, 0).UTC(), Size: raw.Size(), SHA256: raw.SHA256()}
 	must(f.t, errors.Join(
-		f.PutRaw(ctx, v, raw), f.PutVersion(ctx, v), f.storeRender(v),
+		f.CreateRaw(ctx, v, raw), f.PutVersion(ctx, v), f.storeRender(v),
 		f.SetWants(ctx, v, []jsonstate.Missing{missingAWS}, nil), f.PutReceipt(ctx, v, record.Receipt{}),
 	))
 	return v
@@ -134,7 +136,7 @@ func TestLayout(t *testing.T) {
 	})
 	identity, err := f.blobs.Get(ctx, "statemill.json")
 	must(t, err)
-	equal(t, "statemill.json", string(identity), `{"format":1,"value":{"id":"id"}}`)
+	equal(t, "statemill.json", string(identity), `{"format":1,"value":{"id":"id"},"crc32":"f78ab2ba"}`)
 }
 
 func TestWorkspacesAreListedInKeyOrder(t *testing.T) {
@@ -173,10 +175,11 @@ func TestVersionsAreListedByTimeAndThenBySerial(t *testing.T) {
 	// A stored record never changes.
 	must(t, f.PutVersion(t.Context(), record.Version{Workspace: prod, ID: "b", Time: at}))
 	wantListing(f, want, func(after *record.Version) iter.Seq2[record.Version, error] {
-		if after == nil {
-			return f.Versions(t.Context(), prod, "")
+		position := ""
+		if after != nil {
+			position = catalog.Position(*after)
 		}
-		return f.Versions(t.Context(), prod, catalog.Position(*after))
+		return iters.Map(f.Versions(t.Context(), prod, position), func(v catalog.Listed) (*record.Version, error) { return &v.Version, v.Damage })
 	})
 }
 
@@ -187,6 +190,8 @@ func TestFailuresAreListedByID(t *testing.T) {
 	for _, failure := range want {
 		must(t, f.PutFailure(t.Context(), failure, []byte("event")))
 	}
+	want[0].EventSHA256 = fmt.Sprintf("%x", sha256.Sum256([]byte("event")))
+	want[1].EventSHA256 = want[0].EventSHA256
 	wantListing(f, want, func(after *record.Failure) iter.Seq2[record.Failure, error] {
 		if after == nil {
 			after = &record.Failure{}
@@ -234,11 +239,11 @@ func TestATombstoneKeepsAVersionDeletedUntilItIsCleared(t *testing.T) {
 	must(t, err)
 	equal(t, "the tombstone", tombstone, &v)
 
-	must(t, f.Erase(ctx, v))
+	must(t, f.Erase(ctx, v, []catalog.Entry{{Position: catalog.Position(v)}}))
 	wantError(t, "storing the record", f.PutVersion(ctx, v), catalog.ErrDeleted)
 	wantError(t, "storing a render", f.storeRender(v), catalog.ErrDeleted)
 	_, err = f.ReadRaw(ctx, v)
-	wantError(t, "reading the raw state", err, fs.ErrNotExist)
+	wantError(t, "reading the raw state", err, catalog.ErrDeleted)
 	equal(t, "the keys", f.keys(), []string{"deleted/acme/prod/v-1.json"})
 
 	must(t, f.ClearTombstone(ctx, v))

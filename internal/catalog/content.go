@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"io/fs"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -21,9 +23,70 @@ func rawKey(v record.Version) string {
 	return workspaceDir(v.Workspace) + rawDir + escape(v.ID) + zstdSuffix
 }
 
-// PutRaw stores a version's raw state from a finished spool.
-func (c *Catalog) PutRaw(ctx context.Context, v record.Version, state *spool.Spool) error {
-	return c.blobs.Write(ctx, rawKey(v), state.Compressed())
+// ErrOtherBytes means that another write has stored a different state under the same ID.
+var ErrOtherBytes = errors.New("it is already stored, with other bytes")
+
+// CreateRaw stores a new version's raw state from a finished spool, or returns ErrOtherBytes.
+// Repeating it with the same state succeeds.
+func (c *Catalog) CreateRaw(ctx context.Context, v record.Version, state *spool.Spool) error {
+	err := c.blobs.Create(ctx, rawKey(v), state.Compressed())
+	if !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	err = c.CheckRaw(ctx, v)
+	if errors.Is(err, record.ErrCorrupt) {
+		return ErrOtherBytes
+	}
+	return err
+}
+
+// ReplaceRaw overwrites a stored version's raw state with a good copy, or returns ErrDeleted.
+func (c *Catalog) ReplaceRaw(ctx context.Context, v record.Version, state *spool.Spool) error {
+	if err := c.blobs.Write(ctx, rawKey(v), state.Compressed()); err != nil {
+		return err
+	}
+	return c.eraseIfDeleted(ctx, v)
+}
+
+// CheckRaw reads a version's raw state, and returns the error that a reader would meet.
+func (c *Catalog) CheckRaw(ctx context.Context, v record.Version) error {
+	state, err := c.OpenRaw(ctx, v)
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	_, err = io.Copy(io.Discard, state)
+	return err
+}
+
+// ScanRaw passes a version's raw state to read without comparing it with a record. Only the
+// compressed stream's own checksum protects it.
+func (c *Catalog) ScanRaw(ctx context.Context, v record.Version, read func(io.Reader) error) error {
+	return c.scan(ctx, v, rawKey(v), read)
+}
+
+// scan decompresses a whole blob. Any error that is not the store's counts as damage.
+func (c *Catalog) scan(ctx context.Context, v record.Version, key string, read func(io.Reader) error) error {
+	blob, err := c.open(ctx, v, key)
+	if err != nil {
+		return err
+	}
+	defer blob.Close()
+	source, dec := &iowatch.ErrorRecorder{Reader: blob}, decoders.Get().(*zstd.Decoder)
+	defer releaseDecoder(dec)
+	if dec.Reset(source) != nil || read(dec) != nil {
+		return fmt.Errorf("reading blob %s: %w", key, cmp.Or(source.Err, record.ErrCorrupt))
+	}
+	return nil
+}
+
+// open starts reading one of a version's blobs. If a deletion has removed it, the error is ErrDeleted.
+func (c *Catalog) open(ctx context.Context, v record.Version, key string) (io.ReadCloser, error) {
+	blob, err := c.blobs.Open(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(c.requireNotDeleted(ctx, v), err)
+	}
+	return blob, err
 }
 
 // DeleteRaw removes a version's raw state.
@@ -34,7 +97,7 @@ func (c *Catalog) DeleteRaw(ctx context.Context, v record.Version) error {
 // OpenRaw streams a version's raw state: v.Size bytes. If they are damaged, the reader fails with
 // record.ErrCorrupt before it gives the last of them.
 func (c *Catalog) OpenRaw(ctx context.Context, v record.Version) (io.ReadCloser, error) {
-	blob, err := c.blobs.Open(ctx, rawKey(v))
+	blob, err := c.open(ctx, v, rawKey(v))
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +125,12 @@ var decoders = sync.Pool{New: func() any {
 	}
 	return dec
 }}
+
+func releaseDecoder(dec *zstd.Decoder) {
+	if dec.Reset(nil) == nil {
+		decoders.Put(dec)
+	}
+}
 
 // verifyingReader decompresses a blob, and checks its size and digest.
 type verifyingReader struct {
@@ -114,9 +183,7 @@ func (r *verifyingReader) Close() error {
 	if r.dec == nil {
 		return nil
 	}
-	if r.dec.Reset(nil) == nil {
-		decoders.Put(r.dec)
-	}
+	releaseDecoder(r.dec)
 	r.dec = nil
 	return r.blob.Close()
 }

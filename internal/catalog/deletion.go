@@ -3,9 +3,12 @@ package catalog
 import (
 	"context"
 	"errors"
+	"iter"
+	"path"
 	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -14,9 +17,18 @@ import (
 var ErrDeleted = errors.New("the version was deleted")
 
 // Tombstones lie outside the workspace's folder, so that a deleted workspace is not listed.
-func tombstoneKey(ws events.Workspace, id string) string {
-	return "deleted/" + escape(ws.Org) + "/" + escape(ws.Name) + "/" + escape(id) + ".json"
+const tombstonesDir = "deleted/"
+
+func tombstoneDir(ws events.Workspace) string {
+	return tombstonesDir + escape(ws.Org) + "/" + escape(ws.Name) + "/"
 }
+
+func tombstoneKey(ws events.Workspace, id string) string {
+	return tombstoneDir(ws) + escape(id) + ".json"
+}
+
+// ErrStillDeleting means that a version's deletion has begun and not finished.
+var ErrStillDeleting = errors.New("its deletion has not finished")
 
 // PutTombstone is the first step of a deletion: a tombstone replaces the record. It keeps a job that
 // is still queued or running from putting the version back, and lets an interrupted deletion be finished.
@@ -35,35 +47,56 @@ func (c *Catalog) Tombstone(ctx context.Context, ws events.Workspace, id string)
 	return optional(get[record.Version](ctx, c, tombstoneKey(ws, id)))
 }
 
-// Erase removes all that is left of a version that has a tombstone. The index entry goes last, since it is how an
-// interrupted deletion is found.
-func (c *Catalog) Erase(ctx context.Context, v record.Version) error {
+// Erase removes all that is left of a version that has a tombstone. Its index entries go last, so
+// that ClearTombstone can tell when the deletion has finished.
+func (c *Catalog) Erase(ctx context.Context, v record.Version, entries []Entry) error {
 	if err := c.deleteWants(ctx, v); err != nil {
 		return err
 	}
-	return c.deleteAll(ctx, recordKey(v.Workspace, v.ID), receiptKey(v), renderKey(v), rawKey(v), indexKey(v))
-}
-
-// EraseWorkspace removes what erasing every version leaves: pins, and the blobs of writes that were cut short.
-func (c *Catalog) EraseWorkspace(ctx context.Context, ws events.Workspace) error {
-	keys, err := c.blobs.List(ctx, workspaceDir(ws))
-	if err != nil {
-		return err
+	keys := []string{recordKey(v.Workspace, v.ID), receiptKey(v), renderKey(v), rawKey(v)}
+	for _, entry := range entries {
+		keys = append(keys, indexDir(v.Workspace)+entry.Position)
 	}
 	return c.deleteAll(ctx, keys...)
 }
 
-// ClearTombstone lets a deleted version's ID be used again, as when its source is loaded a second time.
+// ClearTombstone lets a deleted version's ID be used again, as when its source is loaded a second
+// time. It returns ErrStillDeleting if the deletion could yet remove what is written.
 func (c *Catalog) ClearTombstone(ctx context.Context, v record.Version) error {
 	// Deleting a key that is not there would leave a marker in a versioned bucket.
-	if err := c.requireNotDeleted(ctx, v); !errors.Is(err, ErrDeleted) {
+	if deleted, err := c.IsDeleted(ctx, v.Workspace, v.ID); !deleted {
 		return err
+	}
+	for entry, err := range c.Index(ctx, v.Workspace, "") {
+		if err != nil {
+			return err
+		}
+		if entry.ID == v.ID {
+			return ErrStillDeleting
+		}
 	}
 	return c.blobs.Delete(ctx, tombstoneKey(v.Workspace, v.ID))
 }
 
+// IsDeleted reports whether a version has a tombstone.
+func (c *Catalog) IsDeleted(ctx context.Context, ws events.Workspace, id string) (bool, error) {
+	return c.blobs.Exists(ctx, tombstoneKey(ws, id))
+}
+
+// DeletedIDs yields the IDs of a workspace's tombstones.
+func (c *Catalog) DeletedIDs(ctx context.Context, ws events.Workspace) iter.Seq2[string, error] {
+	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: tombstoneDir(ws)}), func(key string) (*string, error) {
+		return new(unescape(strings.TrimSuffix(path.Base(key), ".json"))), nil
+	})
+}
+
+// DeletedWorkspaces yields every workspace that has a tombstone.
+func (c *Catalog) DeletedWorkspaces(ctx context.Context) iter.Seq2[events.Workspace, error] {
+	return c.workspacesIn(ctx, tombstonesDir, "")
+}
+
 func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error {
-	deleted, err := c.blobs.Exists(ctx, tombstoneKey(v.Workspace, v.ID))
+	deleted, err := c.IsDeleted(ctx, v.Workspace, v.ID)
 	if deleted {
 		return ErrDeleted
 	}
@@ -75,24 +108,9 @@ func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error
 func (c *Catalog) eraseIfDeleted(ctx context.Context, v record.Version) error {
 	err := c.requireNotDeleted(ctx, v)
 	if errors.Is(err, ErrDeleted) {
-		if err := c.Erase(ctx, v); err != nil {
+		if err := c.Erase(ctx, v, []Entry{{Position: Position(v)}}); err != nil {
 			return err
 		}
 	}
 	return err
-}
-
-// OrphanBlobs returns the keys of a workspace's raw and JSON states whose version is not among ids.
-func (c *Catalog) OrphanBlobs(ctx context.Context, ws events.Workspace, ids map[string]bool) (keys []string, err error) {
-	for _, dir := range []string{workspaceDir(ws) + rawDir, workspaceDir(ws) + renderDir} {
-		for key, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: dir}) {
-			if err != nil {
-				return nil, err
-			}
-			if !ids[unescape(strings.TrimSuffix(key[len(dir):], zstdSuffix))] {
-				keys = append(keys, key)
-			}
-		}
-	}
-	return keys, nil
 }

@@ -1,9 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"iter"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
@@ -22,6 +26,7 @@ func failureKey(id string) string { return failedDir + escape(id) + ".json" }
 // PutFailure keeps a failure, with the event that was refused, if any.
 func (c *Catalog) PutFailure(ctx context.Context, f record.Failure, event []byte) error {
 	if f.Stage == record.StageIngest {
+		f.EventSHA256 = fmt.Sprintf("%x", sha256.Sum256(event))
 		if err := c.blobs.Put(ctx, failedEventsDir+escape(f.ID), event); err != nil {
 			return err
 		}
@@ -39,8 +44,27 @@ func (c *Catalog) Failure(ctx context.Context, id string) (*record.Failure, erro
 
 // FailedEvent returns the event that a failure of ingest refused.
 func (c *Catalog) FailedEvent(ctx context.Context, f record.Failure) ([]byte, error) {
-	return c.blobs.Get(ctx, failedEventsDir+escape(f.ID))
+	key := failedEventsDir + escape(f.ID)
+	event, err := c.blobs.Get(ctx, key)
+	if err == nil && f.EventSHA256 != "" && f.EventSHA256 != fmt.Sprintf("%x", sha256.Sum256(event)) {
+		return nil, fmt.Errorf("reading blob %s: %w", key, record.ErrCorrupt)
+	}
+	return event, err
 }
+
+// FailureIDs returns, in order, every ID that has a failure's record or a refused event.
+func (c *Catalog) FailureIDs(ctx context.Context) ([]string, error) {
+	records, errRecords := c.blobs.List(ctx, failedDir)
+	refused, errRefused := c.blobs.List(ctx, failedEventsDir)
+	ids := append(records, refused...)
+	for i, key := range ids {
+		ids[i] = failureID(key)
+	}
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return !record.ValidID(id) }), cmp.Or(errRecords, errRefused)
+}
+
+func failureID(key string) string { return unescape(strings.TrimSuffix(path.Base(key), ".json")) }
 
 // DeleteFailure forgets a failure and its event.
 func (c *Catalog) DeleteFailure(ctx context.Context, id string) error {
@@ -53,9 +77,14 @@ func (c *Catalog) CountFailures(ctx context.Context) (int, error) {
 	return len(keys), err
 }
 
-// Failures yields the kept failures in order of ID, after the given ID if there is one.
+// Failures yields the kept failures in order of ID, after the given ID if there is one. One whose
+// record is damaged has only its ID, and says so.
 func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[record.Failure, error] {
 	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)}), func(key string) (*record.Failure, error) {
-		return c.Failure(ctx, unescape(strings.TrimSuffix(path.Base(key), ".json")))
+		f, err := c.Failure(ctx, failureID(key))
+		if IsDamage(err) {
+			return &record.Failure{ID: failureID(key), Reason: record.ReasonDamaged, Message: DescribeDamage(err)}, nil
+		}
+		return f, err
 	})
 }

@@ -3,7 +3,9 @@ package catalog
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"io"
 
@@ -79,7 +81,7 @@ func (c *Catalog) Render(ctx context.Context, v record.Version) (*record.Render,
 
 // Report returns a rendered version's report, which is nil if it has no JSON state.
 func (c *Catalog) Report(ctx context.Context, v record.Version) (*jsonstate.Report, error) {
-	blob, err := c.blobs.Open(ctx, renderKey(v))
+	blob, err := c.open(ctx, v, renderKey(v))
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +95,7 @@ func (c *Catalog) Report(ctx context.Context, v record.Version) (*jsonstate.Repo
 // OpenJSON streams a rendered version's JSON state, checked as by OpenRaw, with the result that
 // describes exactly these bytes. The stream is empty if the result has no JSON state.
 func (c *Catalog) OpenJSON(ctx context.Context, v record.Version) (record.Render, io.ReadCloser, error) {
-	blob, err := c.blobs.Open(ctx, renderKey(v))
+	blob, err := c.open(ctx, v, renderKey(v))
 	if err != nil {
 		return record.Render{}, nil, err
 	}
@@ -104,4 +106,24 @@ func (c *Catalog) OpenJSON(ctx context.Context, v record.Version) (record.Render
 	}
 	doc, err := newVerifyingReader(blob, renderKey(v), result.Size, result.SHA256)
 	return result, doc, err
+}
+
+// CheckRender reads all of a rendered version's result, report and JSON state, and returns any damage.
+func (c *Catalog) CheckRender(ctx context.Context, v record.Version, result record.Render) error {
+	if _, err := c.Report(ctx, v); err != nil {
+		return err
+	}
+	return c.scan(ctx, v, renderKey(v), func(document io.Reader) error {
+		hash := sha256.New()
+		_, err := io.Copy(hash, document)
+		if result.HasJSON() && hex.EncodeToString(hash.Sum(nil)) != result.SHA256 {
+			return record.ErrCorrupt
+		}
+		return err
+	})
+}
+
+// DeleteRender removes a version's result, so that it counts as not yet rendered.
+func (c *Catalog) DeleteRender(ctx context.Context, v record.Version) error {
+	return c.blobs.Delete(ctx, renderKey(v))
 }

@@ -1,42 +1,43 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"iter"
-	"math"
-	"strings"
 
-	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 func recordKey(ws events.Workspace, id string) string {
-	return workspaceDir(ws) + "versions/" + escape(id) + ".json"
+	return workspaceDir(ws) + recordDir + escape(id) + ".json"
 }
 
-func indexDir(ws events.Workspace) string { return workspaceDir(ws) + "index/" }
-
-// Position is the name of a version's index entry, which also resumes a listing after the version.
-// A bucket lists only in ascending order, so the name is made to sort newest first.
-func Position(v record.Version) string {
-	kind := "history"
-	if v.Live() {
-		kind = "live"
-	}
-	return fmt.Sprintf("%016x.%016x.%s.%s", math.MaxInt64-uint64(v.Time.UnixMicro()), math.MaxUint64-v.Serial, kind, escape(v.ID))
-}
-
-func indexKey(v record.Version) string { return indexDir(v.Workspace) + Position(v) }
-
-// PutVersion stores a version's record unless it is there, or returns ErrDeleted. The index entry
-// goes first, so that a stored record is always listed.
+// PutVersion stores a version's record unless it has one, or returns ErrDeleted.
 func (c *Catalog) PutVersion(ctx context.Context, v record.Version) error {
 	found, err := c.blobs.Exists(ctx, recordKey(v.Workspace, v.ID))
 	if err != nil || found {
+		return err
+	}
+	err = c.writeRecord(ctx, v, c.blobs.Create)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// ReplaceVersion overwrites a version's record with a good one, or returns ErrDeleted.
+func (c *Catalog) ReplaceVersion(ctx context.Context, v record.Version) error {
+	return c.writeRecord(ctx, v, c.blobs.Write)
+}
+
+// writeRecord stores the index entry first, so that a stored record is always listed.
+func (c *Catalog) writeRecord(ctx context.Context, v record.Version, write func(context.Context, string, io.Reader) error) error {
+	data, err := record.Encode(v)
+	if err != nil {
 		return err
 	}
 	if err := c.requireNotDeleted(ctx, v); err != nil {
@@ -45,7 +46,10 @@ func (c *Catalog) PutVersion(ctx context.Context, v record.Version) error {
 	if err := c.blobs.Put(ctx, indexKey(v), nil); err != nil {
 		return err
 	}
-	return put(ctx, c, recordKey(v.Workspace, v.ID), v)
+	if err := write(ctx, recordKey(v.Workspace, v.ID), bytes.NewReader(data)); err != nil {
+		return err
+	}
+	return c.eraseIfDeleted(ctx, v)
 }
 
 // Version returns one record, or nil if there is none.
@@ -53,39 +57,11 @@ func (c *Catalog) Version(ctx context.Context, ws events.Workspace, id string) (
 	if !record.ValidID(id) {
 		return nil, nil
 	}
-	return optional(get[record.Version](ctx, c, recordKey(ws, id)))
-}
-
-// Entry is a line of a workspace's index. Its record may not be written yet.
-type Entry struct {
-	ID   string
-	Live bool
-	// Position resumes a listing after this entry.
-	Position string
-}
-
-// Index yields a workspace's entries newest first, after a Position if one is given. It reads no record.
-func (c *Catalog) Index(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Entry, error] {
-	dir := indexDir(ws)
-	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: dir, After: dir + after}), func(key string) (*Entry, error) {
-		name := strings.TrimPrefix(key, dir)
-		parts := strings.Split(name, ".")
-		if len(parts) != 4 {
-			return nil, fmt.Errorf("blob %s is not an index entry: %w", key, fs.ErrInvalid)
-		}
-		return &Entry{ID: unescape(parts[3]), Live: parts[2] == "live", Position: name}, nil
-	})
-}
-
-// Versions yields a workspace's records newest first, after a Position if one is given.
-func (c *Catalog) Versions(ctx context.Context, ws events.Workspace, after string) iter.Seq2[record.Version, error] {
-	return iters.Map(c.Index(ctx, ws, after), func(entry Entry) (*record.Version, error) {
-		v, err := c.Version(ctx, ws, entry.ID)
-		if v != nil && Position(*v) != entry.Position {
-			return nil, nil // An interrupted write left this entry, and its retry was given another time.
-		}
-		return v, err
-	})
+	v, err := optional(get[record.Version](ctx, c, recordKey(ws, id)))
+	if v != nil && (v.Workspace != ws || v.ID != id) {
+		return nil, fmt.Errorf("reading blob %s: %w", recordKey(ws, id), record.ErrCorrupt)
+	}
+	return v, err
 }
 
 func pinsKey(ws events.Workspace) string { return workspaceDir(ws) + "pins.json" }
@@ -104,8 +80,13 @@ func (c *Catalog) SetPins(ctx context.Context, ws events.Workspace, pins map[str
 	return put(ctx, c, pinsKey(ws), pins)
 }
 
+// DeletePins removes a workspace's pins.
+func (c *Catalog) DeletePins(ctx context.Context, ws events.Workspace) error {
+	return c.blobs.Delete(ctx, pinsKey(ws))
+}
+
 func receiptKey(v record.Version) string {
-	return workspaceDir(v.Workspace) + "receipts/" + escape(v.ID) + ".json"
+	return workspaceDir(v.Workspace) + receiptDir + escape(v.ID) + ".json"
 }
 
 // PutReceipt stores a version's receipt.
@@ -116,4 +97,9 @@ func (c *Catalog) PutReceipt(ctx context.Context, v record.Version, r record.Rec
 // Receipt returns a version's receipt, or nil if it has none.
 func (c *Catalog) Receipt(ctx context.Context, v record.Version) (*record.Receipt, error) {
 	return optional(get[record.Receipt](ctx, c, receiptKey(v)))
+}
+
+// DeleteReceipt removes a version's receipt.
+func (c *Catalog) DeleteReceipt(ctx context.Context, v record.Version) error {
+	return c.blobs.Delete(ctx, receiptKey(v))
 }

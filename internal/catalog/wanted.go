@@ -109,6 +109,19 @@ func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []json
 	return nil
 }
 
+// HasWants reports whether every want of a version's render is stored.
+func (c *Catalog) HasWants(ctx context.Context, v record.Version, result record.Render) (bool, error) {
+	for _, m := range result.Missing {
+		if !fitsInKey(m) {
+			continue
+		}
+		if stored, err := c.blobs.Exists(ctx, newWant(v, m).Position()); !stored {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 func fitsInKey(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= maxFileName }
 
 // deleteWants removes a version's wants. Its render says which they are, so that must still be stored.
@@ -133,9 +146,13 @@ func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want,
 	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*Want, error) { return parseWant(key), nil })
 }
 
-// VersionOfWant returns the version that a want names. If that was deleted, it deletes the want and returns nil.
+// VersionOfWant returns the version that a want names, or nil if its record is damaged. If the
+// version was deleted, it deletes the want and returns nil.
 func (c *Catalog) VersionOfWant(ctx context.Context, w Want) (*record.Version, error) {
 	v, err := c.Version(ctx, w.Workspace, w.VersionID)
+	if errors.Is(err, record.ErrCorrupt) {
+		return nil, nil
+	}
 	if v == nil && err == nil {
 		return nil, c.blobs.Delete(ctx, w.Position())
 	}

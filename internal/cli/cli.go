@@ -53,7 +53,8 @@ func subcommands() []subcommand {
 		{"Operating", "tokens", &tokensCmd{}, "Make, list and revoke tokens."},
 		{"Operating", "delete", &deleteCmd{}, "Delete a workspace, or its versions before a date."},
 		{"Operating", "verify", &verifyCmd{}, "Check every record and blob."},
-		{"Operating", "recover", &recoverCmd{}, "Rebuild the ledger from the blob store, after NATS has lost its data."},
+		{"Operating", "repair", &repairCmd{}, "Repair the damage that verify finds in the blob store."},
+		{"Operating", "recover", &recoverCmd{}, "Rebuild the ledger from the blob store, after NATS has lost any of its data."},
 
 		{"Installing", "version", &versionCmd{}, "Print this program's version."},
 		{"Installing", "completion", &completionCmd{}, "Print the line that turns on a shell's completion."},

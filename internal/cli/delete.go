@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -54,17 +55,23 @@ func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *com
 	if err := c.show(console, plan); err != nil || c.DryRun {
 		return err
 	}
-	if c.Before != nil && len(plan.Versions)+plan.Failures == 0 {
+	if c.Before != nil && len(plan.Versions)+plan.Failures+plan.Orphans == 0 {
 		return nil
 	}
 	if !c.Yes && !confirm(ctx, console, "This cannot be undone. Delete?") {
 		return errors.New("deleted nothing; answer yes, or give --yes")
 	}
 	done, err := server.Delete(ctx, c.Workspace, before, plan)
-	if err == nil {
-		fmt.Fprintf(console.Out, "Deleted %s.\n", pluralize(len(done.Versions), "version"))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, kept := range done.Kept {
+		if !slices.Contains(plan.Kept, kept) {
+			fmt.Fprintf(console.Out, "Kept %s: %s.\n", kept.ID, kept.Why)
+		}
+	}
+	fmt.Fprintf(console.Out, "Deleted %s.\n", pluralize(len(done.Versions), "version"))
+	return nil
 }
 
 func (c *deleteCmd) show(console *command.Console, plan api.Deletion) error {
@@ -75,6 +82,9 @@ func (c *deleteCmd) show(console *command.Console, plan api.Deletion) error {
 	})
 	for _, kept := range plan.Kept {
 		fmt.Fprintf(console.Out, "Keeping %s: %s.\n", kept.ID, kept.Why)
+	}
+	if plan.Orphans > 0 {
+		fmt.Fprintf(console.Out, "Also deleting %s that a write left when it was cut short.\n", pluralize(plan.Orphans, "raw state"))
 	}
 	what := fmt.Sprintf("%s (%s of raw state) and %s", pluralize(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), pluralize(plan.Failures, "failed job"))
 	if c.Before != nil {

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"net/http"
 	"strings"
 	"sync/atomic"
 
@@ -75,7 +77,7 @@ type export struct {
 	names   map[string]bool
 	written atomic.Int64
 	// skipped counts the versions with no JSON state, and unrendered those of them that could have it.
-	skipped, unrendered int
+	skipped, unrendered atomic.Int64
 }
 
 func (e *export) start(ctx context.Context, group *errgroup.Group) error {
@@ -96,7 +98,13 @@ func (e *export) start(ctx context.Context, group *errgroup.Group) error {
 			}
 			name := e.name(v)
 			group.Go(func() error {
-				if err := e.write(ctx, v, name); err != nil {
+				err := e.write(ctx, v, name)
+				if errors.As(err, new(unreadableError)) && ctx.Err() == nil {
+					v.Render = api.Render{Status: api.RenderFailed, Message: err.Error()}
+					e.skip(v)
+					return nil
+				}
+				if err != nil {
 					return fmt.Errorf("exporting %s@%s: %w", v.Workspace, v.ID, err)
 				}
 				e.written.Add(1)
@@ -120,9 +128,9 @@ func (e *export) skip(v api.Version) {
 		why = "it is not rendered yet"
 	}
 	e.console.Notef("skipped %s@%s: %s", v.Workspace, v.ID, why)
-	e.skipped++
+	e.skipped.Add(1)
 	if v.Render.Status != api.RenderUnsupported {
-		e.unrendered++
+		e.unrendered.Add(1)
 	}
 }
 
@@ -142,12 +150,27 @@ func (e *export) name(v api.Version) string {
 	return name + ".json"
 }
 
+// unreadableError means that the server could not give one version whole, so that the others are still worth exporting.
+type unreadableError struct{ error }
+
 func (e *export) write(ctx context.Context, v api.Version, name string) error {
-	doc, err := e.client.JSON(ctx, v.Workspace, v.ID, !e.Unredacted)
+	body, err := e.client.JSON(ctx, v.Workspace, v.ID, !e.Unredacted)
+	if status := api.StatusOf(err); status == http.StatusInternalServerError || status == http.StatusNotFound {
+		return unreadableError{err}
+	}
 	if err != nil {
 		return err
 	}
-	defer doc.Close()
+	defer body.Close()
+	err = e.copy(ctx, v, name, body)
+	// Standard output may have half a line by now, so nothing more can follow there.
+	if err != nil && e.target != nil && errors.Is(err, io.ErrUnexpectedEOF) {
+		return unreadableError{errors.New("the server broke off its JSON state; `statemill verify` finds any damage")}
+	}
+	return err
+}
+
+func (e *export) copy(ctx context.Context, v api.Version, name string, doc io.Reader) error {
 	switch {
 	case e.target == nil:
 		return writeResourceLines(e.console.Out, v, doc)
@@ -163,7 +186,7 @@ func (e *export) write(ctx context.Context, v api.Version, name string) error {
 
 func (e *export) finish() error {
 	written := int(e.written.Load())
-	if written+e.skipped == 0 {
+	if written+int(e.skipped.Load()) == 0 {
 		return fmt.Errorf("no workspace matches %s; `statemill status` lists them", e.Workspaces)
 	}
 	if e.target != nil {
@@ -173,8 +196,8 @@ func (e *export) finish() error {
 		}
 		e.console.Notef("wrote %s (%s)", pluralize(written, "file"), form)
 	}
-	if e.unrendered > 0 {
-		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", pluralize(e.unrendered, "version"))
+	if unrendered := int(e.unrendered.Load()); unrendered > 0 {
+		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", pluralize(unrendered, "version"))
 	}
 	return nil
 }

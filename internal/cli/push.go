@@ -49,6 +49,9 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 		return err
 	}
 	fmt.Fprintf(console.Out, "%s@%s: %s, serial %d\n", c.Workspace, written.ID, written.Outcome, written.Serial)
+	if written.Repaired {
+		console.Notef("the stored copy was damaged, and this one has replaced it")
+	}
 	if written.Message != "" {
 		console.Notef("the head did not move: %s. To move it anyway, add --force", written.Message)
 	}

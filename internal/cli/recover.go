@@ -20,15 +20,24 @@ func (*recoverCmd) Help() string {
 }
 
 func (c *recoverCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	workspaces, versions := 0, 0
+	workspaces, versions, losses := 0, 0, 0
 	err := c.Settings.Recover(ctx, g.DataDir, func(r maintenance.Recovered) {
 		workspaces, versions = workspaces+1, versions+r.Versions
 		fmt.Fprintf(console.Out, "%s: %s, %d put back in the ledger, %d to render; head %s\n",
 			r.Workspace, pluralize(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))
+		for _, f := range r.Findings {
+			printFinding(console.Out, r.Workspace, f)
+			if !f.Repaired {
+				losses++
+			}
+		}
 	})
 	if err != nil {
 		return err
 	}
-	console.Notef("recovered %s in %s. Locks are not recovered: let running applies end, then start the servers", pluralize(versions, "version"), pluralize(workspaces, "workspace"))
+	console.Notef("recovered %s in %s. Locks that NATS lost are not recovered: let running applies end, then start the servers", pluralize(versions, "version"), pluralize(workspaces, "workspace"))
+	if losses > 0 {
+		return fmt.Errorf("%s could not be read. The servers will start, and serve no older head in its place", pluralize(losses, "version"))
+	}
 	return nil
 }

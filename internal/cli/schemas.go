@@ -125,6 +125,9 @@ func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd
 		return err
 	}
 	n, err := printList(console.Out, c.listing, store.Schemas(ctx), "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE", func(e schemacache.Entry) []string {
+		if e.Damaged {
+			return []string{e.Provider, e.Version, "-", "-", "damaged; see `statemill verify`"}
+		}
 		return []string{e.Provider, e.Version, strconv.Itoa(e.Types), command.Size(e.Size).String(), e.Source}
 	})
 	if err != nil {

@@ -65,6 +65,9 @@ func describePipeline(status api.Status) string {
 func workspaceRow(ws api.Workspace) []string {
 	serial, when, render, publish := "-", "-", "-", "-"
 	var why []string
+	if ws.Damage != "" {
+		why = append(why, ws.Damage)
+	}
 	if v := ws.Latest; v != nil {
 		serial, when, render, publish = strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render), string(v.Publish.Status)
 		if v.Render.Message != "" {

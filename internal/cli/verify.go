@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"strings"
 
@@ -13,9 +14,11 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 type verifyCmd struct {
@@ -25,7 +28,7 @@ type verifyCmd struct {
 }
 
 func (*verifyCmd) Help() string {
-	return "It exits with 1 if anything is damaged, and changes nothing.\n\n" + example("statemill verify", "statemill verify --offline --blob-url ./backup/blobs")
+	return "It exits with 1 if anything is damaged, and changes nothing. Each finding names the command that ends it.\n\n" + example("statemill verify", "statemill verify --offline --blob-url ./backup/blobs")
 }
 
 func (c *verifyCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
@@ -33,7 +36,12 @@ func (c *verifyCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if err != nil {
 		return err
 	}
-	workspaces, versions, faults := 0, 0, 0
+	return c.printFindings(console, results)
+}
+
+// printFindings fails if any damage remains.
+func (c listing) printFindings(console *command.Console, results iter.Seq2[api.Verified, error]) error {
+	workspaces, versions, faults, repairs := 0, 0, 0, 0
 	for result, err := range results {
 		if err == nil && c.JSON {
 			err = json.NewEncoder(console.Out).Encode(result)
@@ -45,20 +53,25 @@ func (c *verifyCmd) Run(ctx context.Context, g *globals, console *command.Consol
 			workspaces, versions = workspaces+1, versions+result.Versions
 		}
 		for _, f := range result.Findings {
-			kind := "note"
-			if f.Damage {
-				kind, faults = "damage", faults+1
+			if f.Repaired {
+				repairs++
+			} else if f.Damage {
+				faults++
 			}
-			if place := strings.Trim(result.Workspace.String()+"@"+f.VersionID, "/@"); !c.JSON {
-				fmt.Fprintf(console.Out, "%s: %s: %s\n", kind, cmp.Or(place, "shared"), printable.Escape(f.Message))
+			if !c.JSON {
+				printFinding(console.Out, result.Workspace, f)
 			}
 		}
 	}
 	summary := fmt.Sprintf("checked %s in %s", pluralize(versions, "version"), pluralize(workspaces, "workspace"))
-	if faults > 0 {
-		return fmt.Errorf("%s, and found %s", summary, pluralize(faults, "fault"))
+	found := "found"
+	if repairs > 0 {
+		summary, found = summary+", made "+pluralize(repairs, "repair"), "left"
 	}
-	console.Notef("%s, and found no damage", summary)
+	if faults > 0 {
+		return fmt.Errorf("%s, and %s %s", summary, found, pluralize(faults, "fault"))
+	}
+	console.Notef("%s, and %s no damage", summary, found)
 	return nil
 }
 
@@ -76,7 +89,22 @@ func (c *verifyCmd) results(ctx context.Context, g *globals) (iter.Seq2[api.Veri
 	}
 	cat := catalog.New(blobs)
 	if identity, err := cat.Identity(ctx); identity == "" {
-		return nil, cmp.Or(err, errors.New("no statemill server has used this blob store: check --blob-url and --data-dir"))
+		workspaces, listErr := iters.Collect(cat.Workspaces(ctx, events.Workspace{}))
+		if len(workspaces) == 0 {
+			return nil, cmp.Or(err, listErr, errors.New("no statemill server has used this blob store: check --blob-url and --data-dir"))
+		}
 	}
 	return maintenance.Verifier{Catalog: cat, Schemas: c.Storage.Schemas(blobs), Tokens: auth.New("", blobs)}.Verify(ctx), nil
+}
+
+func printFinding(w io.Writer, ws events.Workspace, f api.Finding) {
+	kind := "note"
+	switch {
+	case f.Repaired:
+		kind = "repaired"
+	case f.Damage:
+		kind = "damage"
+	}
+	place := strings.Trim(ws.String()+"@"+f.VersionID, "/@")
+	fmt.Fprintf(w, "%s: %s: %s\n", kind, cmp.Or(place, "shared"), printable.Escape(f.Message))
 }

@@ -153,9 +153,9 @@ func list[T any](ctx context.Context, c *Client, path string, query url.Values) 
 }
 
 // lines yields the items of a reply that has one on each line, as they arrive.
-func lines[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
+func lines[T any](ctx context.Context, c *Client, r request) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		body, err := c.open(ctx, request{method: http.MethodGet, path: path, query: query})
+		body, err := c.open(ctx, r)
 		if err != nil {
 			yield(*new(T), err)
 			return

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
@@ -65,7 +66,16 @@ func (c *Client) Delete(ctx context.Context, ws events.Workspace, before time.Ti
 
 // Verify checks every record and blob.
 func (c *Client) Verify(ctx context.Context) iter.Seq2[api.Verified, error] {
-	return lines[api.Verified](ctx, c, "/v1/verify", nil)
+	return lines[api.Verified](ctx, c, request{method: http.MethodGet, path: "/v1/verify"})
+}
+
+// Repair ends the findings that it can, in one workspace or, given the zero one, everywhere.
+func (c *Client) Repair(ctx context.Context, ws events.Workspace, acceptLoss bool) iter.Seq2[api.Verified, error] {
+	r := request{method: http.MethodPost, path: "/v1/repair", query: url.Values{"accept_loss": {strconv.FormatBool(acceptLoss)}}}
+	if ws != (events.Workspace{}) {
+		r.path = workspacePath(ws) + "/repair"
+	}
+	return lines[api.Verified](ctx, c, r)
 }
 
 // CreateToken makes a token with a name, a role and a pattern.

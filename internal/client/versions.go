@@ -89,15 +89,15 @@ func (c *Client) Known(ctx context.Context, ws events.Workspace) iter.Seq2[api.K
 
 // Diff yields the changes from one version to another.
 func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.Change, error] {
-	return lines[api.Change](ctx, c, versionPath(to.Workspace, to.ID)+"/diff", url.Values{"from": {from.String()}})
+	return lines[api.Change](ctx, c, request{method: http.MethodGet, path: versionPath(to.Workspace, to.ID) + "/diff", query: url.Values{"from": {from.String()}}})
 }
 
 // Log yields the versions in which anything at or beneath an address changed, newest first.
 func (c *Client) Log(ctx context.Context, ws events.Workspace, address string) iter.Seq2[api.LogEntry, error] {
-	return lines[api.LogEntry](ctx, c, workspacePath(ws)+"/log", url.Values{"address": {address}})
+	return lines[api.LogEntry](ctx, c, request{method: http.MethodGet, path: workspacePath(ws) + "/log", query: url.Values{"address": {address}}})
 }
 
 // Find searches the latest version of each workspace that the token may see.
 func (c *Client) Find(ctx context.Context, s api.Search) iter.Seq2[api.Found, error] {
-	return lines[api.Found](ctx, c, "/v1/find", url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}})
+	return lines[api.Found](ctx, c, request{method: http.MethodGet, path: "/v1/find", query: url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}}})
 }

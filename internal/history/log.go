@@ -39,10 +39,11 @@ type logWalk struct {
 }
 
 func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
-	for v, err := range w.catalog.Versions(ctx, ws, "") {
+	for listed, err := range w.catalog.Versions(ctx, ws, "") {
 		if err != nil {
 			return err
 		}
+		v := listed.Version
 		// The platform's copy of a live version has the same bytes.
 		if w.newer != nil && w.newer.SHA256 == v.SHA256 {
 			w.newer = &v

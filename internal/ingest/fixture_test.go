@@ -131,7 +131,8 @@ func (f fixture) versions() (all []record.Version) {
 	f.t.Helper()
 	for v, err := range f.Catalog.Versions(f.t.Context(), f.ws, "") {
 		must(f.t, err)
-		all = append(all, v)
+		must(f.t, v.Damage)
+		all = append(all, v.Version)
 	}
 	return all
 }

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"time"
@@ -35,10 +36,10 @@ func (in *Ingester) History(ctx context.Context, p api.PastVersion, queue ledger
 	switch {
 	case err != nil:
 		return Result{}, err
-	case p.ID != "" && !record.ValidID(p.ID):
+	case p.ID != "" && !record.ValidID(p.ID), p.ID == api.Latest:
 		return Result{}, refuse(BadRequest, "%.80q is not a version ID", p.ID)
-	case p.Time.Unix() < 0 || p.Time.Year() > 9999:
-		return Result{}, refuse(BadRequest, "the version's time is missing or before 1970")
+	case p.Time.Unix() < 0 || p.Time.UTC().Year() > 9999:
+		return Result{}, refuse(BadRequest, "the version's time is missing, before 1970 or after 9999")
 	}
 	v.ID, v.Time = p.ID, p.Time
 	return in.storeHistory(ctx, v, queue, s)
@@ -52,13 +53,25 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 		v.ID = ContentID(v.SHA256)
 	}
 	v.Time = v.Time.UTC().Truncate(time.Microsecond)
-	switch repeated, err := in.Catalog.Version(ctx, v.Workspace, v.ID); {
+	before, err := in.Ledger.Peek(ctx, v.Workspace)
+	if err != nil {
+		return Result{}, err
+	}
+	if before.Lock.ForMaintenance() {
+		// The lock may have been released since, which only a confirmed read can tell.
+		if before, err = in.Ledger.HeadUnchecked(ctx, v.Workspace); err != nil {
+			return Result{}, err
+		}
+	}
+	switch stored, err := in.Catalog.Version(ctx, v.Workspace, v.ID); {
+	case before.Lock.ForMaintenance():
+		return Result{}, lockRefusal(Locked, before.Lock)
 	case err != nil:
 		return Result{}, err
-	case repeated != nil && repeated.SHA256 != v.SHA256:
-		return Result{}, refuse(Stale, "version %s is already stored, with other bytes", v.ID)
-	case repeated != nil:
-		return Result{Outcome: api.Unchanged, Version: *repeated}, nil
+	case stored != nil && stored.SHA256 != v.SHA256:
+		return Result{}, otherBytes(v)
+	case stored != nil:
+		return in.repeat(ctx, *stored, s)
 	}
 	if err := in.storeRaw(ctx, v, s); err != nil {
 		return Result{}, err
@@ -66,7 +79,29 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 	if err := in.Ledger.Enqueue(ctx, queue, v); err != nil {
 		return Result{}, err
 	}
-	return in.storeRecord(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)
+	result, err := in.storeRecord(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)
+	if err != nil {
+		return Result{}, err
+	}
+	return result, in.requireSurvived(ctx, before, v)
+}
+
+// requireSurvived is the last step of a history write, which no conditional write protects. A deletion
+// removes unfinished writes only while it holds the lock. So if the lock is free now, and the version is
+// whole after that, any later deletion will see it as a version.
+func (in *Ingester) requireSurvived(ctx context.Context, before ledger.Head, v record.Version) error {
+	now, err := in.Ledger.HeadUnchecked(ctx, v.Workspace)
+	switch {
+	case err != nil || now.Same(before):
+		return err
+	case now.Lock.ForMaintenance():
+		return errRaced
+	}
+	deleted, err := in.Catalog.IsDeleted(ctx, v.Workspace, v.ID)
+	if deleted {
+		return errRaced
+	}
+	return cmp.Or(err, racedIfDeleted(in.Catalog.CheckRaw(ctx, v)))
 }
 
 // Known yields a workspace's versions newest first, after a Position if one is given. It reads no
@@ -84,13 +119,13 @@ func (in *Ingester) Known(ctx context.Context, ws events.Workspace, after string
 		known.Outbound = published.Match(ws)
 		v, err := in.Catalog.Version(ctx, ws, entry.ID)
 		if v == nil {
-			return known, err
+			return known, catalog.UnlessDamage(err)
 		}
 		known.SHA256 = v.SHA256
 		receipt, err := in.Catalog.Receipt(ctx, *v)
 		if receipt != nil {
 			known.Outbound, known.PlatformID = receipt.Outcome != record.Skipped, receipt.PlatformID
 		}
-		return known, err
+		return known, catalog.UnlessDamage(err)
 	})
 }

@@ -54,7 +54,8 @@ func TestADeletedVersionCanBeLoadedAgain(t *testing.T) {
 	result, err := f.backfill(past, state(1))
 	must(t, err)
 	must(t, f.Catalog.PutTombstone(t.Context(), result.Version))
-	must(t, f.Catalog.Erase(t.Context(), result.Version))
+	equal(t, "a load before the deletion has finished", outcome(f.backfill(past, state(1))), "stale")
+	must(t, f.Catalog.Erase(t.Context(), result.Version, []catalog.Entry{{Position: catalog.Position(result.Version)}}))
 	equal(t, "the second load", outcome(f.backfill(past, state(1))), "history")
 	f.wantStored(result.Version, state(1))
 }

@@ -4,6 +4,7 @@ package ingest
 
 import (
 	"context"
+	"errors"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -64,6 +65,8 @@ type Origin struct {
 type Result struct {
 	Outcome api.Outcome
 	Version record.Version
+	// Repaired is set if the stored copy was damaged, and this write replaced it.
+	Repaired bool
 	// Note explains why a live write was kept as history.
 	Note string
 }
@@ -90,17 +93,58 @@ func newRecord(from Origin, s *State) (record.Version, error) {
 
 // storeRaw is the first step of every write.
 func (in *Ingester) storeRaw(ctx context.Context, v record.Version, s *State) error {
-	if err := in.Catalog.ClearTombstone(ctx, v); err != nil {
-		return err
+	err := in.Catalog.ClearTombstone(ctx, v)
+	if err == nil {
+		err = in.Catalog.CreateRaw(ctx, v, s.raw)
 	}
-	return in.Catalog.PutRaw(ctx, v, s.raw)
+	switch {
+	case errors.Is(err, catalog.ErrOtherBytes):
+		return otherBytes(v)
+	case errors.Is(err, catalog.ErrStillDeleting):
+		return refuse(Stale, "version %s cannot be stored again yet: %v; `statemill repair %s` finishes it", v.ID, err, v.Workspace)
+	}
+	return err
+}
+
+func otherBytes(v record.Version) *Refusal {
+	return refuse(Stale, "version %s is already stored, with other bytes", v.ID)
+}
+
+// errRaced is for a write that a deletion may have removed. It is no Refusal, so the sender tries again.
+var errRaced = errors.New("a deletion ran during the write")
+
+// repeat answers a write of a state that is stored already. The sender has a good copy, so any damage is repaired.
+func (in *Ingester) repeat(ctx context.Context, v record.Version, s *State) (Result, error) {
+	result := Result{Outcome: api.Unchanged, Version: v}
+	stored, err := in.Catalog.Version(ctx, v.Workspace, v.ID)
+	if stored == nil && (err == nil || catalog.IsDamage(err)) {
+		result.Repaired = err != nil // A record that is only missing may be about to be written.
+		err = in.Catalog.ReplaceVersion(ctx, v)
+	}
+	if err == nil {
+		err = in.Catalog.CheckRaw(ctx, v)
+	}
+	if catalog.IsDamage(err) {
+		result.Repaired = true
+		err = in.Catalog.ReplaceRaw(ctx, v, s.raw)
+	}
+	if err == nil && result.Repaired {
+		in.Log.Warn("a write repaired a damaged version", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID))
+		err = in.Ledger.Enqueue(ctx, ledger.QueueFor(v), v)
+	}
+	return result, racedIfDeleted(err)
+}
+
+func racedIfDeleted(err error) error {
+	if errors.Is(err, catalog.ErrDeleted) {
+		return errRaced
+	}
+	return err
 }
 
 // storeRecord is the last step of every write, once the version is in its queue.
 func (in *Ingester) storeRecord(ctx context.Context, result Result, s *State) (Result, error) {
 	err := in.Catalog.PutVersion(ctx, result.Version)
-	if result.Outcome != api.Unchanged {
-		in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
-	}
-	return result, err
+	in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
+	return result, racedIfDeleted(err)
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/record"
 )
@@ -34,7 +35,10 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 		return Result{}, err
 	}
 	pins, err := in.Catalog.Pins(ctx, w.Workspace)
-	if err != nil {
+	if catalog.IsDamage(err) {
+		// Pins only choose a schema, and a schema problem must not fail an apply.
+		in.Log.Error("the workspace's pins are damaged, and were not used", zap.String("detail", catalog.DescribeDamage(err)))
+	} else if err != nil {
 		return Result{}, err
 	}
 	if pins != nil {
@@ -61,6 +65,9 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 	v.ID = cmp.Or(w.ID, record.NewID("v-"))
 	stored := false
 	err = in.Ledger.Change(ctx, w.Workspace, func(head ledger.Head) error {
+		if head.Lock.ForMaintenance() {
+			return in.confirmRefusal(ctx, head, lockRefusal(Locked, head.Lock))
+		}
 		repeated, err := in.repeated(ctx, w, v, head)
 		if err != nil {
 			return err
@@ -73,12 +80,11 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 			return in.confirmRefusal(ctx, head, refusal)
 		}
 
-		if !stored {
-			if err := in.storeRaw(ctx, v, s); err != nil {
-				return err
-			}
-			stored = true
+		// This is repeated after a conflict, which may have been with a cleanup that removed the blob.
+		if err := in.storeRaw(ctx, v, s); err != nil {
+			return err
 		}
+		stored = true
 		v.Number, v.Time = 1, time.Now().UTC().Truncate(time.Microsecond)
 		if last := head.Version; last != nil {
 			v.Number = last.Number + 1
@@ -101,6 +107,9 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 	if err != nil {
 		return Result{}, err
 	}
+	if result.Outcome == api.Unchanged {
+		return in.repeat(ctx, result.Version, s)
+	}
 	return in.storeRecord(ctx, result, s)
 }
 
@@ -112,7 +121,11 @@ func (in *Ingester) repeated(ctx context.Context, w Write, v record.Version, hea
 	if w.ID == "" {
 		return nil, nil
 	}
-	return in.Catalog.Version(ctx, w.Workspace, w.ID)
+	stored, err := in.Catalog.Version(ctx, w.Workspace, w.ID)
+	if stored != nil && stored.SHA256 != v.SHA256 {
+		return nil, otherBytes(v)
+	}
+	return stored, err
 }
 
 // confirmRefusal returns the refusal only if the head that caused it was not stale.

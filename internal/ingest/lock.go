@@ -10,8 +10,13 @@ import (
 
 // Lock takes a workspace's lock. Asking again with the same ID succeeds, since Terraform retries.
 func (in *Ingester) Lock(ctx context.Context, ws events.Workspace, lock record.Lock) error {
-	if lock.ID == "" {
+	switch _, unwritable := lock.Created.MarshalText(); {
+	case lock.ID == "":
 		return refuse(BadRequest, "the lock has no ID")
+	case lock.ForMaintenance():
+		return refuse(BadRequest, "the lock ID %s is statemill's own", lock.ID)
+	case unwritable != nil:
+		return refuse(BadRequest, "the lock's time is out of range")
 	}
 	return in.Ledger.Change(ctx, ws, func(head ledger.Head) error {
 		switch {
@@ -29,7 +34,8 @@ func (in *Ingester) Lock(ctx context.Context, ws events.Workspace, lock record.L
 // the lock that is held when it first looks.
 func (in *Ingester) Unlock(ctx context.Context, ws events.Workspace, id string) error {
 	released := false
-	return in.Ledger.Change(ctx, ws, func(head ledger.Head) error {
+	// An apply that was refused an old head must still be able to unlock.
+	return in.Ledger.ChangeUnchecked(ctx, ws, func(head ledger.Head) error {
 		switch {
 		case head.Lock == nil, released && head.Lock.ID != id:
 			return in.Ledger.Confirm(ctx, head)

@@ -3,7 +3,9 @@ package ingest
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/md5"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io"
@@ -16,6 +18,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/iowatch"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/spool"
 )
 
@@ -66,17 +69,26 @@ func (in *Ingester) Read(r io.Reader) (*State, error) {
 	return s, nil
 }
 
-// Identify checks a raw state as Read does, and returns its serial and lineage. It keeps nothing.
-func Identify(r io.Reader) (serial uint64, lineage string, err error) {
-	s, source := &State{fields: map[string]bool{}}, &iowatch.ErrorRecorder{Reader: r}
-	err = s.parse(bufio.NewReader(source))
-	switch {
-	case source.Err != nil:
-		err = source.Err
-	case err == nil:
+// Describe checks a raw state as Read does, and returns the fields of a record that come from it. It keeps nothing.
+func Describe(r io.Reader) (record.Version, error) {
+	s, sha, md := &State{fields: map[string]bool{}}, sha256.New(), md5.New()
+	var size byteCounter
+	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(r, io.MultiWriter(sha, md, &size))}
+	err := s.parse(bufio.NewReaderSize(source, 64<<10))
+	if err == nil {
 		err = s.checkKind()
 	}
-	return s.serial, s.lineage, err
+	return record.Version{
+		Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted,
+		Size: int64(size), SHA256: hex.EncodeToString(sha.Sum(nil)), MD5: hex.EncodeToString(md.Sum(nil)),
+	}, cmp.Or(source.Err, err)
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
 }
 
 // parse reads the top-level fields. It never returns the decoder's errors, which quote the input.

@@ -42,8 +42,8 @@ func TestWhatIsNotStateIsRefusedWithoutBeingQuoted(t *testing.T) {
 		`{"format_version":"1.0"}`:           "JSON state or a plan",
 		`{"secret":{"serial":1}}`:            "has no serial",
 	} {
-		_, _, identifyErr := ingest.Identify(strings.NewReader(input))
-		for _, err := range []error{read(strings.NewReader(input)), identifyErr} {
+		_, describeErr := ingest.Describe(strings.NewReader(input))
+		for _, err := range []error{read(strings.NewReader(input)), describeErr} {
 			if reason(err) != "not_state" || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 				t.Errorf("%q: got %v, want a refusal with %q", input, err, want)
 			}
@@ -74,9 +74,9 @@ func TestAReadErrorIsNotARefusal(t *testing.T) {
 	t.Parallel()
 	broken := errors.New("connection reset")
 	body := func() io.Reader { return io.MultiReader(strings.NewReader(`{"serial":`), iotest.ErrReader(broken)) }
-	_, _, identifyErr := ingest.Identify(body())
+	_, describeErr := ingest.Describe(body())
 	_, _, eventErr := ingest.ReadEvent(body())
-	for name, err := range map[string]error{"Read": read(body()), "Identify": identifyErr, "ReadEvent": eventErr} {
+	for name, err := range map[string]error{"Read": read(body()), "Describe": describeErr, "ReadEvent": eventErr} {
 		equal(t, name, reason(err), broken.Error())
 	}
 }

@@ -1,10 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -49,12 +49,16 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 	if !l.clustered() {
 		return nil
 	}
-	// A leader that is cut off goes on answering reads, but cannot commit a write, so an empty message
-	// is written on condition that the head is unchanged. It expires, and is on a subject of its own,
-	// so that it does not make other reads and writes fail.
-	fence := &nats.Msg{Subject: subject("fence", head.workspace)}
+	return l.fence(ctx, head)
+}
+
+// fence writes an empty message on condition that the head is unchanged. A leader that is cut off
+// goes on answering reads, but cannot commit a write. The message expires, and is on a subject of
+// its own, so that it does not make other reads and writes fail.
+func (l *Ledger) fence(ctx context.Context, head Head) error {
+	msg := &nats.Msg{Subject: subject("fence", head.workspace)}
 	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return l.send(ctx, fence, jetstream.WithMsgTTL(time.Second),
+		return l.send(ctx, msg, jetstream.WithMsgTTL(time.Second),
 			jetstream.WithExpectLastSequenceForSubject(head.seq, headSubjects(head.workspace)))
 	})
 	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
@@ -68,53 +72,104 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 
 // Change calls step with the workspace's head, and again with a fresh one for as long as step
 // returns ErrConflict. Before it returns, step must call one of Append, SetLock and Confirm, each of
-// which fails if the head was stale.
+// which fails if the head was stale. If the blob store has a newer head, the result is ErrLost.
 func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head) error) error {
-	for {
-		head, err := l.Peek(ctx, ws)
-		if err == nil && head.Version == nil {
-			err = l.requireNoLiveVersion(ctx, head)
-		}
-		if err == nil {
-			err = step(head)
-		}
-		if !errors.Is(err, ErrConflict) {
+	return l.ChangeUnchecked(ctx, ws, func(head Head) error {
+		if err := l.requireNotBehind(ctx, head); err != nil {
 			return err
+		}
+		return step(head)
+	})
+}
+
+// ChangeUnchecked is Change without the comparison with the blob store. It is for work that neither
+// serves the head nor builds on it.
+func (l *Ledger) ChangeUnchecked(ctx context.Context, ws events.Workspace, step func(Head) error) error {
+	return l.retryConflicts(ws.String(), func() (uint64, error) {
+		head, err := l.Peek(ctx, ws)
+		if err != nil {
+			return 0, err
+		}
+		return head.seq, step(head)
+	})
+}
+
+// retryConflicts repeats a read and a conditional write until there is no conflict. attempt returns
+// the sequence that it read. A conflict means that a later message exists, so a read that keeps
+// missing it shows that NATS cannot read its own data.
+func (l *Ledger) retryConflicts(what string, attempt func() (uint64, error)) error {
+	var stuckAt uint64
+	var stuckSince time.Time
+	for {
+		seq, err := attempt()
+		switch {
+		case !errors.Is(err, ErrConflict):
+			return err
+		case stuckSince.IsZero() || seq != stuckAt:
+			stuckAt, stuckSince = seq, time.Now()
+		case !l.clustered() || time.Since(stuckSince) > retryTimeout: // On a cluster, a former leader may answer for a while.
+			return fmt.Errorf("%s: %w", what, ErrLost)
 		}
 	}
 }
 
-// requireNoLiveVersion keeps a workspace whose ledger entries were lost from looking empty, in
-// which case Terraform would create everything again.
-func (l *Ledger) requireNoLiveVersion(ctx context.Context, head Head) error {
+// requireNotBehind returns ErrLost if the blob store has a live version that is newer than the head.
+// Given an old head, or none, Terraform would create again what already exists.
+func (l *Ledger) requireNotBehind(ctx context.Context, head Head) error {
 	for entry, err := range l.catalog.Index(ctx, head.workspace, "") {
-		if err != nil {
+		if err != nil || head.Version != nil && !entry.Time.After(head.Version.Time) {
 			return err
 		}
 		if !entry.Live {
 			continue
 		}
-		// The first version may have arrived since the head was read.
+		deleted, err := l.catalog.IsDeleted(ctx, head.workspace, entry.ID)
+		if err != nil {
+			return err
+		}
+		if deleted {
+			continue
+		}
+		// The version may have arrived since the head was read.
 		now, err := l.Peek(ctx, head.workspace)
-		if err == nil && now.seq != head.seq {
-			err = ErrConflict
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = l.Confirm(ctx, now)
+		if !now.Same(head) {
+			return ErrConflict
 		}
-		if err == nil {
-			err = fmt.Errorf("%s: %w", head.workspace, ErrLost)
-		}
-		return err
+		return cmp.Or(l.Confirm(ctx, head), fmt.Errorf("%s: %w", head.workspace, ErrLost))
 	}
 	return nil
 }
 
-// Head returns a head that is not stale.
-func (l *Ledger) Head(ctx context.Context, ws events.Workspace) (head Head, err error) {
-	err = l.Change(ctx, ws, func(h Head) error {
+// Same reports whether two reads saw the workspace with no change in between.
+func (h Head) Same(other Head) bool { return h.seq == other.seq }
+
+// Head returns a head that is neither stale nor behind the blob store.
+func (l *Ledger) Head(ctx context.Context, ws events.Workspace) (Head, error) {
+	return readHead(ctx, ws, l.Change, l.Confirm)
+}
+
+// HeadUnchecked is Head without the comparison with the blob store.
+func (l *Ledger) HeadUnchecked(ctx context.Context, ws events.Workspace) (Head, error) {
+	return readHead(ctx, ws, l.ChangeUnchecked, l.Confirm)
+}
+
+// HeadForDisplay is Head without the proof that it is not stale, which costs a write on a cluster.
+func (l *Ledger) HeadForDisplay(ctx context.Context, ws events.Workspace) (Head, error) {
+	return readHead(ctx, ws, l.Change, func(context.Context, Head) error { return nil })
+}
+
+// WritableHead is HeadUnchecked, and also proves that the ledger would take a write that follows it.
+func (l *Ledger) WritableHead(ctx context.Context, ws events.Workspace) (Head, error) {
+	return readHead(ctx, ws, l.ChangeUnchecked, l.fence)
+}
+
+func readHead(ctx context.Context, ws events.Workspace, change func(context.Context, events.Workspace, func(Head) error) error, check func(context.Context, Head) error) (head Head, err error) {
+	err = change(ctx, ws, func(h Head) error {
 		head = h
-		return l.Confirm(ctx, h)
+		return check(ctx, h)
 	})
 	return head, err
 }
@@ -143,51 +198,4 @@ func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error
 		return fmt.Errorf("writing to the ledger of %s: %w", head.workspace, err)
 	}
 	return nil
-}
-
-// Entry is a live version and its place in the ledger's stream.
-type Entry struct {
-	record.Version
-	Seq uint64
-}
-
-// Next returns the workspace's first live version whose Number is above number, or nil. The search
-// starts after seq, which is the Seq of any earlier entry, or 0.
-func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint64) (*Entry, error) {
-	for {
-		msg, err := firstMessage(ctx, l.ledger, versionSubjects(ws), seq+1)
-		if err != nil {
-			return nil, fmt.Errorf("reading the ledger of %s: %w", ws, err)
-		}
-		if msg == nil {
-			return nil, nil
-		}
-		v, err := DecodeJob(msg.Data)
-		if err != nil {
-			return nil, fmt.Errorf("reading ledger record %d: %w", msg.Sequence, err)
-		}
-		seq = msg.Sequence
-		if v.Number > number {
-			return &Entry{v, seq}, nil
-		}
-	}
-}
-
-// Workspaces lists those that have a live version, in no order.
-func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err error) {
-	// Info would change the shared handle's cached copy.
-	stream, err := l.js.Stream(ctx, ledgerStream)
-	if err != nil {
-		return nil, err
-	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(versionSubjects(events.Workspace{Org: "*", Name: "*"})))
-	if err != nil {
-		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
-	}
-	for subject := range info.State.Subjects {
-		if ws, err := WorkspaceOf(strings.TrimSuffix(subject, ".version")); err == nil {
-			all = append(all, ws)
-		}
-	}
-	return all, nil
 }

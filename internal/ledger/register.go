@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go"
@@ -56,7 +55,7 @@ func (r Register[T]) Set(ctx context.Context, value T, rev Revision) (Revision, 
 
 // Update applies change to the value until it is stored or change fails.
 func (r Register[T]) Update(ctx context.Context, change func(*T) error) error {
-	for {
+	return r.ledger.retryConflicts(r.subject, func() (uint64, error) {
 		value, rev, err := r.Get(ctx)
 		if err == nil {
 			err = change(&value)
@@ -64,10 +63,8 @@ func (r Register[T]) Update(ctx context.Context, change func(*T) error) error {
 		if err == nil {
 			_, err = r.Set(ctx, value, rev)
 		}
-		if !errors.Is(err, ErrConflict) {
-			return err
-		}
-	}
+		return uint64(rev), err
+	})
 }
 
 // Cursor returns the register of how far a workspace has been published.

@@ -11,20 +11,9 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
-)
-
-// deletionLock has a fixed ID, so that the next deletion can finish one that was interrupted.
-const deletionLock = "statemill-delete"
-
-// Why a deletion is refused.
-var (
-	ErrNothingStored = errors.New("has no versions")
-	ErrLocked        = errors.New("the workspace is locked")
-	ErrPublishing    = errors.New("a version is being published; try again in a moment")
-	ErrChanged       = errors.New("the workspace has a new version since the plan was made; nothing was deleted")
 )
 
 // Deletion is a plan to delete a workspace, or its older versions.
@@ -32,57 +21,46 @@ type Deletion struct {
 	// Summary says what Run removes.
 	Summary api.Deletion
 
-	ledger   *ledger.Ledger
-	catalog  *catalog.Catalog
-	ws       events.Workspace
-	whole    bool
-	versions []record.Version
-	failures []record.Failure
+	workspace
+	whole             bool
+	versions, orphans []*version
+	failed            []record.Failure
 }
 
 // PlanDeletion chooses the versions written before a time or, with the zero time, the whole workspace.
+// Either way it takes the blobs of writes that were cut short, which have no time.
 func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, before time.Time) (*Deletion, error) {
-	d := &Deletion{ledger: l, catalog: cat, ws: ws, whole: before.IsZero()}
-	stored, tombstoned, err := listVersions(ctx, cat, ws)
-	if err != nil {
+	d := &Deletion{workspace: workspace{l, cat, ws}, whole: before.IsZero()}
+	stored, err := d.inventory(ctx)
+	if err := cmp.Or(err, stored.ledgerErr); err != nil {
 		return nil, err
 	}
 	keep, err := d.versionsToKeep(ctx, stored)
 	if err != nil {
 		return nil, err
 	}
-	for _, v := range stored {
+	planned := map[string]bool{}
+	for _, v := range stored.versions {
 		switch why := keep[v.ID]; {
-		case !d.whole && !v.Time.Before(before):
+		case !d.whole && !v.files.Deleted && !v.Time.Before(before):
 		case !d.whole && why != "":
 			d.Summary.Kept = append(d.Summary.Kept, api.Kept{ID: v.ID, Why: why})
 		default:
-			d.versions = append(d.versions, v)
+			d.versions, planned[v.ID] = append(d.versions, v), true
+			d.Summary.Versions = append(d.Summary.Versions, api.Deleted{ID: v.ID, Serial: v.Serial, Time: v.Time, Size: v.Size})
 			if why == unpublished {
 				d.Summary.Unpublished++
 			}
 		}
 	}
-	d.versions = append(d.versions, tombstoned...)
-	slices.SortFunc(d.versions, func(a, b record.Version) int { return a.Time.Compare(b.Time) })
-	planned := map[string]bool{}
-	for _, v := range d.versions {
-		planned[v.ID] = true
-		d.Summary.Versions = append(d.Summary.Versions, api.Deleted{ID: v.ID, Serial: v.Serial, Time: v.Time, Size: v.Size})
+	d.failed, err = d.failures(ctx, func(f record.Failure) bool {
+		return d.whole || planned[f.VersionID] || f.VersionID == "" && f.Time.Before(before)
+	})
+	d.orphans, d.Summary.Orphans, d.Summary.Failures = stored.orphans, len(stored.orphans), len(d.failed)
+	if err == nil && len(stored.versions)+len(d.failed) == 0 {
+		err = d.requireLeftovers(ctx)
 	}
-	for f, err := range cat.Failures(ctx, "") {
-		if err != nil {
-			return nil, err
-		}
-		if f.Workspace == ws && (d.whole || planned[f.VersionID] || f.VersionID == "" && f.Time.Before(before)) {
-			d.failures = append(d.failures, f)
-		}
-	}
-	d.Summary.Failures = len(d.failures)
-	if len(stored)+len(tombstoned)+len(d.failures) == 0 {
-		return d, d.requireLeftovers(ctx)
-	}
-	return d, nil
+	return d, err
 }
 
 // requireLeftovers looks for what a workspace with no versions can have: a lock, pins, or a write that was cut short.
@@ -99,21 +77,17 @@ func (d *Deletion) requireLeftovers(ctx context.Context) error {
 
 const unpublished = "it is waiting to be published"
 
-// versionsToKeep says why some of the newest live versions must stay while the workspace does. They are all
-// those from one version on, because only the ledger's oldest entries can be purged.
-func (d *Deletion) versionsToKeep(ctx context.Context, stored []record.Version) (map[string]string, error) {
+// versionsToKeep says why some versions must stay while the workspace does.
+func (d *Deletion) versionsToKeep(ctx context.Context, stored inventory) (map[string]string, error) {
 	patterns, _, err := d.ledger.PublishPatterns().Get(ctx)
 	if err != nil {
 		return nil, err
 	}
 	why := map[string]string{}
-	for _, v := range stored {
-		if !v.Live() {
-			continue
-		}
-		receipt, err := d.catalog.Receipt(ctx, v)
+	for _, v := range slices.Backward(stored.live()) {
+		receipt, err := d.catalog.Receipt(ctx, v.Version)
 		switch {
-		case err != nil:
+		case err != nil && !catalog.IsDamage(err):
 			return nil, err
 		case patterns.Match(d.ws) && receipt == nil:
 			why[v.ID] = unpublished
@@ -126,105 +100,110 @@ func (d *Deletion) versionsToKeep(ctx context.Context, stored []record.Version) 
 			break
 		}
 	}
+	for _, v := range stored.versions {
+		if v.Time.IsZero() && !v.files.Deleted {
+			why[v.ID] = "its record is damaged, so its time is unknown; `statemill verify` says how to repair it"
+		}
+	}
 	return why, nil
 }
 
-// Run deletes in the opposite order to a write: records, then the ledger, then the bytes. If it is
-// interrupted, any later deletion in the workspace finishes removing the versions that have tombstones.
+// Run deletes what was planned. If it is interrupted, running the same deletion again finishes it.
 func (d *Deletion) Run(ctx context.Context, who string) error {
-	if !d.whole {
-		return d.remove(ctx, d.purgeOld)
-	}
-	if err := d.lock(ctx, who); err != nil {
-		return err
-	}
-	err := d.remove(ctx, d.purgeAll)
-	if err == nil {
-		err = d.catalog.EraseWorkspace(ctx, d.ws)
-	}
-	if err != nil {
-		return err
-	}
-	return d.unlock(ctx)
+	return d.exclusively(ctx, func(ctx context.Context) error {
+		if d.whole {
+			return d.deleteWhole(ctx, who)
+		}
+		return d.deleteOld(ctx, who)
+	})
 }
 
-// lock keeps out writers and publishers. It uses Peek, because Head refuses a half-deleted workspace.
-func (d *Deletion) lock(ctx context.Context, who string) error {
-	head, err := d.ledger.Peek(ctx, d.ws)
+func (d *Deletion) deleteOld(ctx context.Context, who string) error {
+	head, err := d.ledger.HeadUnchecked(ctx, d.ws)
 	switch {
 	case err != nil:
 		return err
-	case head.Lock != nil && head.Lock.ID != deletionLock:
-		return fmt.Errorf("%w by %q (lock %q); wait, or run `terraform force-unlock`", ErrLocked, head.Lock.Who, head.Lock.ID)
+	case head.Lock != nil && head.Lock.ID == record.DeletionLock:
+		return fmt.Errorf("%w: its deletion was interrupted, and `statemill delete %s` finishes that", ErrLocked, d.ws)
+	case head.Version != nil && hasID(d.versions, head.Version.ID):
+		return ErrChanged // A repair has moved the head back.
 	}
-	if v := head.Version; v != nil && head.Lock == nil && !slices.ContainsFunc(d.versions, func(p record.Version) bool { return p.ID == v.ID }) {
-		// If ingest stopped before it stored the record, the next plan has it.
-		return cmp.Or(d.catalog.PutVersion(ctx, *v), ErrChanged)
-	}
-	now := time.Now().UTC()
-	if err := d.ledger.SetLock(ctx, head, &record.Lock{ID: deletionLock, Operation: "delete", Who: who, Created: now}); err != nil {
+	if err := d.deleteFailures(ctx, d.failed); err != nil {
 		return err
 	}
-	err = d.ledger.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
+	if err := d.remove(ctx, d.versions, keepHead); err != nil || len(d.orphans) == 0 && !head.Lock.ForMaintenance() {
+		return err
+	}
+	err = d.removeOrphans(ctx, d.orphans, who)
+	if !errors.Is(err, ErrLocked) {
+		return err
+	}
+	for _, v := range d.orphans {
+		d.Summary.Kept = append(d.Summary.Kept, api.Kept{ID: v.ID, Why: "it is no version yet, but the holder of the workspace's lock may be writing it"})
+	}
+	d.Summary.Orphans = 0
+	return nil
+}
+
+func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
+	inherited, err := d.lock(ctx, record.Lock{ID: record.DeletionLock, Operation: "delete", Who: who})
+	if err != nil {
+		return err
+	}
+	stored, err := d.prepareWhole(ctx)
+	if err != nil {
+		if !inherited { // Nothing has been deleted.
+			cleanup, cancel := worker.WithGracePeriod(ctx, time.Second)
+			defer cancel()
+			err = cmp.Or(d.unlock(cleanup, record.DeletionLock), err)
+		}
+		return err
+	}
+	if err := d.deleteFailures(ctx, d.failed); err != nil {
+		return err
+	}
+	if err := d.remove(ctx, slices.Concat(stored.orphans, stored.versions), d.clearHead); err != nil {
+		return err
+	}
+	if err := d.catalog.DeletePins(ctx, d.ws); err != nil {
+		return err
+	}
+	if err := d.resetCursor(ctx, false); err != nil {
+		return err
+	}
+	return d.unlock(ctx, record.DeletionLock)
+}
+
+// prepareWhole checks, under the lock, that nothing was written since the plan, and stops publishing.
+func (d *Deletion) prepareWhole(ctx context.Context) (inventory, error) {
+	stored, err := d.inventory(ctx)
+	if err := cmp.Or(err, stored.ledgerErr); err != nil {
+		return stored, err
+	}
+	planned := map[string]bool{}
+	for _, v := range d.versions {
+		planned[v.ID] = true
+	}
+	if slices.ContainsFunc(stored.versions, func(v *version) bool { return !planned[v.ID] && !v.files.Deleted }) {
+		return stored, ErrChanged
+	}
+	return stored, d.ledger.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
 		if time.Now().Before(c.LeaseEnd) {
 			return ErrPublishing
 		}
 		message := fmt.Sprintf("the workspace is being deleted; `statemill delete %s` finishes that", d.ws)
-		c.Hold = &record.Hold{Reason: "deleting", Message: message, Stopped: true, Since: now}
+		c.Hold = &record.Hold{Reason: "deleting", Message: message, Stopped: true, Since: time.Now().UTC()}
 		return nil
 	})
-	if errors.Is(err, ErrPublishing) && head.Lock == nil {
-		return errors.Join(err, d.unlock(ctx))
-	}
-	return err
 }
 
-func (d *Deletion) unlock(ctx context.Context) error {
-	return d.ledger.Change(ctx, d.ws, func(head ledger.Head) error {
-		if head.Lock == nil || head.Lock.ID != deletionLock {
-			return d.ledger.Confirm(ctx, head)
+// clearHead is the moment at which the workspace has no state any more.
+func (d *Deletion) clearHead(ctx context.Context, ids map[string]bool) error {
+	return d.ledger.ChangeUnchecked(ctx, d.ws, func(head ledger.Head) error {
+		if head.Version != nil && !ids[head.Version.ID] {
+			return cmp.Or(d.ledger.Confirm(ctx, head), fmt.Errorf("%w by a writer that forced the deletion's lock open; delete it again", ErrLocked))
 		}
-		return d.ledger.SetLock(ctx, head, nil)
+		head.Version = nil
+		return d.ledger.SetLock(ctx, head, head.Lock)
 	})
-}
-
-func (d *Deletion) remove(ctx context.Context, purge func(context.Context) error) error {
-	if err := parallel.ForEach(ctx, concurrency, d.versions, d.catalog.PutTombstone); err != nil {
-		return err
-	}
-	if err := purge(ctx); err != nil {
-		return err
-	}
-	if err := parallel.ForEach(ctx, concurrency, d.failures, func(ctx context.Context, f record.Failure) error { return d.catalog.DeleteFailure(ctx, f.ID) }); err != nil {
-		return err
-	}
-	return parallel.ForEach(ctx, concurrency, d.versions, d.catalog.Erase)
-}
-
-func (d *Deletion) purgeOld(ctx context.Context) error {
-	for _, v := range slices.Backward(d.versions) {
-		if v.Live() {
-			return d.ledger.PurgeBefore(ctx, d.ws, v.Number+1)
-		}
-	}
-	return nil
-}
-
-// purgeAll empties the workspace's ledger, and resets its cursor.
-func (d *Deletion) purgeAll(ctx context.Context) error {
-	head, err := d.ledger.Peek(ctx, d.ws)
-	if err != nil {
-		return err
-	}
-	if err := d.ledger.PurgeAll(ctx, head); err != nil {
-		return err
-	}
-	err = d.ledger.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
-		*c = record.Cursor{InDoubt: c.MayHoldLock()} // A publisher will release any such lock.
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return d.ledger.Wake(ctx, d.ws)
 }

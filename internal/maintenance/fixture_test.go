@@ -1,6 +1,7 @@
 package maintenance_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/record"
@@ -49,9 +51,12 @@ func (f fixture) addLive(serial uint64) record.Version {
 
 func (f fixture) addHistory(serial uint64) {
 	f.t.Helper()
-	raw := ledgertest.Spool(f.t, ledgertest.State("lineage", serial, "secret"))
-	v := record.Version{Workspace: f.ws, ID: record.NewID("h-"), Serial: serial, Time: pastTime, Size: raw.Size(), SHA256: raw.SHA256()}
-	must(f.t, f.Catalog.PutRaw(f.t.Context(), v, raw))
+	state := ledgertest.State("lineage", serial, "secret")
+	raw := ledgertest.Spool(f.t, state)
+	v, err := ingest.Describe(bytes.NewReader(state))
+	must(f.t, err)
+	v.Workspace, v.ID, v.Time, v.Source.Kind = f.ws, record.NewID("h-"), pastTime, record.FromDir
+	must(f.t, f.Catalog.CreateRaw(f.t.Context(), v, raw))
 	must(f.t, f.Catalog.PutVersion(f.t.Context(), v))
 }
 
@@ -113,7 +118,7 @@ func (f fixture) listedSerials() (all []uint64) {
 	f.t.Helper()
 	for v, err := range f.Catalog.Versions(f.t.Context(), f.ws, "") {
 		must(f.t, err)
-		_, err = f.Catalog.ReadRaw(f.t.Context(), v)
+		_, err = f.Catalog.ReadRaw(f.t.Context(), v.Version)
 		must(f.t, err)
 		all = append(all, v.Serial)
 	}

@@ -1,12 +1,12 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/parallel"
@@ -16,83 +16,134 @@ import (
 
 // Recovered is what recovery did for one workspace.
 type Recovered struct {
-	Workspace events.Workspace `json:"workspace"`
+	Workspace events.Workspace
 	// Versions counts the stored versions, Restored the live ones that the ledger lacked, and Queued
 	// those that had yet to be rendered.
-	Versions int `json:"versions"`
-	Restored int `json:"restored"`
-	Queued   int `json:"queued"`
+	Versions, Restored, Queued int
 	// Head is empty for a workspace that has only history.
-	Head string `json:"head,omitempty"`
+	Head string
+	// Findings are the damage that recovery repaired, and the losses that remain.
+	Findings []api.Finding
 }
 
-// Recover puts what the blob store knows back in the ledger and the queues. It is safe to repeat.
-// Pins, tokens and receipts never left the blob store, and publishers find their place by the receipts.
+// Recover writes the ledger again from the blob store, and queues what is not rendered. It is safe to
+// repeat. Pins, tokens and receipts never left the blob store, and publishers find their place by the
+// receipts. Damage in one workspace does not stop it, and never makes an older version the head.
 func Recover(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, done func(Recovered)) error {
-	for ws, err := range cat.Workspaces(ctx, events.Workspace{}) {
-		if err != nil {
-			return err
-		}
-		result, err := recoverWorkspace(ctx, l, cat, ws)
-		if err != nil {
+	workspaces, err := allWorkspaces(ctx, l, cat)
+	if err != nil {
+		return err
+	}
+	// What only the old ledger knows is saved first.
+	recoveries := make([]*recovery, len(workspaces))
+	for i, ws := range workspaces {
+		recoveries[i] = &recovery{workspace: workspace{l, cat, ws}, result: Recovered{Workspace: ws}}
+		if err := recoveries[i].saveRecords(ctx); err != nil {
 			return fmt.Errorf("recovering %s: %w", ws, err)
 		}
-		if result.Versions > 0 {
-			done(result)
+	}
+	if err := l.Reset(ctx); err != nil {
+		return err
+	}
+	for _, r := range recoveries {
+		if err := r.restore(ctx); err != nil {
+			return fmt.Errorf("recovering %s: %w", r.ws, err)
+		}
+		if r.result.Versions > 0 {
+			done(r.result)
 		}
 	}
 	return nil
 }
 
-func recoverWorkspace(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace) (Recovered, error) {
-	stored, tombstoned, err := listVersions(ctx, cat, ws)
-	if err == nil {
-		err = parallel.ForEach(ctx, concurrency, tombstoned, cat.Erase)
-	}
-	result := Recovered{Workspace: ws, Versions: len(stored)}
-	if err != nil {
-		return result, err
-	}
-	live := slices.DeleteFunc(slices.Clone(stored), func(v record.Version) bool { return !v.Live() })
-	slices.Reverse(live)
-	if result.Restored, err = restore(ctx, l, cat, ws, live); err != nil {
-		return result, err
-	}
-	if len(live) > 0 {
-		result.Head = live[len(live)-1].ID
-	}
-
-	var queued atomic.Int64
-	err = parallel.ForEach(ctx, concurrency, stored, func(ctx context.Context, v record.Version) error {
-		render, err := cat.Render(ctx, v)
-		if render != nil || err != nil && !errors.Is(err, record.ErrCorrupt) {
-			return err
-		}
-		queued.Add(1)
-		return l.Enqueue(ctx, ledger.QueueFor(v), v)
-	})
-	result.Queued = int(queued.Load())
-	return result, err
+type recovery struct {
+	workspace
+	result Recovered
+	// heldLock is the old ledger's, unless that ledger was behind.
+	heldLock *record.Lock
 }
 
-func restore(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, live []record.Version) (int, error) {
-	if len(live) == 0 {
-		return 0, nil
+// saveRecords repairs the records that the old ledger or the raw state can, so that the blob store has every version.
+func (r *recovery) saveRecords(ctx context.Context) error {
+	c := &checker{workspace: r.workspace, historyQueued: true}
+	if err := c.readInventory(ctx); err != nil {
+		return err
 	}
-	receipt, err := cat.Receipt(ctx, live[len(live)-1])
-	if err == nil && receipt == nil {
-		// A publish may have been under way, so the publisher must ask the platform before it sends.
-		err = l.Cursor(ws).Update(ctx, func(c *record.Cursor) error {
-			c.InDoubt = true
-			return nil
-		})
+	var previous uint64
+	for _, v := range c.stored.versions {
+		if v.files.Deleted {
+			continue
+		}
+		if v.Live() {
+			v.Number = max(v.Number, previous+1) // The publisher needs rising numbers, whatever a record says.
+			previous = v.Number
+		}
+		c.readContent = v.ID == c.newestLive.ID
+		problems, err := c.checkVersion(ctx, v)
+		if err != nil {
+			return err
+		}
+		for _, p := range problems {
+			switch {
+			case p.loses && v.inLedger != nil:
+				err = r.catalog.ReplaceVersion(ctx, v.Version) // The loss must outlive the old ledger.
+			case p.loses:
+			case p.fix == nil:
+				continue // The new ledger ends it.
+			default:
+				err, p.Finding = p.fix(ctx), p.repaired()
+			}
+			if err != nil {
+				return err
+			}
+			r.result.Findings = append(r.result.Findings, p.Finding)
+		}
+		if v.Live() && !v.hasLedgerEntry && v.SHA256 != "" {
+			r.result.Restored++
+		}
 	}
+	head, err := r.ledger.WritableHead(ctx, r.ws)
+	if err == nil && (head.Version != nil && head.Version.ID == c.newestLive.ID || !c.newestLive.Live()) {
+		r.heldLock = head.Lock
+	}
+	return catalog.UnlessDamage(err)
+}
+
+func (r *recovery) restore(ctx context.Context) error {
+	stored, err := r.inventory(ctx)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	head, err := l.Peek(ctx, ws)
-	if err != nil {
-		return 0, err
+	// A version whose record is still unreadable has lost its raw state too. If it is the newest, the
+	// ledger stays behind the blob store, and serves no head until the loss is accepted.
+	var live []record.Version
+	for _, v := range stored.live() {
+		r.result.Head = v.ID
+		if v.recorded != nil {
+			live = append(live, v.Version)
+		}
 	}
-	return l.Restore(ctx, head, live)
+	if err := r.ledger.Restore(ctx, r.ws, live, r.heldLock); err != nil {
+		return err
+	}
+	var versions, queued atomic.Int64
+	err = parallel.ForEach(ctx, concurrency, stored.versions, func(ctx context.Context, v *version) error {
+		if v.files.Deleted {
+			return r.catalog.Erase(ctx, v.Version, v.files.Entries)
+		}
+		versions.Add(1)
+		render, err := r.catalog.Render(ctx, v.Version)
+		if render != nil || v.recorded == nil || catalog.UnlessDamage(err) != nil {
+			return catalog.UnlessDamage(err)
+		}
+		queued.Add(1)
+		return r.ledger.Enqueue(ctx, ledger.QueueFor(v.Version), v.Version)
+	})
+	r.result.Versions, r.result.Queued = int(versions.Load()), int(queued.Load())
+	if err != nil || len(live) == 0 {
+		return err
+	}
+	// With no receipt, a publish may have been under way, so the publisher must ask the platform before it sends.
+	receipt, err := r.catalog.Receipt(ctx, live[len(live)-1])
+	return cmp.Or(catalog.UnlessDamage(err), r.resetCursor(ctx, receipt == nil))
 }

@@ -2,6 +2,7 @@ package maintenance_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -47,16 +48,16 @@ func TestVerifyFindings(t *testing.T) {
 	}{
 		{raw, nil, api.Finding{VersionID: v.ID, Damage: true, Message: "restore it from a backup"}},
 		{raw, garbage, api.Finding{VersionID: v.ID, Damage: true, Message: "are damaged"}},
-		{dir + "json/" + v.ID + ".zst", garbage, api.Finding{VersionID: v.ID, Damage: true, Message: "statemill rerender acme/prod"}},
+		{dir + "json/" + v.ID + ".zst", garbage, api.Finding{VersionID: v.ID, Damage: true, Message: "`statemill repair acme/prod` renders it again"}},
 		{dir + "receipts/" + v.ID + ".json", garbage, api.Finding{VersionID: v.ID, Damage: true, Message: "receipts/"}},
 		{versionRecord, nil, api.Finding{VersionID: v.ID, Damage: true, Message: "it has no record"}},
 		{versionRecord, garbage, api.Finding{VersionID: v.ID, Damage: true, Message: "are damaged"}},
-		{versionRecord, encode(altered), api.Finding{VersionID: v.ID, Damage: true, Message: "differs from the ledger's"}},
-		{index, nil, api.Finding{VersionID: f.head().Version.ID, Damage: true, Message: "the record before it is of version 1"}},
-		{dir + "pins.json", garbage, api.Finding{Damage: true, Message: "statemill schemas sync"}},
+		{versionRecord, encode(altered), api.Finding{VersionID: v.ID, Damage: true, Message: "differs from what the ledger"}},
+		{index, nil, api.Finding{VersionID: v.ID, Damage: true, Message: "it has no index entry"}},
+		{dir + "pins.json", garbage, api.Finding{Damage: true, Message: "leaves it with no pins"}},
 		{f.keys("failed-events/")[0], nil, api.Finding{Damage: true, Message: "failed-events/"}},
 		{"tokens/a.json", garbage, api.Finding{Damage: true, Message: "tokens/a.json"}},
-		{dir + "raw/v-orphan.zst", garbage, api.Finding{Message: "belongs to no version"}},
+		{dir + "raw/v-orphan.zst", garbage, api.Finding{VersionID: "v-orphan", Message: "belongs to no version"}},
 		{"deleted/acme/prod/" + v.ID + ".json", encode(v), api.Finding{VersionID: v.ID, Message: "its deletion has not finished"}},
 	} {
 		set := func(content []byte) {
@@ -87,9 +88,12 @@ func TestVerifyComparesTheLedgerWithTheBlobStore(t *testing.T) {
 	f.Ledger = other.Ledger
 	findings, err := f.verify()
 	must(t, err)
+	for i := range findings {
+		findings[i].Message = ""
+	}
 	equal(t, "findings", findings, []api.Finding{
-		{VersionID: inBlobs.ID, Damage: true, Message: "it is in the blob store and not in the ledger; stop the servers, and run `statemill recover`"},
-		{VersionID: inLedger.ID, Damage: true, Message: "it is in the ledger and not in the blob store; restore it from a backup"},
+		{VersionID: inBlobs.ID, Damage: true, Command: "statemill recover"},
+		{VersionID: inLedger.ID, Damage: true, Command: fmt.Sprintf("statemill repair %s --accept-loss", inLedger.Workspace)},
 	})
 	f.Ledger = nil
 	f.wantNoFindings()

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/internal/worker"
@@ -37,12 +38,14 @@ func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
 	}
 	cursor := stored
 	next, err := p.skipReceipted(ctx, ws, &cursor)
-	if err != nil {
-		return err
-	}
 	var up *upload
 	var blocked error
-	if next != nil && !cursor.Stopped() {
+	switch {
+	case catalog.IsDamage(err):
+		blocked = stopf(ReasonDamaged, "%s", catalog.DescribeDamage(err))
+	case err != nil:
+		return err
+	case next != nil && !cursor.Stopped():
 		up, blocked = p.prepareUpload(ctx, *next)
 	}
 	if up != nil || cursor.MayHoldLock() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -26,7 +27,7 @@ func (p *Publisher) skipReceipted(ctx context.Context, ws events.Workspace, c *r
 		}
 	}
 	for {
-		next, err := p.Ledger.Next(ctx, ws, c.Number, c.Seq)
+		next, err := p.next(ctx, ws, c.Number, c.Seq)
 		if err != nil {
 			return nil, err
 		}
@@ -34,7 +35,7 @@ func (p *Publisher) skipReceipted(ctx context.Context, ws events.Workspace, c *r
 			if !c.Stopped() {
 				c.Hold = nil
 			}
-			return nil, p.confirmNoneAfter(ctx, ws, c.Number)
+			return nil, nil
 		}
 		receipt, err := p.receipt(ctx, next.Version)
 		if err != nil || receipt == nil {
@@ -48,7 +49,7 @@ func (p *Publisher) skipReceipted(ctx context.Context, ws events.Workspace, c *r
 // first version without a receipt, because an adoption abandons those before it.
 func (p *Publisher) rebuild(ctx context.Context, ws events.Workspace, c *record.Cursor) error {
 	for number, seq := c.Number, c.Seq; ; {
-		e, err := p.Ledger.Next(ctx, ws, number, seq)
+		e, err := p.next(ctx, ws, number, seq)
 		if err != nil || e == nil {
 			c.Rebuilt = err == nil
 			return err
@@ -75,11 +76,32 @@ func (p *Publisher) receipt(ctx context.Context, v record.Version) (*record.Rece
 	return receipt, err
 }
 
-// confirmNoneAfter guards against a stale read, after which the wake-up would be acknowledged with a version unsent.
-func (p *Publisher) confirmNoneAfter(ctx context.Context, ws events.Workspace, number uint64) error {
-	head, err := p.Ledger.Head(ctx, ws)
-	if err == nil && head.Version != nil && head.Version.Number > number {
-		return ledger.ErrConflict
+// next returns the live version that follows number, or nil if a confirmed head shows that there is
+// none. It does not rely on the ledger having every entry, which would skip a version that NATS has lost.
+func (p *Publisher) next(ctx context.Context, ws events.Workspace, number, seq uint64) (*ledger.Entry, error) {
+	e, err := p.Ledger.Next(ctx, ws, number, seq)
+	if e == nil && err == nil {
+		var head ledger.Head
+		head, err = p.Ledger.HeadUnchecked(ctx, ws)
+		if err == nil && head.Version != nil && head.Version.Number > number {
+			e = &ledger.Entry{Version: *head.Version, Seq: seq}
+		}
 	}
-	return err
+	if e == nil || e.Number == number+1 {
+		return e, err
+	}
+	for v, err := range p.Catalog.Versions(ctx, ws, catalog.Position(e.Version)) {
+		switch {
+		case err != nil:
+			return nil, err
+		case !v.Entry.Live:
+		case v.Damage != nil:
+			return nil, v.Damage
+		case v.Number <= number:
+			return e, nil
+		default:
+			e = &ledger.Entry{Version: v.Version, Seq: seq}
+		}
+	}
+	return e, nil
 }

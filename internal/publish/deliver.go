@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/record"
@@ -141,7 +142,7 @@ func (p *Publisher) ownsReason(ctx context.Context, ws events.Workspace, reason 
 	if v == nil && err == nil {
 		v, err = p.Catalog.Tombstone(ctx, ws, id)
 	}
-	return v != nil, err
+	return v != nil || catalog.IsDamage(err), catalog.UnlessDamage(err)
 }
 
 // releaseLock releases the platform's lock, and combines its result with the delivery's failure, if

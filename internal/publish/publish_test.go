@@ -164,7 +164,7 @@ func (w *workspace) appendWith(raw []byte, adjust func(*record.Version)) record.
 	v := w.Append(w.t, scratch, raw)
 	v.Workspace, v.Number = w.ws, 1
 	adjust(&v)
-	w.must(w.Catalog.PutRaw(ctx, v, ledgertest.Spool(w.t, raw)))
+	w.must(w.Catalog.CreateRaw(ctx, v, ledgertest.Spool(w.t, raw)))
 	w.must(w.Ledger.Change(ctx, w.ws, func(head ledger.Head) error {
 		if head.Version != nil {
 			v.Number = head.Version.Number + 1

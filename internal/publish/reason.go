@@ -3,6 +3,8 @@ package publish
 import (
 	"errors"
 	"fmt"
+
+	"github.com/statemill/statemill/internal/record"
 )
 
 // Reasons why a workspace has stopped. Only an operator restarts it.
@@ -13,7 +15,7 @@ const (
 	ReasonNoWorkspace = "no_workspace"
 	ReasonEncrypted   = "encrypted"
 	ReasonRefused     = "refused"
-	ReasonDamaged     = "damaged"
+	ReasonDamaged     = record.ReasonDamaged
 )
 
 // Reasons why a workspace is waiting. statemill retries these by itself.

@@ -43,6 +43,9 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 		return nil, errUnrendered
 	}
 	up := &upload{Entry: e, draft: platform.Draft{Serial: int64(e.Serial), Lineage: e.Lineage, MD5: e.MD5, RunID: e.RunID}}
+	if err == nil && render.Reason == record.ReasonDamaged {
+		err = p.Catalog.CheckRaw(ctx, e.Version) // If the damage remains, waiting for a render is of no use.
+	}
 	if err == nil {
 		up.note, err = p.reasonForNoJSON(e.Version, *render)
 	}
@@ -51,7 +54,7 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 	}
 	switch {
 	case catalog.IsDamage(err):
-		return nil, stopf(ReasonDamaged, "%v. Restore the blob and run `statemill retry %s`, or pass over this version with %s", err, e.Workspace, skipCommand(e.Version))
+		return nil, stopf(ReasonDamaged, "%v. Run `statemill repair %s`, or pass over this version with %s", err, e.Workspace, skipCommand(e.Version))
 	case err != nil:
 		return nil, err
 	}
@@ -61,20 +64,24 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 // reasonForNoJSON says why a version must go without JSON state, or "" if it need not. JSON can be
 // uploaded only once, so the version first waits for a better schema.
 func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (string, error) {
-	switch {
-	case !render.HasJSON():
-		return fmt.Sprintf("it could not be rendered (%s)", render.Reason), nil
-	case render.Fidelity.AtLeast(p.config.MinFidelity):
-		return "", nil
-	}
 	why := fmt.Sprintf("its JSON state is %s, below --min-fidelity %s", render.Fidelity, p.config.MinFidelity)
+	advice := fmt.Sprintf("Run `statemill schemas sync %s` in the project's folder", v.Workspace)
+	switch {
+	case render.HasJSON() && render.Fidelity.AtLeast(p.config.MinFidelity):
+		return "", nil
+	case !render.HasJSON():
+		why = fmt.Sprintf("it could not be rendered (%s)", render.Reason)
+		if !render.MayRecover() {
+			return why, nil
+		}
+		advice = "Put right what `statemill failed` shows, and run `statemill retry --all`"
+	}
 	// The wait counts from arrival, so that the versions in a backlog wait at the same time, not in turn.
 	deadline := v.Time.Add(p.config.SchemaWait)
 	if !time.Now().Before(deadline) {
 		return why, nil
 	}
-	return "", waitf(ReasonSchema, "%s. Run `statemill schemas sync %s` in the project's folder by %s, or it will be published without JSON state",
-		why, v.Workspace, deadline.UTC().Format(time.RFC3339))
+	return "", waitf(ReasonSchema, "%s. %s by %s, or it will be published without JSON state", why, advice, deadline.UTC().Format(time.RFC3339))
 }
 
 func (p *Publisher) readContent(ctx context.Context, up *upload, render record.Render) (err error) {

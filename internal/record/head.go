@@ -20,3 +20,17 @@ type Lock struct {
 	Created   time.Time
 	Path      string
 }
+
+// The IDs of the locks that statemill takes itself. They are fixed, so that a later run can take over
+// from one that was interrupted.
+const (
+	// DeletionLock is held while a whole workspace is deleted.
+	DeletionLock = "statemill-delete"
+	// CleanupLock is held while the blobs of writes that were cut short are removed.
+	CleanupLock = "statemill-cleanup"
+)
+
+// ForMaintenance reports whether statemill itself holds the lock, which then keeps out every write. l may be nil.
+func (l *Lock) ForMaintenance() bool {
+	return l != nil && (l.ID == DeletionLock || l.ID == CleanupLock)
+}

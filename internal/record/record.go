@@ -3,10 +3,12 @@
 package record
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"regexp"
 	"strings"
 	"time"
@@ -20,25 +22,40 @@ const Format = 1
 // ErrCorrupt means that stored bytes are not the ones that were written.
 var ErrCorrupt = errors.New("the stored bytes are damaged")
 
-// envelope wraps everything that is stored as JSON.
-type envelope[T any] struct {
-	Format int `json:"format"`
-	Value  T   `json:"value"`
+// A record is {"format":1,"value":…,"crc32":"…"}. The checksum is last, and covers every byte before its comma.
+const (
+	checksumField = `,"crc32":"%08x"}`
+	checksumSize  = len(`,"crc32":"00000000"}`)
+)
+
+// Encode returns value as JSON, with the format's version and a checksum.
+func Encode[T any](value T) ([]byte, error) {
+	text, err := json.Marshal(value)
+	data := fmt.Appendf(nil, `{"format":%d,"value":%s`, Format, text)
+	return fmt.Appendf(data, checksumField, crc32.ChecksumIEEE(data)), err
 }
 
-// Encode returns value as JSON, labelled with the format's version.
-func Encode[T any](value T) ([]byte, error) { return json.Marshal(envelope[T]{Format, value}) }
-
-// Decode is the inverse of Encode. It refuses a newer format, which it could misread.
-func Decode[T any](data []byte) (T, error) {
-	var e envelope[T]
-	err := json.Unmarshal(data, &e)
-	if e.Format > Format {
-		err = fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", e.Format, Format)
-	} else if err != nil || e.Format < 1 {
-		err = ErrCorrupt
+// Decode is the inverse of Encode. It refuses a newer format, which it could misread. It accepts a
+// record with no checksum, as the first release wrote them.
+func Decode[T any](data []byte) (value T, err error) {
+	var envelope struct {
+		Format   int             `json:"format"`
+		Value    json.RawMessage `json:"value"`
+		Checksum *string         `json:"crc32"`
 	}
-	return e.Value, err
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields() // Otherwise damage to the checksum's name would turn the check off.
+	err = decoder.Decode(&envelope)
+	body := data[:max(0, len(data)-checksumSize)]
+	switch {
+	case envelope.Checksum != nil && string(data[len(body):]) != fmt.Sprintf(checksumField, crc32.ChecksumIEEE(body)):
+		return value, ErrCorrupt
+	case envelope.Format > Format:
+		return value, fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", envelope.Format, Format)
+	case err != nil, envelope.Format < 1, len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0, json.Unmarshal(envelope.Value, &value) != nil:
+		return value, ErrCorrupt
+	}
+	return value, nil
 }
 
 // NewID returns a random ID that starts with prefix.

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"time"
 
 	"github.com/statemill/statemill/pkg/events"
@@ -50,6 +51,8 @@ const (
 	FromPlatform SourceKind = "platform"
 	FromDir      SourceKind = "dir"
 	FromBucket   SourceKind = "bucket"
+	// FromRepair marks a record that was lost, and was made again from the raw state.
+	FromRepair SourceKind = "repair"
 )
 
 // Render is the result of rendering a version. A better schema replaces it.
@@ -70,6 +73,11 @@ type Render struct {
 // HasJSON reports whether the render produced JSON state.
 func (r Render) HasJSON() bool { return r.Fidelity != "" }
 
+// MayRecover reports whether the render failed for a reason that lies outside the state.
+func (r Render) MayRecover() bool {
+	return slices.Contains([]string{ReasonDamaged, ReasonDamagedSchema, ReasonKillsWorker, ReasonKeepsFailing}, r.Reason)
+}
+
 // MissingProviders returns the providers for which the render lacks a schema.
 func (r Render) MissingProviders() []string {
 	providers := make([]string, len(r.Missing))
@@ -78,6 +86,14 @@ func (r Render) MissingProviders() []string {
 	}
 	return providers
 }
+
+// Reasons for having no JSON state that lie outside the state, so that another render may succeed.
+const (
+	ReasonDamaged       = "damaged"
+	ReasonDamagedSchema = "damaged_schema"
+	ReasonKillsWorker   = "kills_worker"
+	ReasonKeepsFailing  = "keeps_failing"
+)
 
 // Stage names the part of the pipeline that gave up on a job.
 type Stage string
@@ -100,4 +116,6 @@ type Failure struct {
 	Reason    string    `json:"reason"`
 	Message   string    `json:"message"`
 	Time      time.Time `json:"time"`
+	// EventSHA256 is the digest of a refused event, in hex. The first release did not record it.
+	EventSHA256 string `json:"event_sha256,omitempty"`
 }

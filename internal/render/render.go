@@ -154,7 +154,10 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool) (*jsonstate.Report, error) {
 	report, err := s.Loader.Render(ctx, doc, v, false)
 	if errors.As(err, new(loader.DamagedError)) {
-		return nil, worker.GiveUp("damaged", err)
+		return nil, worker.GiveUp(record.ReasonDamaged, err)
+	}
+	if errors.As(err, new(*schemacache.DamageError)) {
+		return nil, worker.GiveUp(record.ReasonDamagedSchema, err)
 	}
 	if err != nil {
 		return nil, err

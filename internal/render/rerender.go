@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
@@ -45,6 +46,7 @@ func (r Rerenderer) One(ctx context.Context, ws events.Workspace, id string) (in
 
 // All queues the selected versions of the workspaces that match as bulk work, and returns how many.
 func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued int, err error) {
+	var damaged []error
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	group.Go(func() error {
@@ -61,7 +63,9 @@ func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued in
 				if err != nil {
 					return err
 				}
-				if r.selects(v) {
+				if v.SHA256 == "" {
+					damaged = append(damaged, fmt.Errorf("%s@%s was not queued: %s", v.Workspace, v.ID, v.Render.Message))
+				} else if r.selects(v) {
 					queued++
 					group.Go(func() error { return r.Client.Rerender(ctx, v.Workspace, v.ID, true) })
 				}
@@ -73,5 +77,5 @@ func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued in
 		return nil
 	})
 	err = group.Wait()
-	return queued, err
+	return queued, errors.Join(append(damaged, err)...)
 }

@@ -84,7 +84,7 @@ func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker
 	}
 	// JSON state from an earlier render is kept, and not replaced by this failure.
 	result, err := s.Catalog.Render(ctx, v)
-	if err != nil {
+	if catalog.UnlessDamage(err) != nil {
 		return err
 	}
 	if result == nil || !result.HasJSON() {

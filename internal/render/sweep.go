@@ -149,9 +149,9 @@ func (s *Stage) queueRenderedWith(ctx context.Context, replaced []schemacache.Re
 			if err != nil {
 				return err
 			}
-			report, err := s.Catalog.Report(ctx, v)
+			report, err := s.Catalog.Report(ctx, v.Version)
 			if errors.Is(err, record.ErrCorrupt) || report != nil && uses(report, replaced) {
-				err = s.Ledger.Enqueue(ctx, ledger.Bulk, v)
+				err = s.Ledger.Enqueue(ctx, ledger.Bulk, v.Version)
 			}
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err

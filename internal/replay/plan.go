@@ -67,6 +67,8 @@ func (r Replay) history(ctx context.Context) ([]api.Version, error) {
 	for i, v := range slices.Backward(versions) {
 		fault, start := "", i
 		switch {
+		case v.Render.Reason == record.ReasonDamaged:
+			return nil, fmt.Errorf("cannot replay %s@%s: %s", r.Workspace, v.ID, v.Render.Message)
 		case v.Encrypted:
 			fault, start = v.ID+" is encrypted, and the platform could not read it", i+1
 		case v.Lineage == "":

@@ -3,12 +3,16 @@ package server
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -27,14 +31,22 @@ func (s *Server) backendRoutes() []route {
 }
 
 func (s *Server) getState(x *call) error {
-	head, err := s.Ledger.Head(x.ctx, x.ws)
-	if err != nil {
-		return err
+	for deletedID := ""; ; {
+		head, err := s.Ledger.Head(x.ctx, x.ws)
+		switch {
+		case err != nil:
+			return err
+		case head.Version == nil:
+			return api.NotFound("%s has no state", x.ws)
+		case head.Version.ID == deletedID:
+			return fmt.Errorf("the head of %s was deleted: %w", x.ws, ledger.ErrLost)
+		}
+		// If a deletion removes the version meanwhile, it has first moved the head.
+		if err := s.sendRaw(x, *head.Version); !errors.Is(err, catalog.ErrDeleted) {
+			return err
+		}
+		deletedID = head.Version.ID
 	}
-	if head.Version == nil {
-		return api.NotFound("%s has no state", x.ws)
-	}
-	return s.sendRaw(x, *head.Version)
 }
 
 func (s *Server) postState(x *call) error {

@@ -1,8 +1,11 @@
 package server
 
 import (
+	"net/http"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/render"
 )
@@ -46,6 +49,9 @@ func (s *Server) listFailures(x *call) error {
 func (s *Server) withFailure(handle func(*call, record.Failure) error) func(*call) error {
 	return func(x *call) error {
 		f, err := s.Catalog.Failure(x.ctx, x.r.PathValue("id"))
+		if catalog.IsDamage(err) && x.r.Method == http.MethodDelete {
+			f, err = &record.Failure{ID: x.r.PathValue("id")}, nil
+		}
 		if err != nil {
 			return err
 		}

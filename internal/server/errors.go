@@ -11,7 +11,6 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -29,6 +28,7 @@ var knownErrors = []struct {
 	{auth.ErrNotFound, http.StatusNotFound, "not_found"},
 	{schemacache.ErrInvalid, http.StatusBadRequest, "bad_request"},
 	{schemacache.ErrConflict, http.StatusConflict, "schema_conflict"},
+	{catalog.ErrDeleted, http.StatusNotFound, "not_found"},
 	{publish.ErrNotWaiting, http.StatusConflict, "settled"},
 	{maintenance.ErrNothingStored, http.StatusNotFound, "not_found"},
 	{maintenance.ErrChanged, http.StatusConflict, "changed"},
@@ -63,8 +63,8 @@ func errorReply(err error) errorBody {
 	failure, ok := errors.AsType[*api.Error](err)
 	switch {
 	case ok:
-	case errors.Is(err, ledger.ErrLost), catalog.IsDamage(err):
-		failure = api.Errorf(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %v", err)
+	case catalog.IsDamage(err), errors.As(err, new(*schemacache.DamageError)):
+		failure = api.Errorf(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %s", catalog.DescribeDamage(err))
 	default:
 		failure = api.Errorf(http.StatusServiceUnavailable, "unavailable", "the queue or the blob store is full or unavailable; the server's log has the cause")
 	}

@@ -1,25 +1,54 @@
 package server
 
 import (
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/maintenance"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 func (s *Server) maintenanceRoutes() []route {
 	return []route{
 		{"GET /v1/verify", auth.Admin, requireAllWorkspaces(s.verify)},
+		{"POST /v1/repair", auth.Admin, requireAllWorkspaces(s.repair)},
+		{"POST " + workspacePath + "/repair", auth.Admin, s.repair},
 		{"DELETE " + workspacePath, auth.Admin, s.deleteWorkspace},
 		{"DELETE " + workspacePath + "/versions", auth.Admin, s.deleteVersions},
 	}
 }
 
-func (s *Server) verify(x *call) error {
-	return replyLines(x, maintenance.Verifier{Catalog: s.Catalog, Schemas: s.Schemas, Tokens: s.Tokens, Ledger: s.Ledger}.Verify(x.ctx))
+func (s *Server) verifier() maintenance.Verifier {
+	return maintenance.Verifier{Catalog: s.Catalog, Schemas: s.Schemas, Tokens: s.Tokens, Ledger: s.Ledger}
+}
+
+func (s *Server) verify(x *call) error { return replyLines(x, s.verifier().Verify(x.ctx)) }
+
+func (s *Server) repair(x *call) error {
+	acceptLoss, err := x.flag("accept_loss")
+	if err != nil {
+		return err
+	}
+	results := s.verifier().Repair(x.ctx, acceptLoss)
+	if x.ws != (events.Workspace{}) {
+		results = func(yield func(api.Verified, error) bool) {
+			yield(s.verifier().RepairWorkspace(x.ctx, x.ws, acceptLoss))
+		}
+	}
+	return replyLines(x, iters.Map(results, func(result api.Verified) (*api.Verified, error) {
+		for _, f := range result.Findings {
+			if f.Repaired {
+				s.Log.Warn("a finding was repaired", zap.String("token", x.grant.Name), zap.String("workspace", strings.Trim(result.Workspace.String(), "/")),
+					zap.String("version", f.VersionID), zap.String("finding", f.Message))
+			}
+		}
+		return &result, nil
+	}))
 }
 
 func (s *Server) deleteWorkspace(x *call) error {

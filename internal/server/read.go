@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -49,7 +51,7 @@ func (s *Server) getWorkspace(x *call) error {
 	if err != nil {
 		return err
 	}
-	if described.Latest == nil && described.Lock == nil {
+	if described.Latest == nil && described.Lock == nil && described.Damage == "" {
 		return api.NotFound("%s has no versions", x.ws)
 	}
 	return x.reply(described, nil)
@@ -78,6 +80,9 @@ func (s *Server) requireJSON(x *call, v record.Version) error {
 	case err != nil:
 		return err
 	case result == nil:
+		if deleted, err := s.Catalog.IsDeleted(x.ctx, v.Workspace, v.ID); deleted || err != nil {
+			return cmp.Or(err, catalog.ErrDeleted)
+		}
 		return api.Errorf(http.StatusNotFound, "not_rendered", "%s@%s is not rendered yet", v.Workspace, v.ID)
 	case !result.HasJSON():
 		return api.Errorf(http.StatusNotFound, result.Reason, "%s@%s has no JSON state: %s", v.Workspace, v.ID, result.Message)
@@ -101,7 +106,7 @@ func (s *Server) getJSON(x *call, v record.Version) error {
 	if err == nil {
 		err = s.requireJSON(x, v)
 	}
-	if err != nil {
+	if err != nil && (!redact || !catalog.IsDamage(err)) { // Redacted JSON state is made from the raw state.
 		return err
 	}
 	if redact {

@@ -36,6 +36,7 @@ var allowed = map[string]string{
 	"GET /v1/schemas": anyRole, "GET /v1/schemas/missing": anyRole, "GET /v1/schemas/wants": anyRole,
 	"POST /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles,
 	"GET /v1/tokens": admins, "POST /v1/tokens": admins, "DELETE /v1/tokens/{token}": admins, "GET /v1/verify": admins,
+	"POST /v1/repair": admins, "POST WS/repair": admins,
 
 	"GET WS": anyRole, "DELETE WS": admins, "GET WS/versions": anyRole, "DELETE WS/versions": admins,
 	"GET WS/state": readers, "POST WS/state": writers, "LOCK WS/state": writers, "UNLOCK WS/state": writers,

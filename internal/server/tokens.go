@@ -33,10 +33,13 @@ func requireAllWorkspaces(handle func(*call) error) func(*call) error {
 }
 
 func (s *Server) listTokens(x *call) error {
-	tokens, _, err := s.Tokens.List(x.ctx)
+	tokens, damage, err := s.Tokens.List(x.ctx)
 	described := make([]api.Token, len(tokens))
 	for i, token := range tokens {
 		described[i] = api.Token(token)
+	}
+	for range damage {
+		described = append(described, api.Token{Name: "(damaged; see statemill verify)", Workspaces: "*"})
 	}
 	return x.reply(singlePage(described, err))
 }

@@ -44,7 +44,7 @@ func (x *call) checkMD5(digest string) error {
 
 func written(result ingest.Result, err error) (api.Written, error) {
 	v := result.Version
-	return api.Written{Outcome: result.Outcome, Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Message: result.Note}, err
+	return api.Written{Outcome: result.Outcome, Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Message: result.Note, Repaired: result.Repaired}, err
 }
 
 func (s *Server) eventRoutes() []route {

@@ -3,8 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -159,11 +157,11 @@ func (f *file) identify() error {
 		return err
 	}
 	defer content.Close()
-	hash := sha256.New()
-	if f.serial, f.lineage, err = ingest.Identify(io.TeeReader(plainText(content), hash)); err != nil {
+	described, err := ingest.Describe(plainText(content))
+	if err != nil {
 		return err
 	}
-	f.digest = hex.EncodeToString(hash.Sum(nil))
+	f.serial, f.lineage, f.digest = described.Serial, described.Lineage, described.SHA256
 	f.ID = ingest.ContentID(f.digest)
 	return nil
 }

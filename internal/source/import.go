@@ -164,6 +164,7 @@ func IsFatal(ctx context.Context, err error) bool {
 // isRefusal reports whether a store turned something down, so that offering it again is of no use.
 func isRefusal(err error) bool {
 	reply, answered := errors.AsType[*api.Error](err)
-	return answered && reply.Status < http.StatusInternalServerError ||
-		errors.As(err, new(*ingest.Refusal)) || errors.Is(err, schemacache.ErrInvalid)
+	refusal, refused := errors.AsType[*ingest.Refusal](err)
+	return answered && reply.Status < http.StatusInternalServerError && reply.Status != http.StatusLocked ||
+		refused && refusal.Reason != ingest.Locked || errors.Is(err, schemacache.ErrInvalid)
 }

@@ -2,6 +2,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -34,34 +35,39 @@ func ParseRef(text string) (api.Ref, error) {
 
 // Find returns the version with an ID, which may be api.Latest. If there is none, the error is api.NotFound's.
 func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
-	var v *record.Version
-	var err error
-	if id == api.Latest {
-		var head ledger.Head
-		if head, err = r.ledger.Head(ctx, ws); err == nil {
-			v, err = r.latest(ctx, ws, head)
+	if id != api.Latest {
+		v, err := r.catalog.Version(ctx, ws, id)
+		if v == nil {
+			return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no version %.80q", ws, id))
 		}
-	} else {
-		v, err = r.catalog.Version(ctx, ws, id)
-	}
-	switch {
-	case err != nil:
-		return record.Version{}, err
-	case v != nil:
 		return *v, nil
-	case id == api.Latest:
-		return record.Version{}, api.NotFound("%s has no versions", ws)
-	default:
-		return record.Version{}, api.NotFound("%s has no version %.80q", ws, id)
 	}
+	head, err := r.ledger.Head(ctx, ws)
+	if err != nil {
+		return record.Version{}, err
+	}
+	v, err := r.latest(ctx, ws, head)
+	if v == nil {
+		return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no versions", ws))
+	}
+	return v.Version, v.Damage
 }
 
-func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*record.Version, error) {
+func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Listed, error) {
 	if head.Version != nil {
-		return head.Version, nil
+		return &catalog.Listed{Version: *head.Version}, nil
 	}
+	return r.newest(ctx, ws, func(catalog.Listed) bool { return true })
+}
+
+func (r *Reader) newest(ctx context.Context, ws events.Workspace, selects func(catalog.Listed) bool) (*catalog.Listed, error) {
 	for v, err := range r.catalog.Versions(ctx, ws, "") {
-		return &v, err
+		if err != nil {
+			return nil, err
+		}
+		if selects(v) {
+			return &v, nil
+		}
 	}
 	return nil, nil
 }
@@ -69,14 +75,17 @@ func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.He
 // Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
 func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
 	described := api.Workspace{Name: ws}
-	head, err := r.ledger.Peek(ctx, ws)
-	if err != nil {
-		return described, err
+	head, err := r.ledger.HeadForDisplay(ctx, ws)
+	var latest *catalog.Listed
+	if catalog.IsDamage(err) {
+		described.Damage = err.Error()
+		latest, err = r.newest(ctx, ws, func(v catalog.Listed) bool { return v.Entry.Live })
+	} else if err == nil {
+		latest, err = r.latest(ctx, ws, head)
 	}
 	if lock := head.Lock; lock != nil {
 		described.Lock = &api.Lock{ID: lock.ID, Who: lock.Who, Operation: lock.Operation, Created: lock.Created}
 	}
-	latest, err := r.latest(ctx, ws, head)
 	if err != nil || latest == nil {
 		return described, err
 	}
@@ -87,7 +96,7 @@ func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Worksp
 	if view.published {
 		described.Unpublished, described.Hold = latest.Number-min(latest.Number, view.cursor.Number), (*api.Hold)(view.cursor.Hold)
 	}
-	version, err := view.Describe(ctx, *latest)
+	version, err := view.describeListed(ctx, *latest)
 	described.Latest = &version
 	return described, err
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/statemill/statemill/internal/api"
@@ -28,21 +29,41 @@ func (r *Reader) View(ctx context.Context, ws events.Workspace) (View, error) {
 	return View{catalog: r.catalog, workspace: ws, cursor: cursor, published: patterns.Match(ws)}, err
 }
 
-// Describe adds to a record how far the version has got.
+// Describe adds to a record how far the version has got. Damage to its render or its receipt is shown, and is no error.
 func (w View) Describe(ctx context.Context, v record.Version) (api.Version, error) {
-	result, err := w.catalog.Render(ctx, v)
-	if err != nil {
-		return api.Version{}, err
-	}
+	result, renderErr := w.catalog.Render(ctx, v)
 	var receipt *record.Receipt
+	var receiptErr error
 	if v.Live() {
-		receipt, err = w.catalog.Receipt(ctx, v)
+		receipt, receiptErr = w.catalog.Receipt(ctx, v)
 	}
-	return api.Version{
+	described := api.Version{
 		Workspace: v.Workspace, ID: v.ID, Number: v.Number, Serial: v.Serial, Lineage: v.Lineage, Time: v.Time,
 		Size: v.Size, SHA256: v.SHA256, MD5: v.MD5, Encrypted: v.Encrypted, Source: DescribeSource(v.Source), RunID: v.RunID, Pins: v.Pins,
 		Live: v.Live(), Render: describeRender(result), Publish: w.describePublish(v, receipt), Position: catalog.Position(v),
-	}, err
+	}
+	if renderErr != nil {
+		described.Render = damagedRender(renderErr)
+	}
+	if receiptErr != nil {
+		described.Publish = api.Publish{Status: api.PublishUnknown, Reason: record.ReasonDamaged, Message: catalog.DescribeDamage(receiptErr)}
+	}
+	return described, cmp.Or(catalog.UnlessDamage(renderErr), catalog.UnlessDamage(receiptErr))
+}
+
+// describeListed is Describe for a version whose record may be damaged.
+func (w View) describeListed(ctx context.Context, v catalog.Listed) (api.Version, error) {
+	if v.Damage == nil {
+		return w.Describe(ctx, v.Version)
+	}
+	return api.Version{
+		Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Time: v.Time, Live: v.Entry.Live, Position: v.Entry.Position,
+		Render: damagedRender(v.Damage), Publish: api.Publish{Status: api.PublishUnknown},
+	}, nil
+}
+
+func damagedRender(err error) api.Render {
+	return api.Render{Status: api.RenderFailed, Reason: record.ReasonDamaged, Message: catalog.DescribeDamage(err)}
 }
 
 // DescribeSource returns a source as the API shows it.

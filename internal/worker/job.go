@@ -28,9 +28,6 @@ type Failure struct {
 func (f *Failure) Error() string { return f.Reason + ": " + f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
 
-// ReasonKeepsFailing is given to a job whose every retry returned an error.
-const ReasonKeepsFailing = "keeps_failing"
-
 // GiveUp is a handler's error for a job that no retry will help.
 func GiveUp(reason string, err error) error { return &Failure{Reason: reason, Err: err} }
 

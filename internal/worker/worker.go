@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/retry"
 )
 
@@ -177,7 +178,7 @@ func (r *runner) runJob(ctx, untilShutdown context.Context, job Job) (finished b
 
 		failure, permanent := errors.AsType[*Failure](err)
 		if !permanent {
-			failure = &Failure{Reason: ReasonKeepsFailing, Err: err}
+			failure = &Failure{Reason: record.ReasonKeepsFailing, Err: err}
 		}
 		if r.queue.RecordFailure != nil && (permanent || attempt >= maxAttempts) {
 			if err = r.queue.RecordFailure(ctx, job, failure); err == nil {

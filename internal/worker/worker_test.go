@@ -59,7 +59,7 @@ func TestAFailureIsRecordedBeforeItsJobIsAcknowledged(t *testing.T) {
 	t.Parallel()
 	for reason, handle := range map[string]func() error{
 		"permanent":               func() error { return worker.GiveUp("permanent", errors.New("no")) },
-		worker.ReasonKeepsFailing: func() error { return errors.New("no") },
+		record.ReasonKeepsFailing: func() error { return errors.New("no") },
 		"bug":                     func() error { panic("a secret") },
 	} {
 		t.Run(reason, func(t *testing.T) {

@@ -60,6 +60,8 @@ type Entry struct {
 	Size int64 `json:"size"`
 	// Types counts its resource and data source types.
 	Types int `json:"types"`
+	// Damaged is set by List if the version's index cannot be read. Source, Size and Types are then unknown.
+	Damaged bool `json:"damaged,omitempty"`
 	// Changed is set by Import if the import changed what is cached.
 	Changed bool `json:"changed,omitempty"`
 }
@@ -75,10 +77,14 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 	entries := make([]Entry, len(names))
 	for i, name := range names {
 		x, err := c.index(ctx, name)
-		if err != nil {
+		switch {
+		case isDamage(err):
+			entries[i] = Entry{Provider: name.provider, Version: name.version, Damaged: true}
+		case err != nil:
 			return nil, err
+		default:
+			entries[i] = x.entry(name)
 		}
-		entries[i] = x.entry(name)
 	}
 	return entries, nil
 }

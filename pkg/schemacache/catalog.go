@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/statemill/statemill/pkg/internal/schema"
 )
@@ -109,11 +110,28 @@ func fetch[T any](ctx context.Context, c *Cache, key string, parse func([]byte) 
 	return parsed, err
 }
 
+// DamageError means that a stored object of a cached provider version is missing or corrupt.
+type DamageError struct {
+	Provider, Version string
+	// IndexPrefix starts the keys of the version's indexes. Deleting those removes it from the cache.
+	IndexPrefix string
+
+	key   string
+	cause error
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("the cached schema of %s %s cannot be read from %s: %v; import it again with --replace", e.Provider, e.Version, e.key, e.cause)
+}
+
+func (e *DamageError) Unwrap() error { return e.cause }
+
 func isDamage(err error) bool { return errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) }
 
 func (n indexName) readError(key string, err error) error {
 	if isDamage(err) {
-		return fmt.Errorf("the cached schema of %s %s cannot be read from %s: %w; import it again with --replace", n.provider, n.version, key, err)
+		prefix, _, _ := strings.Cut(n.key, "_")
+		return &DamageError{Provider: n.provider, Version: n.version, IndexPrefix: prefix + "_", key: key, cause: err}
 	}
 	return fmt.Errorf("reading the cached schema of %s %s: %w", n.provider, n.version, err)
 }

@@ -2,7 +2,7 @@ package schemacache
 
 import "context"
 
-// Verify reads every cached schema from the store, and returns an error for each provider version
+// Verify reads every cached schema from the store, and returns a [*DamageError] for each provider version
 // that is damaged. err is a failure of the store itself.
 func (c *Cache) Verify(ctx context.Context) (damage []error, err error) {
 	names, err := c.list(ctx, indexPrefix)

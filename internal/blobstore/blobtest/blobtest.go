@@ -20,6 +20,7 @@ func Run(t *testing.T, open func(*testing.T) blobstore.Backend) {
 	for name, test := range map[string]func(*testing.T, *blobstore.Store){
 		"write, replace and delete":      lifeCycle,
 		"a failed write changes nothing": failedWrite,
+		"one of several creators wins":   racingCreators,
 		"listing":                        listing,
 		"a long listing":                 longListing,
 		"keys cannot escape":             badKeys,
@@ -165,4 +166,22 @@ func racing(t *testing.T, s *blobstore.Store) {
 	}
 	wg.Wait()
 	wantKeys(t, s, blobstore.Query{})
+}
+
+func racingCreators(t *testing.T, s *blobstore.Store) {
+	for round := range 3 {
+		key, results := fmt.Sprint("created/", round), make([]error, 3)
+		var creators sync.WaitGroup
+		for i := range results {
+			creators.Go(func() { results[i] = s.Create(t.Context(), key, strings.NewReader(fmt.Sprint(i))) })
+		}
+		creators.Wait()
+		stored, err := s.Get(t.Context(), key)
+		for i, result := range results {
+			won := string(stored) == fmt.Sprint(i)
+			if err != nil || won != (result == nil) || !won && !errors.Is(result, fs.ErrExist) {
+				t.Errorf("the key holds %q (%v), and creator %d got %v", stored, err, i, result)
+			}
+		}
+	}
 }

@@ -90,6 +90,11 @@ func (f *Faulty) Write(ctx context.Context, key string, r io.Reader) error {
 	return f.call(ctx, "Write "+key, func() error { return f.Backend.Write(ctx, key, r) })
 }
 
+// Create implements blobstore.Backend. Its operation is "Write", since a test rarely cares which of the two it is.
+func (f *Faulty) Create(ctx context.Context, key string, r io.Reader) error {
+	return f.call(ctx, "Write "+key, func() error { return f.Backend.Create(ctx, key, r) })
+}
+
 // Exists implements blobstore.Backend.
 func (f *Faulty) Exists(ctx context.Context, key string) (found bool, err error) {
 	err = f.call(ctx, "Exists "+key, func() error {

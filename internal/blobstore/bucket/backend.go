@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
 
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/iowatch"
@@ -87,11 +88,23 @@ func (r scrubbedReader) Read(p []byte) (int, error) {
 func (r scrubbedReader) Close() error { return Scrub(r.blob.Close()) }
 
 func (b backend) Write(ctx context.Context, key string, r io.Reader) error {
+	return b.upload(ctx, key, r, false)
+}
+
+func (b backend) Create(ctx context.Context, key string, r io.Reader) error {
+	err := b.upload(ctx, key, r, true)
+	if gcerrors.Code(err) == gcerrors.FailedPrecondition {
+		return fs.ErrExist
+	}
+	return err
+}
+
+func (b backend) upload(ctx context.Context, key string, r io.Reader, ifAbsent bool) error {
 	ctx, watchdog := iowatch.Start(ctx, "the bucket", stallLimit)
 	defer watchdog.Stop()
 	// Unless the write is cancelled when its source fails, gocloud.dev may store the part that it has.
 	source := &iowatch.ErrorRecorder{Reader: watchdog.Upload(io.NopCloser(r)), OnError: watchdog.Stop}
-	err := b.bucket.Upload(ctx, key, source, &blob.WriterOptions{ContentType: "application/octet-stream"})
+	err := b.bucket.Upload(ctx, key, source, &blob.WriterOptions{ContentType: "application/octet-stream", IfNotExist: ifAbsent})
 	return cmp.Or(source.Err, Scrub(err))
 }
 

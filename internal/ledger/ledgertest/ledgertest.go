@@ -82,7 +82,7 @@ func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) record.Ver
 		Time: time.Now().UTC(), Size: raw.Size(), SHA256: raw.SHA256(), MD5: hex.EncodeToString(digest[:]),
 		Encrypted: fields.Encrypted != "", Source: record.Source{Kind: record.FromBackend},
 	}
-	Must(t, e.Catalog.PutRaw(t.Context(), v, raw))
+	Must(t, e.Catalog.CreateRaw(t.Context(), v, raw))
 	Must(t, e.Ledger.Change(t.Context(), ws, func(head ledger.Head) error {
 		if head.Version != nil {
 			v.Number = head.Version.Number + 1
