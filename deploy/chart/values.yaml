@@ -18,9 +18,12 @@ blobs:
 
 nats:
   url: nats://nats:4222
+  # Copies of each stream. The pods apply this number even if the streams have more. With "", the
+  # streams keep what they have, and a new installation gets one copy.
   replicas: 3
-  ledgerSize: 4GiB
-  queueSize: 512MiB
+  # Limits such as 8GiB. With "", they are 4GiB and 512MiB, or what the streams have if that is more.
+  ledgerSize: ""
+  queueSize: ""
   user: statemill
   # Key: password.
   passwordSecret: statemill-nats

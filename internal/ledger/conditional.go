@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -32,7 +33,7 @@ const (
 func isUnanswered(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, nats.ErrDisconnected) ||
 		errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse) || hasCode(err, codeUnavailable) ||
-		errors.Is(err, errBehind)
+		errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, errBehind)
 }
 
 func hasCode(err error, code jetstream.ErrorCode) bool {
@@ -58,7 +59,11 @@ func retryUntilAnswered[T any](ctx context.Context, call func(context.Context) (
 
 // send makes one attempt at a write. Every write to a stream goes through it.
 func (l *Ledger) send(ctx context.Context, msg *nats.Msg, opts ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
-	return l.js.PublishMsg(ctx, msg, opts...)
+	if err := CheckServer(l.js.Conn()); err != nil {
+		return nil, err
+	}
+	// The client's own retries would skip that check.
+	return l.js.PublishMsg(ctx, msg, append(slices.Clip(opts), jetstream.WithRetryAttempts(0))...)
 }
 
 // publish appends a message that may be delivered twice.

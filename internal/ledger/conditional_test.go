@@ -89,7 +89,7 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 			must(err)
 			return head
 		}
-		faulty := *healthy
+		faulty := Ledger{js: healthy.js, catalog: healthy.catalog}
 		faulty.ledger = &staleStream{healthy.ledger, c.staleReads}
 		faulty.js = &lossyJetStream{healthy.js, c.arrives, func() {
 			if c.rival {

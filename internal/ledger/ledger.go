@@ -3,9 +3,10 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -26,9 +27,12 @@ const (
 	metaIdentity    = "statemill.id"
 	renderedMaxAge  = 7 * 24 * time.Hour
 	smallStreamSize = 256 << 20
+
+	defaultLedgerSize = 4 << 30
+	defaultQueueSize  = 512 << 20
 )
 
-// Config sizes the streams.
+// Config sizes the streams. A field that is 0 takes its default, or what a stream already has if that is more.
 type Config struct {
 	Replicas int
 	// LedgerBytes bounds the ledger, and QueueBytes each of the queues.
@@ -42,6 +46,7 @@ type Ledger struct {
 	ledger    jetstream.Stream
 	events    jetstream.Stream
 	registers jetstream.Stream
+	lastProbe atomic.Pointer[writeProbe]
 }
 
 // Open creates or updates the streams, after checking that they belong with the catalog.
@@ -58,13 +63,12 @@ func Open(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config Con
 }
 
 func openStreams(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config, identity string) (*Ledger, error) {
-	streams := map[string]jetstream.Stream{}
-	for _, want := range config.streams(identity) {
-		stream, err := js.CreateOrUpdateStream(ctx, want)
-		if err != nil {
-			return nil, fmt.Errorf("setting up stream %s: %w", want.Name, err)
-		}
-		streams[want.Name] = stream
+	if err := CheckServer(js.Conn()); err != nil {
+		return nil, err
+	}
+	streams, err := config.apply(ctx, js, identity)
+	if err != nil {
+		return nil, err
 	}
 	return &Ledger{js: js, catalog: cat, ledger: streams[ledgerStream], events: streams[eventStream], registers: streams[registerStream]}, nil
 }
@@ -73,18 +77,19 @@ func openStreams(ctx context.Context, js jetstream.JetStream, cat *catalog.Catal
 // answers however far behind it is. Those that hold work refuse new messages when full, where the
 // default drops old ones.
 func (c Config) streams(identity string) []jetstream.StreamConfig {
+	ledgerBytes, queueBytes := cmp.Or(c.LedgerBytes, defaultLedgerSize), cmp.Or(c.QueueBytes, defaultQueueSize)
 	all := []jetstream.StreamConfig{
 		{
 			Name: ledgerStream, Subjects: []string{"statemill.ledger.>", "statemill.fence.>", "statemill.restored.>"},
-			MaxBytes: c.LedgerBytes, Discard: jetstream.DiscardNew, AllowRollup: true, AllowMsgTTL: true,
+			MaxBytes: ledgerBytes, Discard: jetstream.DiscardNew, AllowRollup: true, AllowMsgTTL: true,
 		},
 		{
 			Name: eventStream, Subjects: []string{"statemill.persist.>"},
-			MaxBytes: c.QueueBytes, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
+			MaxBytes: queueBytes, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
 		},
 		{
 			Name: historyStream, Subjects: []string{"statemill.history.>"},
-			MaxBytes: c.QueueBytes, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
+			MaxBytes: queueBytes, Discard: jetstream.DiscardNew, Retention: jetstream.WorkQueuePolicy,
 		},
 		// A new wake-up replaces the workspace's old one. The work itself is in the ledger.
 		{
@@ -98,11 +103,11 @@ func (c Config) streams(identity string) []jetstream.StreamConfig {
 		// Announcements expire, so that a consumer that someone abandoned cannot stop rendering.
 		{
 			Name: events.RenderedStream, Subjects: []string{events.RenderedSubjects},
-			MaxBytes: c.QueueBytes, MaxAge: renderedMaxAge, Discard: jetstream.DiscardOld,
+			MaxBytes: queueBytes, MaxAge: renderedMaxAge, Discard: jetstream.DiscardOld,
 		},
 	}
 	for i := range all {
-		all[i].Storage, all[i].Replicas = jetstream.FileStorage, c.Replicas
+		all[i].Storage, all[i].Replicas = jetstream.FileStorage, cmp.Or(c.Replicas, 1)
 		all[i].Metadata = map[string]string{metaFormat: strconv.Itoa(record.Format), metaIdentity: identity}
 	}
 	return all
@@ -114,13 +119,11 @@ func IsUnavailable(err error) bool {
 	return isUnanswered(err) || hasCode(err, codeNoPeers) || hasCode(err, codeNotLeader) || hasCode(err, codeStreamOffline)
 }
 
-// clustered reports whether a read may be answered by a server that is behind another.
-func (l *Ledger) clustered() bool { return l.ledger.CachedInfo().Config.Replicas > 1 }
-
-// Ping checks that the ledger answers.
-func (l *Ledger) Ping(ctx context.Context) error {
-	_, err := l.js.Stream(ctx, ledgerStream)
-	return err
+// clustered reports whether a read may be answered by a server that is behind another. One copy on
+// a cluster counts, because another process can add copies at any time.
+func (l *Ledger) clustered() bool {
+	info := l.ledger.CachedInfo()
+	return info.Config.Replicas > 1 || info.Cluster != nil && info.Cluster.Name != ""
 }
 
 // subject needs no escaping, because a workspace's name holds nothing that NATS treats specially.

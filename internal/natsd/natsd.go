@@ -2,6 +2,7 @@
 package natsd
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -38,15 +41,49 @@ type Config struct {
 	TLS            *tls.Config
 }
 
-// Server is a running NATS server.
+// Server is a running NATS server. After a write to its disk has failed, it restarts by itself.
 type Server struct {
-	server   *server.Server
+	config   Config
+	log      *zap.Logger
 	password string
+
+	current atomic.Pointer[instance]
+	// stop ends the restarts, and supervisor waits for that.
+	stop       context.CancelFunc
+	supervisor sync.WaitGroup
+}
+
+// instance is one run of NATS, which cannot be started twice.
+type instance struct {
+	*server.Server
+	// writable ends when a write to the disk fails.
+	writable context.Context
+}
+
+func (i *instance) close() {
+	i.Shutdown()
+	i.WaitForShutdown()
 }
 
 // Start returns once the server is ready.
 func Start(config Config, log *zap.Logger) (*Server, error) {
-	s := &Server{password: rand.Text()}
+	s := &Server{config: config, log: log.Named("nats"), password: rand.Text()}
+	first, err := s.startInstance()
+	if err != nil {
+		return nil, err
+	}
+	s.current.Store(first)
+	if config.Listen != "" {
+		s.config.Listen = first.Addr().String() // A restart keeps a port that was chosen at random.
+	}
+	var ctx context.Context
+	ctx, s.stop = context.WithCancel(context.Background())
+	s.supervisor.Go(func() { s.restartAfterWriteErrors(ctx) })
+	return s, nil
+}
+
+func (s *Server) startInstance() (*instance, error) {
+	config := s.config
 	options := &server.Options{
 		ServerName: "statemill",
 		JetStream:  true,
@@ -67,22 +104,24 @@ func Start(config Config, log *zap.Logger) (*Server, error) {
 			return nil, err
 		}
 	}
-	var err error
-	if s.server, err = server.NewServer(options); err != nil {
+	created, err := server.NewServer(options)
+	if err != nil {
 		return nil, fmt.Errorf("starting NATS: %w", err)
 	}
+	writable, writeFailed := context.WithCancel(context.Background())
+	started := &instance{created, writable}
 	fatal := make(chan error, 1)
-	s.server.SetLogger(logger{log.Named("nats").Sugar(), fatal}, false, false)
-	s.server.Start()
+	started.SetLogger(logger{s.log.Sugar(), fatal, writeFailed}, false, false)
+	started.Start()
 	select {
 	case err = <-fatal:
 	default:
-		if s.server.ReadyForConnections(time.Minute) {
-			return s, nil
+		if started.ReadyForConnections(time.Minute) {
+			return started, nil
 		}
 		err = errors.New("it did not become ready")
 	}
-	s.Close()
+	started.close()
 	return nil, fmt.Errorf("starting NATS: %w", err)
 }
 
@@ -118,25 +157,30 @@ func listen(options *server.Options, config Config) error {
 	return nil
 }
 
-// Connect returns statemill's own connection.
+// Connect returns statemill's own connection, which outlasts a restart.
 func (s *Server) Connect() (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(s.server), nats.UserInfo(ownUser, s.password),
-		nats.CustomInboxPrefix(ownInbox), nats.MaxReconnects(-1), nats.Timeout(time.Minute))
+	return nats.Connect("", nats.InProcessServer(s), nats.UserInfo(ownUser, s.password),
+		nats.CustomInboxPrefix(ownInbox), nats.MaxReconnects(-1), nats.ReconnectWait(100*time.Millisecond), nats.Timeout(time.Minute))
 }
 
+// InProcessConn implements nats.InProcessConnProvider.
+func (s *Server) InProcessConn() (net.Conn, error) { return s.current.Load().InProcessConn() }
+
 // URL is where other programs connect, if Listen was set.
-func (s *Server) URL() string { return s.server.ClientURL() }
+func (s *Server) URL() string { return s.current.Load().ClientURL() }
 
 // Close stops the server and waits for it.
 func (s *Server) Close() {
-	s.server.Shutdown()
-	s.server.WaitForShutdown()
+	s.stop()
+	s.supervisor.Wait()
+	s.current.Load().close()
 }
 
-// logger passes the server's log to zap, and its fatal errors to Start.
+// logger passes the server's log to zap, and reports its fatal errors and failed writes.
 type logger struct {
 	*zap.SugaredLogger
-	fatal chan<- error
+	fatal       chan<- error
+	writeFailed func()
 }
 
 func (l logger) Noticef(format string, args ...any) { l.Debugf(format, args...) }
@@ -146,6 +190,15 @@ func (l logger) Warnf(format string, args ...any) {
 	// The server gives this warning for any password that is not a bcrypt hash, even one made for this run.
 	if !strings.HasPrefix(format, "Plaintext passwords") {
 		l.SugaredLogger.Warnf(format, args...)
+	}
+}
+
+func (l logger) Errorf(format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	l.Error(message)
+	// NATS has no callback for this, and its health check misses a write that failed in the background.
+	if strings.Contains(strings.ToLower(message), "critical write error") {
+		l.writeFailed()
 	}
 }
 

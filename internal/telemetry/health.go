@@ -19,9 +19,17 @@ func NewRegistry() *prometheus.Registry {
 	return registry
 }
 
+// NotReady says why a process should get no requests.
+type NotReady struct {
+	// Reason must be fixed words, because /readyz shows it and needs no token.
+	Reason string
+	// Cause goes only to the log. It may be nil.
+	Cause error
+}
+
 // Handler serves /healthz, /readyz and /metrics, and passes every other request to next untouched.
 // It is not a ServeMux, which would redirect an unclean path before next could refuse it.
-func Handler(registry *prometheus.Registry, ready func(context.Context) error, log *zap.Logger, next http.Handler) http.Handler {
+func Handler(registry *prometheus.Registry, ready func(context.Context) *NotReady, log *zap.Logger, next http.Handler) http.Handler {
 	metrics := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
@@ -32,10 +40,9 @@ func Handler(registry *prometheus.Registry, ready func(context.Context) error, l
 		case "/readyz":
 			ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
 			defer cancel()
-			if err := ready(ctx); err != nil {
-				// The route needs no token, so the cause goes to the log.
-				log.Warn("not ready", zap.Error(err))
-				http.Error(w, "not ready", http.StatusServiceUnavailable)
+			if why := ready(ctx); why != nil {
+				log.Warn("not ready", zap.String("reason", why.Reason), zap.Error(why.Cause))
+				http.Error(w, "not ready: "+why.Reason, http.StatusServiceUnavailable)
 				return
 			}
 			fmt.Fprintln(w, "ok")

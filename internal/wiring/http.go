@@ -3,17 +3,12 @@ package wiring
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/statemill/statemill/internal/api"
 )
 
 func (p Process) tlsConfig() (*tls.Config, error) {
@@ -66,33 +61,4 @@ func (p Process) serveHTTP(ctx context.Context, log *zap.Logger, listener net.Li
 		return server.Close()
 	}
 	return nil
-}
-
-// startupGate answers requests until the stages have started, so that a process that waits for NATS
-// passes its liveness probe and fails its readiness probe.
-type startupGate struct{ open atomic.Pointer[started] }
-
-type started struct {
-	handler http.Handler
-	ready   func(context.Context) error
-}
-
-var errStarting = errors.New("waiting for NATS")
-
-func (d *startupGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if s := d.open.Load(); s != nil {
-		s.handler.ServeHTTP(w, r)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Retry-After", "2")
-	w.WriteHeader(http.StatusServiceUnavailable)
-	_ = json.NewEncoder(w).Encode(api.Error{Code: "unavailable", Message: "the server is " + errStarting.Error()})
-}
-
-func (d *startupGate) ready(ctx context.Context) error {
-	if s := d.open.Load(); s != nil {
-		return s.ready(ctx)
-	}
-	return errStarting
 }

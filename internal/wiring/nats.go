@@ -7,14 +7,12 @@ import (
 	"io"
 	"net"
 	"net/url"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/retry"
 )
 
 // NATS is the settings for JetStream.
@@ -27,9 +25,9 @@ type NATS struct {
 	NATSCA       string       `name:"nats-ca" placeholder:"FILE" help:"Authorities to trust, in PEM; requires TLS (default: the system's, for a tls:// URL)."`
 	NATSCert     string       `name:"nats-cert" and:"nats-tls" placeholder:"FILE" help:"Client certificate in PEM."`
 	NATSKey      string       `name:"nats-key" and:"nats-tls" placeholder:"FILE" help:"The client certificate's private key in PEM."`
-	NATSReplicas int          `name:"nats-replicas" default:"1" help:"Copies of each stream; 3 on a cluster."`
-	LedgerSize   command.Size `default:"4GiB" placeholder:"SIZE" help:"Limit of the ledger's stream (default: ${default})."`
-	QueueSize    command.Size `default:"512MiB" placeholder:"SIZE" help:"Limit of each queue's stream (default: ${default})."`
+	NATSReplicas int          `name:"nats-replicas" placeholder:"N" help:"Copies of each stream; 3 on a cluster (default: as many as it has, or 1)."`
+	LedgerSize   command.Size `placeholder:"SIZE" help:"Limit of the ledger's stream (default: 4GiB, or its present limit if that is more)."`
+	QueueSize    command.Size `placeholder:"SIZE" help:"Limit of each queue's stream (default: 512MiB, or its present limit if that is more)."`
 }
 
 func (n NATS) ledgerConfig() ledger.Config {
@@ -41,6 +39,8 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 	options := []nats.Option{
 		nats.Name("statemill"),
 		nats.MaxReconnects(-1),
+		// A buffered write would reach the next server before its version has been checked.
+		nats.ReconnectBufSize(-1),
 		// The default closes the connection permanently after two refusals, as while credentials are rotated.
 		nats.IgnoreAuthErrorAbort(),
 		nats.UserInfo(n.NATSUser, n.NATSPassword),
@@ -50,7 +50,13 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 				log.Warn("lost the connection to NATS", zap.Error(err))
 			}
 		}),
-		nats.ReconnectHandler(func(*nats.Conn) { log.Info("connected to NATS again") }),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			if err := ledger.CheckServer(conn); errors.Is(err, ledger.ErrOldServer) {
+				log.Error("refusing to write to this NATS server", zap.Error(err))
+				return
+			}
+			log.Info("connected to NATS again")
+		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS reports an error", zap.Error(err)) }),
 	}
 	if n.NATSCreds != "" {
@@ -69,6 +75,10 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to --nats-url: %w", err)
 	}
+	if err := ledger.CheckServer(conn); errors.Is(err, ledger.ErrOldServer) {
+		conn.Close()
+		return nil, err
+	}
 	return conn, nil
 }
 
@@ -80,20 +90,9 @@ func isUnreachable(err error) bool {
 	return !errors.Is(err, nats.ErrTLS) && (errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF))
 }
 
-// waitForNATS repeats a call for as long as its error is transient, since stages and NATS start in any order.
-func waitForNATS[T any](ctx context.Context, log *zap.Logger, transient func(error) bool, call func() (T, error)) (T, error) {
-	return retry.Do(ctx, retry.Policy{First: 100 * time.Millisecond, Max: 5 * time.Second}, func(err error) bool {
-		waiting := ctx.Err() == nil && transient(err)
-		if waiting {
-			log.Warn("waiting for NATS", zap.Error(err))
-		}
-		return waiting
-	}, call)
-}
-
 // runStage starts a stage again if NATS went away while the stage was setting up its queues.
 func runStage(ctx context.Context, log *zap.Logger, s stage) error {
-	_, err := waitForNATS(ctx, log, ledger.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
+	_, err := waitFor(ctx, log, natsServer, ledger.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
 	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || ledger.IsUnavailable(err)) {
 		return nil
 	}

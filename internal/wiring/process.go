@@ -2,7 +2,6 @@ package wiring
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/natsd"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/telemetry"
 	"github.com/statemill/statemill/internal/worker"
@@ -66,7 +66,9 @@ type composition struct {
 	log     *zap.Logger
 	data    DataDir
 	connect func() (*nats.Conn, error)
-	stages  []stageSettings
+	// embedded is nil with an outside NATS server.
+	embedded *natsd.Server
+	stages   []stageSettings
 	// listening is told the process's URL once it answers.
 	listening func(url string) error
 }
@@ -80,10 +82,12 @@ func (p Process) run(stop context.Context, composition composition) error {
 	if p.Lease < time.Second || p.Lease > 30*time.Second {
 		return command.Usagef("--lease must be from 1s to 30s")
 	}
-	blobs, err := p.OpenBlobs(stop, composition.data)
+	backend, err := p.openBackend(stop, composition.data)
 	if err != nil {
 		return err
 	}
+	gate := &startupGate{blobs: &watchedBackend{Backend: backend}}
+	blobs := blobstore.New(gate.blobs)
 	defer blobs.Close()
 	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
 	s.loader = &loader.Loader{Catalog: s.catalog, Schemas: s.schemas}
@@ -98,22 +102,31 @@ func (p Process) run(stop context.Context, composition composition) error {
 		return err
 	}
 
-	var gate startupGate
 	var conn *nats.Conn
 	group, ctx := errgroup.WithContext(stop)
 	group.Go(func() error {
-		return p.serveHTTP(ctx, s.log, listener, telemetry.Handler(s.metrics, gate.ready, s.log, &gate))
+		return p.serveHTTP(ctx, s.log, listener, telemetry.Handler(s.metrics, gate.ready, s.log, gate))
+	})
+	group.Go(func() error {
+		gate.logWhileClosed(ctx, s.log)
+		return nil
 	})
 	group.Go(func() (err error) {
-		if conn, err = waitForNATS(ctx, s.log, isUnreachable, composition.connect); err != nil {
+		if conn, err = waitFor(ctx, s.log, natsServer, isUnreachable, composition.connect); err != nil {
 			return err
 		}
-		handler, err := p.start(ctx, group, s, conn, composition.stages)
+		s.ledger, err = waitFor(ctx, s.log, gate.awaited, gate.isTransient, func() (*ledger.Ledger, error) {
+			return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
+		})
+		if err != nil {
+			return err
+		}
+		handler, err := p.start(ctx, group, s, composition.stages)
 		if err == nil && composition.listening != nil {
 			err = composition.listening(url)
 		}
 		if err == nil {
-			gate.open.Store(&started{handler, s.ready(ctx)})
+			gate.open.Store(&started{handler, s.readiness(ctx, composition.embedded)})
 			s.log.Info("listening", zap.String("url", url))
 		}
 		return err
@@ -130,14 +143,8 @@ func (p Process) run(stop context.Context, composition composition) error {
 	return nil
 }
 
-// start opens the ledger, runs the stages in group, and returns their HTTP handler.
-func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, conn *nats.Conn, settings []stageSettings) (handler http.Handler, err error) {
-	s.ledger, err = waitForNATS(ctx, s.log, ledger.IsUnavailable, func() (*ledger.Ledger, error) {
-		return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
-	})
-	if err != nil {
-		return nil, err
-	}
+// start runs the stages in group, and returns their HTTP handler.
+func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, settings []stageSettings) (handler http.Handler, err error) {
 	s.workers = worker.NewPool(s.ledger, worker.Config{Lease: p.Lease, Drain: p.Drain}, s.log, s.metrics)
 
 	var stages []stage
@@ -160,22 +167,6 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 		group.Go(func() error { return runStage(ctx, s.log, stage) })
 	}
 	return handler, nil
-}
-
-func (s *services) ready(running context.Context) func(context.Context) error {
-	return func(ctx context.Context) error {
-		if running.Err() != nil {
-			return errors.New("draining")
-		}
-		if err := s.ledger.Ping(ctx); err != nil {
-			return err
-		}
-		identity, err := s.catalog.Identity(ctx)
-		if err == nil && identity == "" {
-			err = errors.New("the blob store has been emptied or unmounted")
-		}
-		return err
-	}
 }
 
 // Platform is the settings for HCP Terraform or Terraform Enterprise.

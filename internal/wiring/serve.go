@@ -60,24 +60,25 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 	}
 
 	connect := func() (*nats.Conn, error) { return s.Process.dial(log) }
+	var embedded *natsd.Server
 	if s.Process.NATSURL == "" {
 		tlsConfig, err := s.Process.tlsConfig()
 		if err != nil {
 			return err
 		}
-		server, err := natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig}, log)
+		embedded, err = natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig}, log)
 		if err != nil {
 			return err
 		}
-		defer server.Close()
-		connect = server.Connect
+		defer embedded.Close()
+		connect = embedded.Connect
 		if s.NATSListen != "" {
-			log.Info("NATS is open to clients", zap.String("nats_url", server.URL()))
+			log.Info("NATS is open to clients", zap.String("nats_url", embedded.URL()))
 		}
 	}
 
 	return s.Process.run(ctx, composition{
-		log: log, data: data, connect: connect,
+		log: log, data: data, connect: connect, embedded: embedded,
 		stages: []stageSettings{s.Ingest, s.Render, s.Publish},
 		listening: func(url string) error {
 			return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)

@@ -41,6 +41,14 @@ type Storage struct {
 
 // OpenBlobs opens the blob store.
 func (s Storage) OpenBlobs(ctx context.Context, data DataDir) (*blobstore.Store, error) {
+	backend, err := s.openBackend(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	return blobstore.New(backend), nil
+}
+
+func (s Storage) openBackend(ctx context.Context, data DataDir) (blobstore.Backend, error) {
 	location := s.BlobURL
 	if location == "" {
 		var err error
@@ -49,14 +57,14 @@ func (s Storage) OpenBlobs(ctx context.Context, data DataDir) (*blobstore.Store,
 		}
 	}
 	if !bucket.IsURL(location) {
-		return blobstore.New(blobstore.NewFolder(location)), nil
+		return blobstore.NewFolder(location), nil
 	}
 	// The SDKs refresh credentials under this context, and must go on doing so while work drains.
 	opened, err := bucket.Open(context.WithoutCancel(ctx), location)
 	if err != nil {
 		return nil, command.Usagef("%v", err)
 	}
-	return blobstore.New(opened.Backend()), nil
+	return opened.Backend(), nil
 }
 
 // Schemas returns the schema cache that lives in blobs.

@@ -1,0 +1,56 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrNotWritable means that the ledger answers reads and takes no writes, as after its disk has been full.
+var ErrNotWritable = errors.New("the ledger takes no writes")
+
+// writeProbe is one trial write. Its result stands for probeInterval, since anyone may call /readyz.
+type writeProbe struct {
+	started time.Time
+	result  func() error
+}
+
+// Ping checks that the ledger answers and takes writes. A ledger that has reached its size limit
+// passes, because it still serves the requests that make room.
+func (l *Ledger) Ping(ctx context.Context) error {
+	if err := CheckServer(l.js.Conn()); err != nil {
+		return err
+	}
+	if _, err := l.js.Stream(ctx, ledgerStream); err != nil {
+		return err
+	}
+	last := l.lastProbe.Load()
+	if last == nil || time.Since(last.started) > probeInterval {
+		// Other callers share the result, so this caller's leaving must not fail it.
+		write := sync.OnceValue(func() error { return l.checkWritable(context.WithoutCancel(ctx)) })
+		l.lastProbe.CompareAndSwap(last, &writeProbe{time.Now(), write})
+	}
+	return l.lastProbe.Load().result()
+}
+
+// checkWritable writes an empty message that expires.
+func (l *Ledger) checkWritable(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	_, err := l.send(ctx, &nats.Msg{Subject: "statemill.fence.probe"}, jetstream.WithMsgTTL(time.Second))
+	if err != nil && !isStreamFull(err) {
+		return fmt.Errorf("%w: %w", ErrNotWritable, err)
+	}
+	return nil
+}
+
+// isStreamFull reads the description, because some servers give a disk error the same code.
+func isStreamFull(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && api.Description == "maximum bytes exceeded"
+}

@@ -1,0 +1,44 @@
+package wiring
+
+import (
+	"context"
+	"errors"
+
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/natsd"
+	"github.com/statemill/statemill/internal/telemetry"
+)
+
+// readiness returns the check behind /readyz for a process whose stages have started.
+func (s *services) readiness(running context.Context, embedded *natsd.Server) func(context.Context) *telemetry.NotReady {
+	return func(ctx context.Context) *telemetry.NotReady {
+		if running.Err() != nil {
+			return &telemetry.NotReady{Reason: "draining"}
+		}
+		if embedded != nil && !embedded.Writable() {
+			return &telemetry.NotReady{Reason: "the embedded NATS server cannot write to its disk; free some space"}
+		}
+		if err := s.ledger.Ping(ctx); err != nil {
+			return &telemetry.NotReady{Reason: ledgerFault(err), Cause: err}
+		}
+		identity, err := s.catalog.Identity(ctx)
+		if err != nil {
+			return &telemetry.NotReady{Reason: "the blob store cannot be read", Cause: err}
+		}
+		if identity == "" {
+			return &telemetry.NotReady{Reason: "the blob store has been emptied or unmounted"}
+		}
+		return nil
+	}
+}
+
+func ledgerFault(err error) string {
+	switch {
+	case errors.Is(err, ledger.ErrOldServer):
+		return "the NATS server is older than " + ledger.MinServerVersion + "; upgrade it"
+	case errors.Is(err, ledger.ErrNotWritable):
+		return "the ledger takes no writes; if the disk of NATS is or was full, free some space and restart NATS"
+	default:
+		return "the ledger in NATS does not answer"
+	}
+}
