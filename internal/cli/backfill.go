@@ -55,7 +55,7 @@ func (f backfillFlags) run(ctx context.Context, job *backfill.Job, from source.S
 	}
 	summary, stopped := job.Run(ctx, items)
 	if f.JSON {
-		err = json.NewEncoder(console.Out).Encode(summary)
+		err = json.NewEncoder(printable.JSONWriter(console.Out)).Encode(summary)
 	} else {
 		printSummary(console.Out, summary)
 	}

@@ -67,7 +67,7 @@ func (p changePrinter) symbol(action api.Action) string {
 }
 
 func (p changePrinter) json(item any) {
-	encoder := json.NewEncoder(p)
+	encoder := json.NewEncoder(printable.JSONWriter(p))
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(item) // Only the writer can fail, and Flush returns its error.
 }

@@ -38,7 +38,7 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	encoder := json.NewEncoder(console.Out)
+	encoder := json.NewEncoder(printable.JSONWriter(console.Out))
 	encoder.SetEscapeHTML(false)
 	matches, skips := 0, 0
 	for found, err := range client.Find(ctx, api.Search{ID: c.ID, Type: c.Type, Provider: c.Provider, Workspaces: c.Workspaces}) {

@@ -23,7 +23,7 @@ type listing struct {
 // printList prints items as JSON lines, or as a table with a row for each. It returns how many there were.
 func printList[T any](w io.Writer, as listing, items iter.Seq2[T, error], heading string, row func(T) []string) (n int, err error) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	encoder := json.NewEncoder(w)
+	encoder := json.NewEncoder(printable.JSONWriter(w))
 	encoder.SetEscapeHTML(false)
 	for item, err := range items {
 		if err == nil && as.JSON {

@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/internal/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -84,5 +85,5 @@ func (c *showCmd) writeReport(report *jsonstate.Report) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(c.Report, append(text, '\n'), 0o600)
+	return os.WriteFile(c.Report, append(printable.JSON(text), '\n'), 0o600)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -74,8 +75,21 @@ func (c *getCmd) Run(ctx context.Context, server *client.Client, console *comman
 		return err
 	}
 	defer body.Close()
+	if c.Report {
+		return printReport(console.Out, body)
+	}
 	if _, err := io.Copy(console.Out, body); err != nil {
 		return fmt.Errorf("the output is not complete: %w", err)
 	}
 	return nil
+}
+
+// printReport escapes the names that a report quotes from the state. State itself is printed byte for byte.
+func printReport(w io.Writer, body io.Reader) error {
+	report, err := io.ReadAll(body)
+	if err != nil {
+		return fmt.Errorf("reading the report: %w", err)
+	}
+	_, err = w.Write(printable.JSON(report))
+	return err
 }
