@@ -3,12 +3,13 @@ package diff
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/compact"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -97,10 +98,10 @@ func (c *comparer) compare(p pair) (api.Change, bool) {
 // findSecrets makes the two states find their secrets at the same time. Each does so when it first redacts.
 func (c *comparer) findSecrets(p pair) {
 	if !c.secretsFound {
-		var other sync.WaitGroup
-		other.Go(func() { p.before.AppendRedacted(nil) })
-		p.after.AppendRedacted(nil)
-		other.Wait()
+		_ = parallel.ForEach(context.Background(), 2, []*jsonstate.Item{p.before, p.after}, func(_ context.Context, item *jsonstate.Item) error {
+			item.AppendRedacted(nil)
+			return nil
+		})
 		c.secretsFound = true
 	}
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Find searches the latest version of each workspace in a token's scope.
+// Find searches the latest version of each workspace in a token's scope. It needs none of the memory
+// budget to yield, so the caller's loop may wait for a client.
 func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Search) iter.Seq2[api.Found, error] {
 	// More than the processors can use, because each also waits for the ledger and the blob store.
 	width := runtime.GOMAXPROCS(0) + 8
@@ -31,21 +32,19 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 		if err != nil {
 			return nil, err
 		}
-		held := reservation{budget: r.budget}
-		defer held.release()
-		if err := held.await(ctx, v.Size); err != nil {
+		held := r.loader.NewReservation()
+		defer held.Release()
+		if err := held.Acquire(ctx, v.Size); err != nil {
 			return nil, err
 		}
+		var found []api.Found
 		where := api.Found{Workspace: ws, VersionID: v.ID}
-		state, err := r.loader.Prepare(ctx, v)
-		if reason, ok := unreadable(err); ok {
-			where.Skipped = reason
+		skipped, err := r.withState(ctx, v, func(state *jsonstate.State) { found = findIn(state, search, where) })
+		if skipped != "" {
+			where.Skipped = skipped
 			return []api.Found{where}, nil
 		}
-		if err != nil {
-			return nil, err
-		}
-		return findIn(state, search, where), nil
+		return found, err
 	})
 }
 

@@ -10,109 +10,90 @@ import (
 	"fmt"
 	"iter"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
+	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// MaxBytes is the raw state that a Reader holds at once, across all requests. One that needs more runs alone.
-const MaxBytes = 256 << 20
-
-// Reader compares and searches versions.
+// Reader compares and searches versions, within the loader's memory budget.
 type Reader struct {
 	catalog *catalog.Catalog
 	loader  *loader.Loader
 	status  *status.Reader
-	budget  *semaphore.Weighted
+	log     *zap.Logger
 }
 
 // New returns a reader.
-func New(l *loader.Loader, s *status.Reader) *Reader {
-	return &Reader{catalog: l.Catalog, loader: l, status: s, budget: semaphore.NewWeighted(MaxBytes)}
+func New(c *catalog.Catalog, l *loader.Loader, s *status.Reader, log *zap.Logger) *Reader {
+	return &Reader{catalog: c, loader: l, status: s, log: log}
 }
 
-// reservation is the part of the memory budget that one request holds.
-type reservation struct {
-	budget *semaphore.Weighted
-	size   int64
-}
-
-// tryResize changes the reservation if it can without waiting.
-func (s *reservation) tryResize(size int64) bool {
-	size = min(size, MaxBytes)
-	if size <= s.size {
-		s.budget.Release(s.size - size)
-	} else if !s.budget.TryAcquire(size - s.size) {
-		return false
+// withState passes a version's state to use. If a fault affects only this version, it returns the
+// reason in place of an error, so that the other versions can still be read.
+func (r *Reader) withState(ctx context.Context, v record.Version, use func(*jsonstate.State)) (skipped string, err error) {
+	caught := parallel.Catch(func() {
+		var state *jsonstate.State
+		state, err = r.loader.Prepare(ctx, v)
+		if err == nil {
+			use(state)
+		}
+	})
+	if caught != nil {
+		r.log.Error("reading a version panicked", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.Error(caught))
+		return "statemill panicked; its log has the stack", nil
 	}
-	s.size = size
-	return true
-}
-
-// await releases the reservation, and waits for one of another size. Two requests that kept theirs
-// while they waited could deadlock.
-func (s *reservation) await(ctx context.Context, size int64) error {
-	s.release()
-	size = min(size, MaxBytes)
-	if err := s.budget.Acquire(ctx, size); err != nil {
-		return err
-	}
-	s.size = size
-	return nil
-}
-
-func (s *reservation) release() { s.tryResize(0) }
-
-// unreadable returns the reason if an error affects only one version, so that the others can still be read.
-func unreadable(err error) (reason string, ok bool) {
 	if refusal, ok := errors.AsType[*jsonstate.Error](err); ok {
-		return refusal.Message, true
+		return refusal.Message, nil
 	}
 	if errors.As(err, new(loader.DamagedError)) {
-		return "its raw state is damaged, or has just been deleted", true
+		return "its raw state is damaged, or has just been deleted", nil
 	}
-	return "", false
+	return "", err
 }
 
 // Diff yields the changes from one version to another. With no earlier version, all is added. A
 // version that can never render gives a *jsonstate.Error.
+//
+// It holds part of the memory budget while it yields, so the caller's loop must not wait for a client.
 func (r *Reader) Diff(ctx context.Context, from *record.Version, to record.Version) iter.Seq2[api.Change, error] {
 	return func(yield func(api.Change, error) bool) {
-		held := reservation{budget: r.budget}
-		defer held.release()
-		size := to.Size
-		if from != nil {
-			size += from.Size
-		}
-		var sides [2]diff.Side
-		err := held.await(ctx, size)
-		if err == nil {
-			var group errgroup.Group
-			for n, v := range []*record.Version{from, &to} {
-				if v != nil {
-					group.Go(func() error {
-						state, err := r.loader.Prepare(ctx, *v)
-						if err != nil {
-							return fmt.Errorf("%s@%s: %w", v.Workspace, v.ID, err)
-						}
-						sides[n] = diff.All(state)
-						return nil
-					})
-				}
-			}
-			err = group.Wait()
-		}
+		held := r.loader.NewReservation()
+		defer held.Release()
+		before, after, err := r.readSides(ctx, held, from, to)
 		if err != nil {
 			yield(api.Change{}, err)
 			return
 		}
-		diff.Changes(ctx, sides[0], sides[1])(yield)
+		diff.Changes(ctx, before, after)(yield)
 	}
+}
+
+func (r *Reader) readSides(ctx context.Context, held *loader.Reservation, from *record.Version, to record.Version) (before, after diff.Side, err error) {
+	type read struct {
+		version record.Version
+		into    *diff.Side
+	}
+	reads, size := []read{{to, &after}}, to.Size
+	if from != nil {
+		reads, size = append(reads, read{*from, &before}), size+from.Size
+	}
+	if err := held.Acquire(ctx, size); err != nil {
+		return before, after, err
+	}
+	err = parallel.ForEach(ctx, len(reads), reads, func(ctx context.Context, one read) error {
+		state, err := r.loader.Prepare(ctx, one.version)
+		if err != nil {
+			return fmt.Errorf("%s@%s: %w", one.version.Workspace, one.version.ID, err)
+		}
+		*one.into = diff.All(state)
+		return nil
+	})
+	return before, after, err
 }

@@ -7,19 +7,27 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/diff"
+	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 var errStopped = errors.New("the caller stopped reading")
 
+// Backlog returns nil if Log's caller can take more entries. Otherwise it returns a channel that is
+// closed once the caller can, and Log waits for that with none of the memory budget.
+type Backlog func() (cleared <-chan struct{})
+
 // Log yields, newest first, the versions in which anything at or beneath an address changed. A
 // version that cannot be read is reported, and those on its two sides are compared.
-func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string) iter.Seq2[api.LogEntry, error] {
+//
+// It holds part of the memory budget while it yields, so the caller's loop must not wait for a client.
+func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string, backlog Backlog) iter.Seq2[api.LogEntry, error] {
 	return func(yield func(api.LogEntry, error) bool) {
-		w := logWalk{Reader: r, address: address, held: reservation{budget: r.budget}, yield: yield}
-		defer w.held.release()
+		w := logWalk{Reader: r, address: address, held: r.loader.NewReservation(), backlog: backlog, yield: yield}
+		defer w.held.Release()
 		if err := w.run(ctx, ws); err != nil && !errors.Is(err, errStopped) {
 			yield(api.LogEntry{}, err)
 		}
@@ -30,7 +38,8 @@ func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string) i
 type logWalk struct {
 	*Reader
 	address string
-	held    reservation
+	held    *loader.Reservation
+	backlog Backlog
 	yield   func(api.LogEntry, error) bool
 
 	// newer is the last version that was read, which waits to be compared with the next.
@@ -52,9 +61,10 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 		if err := w.reserve(ctx, v); err != nil {
 			return err
 		}
-		side, err := w.read(ctx, v)
-		if reason, ok := unreadable(err); ok {
-			err = w.emit(v, api.LogEntry{Skipped: reason})
+		var side diff.Side
+		skipped, err := w.withState(ctx, v, func(state *jsonstate.State) { side = diff.Within(state, w.address) })
+		if skipped != "" {
+			err = w.emit(v, api.LogEntry{Skipped: skipped})
 		} else if err == nil {
 			err = w.compare(ctx, v.ID, side)
 			w.newer, w.newerSide = &v, side
@@ -66,28 +76,34 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 	return w.compare(ctx, "", diff.Side{})
 }
 
-// reserve keeps the newer version in memory unless the server is so busy that it has to wait.
-func (w *logWalk) reserve(ctx context.Context, v record.Version) (err error) {
-	if w.newer == nil {
-		return w.held.await(ctx, v.Size)
+// reserve makes room for the next version. It keeps the newer one in memory, unless it has to wait
+// for the caller or for other requests.
+func (w *logWalk) reserve(ctx context.Context, v record.Version) error {
+	size := v.Size
+	if w.newer != nil {
+		size += w.newer.Size
 	}
-	size := w.newer.Size + v.Size
-	if w.held.tryResize(size) {
+	cleared := w.backlog()
+	if cleared == nil && w.held.TryAcquire(size) {
 		return nil
 	}
 	w.newerSide = diff.Side{}
-	if err = w.held.await(ctx, size); err == nil {
-		w.newerSide, err = w.read(ctx, *w.newer)
+	w.held.Release()
+	if cleared != nil {
+		select {
+		case <-cleared:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err := w.held.Acquire(ctx, size); err != nil || w.newer == nil {
+		return err
+	}
+	state, err := w.loader.Prepare(ctx, *w.newer)
+	if err == nil {
+		w.newerSide = diff.Within(state, w.address)
 	}
 	return err
-}
-
-func (w *logWalk) read(ctx context.Context, v record.Version) (diff.Side, error) {
-	state, err := w.loader.Prepare(ctx, v)
-	if err != nil {
-		return diff.Side{}, err
-	}
-	return diff.Within(state, w.address), nil
 }
 
 func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) error {

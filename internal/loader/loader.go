@@ -1,4 +1,5 @@
-// Package loader parses stored versions. Everything in a server that needs the content of a state gets it here.
+// Package loader parses states. Everything in a server that needs the content of a state gets it
+// here, and all requests share one memory budget.
 package loader
 
 import (
@@ -7,14 +8,21 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// Loader reads a version's raw state and applies its schemas. A state that can never render gives a *jsonstate.Error.
+// Loader reads a raw state and applies its schemas. A state that can never render gives a *jsonstate.Error.
 type Loader struct {
-	Catalog *catalog.Catalog
-	Schemas *schemacache.Cache
+	catalog *catalog.Catalog
+	schemas *schemacache.Cache
+	budget  budget
+}
+
+// New returns a loader with a memory budget of its own, so a process should have only one.
+func New(c *catalog.Catalog, schemas *schemacache.Cache) *Loader {
+	return &Loader{catalog: c, schemas: schemas, budget: newBudget()}
 }
 
 // DamagedError means that a version's raw state is missing or corrupt.
@@ -23,7 +31,7 @@ type DamagedError struct{ error }
 func (e DamagedError) Unwrap() error { return e.error }
 
 func load[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (result T, err error) {
-	raw, err := l.Catalog.ReadRaw(ctx, v)
+	raw, err := l.catalog.ReadRaw(ctx, v)
 	if catalog.IsDamage(err) {
 		err = DamagedError{err}
 	}
@@ -33,20 +41,77 @@ func load[T any](ctx context.Context, l *Loader, v record.Version, parse func(ra
 	return parse(raw)
 }
 
-// Prepare returns a version's state, for rendering one item at a time.
-func (l *Loader) Prepare(ctx context.Context, v record.Version) (*jsonstate.State, error) {
-	return load(ctx, l, v, func(raw []byte) (*jsonstate.State, error) { return l.Schemas.Prepare(ctx, raw, v.Pins) })
+// withinBudget waits until size bytes may be parsed, and holds them for the time of the call.
+func withinBudget[T any](ctx context.Context, l *Loader, size int64, call func() (T, error)) (result T, err error) {
+	held := l.NewReservation()
+	if err := held.Acquire(ctx, size); err != nil {
+		return result, err
+	}
+	defer held.Release()
+	return call()
 }
 
-// Render writes a version's JSON state. Redacted JSON state is always made this way, because the
-// stored document lacks marks for some secrets that the schema knows.
-func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version, redact bool) (*jsonstate.Report, error) {
+// Prepare returns a version's state, for rendering one item at a time. The caller must hold a
+// Reservation for it as long as it keeps the result.
+func (l *Loader) Prepare(ctx context.Context, v record.Version) (*jsonstate.State, error) {
+	return load(ctx, l, v, func(raw []byte) (*jsonstate.State, error) { return l.schemas.Prepare(ctx, raw, v.Pins) })
+}
+
+// Render writes a version's JSON state for the render stage. That has its own memory limit, so no
+// request can delay it.
+func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version) (*jsonstate.Report, error) {
 	return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) {
-		return l.Schemas.Render(ctx, w, raw, schemacache.RenderOptions{Pins: v.Pins, Redact: redact})
+		return l.schemas.Render(ctx, w, raw, schemacache.RenderOptions{Pins: v.Pins})
+	})
+}
+
+// Redact returns a version's redacted JSON state in a spool, which the caller must close. It starts from
+// the raw state, because the stored document lacks marks for some secrets that the schema knows.
+func (l *Loader) Redact(ctx context.Context, v record.Version) (*spool.Spool, error) {
+	return withinBudget(ctx, l, v.Size, func() (*spool.Spool, error) {
+		return load(ctx, l, v, func(raw []byte) (*spool.Spool, error) {
+			doc := spool.New()
+			_, err := l.schemas.Render(ctx, doc, raw, schemacache.RenderOptions{Pins: v.Pins, Redact: true})
+			if err == nil {
+				err = doc.Finish()
+			}
+			if err != nil {
+				_ = doc.Close()
+				return nil, err
+			}
+			return doc, nil
+		})
 	})
 }
 
 // Fits measures how well the cached schemas, or only the given ones, fit a version.
 func (l *Loader) Fits(ctx context.Context, v record.Version, only schemacache.Pins) ([]schemacache.Fit, error) {
-	return load(ctx, l, v, func(raw []byte) ([]schemacache.Fit, error) { return l.Schemas.Fits(ctx, raw, only) })
+	return withinBudget(ctx, l, v.Size, func() ([]schemacache.Fit, error) {
+		return load(ctx, l, v, func(raw []byte) ([]schemacache.Fit, error) { return l.schemas.Fits(ctx, raw, only) })
+	})
+}
+
+// FitsPosted is Fits for a state that a client has sent.
+func (l *Loader) FitsPosted(ctx context.Context, state *spool.Spool, only schemacache.Pins) ([]schemacache.Fit, error) {
+	return parsePosted(ctx, l, state, func(raw []byte) ([]schemacache.Fit, error) { return l.schemas.Fits(ctx, raw, only) })
+}
+
+// ImportSchemas caches the schemas that a client has sent. They can be as large as a state, so they share the budget.
+func (l *Loader) ImportSchemas(ctx context.Context, dump *spool.Spool, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	return parsePosted(ctx, l, dump, func(text []byte) ([]schemacache.Entry, error) { return l.schemas.Import(ctx, text, opts) })
+}
+
+func parsePosted[T any](ctx context.Context, l *Loader, body *spool.Spool, parse func([]byte) (T, error)) (T, error) {
+	return withinBudget(ctx, l, body.Size(), func() (result T, err error) {
+		r, err := body.Open()
+		if err != nil {
+			return result, err
+		}
+		defer r.Close()
+		text := make([]byte, body.Size())
+		if _, err := io.ReadFull(r, text); err != nil {
+			return result, err
+		}
+		return parse(text)
+	})
 }

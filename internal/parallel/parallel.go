@@ -1,4 +1,5 @@
-// Package parallel works on several items at once.
+// Package parallel works on several items at once. If the work on an item panics, the rest is
+// cancelled, and the panic is repeated in the caller's goroutine as a *PanicError.
 package parallel
 
 import (
@@ -19,6 +20,8 @@ func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, er
 	return func(yield func(Out, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		var running sync.WaitGroup
+		var panicked firstPanic
+		defer panicked.repeat()
 		defer running.Wait()
 		defer cancel()
 
@@ -28,7 +31,9 @@ func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, er
 			for ; len(pending) > keep; pending = pending[1:] {
 				r := <-pending[0]
 				if r.err != nil {
-					yield(*new(Out), r.err)
+					if panicked.caught.Load() == nil {
+						yield(*new(Out), r.err)
+					}
 					return false
 				}
 				for _, out := range r.out {
@@ -50,7 +55,11 @@ func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, er
 				break
 			}
 			running.Go(func() {
-				out, err := work(ctx, item)
+				var out []Out
+				err := panicked.catch(func() (err error) {
+					out, err = work(ctx, item)
+					return err
+				})
 				done <- result{out, err}
 			})
 			if !drain(width - 1) {
@@ -65,11 +74,15 @@ func FlatMap[In, Out any](ctx context.Context, width int, items iter.Seq2[In, er
 func ForEach[T any](ctx context.Context, width int, items []T, do func(context.Context, T) error) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(width)
+	var panicked firstPanic
+	defer panicked.repeat()
 	for _, item := range items {
 		if running.Err() != nil {
 			break
 		}
-		group.Go(func() error { return do(running, item) })
+		group.Go(func() error {
+			return panicked.catch(func() error { return do(running, item) })
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -49,14 +49,16 @@ type Stage struct {
 	renders *prometheus.CounterVec
 	missing prometheus.Gauge
 	// seen is a recent snapshot of the cache.
-	seen atomic.Pointer[snapshot]
+	seen       atomic.Pointer[snapshot]
+	sweepBatch int
 }
 
 // New returns the stage.
 func New(config Config) *Stage {
 	with := promauto.With(config.Metrics)
 	s := &Stage{
-		Config: config,
+		Config:     config,
+		sweepBatch: defaultSweepBatch,
 		renders: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_renders_total", Help: "Versions rendered, by fidelity; none means no JSON state.",
 		}, []string{"fidelity"}),
@@ -152,7 +154,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 }
 
 func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool) (*jsonstate.Report, error) {
-	report, err := s.Loader.Render(ctx, doc, v, false)
+	report, err := s.Loader.Render(ctx, doc, v)
 	if errors.As(err, new(loader.DamagedError)) {
 		return nil, worker.GiveUp(record.ReasonDamaged, err)
 	}

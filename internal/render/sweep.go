@@ -3,18 +3,11 @@ package render
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/parallel"
-	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -24,6 +17,8 @@ const (
 	recentWindow = 24 * time.Hour
 	// sweepWidth hides a bucket's latency.
 	sweepWidth = 8
+	// defaultSweepBatch is the wants or versions that a sweep holds in memory, and repeats after a restart.
+	defaultSweepBatch = 1000
 )
 
 // sweepProgress is how far the replicas have got with the schemas that arrived. If it is lost, every
@@ -35,6 +30,10 @@ type sweepProgress struct {
 	// Recent and All are the schemas for which the recent versions, and all versions, have been queued.
 	Recent snapshot `json:"young"`
 	All    snapshot `json:"all"`
+	// RecentCheckpoint and AllCheckpoint are set while a sweep is unfinished. A release that does not
+	// know them drops them when it writes, and the sweep then starts again.
+	RecentCheckpoint *checkpoint `json:"young_checkpoint,omitempty"`
+	AllCheckpoint    *checkpoint `json:"all_checkpoint,omitempty"`
 	// Queued is when the last sweep of all versions ended.
 	Queued time.Time `json:"queued,omitzero"`
 	// Owner is the replica that may sweep, until Until. If two overlap, they only queue a version twice.
@@ -42,10 +41,44 @@ type sweepProgress struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// checkpoint is how far one sweep has got.
+type checkpoint struct {
+	// Schemas is what the cache held when the sweep began. Later arrivals wait for the next sweep.
+	Schemas snapshot `json:"schemas"`
+	// Name is a provider's short name, and Want is the position of the last of its wants that is done.
+	Name string `json:"name,omitempty"`
+	Want string `json:"want,omitempty"`
+	// Workspace and Version are the position of the last version whose report was read.
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	Version   string           `json:"version,omitempty"`
+}
+
+// fields returns those for either the recent versions or all versions.
+func (p *sweepProgress) fields(recent bool) (finished *snapshot, unfinished **checkpoint) {
+	if recent {
+		return &p.Recent, &p.RecentCheckpoint
+	}
+	return &p.All, &p.AllCheckpoint
+}
+
+// due returns the sweep to resume or begin, or nil if there is nothing to do.
+func (p *sweepProgress) due(now snapshot, recent bool) *sweepRun {
+	finished, unfinished := p.fields(recent)
+	run := &sweepRun{recent: recent, at: checkpoint{Schemas: now}}
+	if *unfinished != nil {
+		run.at = **unfinished
+	}
+	run.names, run.replaced = run.at.Schemas.changedSince(*finished)
+	if len(run.names) == 0 && *unfinished == nil {
+		return nil
+	}
+	return run
+}
+
 // Lease implements ledger.Leased.
 func (p *sweepProgress) Lease() (owner *string, end *time.Time) { return &p.Owner, &p.Until }
 
-// changedSince returns the names that have new or different schemas, and the revisions that took another's place.
+// changedSince returns the sorted names that have new or different schemas, and the revisions that took another's place.
 func (now snapshot) changedSince(before snapshot) (names []string, replaced []schemacache.Revision) {
 	for name, revisions := range now {
 		if slices.Equal(revisions, before[name]) {
@@ -60,6 +93,7 @@ func (now snapshot) changedSince(before snapshot) (names []string, replaced []sc
 			}
 		}
 	}
+	slices.Sort(names)
 	return names, replaced
 }
 
@@ -70,12 +104,10 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 	if err != nil || time.Now().Before(p.Until) {
 		return err
 	}
-	names, _ := now.changedSince(p.Recent)
-	recent := len(names) > 0
-	var replaced []schemacache.Revision
-	if !recent {
-		names, replaced = now.changedSince(p.All)
-		if len(names) == 0 {
+	run := p.due(now, true)
+	if run == nil {
+		run = p.due(now, false)
+		if run == nil {
 			return nil
 		}
 		if backlog, err := s.Ledger.Backlog(ctx, ledger.Bulk); err != nil || backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
@@ -89,90 +121,15 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 	if err != nil {
 		return err
 	}
-	failure := s.queueWanting(lease.Context(), names, recent)
-	if failure == nil && len(replaced) > 0 {
-		failure = s.queueRenderedWith(lease.Context(), replaced)
-	}
+	run.Stage, run.register = s, register
+	failure := run.queueVersions(lease.Context())
 	return errors.Join(failure, lease.Release(ctx, func(p *sweepProgress, _ bool) {
-		if !recent {
+		if !run.recent {
 			p.Queued = time.Now()
 		}
-		switch {
-		case failure != nil:
-		case recent:
-			p.Recent = now
-		default:
-			p.All = now
+		if failure == nil {
+			finished, unfinished := p.fields(run.recent)
+			*finished, *unfinished = run.at.Schemas, nil
 		}
 	}))
-}
-
-// queueWanting queues either the recent versions that want one of the providers, or the others.
-func (s *Stage) queueWanting(ctx context.Context, names []string, recent bool) error {
-	var wants []catalog.Want
-	found := map[string]bool{}
-	for _, name := range names {
-		for w, err := range s.Catalog.Wants(ctx, name, "") {
-			if err != nil {
-				return err
-			}
-			if id := w.Workspace.String() + "@" + w.VersionID; !found[id] && recent == (time.Since(w.Arrived) < recentWindow) {
-				found[id], wants = true, append(wants, w)
-			}
-		}
-	}
-	queue := ledger.Bulk
-	if recent {
-		queue = ledger.Recent
-		slices.SortFunc(wants, func(a, b catalog.Want) int { return b.Arrived.Compare(a.Arrived) })
-	}
-	if len(wants) > 0 {
-		s.Log.Info("schemas arrived", zap.Strings("providers", names), zap.Int("versions", len(wants)), zap.String("queue", string(queue)))
-	}
-	return parallel.ForEach(ctx, sweepWidth, wants, func(ctx context.Context, w catalog.Want) error {
-		v, err := s.Catalog.VersionOfWant(ctx, w)
-		if v == nil {
-			return err
-		}
-		return s.Ledger.Enqueue(ctx, queue, *v)
-	})
-}
-
-// queueRenderedWith queues the versions that were rendered with a schema that has since been replaced.
-// They have no wants that would lead to them, so every report has to be read. That is rare.
-func (s *Stage) queueRenderedWith(ctx context.Context, replaced []schemacache.Revision) error {
-	for ws, err := range s.Catalog.Workspaces(ctx, events.Workspace{}) {
-		if err != nil {
-			return err
-		}
-		for v, err := range s.Catalog.Versions(ctx, ws, "") {
-			if err != nil {
-				return err
-			}
-			report, err := s.Catalog.Report(ctx, v.Version)
-			if errors.Is(err, record.ErrCorrupt) || report != nil && uses(report, replaced) {
-				err = s.Ledger.Enqueue(ctx, ledger.Bulk, v.Version)
-			}
-			if err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// uses also counts a schema that fitted but was not chosen, because it too decides what is sensitive.
-func uses(report *jsonstate.Report, revisions []schemacache.Revision) bool {
-	for _, p := range report.Providers {
-		for _, use := range p.Schemas {
-			if slices.ContainsFunc(revisions, func(r schemacache.Revision) bool {
-				return r.Provider == use.Provider && r.Version == use.Version ||
-					r.Provider == p.Provider && slices.Contains(use.AlsoFit, r.Version) ||
-					slices.Contains(use.AlsoFit, r.Provider+"@"+r.Version)
-			}) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -34,7 +34,7 @@ func (s *Server) diff(x *call, to record.Version) error {
 	if err != nil {
 		return err
 	}
-	return explainUnrenderable(replyLines(x, s.history.Diff(x.ctx, &from, to)))
+	return explainUnrenderable(replyLinesThrough(x, new(lineQueue), s.history.Diff(x.ctx, &from, to)))
 }
 
 // explainUnrenderable gives a version that can never render the answer that its JSON state would get.
@@ -53,7 +53,8 @@ func (s *Server) log(x *call) error {
 	if _, err := s.status.Find(x.ctx, x.ws, api.Latest); err != nil {
 		return err
 	}
-	return replyLines(x, s.history.Log(x.ctx, x.ws, address))
+	q := new(lineQueue)
+	return replyLinesThrough(x, q, s.history.Log(x.ctx, x.ws, address, q.backlog))
 }
 
 func (s *Server) find(x *call) (err error) {

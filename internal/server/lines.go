@@ -1,83 +1,185 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"io"
 	"iter"
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/spool"
 )
 
 const (
 	flushInterval = 100 * time.Millisecond
 	// A proxy ends a reply that is silent for long, so a search that finds nothing sends empty lines.
 	maxSilence = 10 * time.Second
+	// maxBacklog is the bytes of unsent lines at which a search pauses for its client.
+	maxBacklog = 16 << 20
 )
 
+// lineQueue holds the lines of a reply until they are sent. Adding one never waits for the client,
+// so a request may do it while it holds part of the memory budget.
+type lineQueue struct {
+	mu sync.Mutex
+	// unsent is nil if there are no lines. taken is closed when the sender takes them.
+	unsent *spool.Spool
+	taken  chan struct{}
+	closed bool
+}
+
+var errQueueClosed = errors.New("the reply has ended")
+
+func (q *lineQueue) add(item any) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return errQueueClosed
+	}
+	if q.unsent == nil {
+		q.unsent, q.taken = spool.New(), make(chan struct{})
+	}
+	encoder := json.NewEncoder(q.unsent)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(item)
+}
+
+// take returns the unsent lines, or nil.
+func (q *lineQueue) take() *spool.Spool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	lines := q.unsent
+	if lines != nil {
+		q.unsent = nil
+		close(q.taken)
+	}
+	return lines
+}
+
+// close discards the unsent lines, and refuses any more.
+func (q *lineQueue) close() {
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+	if lines := q.take(); lines != nil {
+		_ = lines.Close()
+	}
+}
+
+// backlog is a history.Backlog.
+func (q *lineQueue) backlog() (cleared <-chan struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.unsent == nil || q.unsent.Size() < maxBacklog {
+		return nil
+	}
+	return q.taken
+}
+
 // replyLines answers with one JSON object on each line, soon after each is known. An error after
-// the first line breaks the connection.
+// the first line breaks the connection. The listing pauses while the client is far behind, so it
+// must not hold any of the memory budget while it yields.
 func replyLines[T any](x *call, items iter.Seq2[T, error]) error {
-	var (
-		mu        sync.Mutex
-		unflushed bool
-		flusher   sync.WaitGroup
-	)
-	out := linesWriter{x}
-	done := make(chan struct{})
-	defer flusher.Wait()
-	defer close(done)
-	flusher.Go(func() {
-		for tick, sent, last := time.Tick(flushInterval), time.Now(), false; !last; {
-			select {
-			case <-done:
-				last = true
-			case <-tick:
+	q := new(lineQueue)
+	return replyLinesThrough(x, q, func(yield func(T, error) bool) {
+		for item, err := range items {
+			if !yield(item, err) {
+				return
 			}
-			mu.Lock()
-			if !last && !unflushed && time.Since(sent) > maxSilence {
-				_, err := out.Write([]byte("\n"))
-				unflushed = err == nil
+			if cleared := q.backlog(); cleared != nil {
+				select {
+				case <-cleared:
+				case <-x.ctx.Done():
+				}
 			}
-			if unflushed {
-				// If the client has gone, the request's context says so.
-				_ = x.control.Flush()
-				_ = x.control.SetWriteDeadline(time.Time{}) // The next write may be long in coming.
-				unflushed, sent = false, time.Now()
-			}
-			mu.Unlock()
 		}
 	})
+}
 
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
+// replyLinesThrough is replyLines for a listing that holds part of the memory budget. It never pauses the listing.
+func replyLinesThrough[T any](x *call, q *lineQueue, items iter.Seq2[T, error]) error {
+	defer q.close()
+	// The listing's error is kept apart, so that the lines before it are still sent.
+	var listErr error
+	listed := make(chan struct{})
+	list := func() error {
+		defer close(listed)
+		listErr = addAll(q, items)
+		return nil
+	}
+	send := func() error {
+		defer q.close()
+		return sendLines(x, q, listed)
+	}
+	if err := parallel.ForEach(x.ctx, 2, []func() error{list, send}, func(_ context.Context, task func() error) error { return task() }); err != nil {
+		return err
+	}
+	if listErr == nil {
+		startLines(x)
+	}
+	return listErr
+}
+
+func addAll[T any](q *lineQueue, items iter.Seq2[T, error]) error {
 	for item, err := range items {
-		if err != nil {
-			return err
+		if err == nil {
+			err = q.add(item)
 		}
-		mu.Lock()
-		err, unflushed = encoder.Encode(item), true
-		mu.Unlock()
 		if err != nil {
 			return err
 		}
 	}
-	mu.Lock()
-	defer mu.Unlock()
-	out.start()
 	return nil
 }
 
-// linesWriter leaves the header alone until it must, so that an early error is an ordinary reply.
-type linesWriter struct{ x *call }
-
-func (w linesWriter) start() {
-	if w.x.code == 0 {
-		w.x.Header().Set("Content-Type", "application/x-ndjson")
-		w.x.WriteHeader(http.StatusOK)
+// sendLines sends what is added to the queue until listed is closed, and then the rest.
+func sendLines(x *call, q *lineQueue, listed <-chan struct{}) error {
+	tick, sent := time.Tick(flushInterval), time.Now()
+	for last := false; !last; {
+		select {
+		case <-listed:
+			last = true
+		case <-tick:
+		}
+		var err error
+		switch lines := q.take(); {
+		case lines != nil:
+			err = sendBatch(x, lines)
+		case !last && time.Since(sent) > maxSilence:
+			startLines(x)
+			_, err = io.WriteString(x, "\n")
+		default:
+			continue
+		}
+		if err == nil {
+			err = x.control.Flush()
+		}
+		if err != nil {
+			return err
+		}
+		_ = x.control.SetWriteDeadline(time.Time{}) // The next write may be long in coming.
+		sent = time.Now()
 	}
+	return nil
 }
 
-func (w linesWriter) Write(p []byte) (int, error) {
-	w.start()
-	return w.x.Write(p)
+func sendBatch(x *call, lines *spool.Spool) error {
+	defer lines.Close()
+	if err := lines.Finish(); err != nil {
+		return err
+	}
+	startLines(x)
+	return x.sendSpool(lines)
+}
+
+// startLines sends the header. It is called as late as possible, so that an early error is an ordinary reply.
+func startLines(x *call) {
+	if x.code == 0 {
+		x.Header().Set("Content-Type", "application/x-ndjson")
+		x.WriteHeader(http.StatusOK)
+	}
 }

@@ -24,7 +24,11 @@ func (s *Server) pageRoutes() []route {
 // page serves a view, or its error as a page.
 func (s *Server) page(view func(context.Context, web.Request) (web.Page, error)) func(*call) error {
 	return func(x *call) error {
-		page, err := view(x.ctx, web.Request{Scope: x.grant.Workspaces, Workspace: x.ws, Query: x.r.URL.Query()})
+		var page web.Page
+		err := s.catchPanic(x, func(x *call) (err error) {
+			page, err = view(x.ctx, web.Request{Scope: x.grant.Workspaces, Workspace: x.ws, Query: x.r.URL.Query()})
+			return err
+		})
 		if err == nil {
 			return page.Write(x, http.StatusOK)
 		}

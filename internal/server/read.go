@@ -110,8 +110,12 @@ func (s *Server) getJSON(x *call, v record.Version) error {
 		return err
 	}
 	if redact {
-		_, err := s.Loader.Render(x.ctx, x, v, true)
-		return err
+		doc, err := s.Loader.Redact(x.ctx, v)
+		if err != nil {
+			return err
+		}
+		defer doc.Close()
+		return x.sendSpool(doc)
 	}
 	result, doc, err := s.Catalog.OpenJSON(x.ctx, v)
 	if err != nil {

@@ -18,7 +18,8 @@ import (
 const (
 	// The AWS provider's schemas take 19 MB.
 	maxSchemaSize = 256 << 20
-	// Pins are copied into the ledger with every version. This is room for several hundred.
+	// Pins are copied into the ledger with every version, so they have the limit that a write's own pins have.
+	maxPins     = 200
 	maxPinsSize = 32 << 10
 )
 
@@ -58,11 +59,12 @@ func (s *Server) importSchemas(x *call) (err error) {
 	if opts.Unversioned, err = x.flag("unversioned"); err != nil {
 		return err
 	}
-	dump, err := x.readAll(maxSchemaSize)
+	dump, err := x.spoolBody(maxSchemaSize)
 	if err != nil {
 		return err
 	}
-	return x.reply(singlePage(s.Schemas.Import(x.ctx, dump, opts)))
+	defer dump.Close()
+	return x.reply(singlePage(s.Loader.ImportSchemas(x.ctx, dump, opts)))
 }
 
 func (s *Server) listMissing(x *call) error {
@@ -80,11 +82,12 @@ func (s *Server) fitVersion(x *call, v record.Version) error {
 }
 
 func (s *Server) fitState(x *call) error {
-	state, err := x.readAll(s.Ingester.MaxSize)
+	state, err := x.spoolBody(s.Ingester.MaxSize)
 	if err != nil {
 		return err
 	}
-	fits, err := s.Schemas.Fits(x.ctx, state, x.pins())
+	defer state.Close()
+	fits, err := s.Loader.FitsPosted(x.ctx, state, x.pins())
 	return replyFits(x, fits, err)
 }
 
@@ -122,6 +125,9 @@ func (s *Server) setPins(x *call) error {
 	}
 	if pins, err = pins.Normalize(); err != nil {
 		return api.BadRequest("%v", err)
+	}
+	if len(pins) > maxPins {
+		return api.BadRequest("more than %d provider versions are named", maxPins)
 	}
 	return x.reply(pins, s.Catalog.SetPins(x.ctx, x.ws, pins))
 }

@@ -67,7 +67,7 @@ func New(config Config) *Server {
 			Name: "statemill_http_request_seconds", Help: "Time to answer an API request.", Buckets: prometheus.ExponentialBuckets(0.002, 3, 10),
 		}, []string{"route"}),
 	}
-	s.history = history.New(config.Loader, s.status)
+	s.history = history.New(config.Catalog, config.Loader, s.status, config.Log)
 	config.Metrics.MustRegister(s.status.Collector(config.Log))
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))
@@ -121,7 +121,7 @@ func (s *Server) serve(route route) http.Handler {
 		}()
 		err := s.authorize(x, route)
 		if err == nil {
-			err = route.handle(x)
+			err = s.catchPanic(x, route.handle)
 		}
 		if err != nil {
 			s.answerError(x, route, err)

@@ -90,7 +90,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 	blobs := blobstore.New(gate.blobs)
 	defer blobs.Close()
 	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
-	s.loader = &loader.Loader{Catalog: s.catalog, Schemas: s.schemas}
+	s.loader = loader.New(s.catalog, s.schemas)
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
 			return err

@@ -43,7 +43,7 @@ func New(t testing.TB) *Server {
 	log, schemas := zap.New(core), schemacache.New(env.Blobs, schemacache.Options{})
 	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
 	s.Handler = server.New(server.Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: &loader.Loader{Catalog: env.Catalog, Schemas: schemas},
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: loader.New(env.Catalog, schemas),
 		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
 		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},
 	})

@@ -1,0 +1,16 @@
+package diff
+
+import (
+	"testing"
+
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+func TestAPanicWhileFindingSecretsReachesTheCaller(t *testing.T) {
+	t.Parallel()
+	// An item that belongs to no state panics when it is rendered.
+	if parallel.Catch(func() { new(comparer).findSecrets(pair{new(jsonstate.Item), new(jsonstate.Item)}) }) == nil {
+		t.Error("there was no panic")
+	}
+}
