@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/history"
@@ -45,9 +47,12 @@ type fixture struct {
 
 func newFixture(t *testing.T) fixture {
 	env := ledgertest.New(t)
-	states := &loader.Loader{Catalog: env.Catalog, Schemas: schemacache.New(env.Blobs, schemacache.Options{})}
-	return fixture{env, history.New(states, status.New(env.Ledger, env.Catalog))}
+	states := loader.New(env.Catalog, schemacache.New(env.Blobs, schemacache.Options{}))
+	return fixture{env, history.New(env.Catalog, states, status.New(env.Ledger, env.Catalog), zap.NewNop())}
 }
+
+// noBacklog is the Backlog of a caller that keeps up.
+func noBacklog() <-chan struct{} { return nil }
 
 // appendDamaged appends a version, and deletes its raw state.
 func (f fixture) appendDamaged(t *testing.T, ws events.Workspace) record.Version {
@@ -146,11 +151,11 @@ func TestLogShowsOnlyTheVersionsThatChangedAnAddress(t *testing.T) {
 	} {
 		ids = append(ids, f.Append(t, prod, raw).ID)
 	}
-	expect(t, f.Log(t.Context(), prod, "terraform_data.app"), describeEntry,
+	expect(t, f.Log(t.Context(), prod, "terraform_data.app", noBacklog), describeEntry,
 		ids[4]+".."+ids[5]+" -terraform_data.app id:b>",
 		ids[2]+".."+ids[3]+" ~terraform_data.app id:a>b",
 		ids[0]+".."+ids[1]+" +terraform_data.app id:>a")
-	expect(t, f.Log(t.Context(), prod, "terraform_data.ap"), describeEntry)
+	expect(t, f.Log(t.Context(), prod, "terraform_data.ap", noBacklog), describeEntry)
 }
 
 func TestLogComparesAcrossVersionsThatCannotBeRead(t *testing.T) {
@@ -160,7 +165,7 @@ func TestLogComparesAcrossVersionsThatCannotBeRead(t *testing.T) {
 	damaged := f.appendDamaged(t, prod)
 	second := f.Append(t, prod, state(2, resource("app", "b")))
 	newest := f.Append(t, prod, encrypted)
-	expect(t, f.Log(t.Context(), prod, "terraform_data.app"), describeEntry,
+	expect(t, f.Log(t.Context(), prod, "terraform_data.app", noBacklog), describeEntry,
 		newest.ID+" skipped",
 		damaged.ID+" skipped",
 		first.ID+".."+second.ID+" ~terraform_data.app id:a>b",
@@ -212,7 +217,7 @@ func TestAStoreFaultAtAnyCallIsAnErrorAndLeaksNoMemoryBudget(t *testing.T) {
 	first, second := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, state(2, resource("app", "b")))
 	for name, query := range map[string]func() ([]string, error){
 		"diff": func() ([]string, error) { return collect(f.Diff(ctx, &first, second), describeChange) },
-		"log":  func() ([]string, error) { return collect(f.Log(ctx, prod, "terraform_data.app"), describeEntry) },
+		"log":  func() ([]string, error) { return collect(f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry) },
 		"find": func() ([]string, error) {
 			return collect(f.Find(ctx, "*", api.Search{ID: "b", Workspaces: "*"}), describeFound)
 		},
@@ -234,13 +239,13 @@ func TestAStoreFaultAtAnyCallIsAnErrorAndLeaksNoMemoryBudget(t *testing.T) {
 		}
 	}
 	// A caller that stops early must release its part of the budget too.
-	for range f.Log(ctx, prod, "terraform_data.app") {
+	for range f.Log(ctx, prod, "terraform_data.app", noBacklog) {
 		break
 	}
 
 	// This version needs more than the whole budget, so it is read only if nothing else holds any.
 	huge := f.appendDamaged(t, prod)
-	huge.Size = 2 * history.MaxBytes
+	huge.Size = 1 << 40
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if _, err := collect(f.Diff(ctx, nil, huge), describeChange); !errors.As(err, new(loader.DamagedError)) {
@@ -259,7 +264,7 @@ func TestAStalledReadEndsWithItsRequest(t *testing.T) {
 		<-stalled
 		cancel()
 	}()
-	if got, err := collect(f.Log(ctx, prod, "terraform_data.app"), describeEntry); got != nil || !errors.Is(err, context.Canceled) {
+	if got, err := collect(f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry); got != nil || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

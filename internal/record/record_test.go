@@ -2,6 +2,9 @@ package record_test
 
 import (
 	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,13 +19,17 @@ import (
 // wantStoredAs checks both directions. In stored, TIME stands for the one time that the samples use.
 func wantStoredAs[T any](t *testing.T, value T, stored string) {
 	t.Helper()
-	want := `{"format":1,"value":` + strings.ReplaceAll(stored, "TIME", `"2024-05-06T07:08:09Z"`) + `}`
+	body := `{"format":1,"value":` + strings.ReplaceAll(stored, "TIME", `"2024-05-06T07:08:09Z"`)
+	want := fmt.Sprintf(`%s,"crc32":"%08x"}`, body, crc32.ChecksumIEEE([]byte(body)))
 	if got, err := record.Encode(value); err != nil || string(got) != want {
 		t.Errorf("%T is encoded as\n%s, %v; want\n%s", value, got, err, want)
 	}
-	got, err := record.Decode[T]([]byte(want))
-	if diff := cmp.Diff(value, got); err != nil || diff != "" {
-		t.Errorf("decoding %T: %v (-want +got):\n%s", value, err, diff)
+	// The first release wrote no checksum.
+	for _, data := range []string{want, body + "}"} {
+		got, err := record.Decode[T]([]byte(data))
+		if diff := cmp.Diff(value, got); err != nil || diff != "" {
+			t.Errorf("decoding %s: %v (-want +got):\n%s", data, err, diff)
+		}
 	}
 }
 
@@ -75,6 +82,27 @@ func TestDecodeTellsANewerFormatFromDamage(t *testing.T) {
 	}
 	if got, err := record.Decode[record.Receipt]([]byte(`{"format":1,"value":{"added_later":1,"note":"n"}}`)); err != nil || got.Note != "n" {
 		t.Errorf("with an unknown field: got %+v, %v", got, err)
+	}
+}
+
+func TestEveryFlippedBitAndEveryCutIsDamage(t *testing.T) {
+	t.Parallel()
+	data, err := record.Encode(record.Version{Workspace: events.Workspace{Org: "acme", Name: "prod"}, ID: "v-1", Number: 2, Serial: 3, SHA256: "aa"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for at := range data {
+		damaged := [][]byte{data[:at]}
+		for bit := range 8 {
+			flipped := slices.Clone(data)
+			flipped[at] ^= 1 << bit
+			damaged = append(damaged, flipped)
+		}
+		for _, text := range damaged {
+			if _, err := record.Decode[record.Version](text); !errors.Is(err, record.ErrCorrupt) {
+				t.Errorf("%q: got %v, want ErrCorrupt", text, err)
+			}
+		}
 	}
 }
 
