@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/wiring"
 )
 
@@ -92,7 +93,8 @@ func (e *export) start(ctx context.Context, group *errgroup.Group) error {
 			if err != nil {
 				return err
 			}
-			if v.Render.Status != api.Rendered {
+			// The server makes redacted JSON state from the raw state, so damage to the stored one may not matter.
+			if v.Render.Status != api.Rendered && (e.Unredacted || v.Render.Reason != record.ReasonDamaged) {
 				e.skip(v)
 				continue
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/compact"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/pattern"
@@ -29,6 +30,11 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 		if api.StatusOf(err) == http.StatusNotFound {
 			return nil, nil
 		}
+		where := api.Found{Workspace: ws, VersionID: v.ID}
+		if catalog.IsDamage(err) {
+			where.Skipped = catalog.DescribeDamage(err)
+			return []api.Found{where}, nil
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +44,6 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 			return nil, err
 		}
 		var found []api.Found
-		where := api.Found{Workspace: ws, VersionID: v.ID}
 		skipped, err := r.withState(ctx, v, func(state *jsonstate.State) { found = findIn(state, search, where) })
 		if skipped != "" {
 			where.Skipped = skipped

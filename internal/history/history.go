@@ -20,6 +20,7 @@ import (
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // Reader compares and searches versions, within the loader's memory budget.
@@ -52,8 +53,11 @@ func (r *Reader) withState(ctx context.Context, v record.Version, use func(*json
 	if refusal, ok := errors.AsType[*jsonstate.Error](err); ok {
 		return refusal.Message, nil
 	}
-	if errors.As(err, new(loader.DamagedError)) {
-		return "its raw state is damaged, or has just been deleted", nil
+	switch {
+	case errors.Is(err, catalog.ErrDeleted):
+		return "it has just been deleted", nil
+	case errors.As(err, new(loader.DamagedError)), errors.As(err, new(*schemacache.DamageError)):
+		return catalog.DescribeDamage(err), nil
 	}
 	return "", err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/history"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/loader"
@@ -60,6 +61,18 @@ func (f fixture) appendDamaged(t *testing.T, ws events.Workspace) record.Version
 	v := f.Append(t, ws, state(8, resource("app", "lost")))
 	ledgertest.Must(t, f.Catalog.DeleteRaw(t.Context(), v))
 	return v
+}
+
+// empty empties every blob whose key contains text.
+func (f fixture) empty(t *testing.T, text string) {
+	t.Helper()
+	keys, err := f.Blobs.List(t.Context(), "")
+	ledgertest.Must(t, err)
+	for _, key := range keys {
+		if strings.Contains(key, text) {
+			ledgertest.Must(t, f.Blobs.Put(t.Context(), key, nil))
+		}
+	}
 }
 
 // collect describes each item, up to the first error.
@@ -208,6 +221,62 @@ func TestFindReportsWhatItCouldNotSearch(t *testing.T) {
 	f.Append(t, prod, state(1, resource("app", "a"), noSchema))
 	expect(t, f.Find(t.Context(), "*", api.Search{ID: "a", Workspaces: "*"}), describeFound,
 		"acme/damaged skipped", "acme/encrypted skipped", "acme/prod terraform_data.app a", "acme/prod skipped")
+}
+
+func TestADamagedRecordIsSkipped(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t), t.Context()
+	first := f.Append(t, prod, state(1, resource("app", "a")))
+	damaged := f.Append(t, prod, state(2, resource("app", "lost")))
+	last := f.Append(t, prod, state(3, resource("app", "b")))
+	// With no head in the ledger, a workspace's latest version is known only from its record.
+	ledgertest.Must(t, f.Catalog.PutVersion(ctx, record.Version{Workspace: events.Workspace{Org: "acme", Name: "past"}, ID: damaged.ID, Time: damaged.Time}))
+	f.empty(t, "/versions/"+damaged.ID)
+	// The ledger lacks this workspace's head.
+	ledgertest.Must(t, f.Catalog.PutVersion(ctx, record.Version{Workspace: events.Workspace{Org: "acme", Name: "behind"}, ID: "v-1", Number: 1, Time: last.Time}))
+
+	expect(t, f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry,
+		damaged.ID+" skipped",
+		first.ID+".."+last.ID+" ~terraform_data.app id:a>b",
+		".."+first.ID+" +terraform_data.app id:>a")
+	for entry := range f.Log(ctx, prod, "terraform_data.app", noBacklog) {
+		if entry.ID == damaged.ID && (entry.Serial != 2 || !strings.Contains(entry.Skipped, "/versions/"+damaged.ID)) {
+			t.Errorf("want the version's serial and the damaged blob in %+v", entry)
+		}
+	}
+	expect(t, f.Find(ctx, "*", api.Search{ID: "b", Workspaces: "*"}), describeFound,
+		"acme/behind skipped", "acme/past skipped", "acme/prod terraform_data.app b")
+}
+
+func TestAVersionWhoseSchemaIsDamagedIsSkipped(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"index", "packs"} {
+		f, ctx := newFixture(t), t.Context()
+		_, err := schemacache.New(f.Blobs, schemacache.Options{}).Import(ctx, fleet.Schemas(), schemacache.ImportOptions{Pins: fleet.Pins()})
+		ledgertest.Must(t, err)
+		f.empty(t, "schemas/v1/"+kind)
+		first, needsSchema := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, fleet.State{Instances: 3, Serial: 2}.Bytes())
+		f.Append(t, events.Workspace{Org: "acme", Name: "staging"}, state(1, resource("app", "a")))
+		expect(t, f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry, needsSchema.ID+" skipped", ".."+first.ID+" +terraform_data.app id:>a")
+		expect(t, f.Find(ctx, "*", api.Search{ID: "a", Workspaces: "*"}), describeFound, "acme/prod skipped", "acme/staging terraform_data.app a")
+	}
+}
+
+func TestAVersionThatIsDeletedWhileALogWaitsIsSkipped(t *testing.T) {
+	t.Parallel()
+	f, ctx := newFixture(t), t.Context()
+	first, second := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, state(2, resource("app", "b")))
+	cleared, calls := make(chan struct{}), 0
+	close(cleared)
+	deleteOnceRead := func() <-chan struct{} {
+		calls++
+		if calls == 2 {
+			ledgertest.Must(t, f.Catalog.PutTombstone(ctx, second))
+			ledgertest.Must(t, f.Catalog.DeleteRaw(ctx, second))
+		}
+		return cleared
+	}
+	expect(t, f.Log(ctx, prod, "terraform_data.app", deleteOnceRead), describeEntry, second.ID+" skipped", ".."+first.ID+" +terraform_data.app id:>a")
 }
 
 // A store that is down must not pass for a damaged version, or for a version with nothing in it.

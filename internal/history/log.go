@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/record"
@@ -53,6 +54,12 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 			return err
 		}
 		v := listed.Version
+		if listed.Damage != nil {
+			if err := w.emit(v, api.LogEntry{Skipped: catalog.DescribeDamage(listed.Damage)}); err != nil {
+				return err
+			}
+			continue
+		}
 		// The platform's copy of a live version has the same bytes.
 		if w.newer != nil && w.newer.SHA256 == v.SHA256 {
 			w.newer = &v
@@ -99,11 +106,13 @@ func (w *logWalk) reserve(ctx context.Context, v record.Version) error {
 	if err := w.held.Acquire(ctx, size); err != nil || w.newer == nil {
 		return err
 	}
-	state, err := w.loader.Prepare(ctx, *w.newer)
-	if err == nil {
-		w.newerSide = diff.Within(state, w.address)
+	newer := *w.newer
+	skipped, err := w.withState(ctx, newer, func(state *jsonstate.State) { w.newerSide = diff.Within(state, w.address) })
+	if skipped == "" {
+		return err
 	}
-	return err
+	w.newer = nil
+	return w.emit(newer, api.LogEntry{Skipped: skipped})
 }
 
 func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) error {

@@ -1,12 +1,15 @@
 package ingest_test
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 )
@@ -39,12 +42,45 @@ func TestARepeatedOrRefusedHistoryWriteStoresNothing(t *testing.T) {
 		"same ID and bytes":    {api.PastVersion{ID: "sv-1", Time: pastTime.Add(time.Hour)}, 1, "unchanged"},
 		"same ID, other bytes": {api.PastVersion{ID: "sv-1", Time: pastTime}, 2, "stale"},
 		"bad ID":               {api.PastVersion{ID: "../sv-2", Time: pastTime}, 2, "bad_request"},
+		"the ID latest":        {api.PastVersion{ID: api.Latest, Time: pastTime}, 2, "bad_request"},
 		"no time":              {api.PastVersion{ID: "sv-2"}, 2, "bad_request"},
 		"after the year 9999":  {api.PastVersion{ID: "sv-2", Time: pastTime.AddDate(8000, 0, 0)}, 2, "bad_request"},
 	} {
 		equal(t, name, outcome(f.backfill(c.past, state(c.serial))), c.want)
 		equal(t, name+": the blobs", f.keys(""), keys)
 		f.wantStored(first.Version, state(1))
+	}
+}
+
+func TestOfTwoHistoryWritesWithOneIDOneWins(t *testing.T) {
+	t.Parallel()
+	shared, past := newFixture(t), api.PastVersion{ID: "sv-1", Time: pastTime}
+	// Each round holds the first write at a later one of its blob calls, while the second runs.
+	winners := map[uint64]bool{}
+	for call := int64(0); ; call++ {
+		f := shared.inNewWorkspace(t)
+		resume, first := make(chan struct{}), make(chan string, 1)
+		stalled := f.Faults.Inject(blobtest.Fault{Skip: call, Stall: resume})
+		go func() { first <- outcome(f.backfill(past, state(1))) }()
+		select {
+		case <-first:
+			equal(t, "the serials that won in some round", winners, map[uint64]bool{1: true, 2: true})
+			return
+		case <-stalled:
+		}
+		// Backfill would make the second write wait for the first, which another replica would not.
+		s, err := f.in.Read(bytes.NewReader(state(2)))
+		must(t, err)
+		second := outcome(f.in.History(t.Context(), api.PastVersion{Workspace: f.ws, ID: past.ID, Time: past.Time}, ledger.Bulk, s))
+		must(t, s.Close())
+		close(resume)
+		serials := map[string]uint64{<-first: 1, second: 2}
+		if serials["history"] == 0 || serials["stale"] == 0 {
+			t.Fatalf("with a stall at call %d, the serials by outcome are %v", call+1, serials)
+		}
+		winners[serials["history"]] = true
+		equal(t, "the number of versions", len(f.versions()), 1)
+		f.wantStored(f.versions()[0], state(serials["history"]))
 	}
 }
 

@@ -148,6 +148,7 @@ type mirrored struct {
 // fixture is a schema cache and a network mirror of one provider. It records what its fetchers report.
 type fixture struct {
 	t      *testing.T
+	blobs  *blobstore.Store
 	cache  *schemacache.Cache
 	mirror *httptest.Server
 
@@ -162,7 +163,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	blobs := blobstore.New(blobstore.NewFolder(t.TempDir()))
-	x := &fixture{t: t, cache: schemacache.New(blobs, schemacache.Options{}), versions: map[string]mirrored{}}
+	x := &fixture{t: t, blobs: blobs, cache: schemacache.New(blobs, schemacache.Options{}), versions: map[string]mirrored{}}
 	x.mirror = httptest.NewServer(x)
 	t.Cleanup(x.mirror.Close)
 	return x

@@ -81,7 +81,7 @@ func (f *Fetcher) ListCached(ctx context.Context) error {
 		return nil
 	}
 	cached := map[Release]schemacache.Entry{}
-	if !f.Replace { // Listing fails on a damaged entry, which is what Replace repairs.
+	if !f.Replace {
 		for entry, err := range f.Store.Schemas(ctx) {
 			if err != nil {
 				return err
@@ -93,9 +93,10 @@ func (f *Fetcher) ListCached(ctx context.Context) error {
 	return nil
 }
 
+// isCached is false for a damaged release, so that reading it again repairs it.
 func (f *Fetcher) isCached(r Release) bool {
-	_, found := f.cached[r]
-	return found
+	entry, found := f.cached[r]
+	return found && !entry.Damaged
 }
 
 // unlessCached calls read if the store lacks the release, and otherwise reports the cached entry.
@@ -103,10 +104,10 @@ func (f *Fetcher) unlessCached(ctx context.Context, r Release, read func() error
 	if err := f.ListCached(ctx); err != nil {
 		return err
 	}
-	entry, found := f.cached[r]
-	if !found {
+	if !f.isCached(r) {
 		return read()
 	}
+	entry := f.cached[r]
 	entry.Changed = false
 	f.Done(entry)
 	return nil
@@ -209,7 +210,7 @@ func (f *Fetcher) read(ctx context.Context, p Package, sourceHashes []string) er
 		return err
 	}
 	entries, err := f.Store.ImportSchemas(ctx, dump, schemacache.ImportOptions{
-		Pins: schemacache.Pins{p.Provider: p.Version}, Source: p.Origin, Replace: f.Replace,
+		Pins: schemacache.Pins{p.Provider: p.Version}, Source: p.Origin, Replace: f.Replace || f.cached[p.Release].Damaged,
 	})
 	for _, entry := range entries {
 		if f.cached != nil {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 func TestParseRelease(t *testing.T) {
@@ -56,6 +58,25 @@ func TestACachedReleaseIsFetchedAgainOnlyToReplaceIt(t *testing.T) {
 	}
 	if want := []bool{true, false, false, true}; !slices.Equal(changed, want) {
 		t.Errorf("reported the changes %v, want %v", changed, want)
+	}
+}
+
+func TestFetchingADamagedReleaseRepairsIt(t *testing.T) {
+	x, r, ctx := newFixture(t), Release{thing, "1.0.0"}, t.Context()
+	x.publish(r.Version, "a")
+	must(t, x.fetcher().Fetch(ctx, r))
+	indexes, err := x.blobs.List(ctx, "schemas/v1/index/")
+	must(t, err)
+	must(t, x.blobs.Put(ctx, indexes[0], nil))
+	x.cache = schemacache.New(x.blobs, schemacache.Options{}) // The first has the index in memory.
+
+	repairing := x.fetcher()
+	for _, f := range []*Fetcher{repairing, repairing, x.fetcher()} {
+		must(t, f.Fetch(ctx, r))
+	}
+	x.expectLocated(r.Version, r.Version)
+	if damage, err := x.cache.Verify(ctx); damage != nil || err != nil {
+		t.Errorf("afterwards, the cache has the damage %v, %v", damage, err)
 	}
 }
 

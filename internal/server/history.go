@@ -7,6 +7,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
@@ -50,7 +51,8 @@ func (s *Server) log(x *call) error {
 	if address == "" {
 		return api.BadRequest("address must name a resource, a module or an output, such as aws_instance.web")
 	}
-	if _, err := s.status.Find(x.ctx, x.ws, api.Latest); err != nil {
+	// The log itself reports a damaged version.
+	if _, err := s.status.Find(x.ctx, x.ws, api.Latest); catalog.UnlessDamage(err) != nil {
 		return err
 	}
 	q := new(lineQueue)

@@ -94,21 +94,30 @@ type watchedBackend struct {
 }
 
 func (b *watchedBackend) finish(err error) {
-	b.unanswered.Store(err != nil && !errors.Is(err, fs.ErrNotExist))
+	b.unanswered.Store(err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist))
 }
 
-func (b *watchedBackend) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+func (b *watchedBackend) watch(call func() error) error {
 	b.unanswered.Store(true)
-	r, err := b.Backend.Open(ctx, key)
+	err := call()
 	b.finish(err)
+	return err
+}
+
+func (b *watchedBackend) Open(ctx context.Context, key string) (r io.ReadCloser, err error) {
+	err = b.watch(func() error {
+		r, err = b.Backend.Open(ctx, key)
+		return err
+	})
 	return r, err
 }
 
 func (b *watchedBackend) Write(ctx context.Context, key string, r io.Reader) error {
-	b.unanswered.Store(true)
-	err := b.Backend.Write(ctx, key, r)
-	b.finish(err)
-	return err
+	return b.watch(func() error { return b.Backend.Write(ctx, key, r) })
+}
+
+func (b *watchedBackend) Create(ctx context.Context, key string, r io.Reader) error {
+	return b.watch(func() error { return b.Backend.Create(ctx, key, r) })
 }
 
 func (b *watchedBackend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {

@@ -1,0 +1,172 @@
+package maintenance_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/maintenance"
+	"github.com/statemill/statemill/internal/record"
+)
+
+// atEveryStall runs test in a new workspace for each blob call, with a fault that stalls that call.
+// It ends when test reports that no call was stalled.
+func atEveryStall(t *testing.T, test func(f fixture, fault blobtest.Fault) (stalled bool)) {
+	f, fault := newFixture(t), blobtest.Fault{}
+	for stalled := true; stalled && !t.Failed(); fault.Skip++ {
+		t.Run(fmt.Sprint("call ", fault.Skip+1), func(t *testing.T) { stalled = test(f.inNewWorkspace(t), fault) })
+	}
+	if fault.Skip < 3 && !t.Failed() {
+		t.Error("fewer than two blob calls were tested")
+	}
+}
+
+// stall starts work, and returns once it has met the fault or has ended. finish lets it go on, and waits for it.
+func (f fixture) stall(fault blobtest.Fault, work func() error) (stalled bool, finish func() error) {
+	resume, done := make(chan struct{}), make(chan struct{})
+	fault.Stall = resume
+	reached := f.Faults.Inject(fault)
+	var err error
+	go func() {
+		defer close(done)
+		err = work()
+	}()
+	select {
+	case <-reached:
+	case <-done:
+	}
+	return f.Faults.Heal(), func() error {
+		close(resume)
+		<-done
+		return err
+	}
+}
+
+// writeHistory stores a past version as a server does.
+func (f fixture) writeHistory(serial uint64, at time.Time) error {
+	in := ingest.New(ingest.Config{Ledger: f.Ledger, Catalog: f.Catalog, MaxSize: 1 << 20})
+	state, err := in.Read(bytes.NewReader(ledgertest.State("lineage", serial, "secret")))
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	_, err = in.History(f.t.Context(), api.PastVersion{Workspace: f.ws, Time: at}, ledger.Bulk, state)
+	return err
+}
+
+func (f fixture) addOrphan() (id string) {
+	f.t.Helper()
+	v := record.Version{Workspace: f.ws, ID: record.NewID("v-")}
+	must(f.t, f.Catalog.CreateRaw(f.t.Context(), v, ledgertest.Spool(f.t, ledgertest.State("lineage", 9, "secret"))))
+	return v.ID
+}
+
+func TestAWriteAfterOneOfTwoOverlappingDeletionsSurvivesTheOther(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.addLive(1)
+	first, second := f.plan(wholeWorkspace), f.plan(wholeWorkspace)
+	_, finishFirst := f.stall(blobtest.Fault{Match: "Write deleted/"}, func() error { return first.Run(t.Context(), "first") })
+
+	// A deletion that waits for its turn reads the lease again and again.
+	reads, err := f.Conn.SubscribeSync("$JS.API.>")
+	must(t, err)
+	resume, secondDone := make(chan struct{}), make(chan error, 1)
+	secondBegan := f.Faults.Inject(blobtest.Fault{Match: "Scan workspaces/", Stall: resume})
+	go func() { secondDone <- second.Run(t.Context(), "second") }()
+	for seen := 0; seen < 3; {
+		select {
+		case <-secondBegan:
+			t.Fatal("the second deletion began while the first was running")
+		default:
+		}
+		if read, err := reads.NextMsg(10 * time.Millisecond); err == nil && bytes.Contains(append(read.Data, read.Subject...), []byte("maintenance.")) {
+			seen++
+		}
+	}
+	f.Faults.Heal()
+	close(resume)
+	must(t, finishFirst())
+	// The second has nothing left to delete, or is refused for the new version.
+	ledgertest.Eventually(t, "the workspace takes a write", func() bool { return f.writeHistory(2, pastTime) == nil })
+	if err := <-secondDone; err != nil && !errors.Is(err, maintenance.ErrChanged) {
+		t.Errorf("the second deletion gave %v", err)
+	}
+	equal(t, "the versions", f.listedSerials(), []uint64{2})
+	equal(t, "the head", f.head(), record.Head{})
+}
+
+func TestAHistoryWriteDuringADeletionIsRefused(t *testing.T) {
+	t.Parallel()
+	atEveryStall(t, func(f fixture, fault blobtest.Fault) bool {
+		f.addLive(1)
+		plan := f.plan(wholeWorkspace)
+		stalled, finish := f.stall(fault, func() error { return plan.Run(f.t.Context(), "tester") })
+		err := f.writeHistory(2, pastTime)
+		must(f.t, finish())
+		if !stalled {
+			must(f.t, err)
+			equal(f.t, "the versions", f.listedSerials(), []uint64{2})
+			return false
+		}
+		if refusal, ok := errors.AsType[*ingest.Refusal](err); ok && refusal.Reason == ingest.Locked {
+			equal(f.t, "the blobs", f.keys(f.ws.Name), nil)
+		} else {
+			f.t.Errorf("the write gave %v, want a refusal for the lock", err)
+		}
+		return true
+	})
+}
+
+func TestADeletionDuringAHistoryWriteLosesNoAcknowledgedVersion(t *testing.T) {
+	t.Parallel()
+	for name, before := range map[string]time.Time{"whole workspace": wholeWorkspace, "old versions": pastTime} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			atEveryStall(t, func(f fixture, fault blobtest.Fault) bool {
+				f.addLive(1)
+				write := func() error { return f.writeHistory(2, pastTime.Add(time.Hour)) }
+				stalled, finish := f.stall(fault, write)
+				plan := f.plan(before)
+				must(f.t, plan.Run(f.t.Context(), "tester"))
+				acknowledged := finish() == nil
+				if !acknowledged {
+					must(f.t, write()) // The sender tries again.
+				}
+				// A deletion that reports the version came after the write.
+				reported := slices.ContainsFunc(plan.Summary.Versions, func(v api.Deleted) bool { return v.Serial == 2 })
+				equal(f.t, "the version is stored", slices.Contains(f.listedSerials(), 2), !acknowledged || !reported)
+				return stalled
+			})
+		})
+	}
+}
+
+func TestDeletingOldVersionsRemovesOrphansUnlessAWriterHoldsTheLock(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	head, orphan := f.addLive(1), f.addOrphan()
+	setLock := func(lock *record.Lock) {
+		must(t, f.Ledger.Change(t.Context(), f.ws, func(head ledger.Head) error { return f.Ledger.SetLock(t.Context(), head, lock) }))
+	}
+	setLock(&record.Lock{ID: "apply"})
+	plan := f.plan(pastTime)
+	must(t, plan.Run(t.Context(), "tester"))
+	equal(t, "removed and kept orphans under a lock", []int{plan.Summary.Orphans, len(plan.Summary.Kept), len(f.keys(orphan))}, []int{0, 1, 1})
+
+	setLock(nil)
+	plan = f.plan(pastTime)
+	must(t, plan.Run(t.Context(), "tester"))
+	equal(t, "removed orphans", plan.Summary.Orphans, 1)
+	equal(t, "the orphan's blobs", f.keys(orphan), nil)
+	equal(t, "the versions", f.listedSerials(), []uint64{1})
+	equal(t, "the head", f.head(), record.Head{Version: &head})
+}
