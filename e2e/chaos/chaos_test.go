@@ -4,6 +4,7 @@ package chaos_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,14 +31,19 @@ var (
 	seeds      = flag.String("seeds", "", "seeds, such as 1,2,3; without any, a short run leaves out the slower faults")
 )
 
-// stuckTimeout is how long a count may stay the same before the run counts as stuck.
-const stuckTimeout = 3 * time.Minute
+const (
+	// stuckTimeout is how long a count may stay the same before the run counts as stuck.
+	stuckTimeout = 3 * time.Minute
+	// readInterval is the pause between a replica's reads of one scratch workspace, or of any published one.
+	readInterval      = 200 * time.Millisecond
+	scratchWorkspaces = 3
+)
 
 // TestChaos breaks a cluster under load, and checks what its clients and the platform saw. A seed
 // fixes the faults and their order, but not which requests each one interrupts.
 func TestChaos(t *testing.T) {
 	if *seeds == "" {
-		start(t, 0).runFaults([]fault{cutLeader, killStages, killNode})
+		start(t, 0).runFaults([]fault{cutLeader, killStages, revertNode})
 		return
 	}
 	for text := range strings.SplitSeq(*seeds, ",") {
@@ -46,7 +53,7 @@ func TestChaos(t *testing.T) {
 		}
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			r := start(t, seed)
-			plan := []fault{cutLeader, pauseNode, killNode, pausePublishers, killStages, killStages}
+			plan := []fault{cutLeader, pauseNode, killNode, revertNode, pausePublishers, killStages, killStages}
 			r.random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 			r.runFaults(plan)
 		})
@@ -62,7 +69,7 @@ type run struct {
 	cluster                      *cluster
 	ingests, renders, publishers []*stack.Process
 
-	// ctx ends, with a cause, when a client gets an answer that it never should.
+	// ctx ends when a client gets an answer that it never should.
 	ctx context.Context
 	// due is how many versions are to be written during the current fault.
 	due    int
@@ -92,8 +99,12 @@ func start(t *testing.T, seed uint64) *run {
 	for i := range *workspaces {
 		name := fmt.Sprintf("acme/ws-%02d", i)
 		r.Platform.CreateWorkspace(name)
-		r.history.Workspaces = append(r.history.Workspaces, &chaos.Workspace{Name: name})
+		r.published = append(r.published, &chaos.Workspace{Name: name})
 	}
+	for i := range scratchWorkspaces {
+		r.scratch = append(r.scratch, &chaos.Workspace{Name: fmt.Sprintf("scratch/ws-%02d", i)})
+	}
+	r.history.Workspaces = slices.Concat(r.scratch, r.published)
 	r.injectPlatformFaults()
 	return r
 }
@@ -102,21 +113,41 @@ func (r *run) stages() []*stack.Process { return slices.Concat(r.ingests, r.rend
 
 // runFaults spreads the versions over the faults, so that every fault meets some however fast the machine is.
 func (r *run) runFaults(plan []fault) {
-	ctx, abort := context.WithCancelCause(r.t.Context())
+	ctx, abort := context.WithCancel(r.t.Context())
 	r.ctx = ctx
-	defer r.tasks.Wait()
-	defer abort(nil)
+	finished := false
+	defer func() {
+		abort()
+		r.tasks.Wait()
+		if finished {
+			r.checkHistory()
+		} else {
+			r.report(r.history.CheckRequests())
+		}
+	}()
 	background := func(task func() error) {
 		r.tasks.Go(func() {
-			if err := task(); err != nil {
-				abort(err)
+			if err := task(); err != nil && !errors.Is(err, errUnanswered) && !errors.Is(err, context.Canceled) {
+				r.t.Error(err)
+				abort()
 			}
 		})
 	}
 	background(func() error { return r.write(ctx) })
+	stopChurn := make(chan struct{})
+	var churnsEnded atomic.Int64
+	background(func() error {
+		defer churnsEnded.Add(1)
+		return r.churn(ctx, stopChurn)
+	})
 	for replica := range r.replicas {
-		random := rand.New(rand.NewPCG(r.random.Uint64(), 0))
-		background(func() error { return r.read(ctx, replica, random) })
+		for _, ws := range r.history.Workspaces {
+			interval := readInterval
+			if !slices.Contains(r.scratch, ws) {
+				interval *= time.Duration(*workspaces)
+			}
+			background(func() error { return r.read(ctx, replica, ws, interval) })
+		}
 	}
 
 	for i, f := range plan {
@@ -126,15 +157,14 @@ func (r *run) runFaults(plan []fault) {
 		f.inject(r)
 		r.repair()
 		r.await("the writers are done", goal, func() int { return int(r.acknowledged.Load()) })
-		r.await("the publishers keep up", goal-*versions/len(plan), r.published)
+		r.await("the publishers keep up", goal-*versions/len(plan), r.countPublished)
 	}
 	close(r.permits)
-	r.await("everything is published", *versions, r.published)
+	close(stopChurn)
+	r.await("the deletions and history writes are done", 1, func() int { return int(churnsEnded.Load()) })
+	r.await("everything is published", *versions, r.countPublished)
 	r.await("the queues are empty", 0, func() int { return -r.queued() })
-	r.sleep(readInterval)
-	abort(nil)
-	r.tasks.Wait()
-	r.checkHistory()
+	finished = true
 }
 
 // releaseVersions lets the writers write the current fault's versions, evenly over a time.
@@ -151,7 +181,7 @@ func (r *run) releaseVersions(over time.Duration) {
 func (r *run) sleep(d time.Duration) {
 	r.t.Helper()
 	if !wait(r.ctx, d) {
-		r.t.Fatal(context.Cause(r.ctx))
+		r.t.Fatal("a client ended the run")
 	}
 }
 
@@ -181,16 +211,14 @@ func (r *run) await(what string, goal int, count func() int) {
 			best, moved = n, time.Now()
 		}
 		if time.Since(moved) > stuckTimeout {
-			r.t.Errorf("stuck at %d of %d, waiting until %s:\n%s", best, goal, what, r.Try("status").Out)
-			r.checkHistory()
-			r.t.FailNow()
+			r.t.Fatalf("stuck at %d of %d, waiting until %s:\n%s", best, goal, what, r.Try("status").Out)
 		}
 	}
 }
 
-// published counts the serials that the platform has.
-func (r *run) published() (n int) {
-	for _, ws := range r.history.Workspaces {
+// countPublished counts the serials that the platform has.
+func (r *run) countPublished() (n int) {
+	for _, ws := range r.published {
 		n += len(slices.CompactFunc(r.Platform.Versions(ws.Name), func(a, b platformtest.Version) bool { return a.Serial == b.Serial }))
 	}
 	return n
@@ -207,28 +235,35 @@ func (r *run) queued() (n int) {
 
 // checkHistory completes the history, and checks it.
 func (r *run) checkHistory() {
-	var writes, reads, locks, published int
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	ctx, cancel := context.WithTimeout(r.t.Context(), stuckTimeout)
+	defer cancel()
+	var writes, published, past, kept, deletions int
+	outcomes := map[chaos.Outcome]int{}
 	for _, ws := range r.history.Workspaces {
-		ws.Published, ws.PlatformLock = r.Platform.Versions(ws.Name), r.Platform.Lock(ws.Name)
-		if len(ws.Writes) > 0 {
-			described, err := r.Client().Workspace(r.t.Context(), stack.Workspace(r.t, ws.Name))
-			stack.Must(r.t, err)
-			if described.Lock != nil {
-				ws.Holder = described.Lock.ID
-			}
+		if err := r.readFinal(ctx, ws); err != nil {
+			r.t.Error(err)
 		}
-		writes, reads, locks, published = writes+len(ws.Writes), reads+len(ws.Reads), locks+len(ws.LockPeriods), published+len(ws.Published)
+		if slices.Contains(r.published, ws) {
+			ws.Published, ws.PlatformLock = r.Platform.Versions(ws.Name), r.Platform.Lock(ws.Name)
+		}
+		for _, request := range ws.Requests {
+			outcomes[request.Outcome]++
+		}
+		writes, published, deletions = writes+len(ws.Writes), published+len(ws.Published), deletions+len(ws.Deletions)
+		past, kept = past+len(ws.PastWrites), kept+len(ws.Past)
 	}
-	violations := r.history.Check()
-	for _, v := range violations[:min(len(violations), 30)] {
-		r.t.Error(v)
-	}
+	r.t.Logf("%d versions acknowledged, %d published, %d deletions, %d history writes, %d history versions left, requests %v",
+		writes, published, deletions, past, kept, outcomes)
+	r.report(r.history.Check())
 	if failed := r.CLI("failed", "--json"); failed != "" {
 		r.t.Errorf("jobs were given up:\n%s", failed)
 	}
-	r.t.Logf("%d versions acknowledged, %d published, %d head reads, %d locks, %d violations", writes, published, reads, locks, len(violations))
+}
+
+func (r *run) report(violations []chaos.Violation) {
+	for _, v := range violations[:min(len(violations), 30)] {
+		r.t.Error(v)
+	}
 }
 
 // keepLogs leaves a failed run's whole logs for `go test -artifacts`.

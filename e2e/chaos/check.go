@@ -1,7 +1,6 @@
 package chaos
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -16,14 +15,12 @@ type Rule string
 
 // The promises.
 const (
-	NoLostUpdate Rule = "no two writes have one serial"
+	Linearizable Rule = "the head and the lock are linearizable"
 	Published    Rule = "every acknowledged version is published, and nothing else"
 	Once         Rule = "a version is published once"
 	InOrder      Rule = "versions are published in order"
 	WithJSON     Rule = "a version is published with its JSON state"
-	FreshReads   Rule = "no head read is stale"
-	TrueReads    Rule = "a head read gives bytes that were written"
-	OneHolder    Rule = "a lock has one holder"
+	PastKept     Rule = "a history version keeps its bytes until it is deleted"
 	Released     Rule = "no lock is left held"
 )
 
@@ -38,13 +35,13 @@ func (v Violation) String() string {
 }
 
 // Check returns every broken promise in a history.
-func (h History) Check() (violations []Violation) {
+func (h History) Check() []Violation {
+	violations := h.CheckRequests()
 	for _, ws := range h.Workspaces {
-		c := checker{Workspace: ws, pauses: h.Pauses, written: map[uint64]Write{}}
-		c.checkWrites()
+		c := checker{Workspace: ws, pauses: h.Pauses}
 		c.checkPublished()
-		c.checkReads()
-		c.checkLocks()
+		c.checkPast()
+		c.checkReleased()
 		violations = append(violations, c.violations...)
 	}
 	return violations
@@ -53,7 +50,6 @@ func (h History) Check() (violations []Violation) {
 type checker struct {
 	*Workspace
 	pauses     []time.Time
-	written    map[uint64]Write
 	violations []Violation
 }
 
@@ -61,21 +57,15 @@ func (c *checker) fail(rule Rule, format string, args ...any) {
 	c.violations = append(c.violations, Violation{rule, c.Name, fmt.Sprintf(format, args...)})
 }
 
-func (c *checker) checkWrites() {
-	for _, w := range c.Writes {
-		if other, taken := c.written[w.Serial]; taken {
-			c.fail(NoLostUpdate, "%s and %s both have serial %d", other.Marker, w.Marker, w.Serial)
-		}
-		c.written[w.Serial] = w
-	}
-}
-
 func (c *checker) checkPublished() {
-	copies := map[uint64]int{}
+	written, copies := map[uint64]Write{}, map[uint64]int{}
+	for _, w := range c.Writes {
+		written[w.Serial] = w
+	}
 	for i, v := range c.Published {
 		serial := uint64(v.Serial)
-		w := c.written[serial]
-		if !bytes.Equal(v.Raw, w.Raw) || v.Forced {
+		w := written[serial]
+		if string(v.Raw) != w.Raw || v.Forced {
 			c.fail(Published, "serial %d was forced, or has bytes that no client wrote", serial)
 		} else if markerOf(v.JSON) != w.Marker {
 			c.fail(WithJSON, "serial %d has %q", serial, v.JSON)
@@ -121,41 +111,25 @@ func markerOf(document []byte) string {
 	return state.Values.Root.Resources[0].Values.Input
 }
 
-// checkReads requires each read to see every write and read that ended before it began. Serials only
-// rise, so this makes the head linearizable.
-func (c *checker) checkReads() {
-	known := slices.Clone(c.Reads)
-	for _, w := range c.Writes {
-		if !w.Queued {
-			known = append(known, Read{Span: w.Span, Serial: w.Serial})
+func (c *checker) checkPast() {
+	for _, w := range c.PastWrites {
+		if w.Acknowledged && c.Past[w.ID] != w.Raw && !slices.ContainsFunc(c.Deletions, w.exposedTo) {
+			c.fail(PastKept, "%s, acknowledged at %s, is missing or has other bytes", w.ID, clock(w.End))
 		}
 	}
-	slices.SortFunc(known, func(a, b Read) int { return a.End.Compare(b.End) })
-
-	var floor uint64
-	for _, r := range slices.SortedFunc(slices.Values(c.Reads), func(a, b Read) int { return a.Start.Compare(b.Start) }) {
-		for ; len(known) > 0 && known[0].End.Before(r.Start); known = known[1:] {
-			floor = max(floor, known[0].Serial)
-		}
-		if r.Serial < floor {
-			c.fail(FreshReads, "a read at %s gave serial %d, after %d was known", clock(r.Start), r.Serial, floor)
-		}
-		if w := c.written[r.Serial]; !bytes.Equal(r.Raw, w.Raw) || w.Start.After(r.End) {
-			c.fail(TrueReads, "a read at %s gave serial %d", clock(r.Start), r.Serial)
+	for id, raw := range c.Past {
+		if !slices.ContainsFunc(c.PastWrites, func(w PastWrite) bool { return w.ID == id && w.Raw == raw }) {
+			c.fail(PastKept, "%s has bytes that no client sent for it", id)
 		}
 	}
 }
 
-func (c *checker) checkLocks() {
-	var last LockPeriod
-	for _, t := range slices.SortedFunc(slices.Values(c.LockPeriods), func(a, b LockPeriod) int { return a.Start.Compare(b.Start) }) {
-		if t.Start.Before(last.End) {
-			c.fail(OneHolder, "%s was granted at %s, while %s was held", t.ID, clock(t.Start), last.ID)
-		}
-		if t.End.After(last.End) {
-			last = t
-		}
-	}
+// exposedTo reports whether a deletion could have taken the version.
+func (w PastWrite) exposedTo(d Deletion) bool {
+	return d.End.After(w.Start) && (d.Before.IsZero() || w.Time.Before(d.Before))
+}
+
+func (c *checker) checkReleased() {
 	if c.Holder != "" || c.PlatformLock.Held() {
 		c.fail(Released, "%q holds it", cmp.Or(c.Holder, c.PlatformLock.Reason, c.PlatformLock.User))
 	}

@@ -5,19 +5,22 @@ package chaos_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
+	"slices"
+	"syscall"
 	"time"
 
+	"github.com/statemill/statemill/e2e/chaos"
 	"github.com/statemill/statemill/e2e/stack"
 )
 
 const retryPause = 200 * time.Millisecond
 
-// client talks to one ingest replica until a request fails, and then to the next. Like Terraform, it
-// has no timeout, and repeats a request after a 503 or a broken connection.
+// client talks to one ingest replica at a time. Like Terraform, it has no timeout.
 type client struct {
 	http     *http.Client
 	replicas []string
@@ -25,45 +28,55 @@ type client struct {
 }
 
 type answer struct {
+	chaos.Span
+	// status is 0 if no whole answer arrived. The body is then the error.
 	status int
 	body   []byte
-	// repeated is set if an earlier attempt may have taken effect.
-	repeated bool
+	// unsent is set if no server can have seen the request.
+	unsent bool
 }
 
-func (a answer) unexpected(what string) error {
-	return fmt.Errorf("%s got %d %s", what, a.status, a.body)
+func (a answer) is(statuses ...int) bool { return slices.Contains(statuses, a.status) }
+
+func (a answer) definite() bool { return !a.is(0, http.StatusServiceUnavailable) }
+
+// errUnanswered is how a client ends when the run is aborted.
+var errUnanswered = errors.New("got no definite answer")
+
+func (a answer) unexpected(ws *chaos.Workspace, what string) error {
+	if !a.definite() {
+		return fmt.Errorf("%s: %s %w", ws.Name, what, errUnanswered)
+	}
+	return fmt.Errorf("%s: at %s, %s got %d %s", ws.Name, a.End.UTC().Format(time.TimeOnly), what, a.status, a.body)
 }
 
-// try makes one attempt, and reports whether it got a definite answer.
-func (c *client) try(ctx context.Context, method, path string, body []byte) (answer, bool) {
+// try makes one attempt.
+func (c *client) try(ctx context.Context, method, path string, body []byte) answer {
+	start := time.Now()
+	status, body, err := c.exchange(ctx, method, path, body)
+	if err != nil {
+		return answer{Span: since(start), body: []byte(err.Error()), unsent: errors.Is(err, syscall.ECONNREFUSED)}
+	}
+	return answer{Span: since(start), status: status, body: body}
+}
+
+func (c *client) exchange(ctx context.Context, method, path string, body []byte) (int, []byte, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.replicas[c.current%len(c.replicas)]+path, bytes.NewReader(body))
 	if err != nil {
-		return answer{body: []byte(err.Error())}, true
+		return 0, nil, err
 	}
 	req.SetBasicAuth("", stack.AdminToken)
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return answer{}, false
+		return 0, nil, err
 	}
 	defer resp.Body.Close()
 	body, err = io.ReadAll(resp.Body)
-	return answer{status: resp.StatusCode, body: body}, err == nil && resp.StatusCode != http.StatusServiceUnavailable
+	return resp.StatusCode, body, err
 }
 
-// call retries until it gets a definite answer. The status is 0 if ctx ended first.
-func (c *client) call(ctx context.Context, method, path string, body []byte) answer {
-	for repeated := false; ; repeated = true {
-		if a, definite := c.try(ctx, method, path, body); definite {
-			a.repeated = repeated
-			return a
-		}
-		c.current++
-		if !wait(ctx, retryPause) {
-			return answer{}
-		}
-	}
-}
+// around returns from half to one and a half times d, so that clients do not keep in step.
+func around(d time.Duration) time.Duration { return d/2 + rand.N(d) }
 
 // wait returns false if ctx ended first.
 func wait(ctx context.Context, d time.Duration) bool {
@@ -81,10 +94,4 @@ func state(workspace string, serial uint64, mark string) []byte {
 		`{"mode":"managed","type":"terraform_data","name":"mark","provider":"provider[\"terraform.io/builtin/terraform\"]","instances":[`+
 		`{"schema_version":0,"attributes":{"id":"mark","input":{"value":%q,"type":"string"},"output":null,"triggers_replace":null}}]}]}`,
 		serial, workspace, mark)
-}
-
-func serialOf(raw []byte) (uint64, error) {
-	var fields struct{ Serial uint64 }
-	err := json.Unmarshal(raw, &fields)
-	return fields.Serial, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,11 @@ type node struct {
 	name, url, monitor string
 	// links forward its routes, in both directions.
 	links []*link
+}
+
+// dataDir is where JetStream keeps its files, beside the configuration file that is the last argument.
+func (n *node) dataDir() string {
+	return filepath.Join(filepath.Dir(n.Args[len(n.Args)-1]), "jetstream")
 }
 
 // cluster is three NATS servers whose routes pass through links.

@@ -5,6 +5,8 @@ package chaos_test
 import (
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -31,6 +33,7 @@ var (
 	cutLeader       = fault{"cut off the ledger's leader", (*run).cutLeader}
 	pauseNode       = fault{"pause a NATS node", (*run).pauseNode}
 	killNode        = fault{"kill a NATS node", (*run).killNode}
+	revertNode      = fault{"bring a NATS node back with old data", (*run).revertNode}
 	pausePublishers = fault{"pause each publisher in mid-delivery", (*run).pausePublishers}
 	killStages      = fault{"kill every stage", (*run).killStages}
 )
@@ -60,19 +63,25 @@ func (r *run) injectPlatformFaults() {
 // cutLeader leaves one ingest replica on the cut-off node, where reads are stale, and one with the
 // majority, where the heads move on.
 func (r *run) cutLeader() {
-	leader, first := r.cluster.leader(), r.random.IntN(2)
-	for i, ingest := range r.ingests {
-		env := ingest.Env
-		ingest.Env = append(slices.Clone(env), "STATEMILL_NATS_URL="+r.cluster.nodes[(leader+(first+i)%2)%3].url)
-		ingest.Restart()
-		ingest.Env = env
-	}
+	leader := r.cluster.leader()
+	r.splitIngests(leader)
 	r.releaseVersions(outageTime + pauseTime/2)
 	for _, l := range r.cluster.nodes[leader].links {
 		l.cut()
 		defer l.restore()
 	}
 	r.outage(slices.Concat(r.renders, r.publishers))
+}
+
+// splitIngests connects one ingest replica to a node, and the other to the next node.
+func (r *run) splitIngests(node int) {
+	first := r.random.IntN(2)
+	for i, ingest := range r.ingests {
+		env := ingest.Env
+		ingest.Env = append(slices.Clone(env), "STATEMILL_NATS_URL="+r.cluster.nodes[(node+(first+i)%2)%3].url)
+		ingest.Restart()
+		ingest.Env = env
+	}
 }
 
 // pickNode favours the ledger's leader.
@@ -96,6 +105,24 @@ func (r *run) killNode() {
 	n.Kill()
 	r.pause(pick(r.random, r.stages()), pauseTime)
 	n.Restart()
+}
+
+// revertNode copies a node's data, lets the cluster move on, and then starts the node from the copy,
+// as after its volume was restored from a snapshot.
+func (r *run) revertNode() {
+	n, snapshot := r.pickNode(), filepath.Join(r.t.TempDir(), "snapshot")
+	r.releaseVersions(outageTime)
+	n.Signal(syscall.SIGSTOP)
+	// A thread may finish its last system call after the signal was sent.
+	r.sleep(100 * time.Millisecond)
+	stack.Must(r.t, os.CopyFS(snapshot, os.DirFS(n.dataDir())))
+	n.Signal(syscall.SIGCONT)
+	r.sleep(outageTime / 2)
+	n.Kill()
+	stack.Must(r.t, os.RemoveAll(n.dataDir()))
+	stack.Must(r.t, os.Rename(snapshot, n.dataDir()))
+	n.Restart()
+	r.splitIngests(slices.Index(r.cluster.nodes, n))
 }
 
 // outage waits for outageTime, during which one of the processes is paused and one is killed.

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -20,12 +19,6 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-const (
-	readInterval = 100 * time.Millisecond
-	// maxReads bounds the reads that wait on one replica.
-	maxReads = 200
-)
-
 // load is the clients, and their record.
 type load struct {
 	http     *http.Client
@@ -35,6 +28,10 @@ type load struct {
 	permits      chan struct{}
 	acknowledged atomic.Int64
 	marks        atomic.Int64
+
+	// published and scratch divide the history's workspaces. A scratch workspace is deleted again and
+	// again. It is not published, because the platform would refuse its serials when they start anew.
+	published, scratch []*chaos.Workspace
 
 	mu      sync.Mutex
 	history chaos.History
@@ -52,13 +49,11 @@ func (l *load) record(change func()) {
 
 func since(start time.Time) chaos.Span { return chaos.Span{Start: start, End: time.Now()} }
 
-func statePath(ws *chaos.Workspace) string { return "/v1/workspaces/" + ws.Name + "/state" }
-
 // write runs the writers until the permits run out. Of every five workspaces, one gets events over
 // HTTP, one gets them through NATS, and three have two Terraforms racing for the lock.
 func (l *load) write(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	repeat := func(ws *chaos.Workspace, step func(n uint64) error) {
+	repeat := func(ws *chaos.Workspace, step func(n uint64) (chaos.Write, error)) {
 		group.Go(func() error {
 			for n := uint64(1); ; n++ {
 				select {
@@ -69,21 +64,23 @@ func (l *load) write(ctx context.Context) error {
 						return nil
 					}
 				}
-				if err := step(n); err != nil {
-					return fmt.Errorf("%s: %w", ws.Name, err)
+				w, err := step(n)
+				if err != nil {
+					return err
 				}
+				l.record(func() { ws.Writes = append(ws.Writes, w) })
 				l.acknowledged.Add(1)
 			}
 		})
 	}
-	for i, ws := range l.history.Workspaces {
+	for i, ws := range l.published {
 		if c := l.client(i); i%5 >= 3 {
-			repeat(ws, func(serial uint64) error { return l.persist(ctx, c, ws, serial, i%5 == 4) })
+			repeat(ws, func(serial uint64) (chaos.Write, error) { return l.persist(ctx, c, ws, serial, i%5 == 4) })
 			continue
 		}
 		for replica := range l.replicas {
 			c := l.client(replica)
-			repeat(ws, func(uint64) error { return l.apply(ctx, c, ws) })
+			repeat(ws, func(uint64) (chaos.Write, error) { return l.apply(ctx, c, ws, 0) })
 		}
 	}
 	return group.Wait()
@@ -91,105 +88,60 @@ func (l *load) write(ctx context.Context) error {
 
 func (l *load) newWrite(ws *chaos.Workspace, serial uint64) chaos.Write {
 	mark := fmt.Sprint("mark-", l.marks.Add(1))
-	return chaos.Write{Span: since(time.Now()), Serial: serial, Marker: mark, Raw: state(ws.Name, serial, mark)}
+	return chaos.Write{Span: since(time.Now()), State: chaos.State{Serial: serial, Raw: string(state(ws.Name, serial, mark))}, Marker: mark}
 }
 
-func (l *load) acknowledge(ws *chaos.Workspace, w chaos.Write) {
-	w.End = time.Now()
-	l.record(func() { ws.Writes = append(ws.Writes, w) })
-}
-
-// apply does what Terraform does: lock, read, write the next serial, unlock.
-func (l *load) apply(ctx context.Context, c *client, ws *chaos.Workspace) error {
+// apply does what Terraform does: lock, read, work for a time, write the next serial, unlock.
+func (l *load) apply(ctx context.Context, c *client, ws *chaos.Workspace, work time.Duration) (w chaos.Write, err error) {
 	id := fmt.Sprint("lock-", l.marks.Add(1))
-	lock := fmt.Appendf(nil, `{"ID":%q}`, id)
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		a := c.call(ctx, "LOCK", statePath(ws), lock)
-		if a.status == http.StatusOK {
-			break
-		}
-		if a.status != http.StatusLocked || !wait(ctx, pause) {
-			return a.unexpected("LOCK")
-		}
+	if a := l.callUntilFree(ctx, c, ws, lock(ws, id)); !a.is(http.StatusOK) {
+		return w, a.unexpected(ws, "LOCK")
 	}
-	granted := time.Now()
-	serial, err := l.observe(ws, granted, c.call(ctx, http.MethodGet, statePath(ws), nil))
-	if err != nil {
-		return err
+	read := l.call(ctx, c, ws, readHead(ws))
+	if !read.is(http.StatusOK, http.StatusNotFound) {
+		return w, read.unexpected(ws, "the holder's GET")
 	}
-	w := l.newWrite(ws, serial+1)
-	if a := c.call(ctx, http.MethodPost, statePath(ws)+"?ID="+id, w.Raw); a.status != http.StatusOK {
-		return a.unexpected("the holder's POST")
+	wait(ctx, work)
+	w = l.newWrite(ws, read.head().Serial+1)
+	if a := l.call(ctx, c, ws, writeHead(ws, id, w.State)); !a.is(http.StatusOK) {
+		return w, a.unexpected(ws, "the holder's POST")
 	}
-	l.acknowledge(ws, w)
-	l.record(func() { ws.LockPeriods = append(ws.LockPeriods, chaos.LockPeriod{Span: since(granted), ID: id}) })
-	// If the first attempt unlocked, a later one may find the next holder.
-	if a := c.call(ctx, "UNLOCK", statePath(ws), lock); a.status != http.StatusOK && (a.status != http.StatusConflict || !a.repeated) {
-		return a.unexpected("the holder's UNLOCK")
+	w.End = time.Now()
+	// If one attempt unlocked, a later one may find the next holder. The model judges that.
+	if a := l.call(ctx, c, ws, unlock(ws, id)); !a.is(http.StatusOK) && a.holder() == "" {
+		return w, a.unexpected(ws, "the holder's UNLOCK")
 	}
-	return nil
+	return w, nil
 }
 
-func (l *load) persist(ctx context.Context, c *client, ws *chaos.Workspace, serial uint64, queued bool) error {
+// persist sends a persist event over HTTP or, if queued, through NATS.
+func (l *load) persist(ctx context.Context, c *client, ws *chaos.Workspace, serial uint64, queued bool) (chaos.Write, error) {
+	w := l.newWrite(ws, serial)
 	name, err := events.ParseWorkspace(ws.Name)
 	if err != nil {
-		return err
+		return w, err
 	}
-	w := l.newWrite(ws, serial)
-	event := events.Persist{Workspace: name, State: w.Raw}
+	event := events.Persist{Workspace: name, State: []byte(w.Raw)}
 	body, err := event.Encode()
 	if err != nil {
-		return err
+		return w, err
 	}
-	w.Queued = queued
+	// NATS acknowledges an event before it is committed, so its sender never learns when that was.
+	write := chaos.Request{Span: w.Span, Kind: chaos.WriteHead, Outcome: chaos.Unknown, State: w.State}
 	if queued {
+		l.record(func() { ws.Requests = append(ws.Requests, write) })
 		for _, err := l.js.Publish(ctx, event.Subject(), body); err != nil; _, err = l.js.Publish(ctx, event.Subject(), body) {
 			if !wait(ctx, retryPause) {
-				return err
+				return w, ctx.Err()
 			}
 		}
 	} else {
 		var written api.Written
-		a := c.call(ctx, http.MethodPost, "/v1/events", body)
-		if a.status != http.StatusOK || json.Unmarshal(a.body, &written) != nil || written.Outcome == api.KeptAsHistory {
-			return a.unexpected("an event")
+		a := l.callUntilFree(ctx, c, ws, request{http.MethodPost, "/v1/events", body, write})
+		if !a.is(http.StatusOK) || json.Unmarshal(a.body, &written) != nil || written.Outcome == api.KeptAsHistory {
+			return w, a.unexpected(ws, "an event")
 		}
 	}
-	l.acknowledge(ws, w)
-	return nil
-}
-
-// observe records the answer to a GET, and returns its serial.
-func (l *load) observe(ws *chaos.Workspace, start time.Time, a answer) (_ uint64, err error) {
-	read := chaos.Read{Span: since(start)}
-	switch a.status {
-	case http.StatusNotFound:
-	case http.StatusOK:
-		read.Raw = a.body
-		read.Serial, err = serialOf(a.body)
-	default:
-		err = a.unexpected("GET")
-	}
-	if err == nil {
-		l.record(func() { ws.Reads = append(ws.Reads, read) })
-	}
-	return read.Serial, err
-}
-
-// read asks one replica for heads until ctx ends. It does not wait for one answer before it asks
-// again, so that a replica on a cut-off node is asked throughout.
-func (l *load) read(ctx context.Context, replica int, random *rand.Rand) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(maxReads)
-	for c := l.client(replica); wait(ctx, readInterval); {
-		ws := l.history.Workspaces[random.IntN(len(l.history.Workspaces))]
-		group.TryGo(func() (err error) {
-			start := time.Now()
-			if a, definite := c.try(ctx, http.MethodGet, statePath(ws), nil); definite {
-				_, err = l.observe(ws, start, a)
-			}
-			return err
-		})
-	}
-	return group.Wait()
+	w.End = time.Now()
+	return w, nil
 }

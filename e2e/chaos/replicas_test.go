@@ -100,7 +100,7 @@ func TestAStageLeavesANodeThatHasNoCluster(t *testing.T) {
 			lose(t, c.nodes[0])
 			client := &client{http: http.DefaultClient, replicas: []string{s.URL()}}
 			ledgertest.Eventually(t, "ingest takes a write", func() bool {
-				a, _ := client.try(t.Context(), http.MethodPost, "/v1/workspaces/acme/prod/state", state("acme/prod", 1, "mark"))
+				a := client.try(t.Context(), http.MethodPost, "/v1/workspaces/acme/prod/state", state("acme/prod", 1, "mark"))
 				return a.status == http.StatusOK
 			})
 		})
