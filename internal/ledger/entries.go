@@ -90,16 +90,11 @@ func (l *Ledger) Remove(ctx context.Context, ws events.Workspace, ids map[string
 
 // Workspaces lists those that the ledger has any entry for, in no order and perhaps more than once.
 func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err error) {
-	// Info would change the shared handle's cached copy.
-	stream, err := l.js.Stream(ctx, ledgerStream)
-	if err != nil {
-		return nil, err
-	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter("statemill.*.*.*.*"))
+	subjects, err := l.subjects(ctx, ledgerStream, "statemill.*.*.*.*")
 	if err != nil {
 		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
 	}
-	for subject := range info.State.Subjects {
+	for subject := range subjects {
 		if ws, err := WorkspaceOf(subject[:strings.LastIndexByte(subject, '.')]); err == nil {
 			all = append(all, ws)
 		}

@@ -33,16 +33,16 @@ func expect(t *testing.T, handler http.Handler, path string, status int, text st
 
 func TestOnlyReadinessFollowsTheDependencies(t *testing.T) {
 	t.Parallel()
-	var outage error
+	var outage *telemetry.NotReady
 	core, logs := observer.New(zap.WarnLevel)
-	handler := telemetry.Handler(telemetry.NewRegistry(), func(context.Context) error { return outage }, zap.New(core), nil)
+	handler := telemetry.Handler(telemetry.NewRegistry(), func(context.Context) *telemetry.NotReady { return outage }, zap.New(core), nil)
 	expect(t, handler, "/readyz", http.StatusOK, "ok")
 
-	outage = errors.New("the private bucket is down")
+	outage = &telemetry.NotReady{Reason: "the blob store cannot be read", Cause: errors.New("the private bucket is down")}
 	expect(t, handler, "/healthz", http.StatusOK, "ok")
 	expect(t, handler, "/metrics", http.StatusOK, "go_goroutines")
-	body := expect(t, handler, "/readyz", http.StatusServiceUnavailable, "not ready")
-	if strings.Contains(body, "bucket") || logs.FilterField(zap.Error(outage)).Len() != 1 {
+	body := expect(t, handler, "/readyz", http.StatusServiceUnavailable, "not ready: the blob store cannot be read")
+	if strings.Contains(body, "bucket") || logs.FilterField(zap.Error(outage.Cause)).Len() != 1 {
 		t.Errorf("want the cause in the log only; the reply is %q, and the log %v", body, logs.All())
 	}
 
@@ -53,9 +53,9 @@ func TestOnlyReadinessFollowsTheDependencies(t *testing.T) {
 func TestAReadinessCheckThatHangsFails(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		hang := func(ctx context.Context) error {
+		hang := func(ctx context.Context) *telemetry.NotReady {
 			<-ctx.Done()
-			return ctx.Err()
+			return &telemetry.NotReady{Reason: "no answer", Cause: ctx.Err()}
 		}
 		expect(t, telemetry.Handler(prometheus.NewRegistry(), hang, zap.NewNop(), nil), "/readyz", http.StatusServiceUnavailable, "not ready")
 	})
