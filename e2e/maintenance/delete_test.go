@@ -124,8 +124,9 @@ func TestAnInterruptedDeletionIsFinishedByTheNext(t *testing.T) {
 	ledgertest.Eventually(t, "the deletion fails", func() bool {
 		return strings.Contains(s.Send(stack.AdminToken, "DELETE /v1/workspaces/acme/prod", "").Body, "unavailable")
 	})
-	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusInternalServerError, "")
-	s.Try("verify").Expect(t, 0, "its deletion has not finished")
+	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusNotFound, "")
+	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"next"}`).Expect(t, http.StatusLocked, "delete")
+	s.Try("verify").Expect(t, 0, "`statemill delete acme/prod --yes` finishes it")
 
 	stack.Must(t, os.Remove(filepath.Join(obstacle, "full")))
 	s.CLI("delete", prod, "--yes")

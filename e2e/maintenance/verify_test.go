@@ -35,12 +35,12 @@ func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 	}{
 		{"workspaces/acme/prod/raw/" + id + ".zst", flipAByte, "damage: acme/prod@" + id, false},
 		{"workspaces/acme/prod/raw/" + id + ".zst", os.Remove, "restore it from a backup", false},
-		{"workspaces/acme/prod/json/" + id + ".zst", flipAByte, "statemill rerender acme/prod", false},
+		{"workspaces/acme/prod/json/" + id + ".zst", flipAByte, "`statemill repair acme/prod` renders it again", false},
 		{"workspaces/acme/prod/versions/" + id + ".json", os.Remove, "it has no record", false},
 		{"workspaces/acme/prod/receipts/" + id + ".json", func(path string) error { return os.Truncate(path, 5) }, "receipts/", false},
-		{"workspaces/acme/prod/index/*" + id, os.Remove, "the record before it is of version 1", false},
-		{"workspaces/acme/prod", os.RemoveAll, "in the ledger and not in the blob store", true},
-		{"schemas/v1/packs/*", flipAByte, "import it again with --replace", false},
+		{"workspaces/acme/prod/index/*" + id, os.Remove, "it has no index entry", false},
+		{"workspaces/acme/prod", os.RemoveAll, "found 6 faults", true},
+		{"schemas/v1/packs/*", flipAByte, "removes that schema from the cache", false},
 		{"tokens/*", func(path string) error { return os.Truncate(path, 5) }, "tokens/", false},
 	} {
 		backup := filepath.Join(t.TempDir(), "backup")

@@ -152,12 +152,15 @@ func (f fixture) cursor() record.Cursor {
 	return cursor
 }
 
-// verify returns the findings for everything that is stored.
-func (f fixture) verify() (all []api.Finding, err error) {
-	verifier := maintenance.Verifier{
+func (f fixture) verifier() maintenance.Verifier {
+	return maintenance.Verifier{
 		Catalog: f.Catalog, Ledger: f.Ledger, Schemas: schemacache.New(f.Blobs, schemacache.Options{}), Tokens: auth.New("admin", f.Blobs),
 	}
-	for result, err := range verifier.Verify(f.t.Context()) {
+}
+
+// verify returns the findings for everything that is stored.
+func (f fixture) verify() (all []api.Finding, err error) {
+	for result, err := range f.verifier().Verify(f.t.Context()) {
 		if err != nil {
 			return all, err
 		}

@@ -40,6 +40,13 @@ func TestAChangedDigitInAHeadRecordWithNoChecksumNeverBringsBackAnOlderHead(t *t
 	_, err := f.recover()
 	must(t, err)
 	for f, want := range heads {
+		// A higher number looks like the loss of the version before, until the operator accepts that.
+		if head := f.head().Version; head != nil && head.Number > want.Number {
+			repaired, err := f.verifier().RepairWorkspace(ctx, f.ws, true)
+			if err != nil || len(repaired.Findings) != 1 || !repaired.Findings[0].Repaired {
+				t.Errorf("got %+v, %v; want the gap repaired", repaired, err)
+			}
+		}
 		head := f.head().Version
 		if head == nil || head.ID != want.ID || catalog.Position(*head) != catalog.Position(want) || head.MD5 != want.MD5 {
 			t.Errorf("the head is %+v, want %+v", head, want)
