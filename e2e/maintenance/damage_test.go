@@ -146,7 +146,11 @@ var harms = map[string]func(content, older []byte) []byte{
 	"remove": func(_, _ []byte) []byte { return nil },
 	"empty":  func(_, _ []byte) []byte { return []byte{} },
 	"cut":    func(content, _ []byte) []byte { return content[:len(content)/2] },
-	"flip":   func(content, _ []byte) []byte { return flipBit(content, len(content)/2) },
+	"flip": func(content, _ []byte) []byte {
+		// Much of the ledger's file is locks that have been replaced, so this aims at a version.
+		half := len(content) / 2
+		return flipBit(content, half+max(0, bytes.Index(content[half:], []byte("prod.version"))))
+	},
 	// In NATS's files this hits the last message, and in a zstd stream the checksum.
 	"flip last": func(content, _ []byte) []byte { return flipBit(content, len(content)-3) },
 	"revert":    func(_, older []byte) []byte { return older },
@@ -234,7 +238,11 @@ func (c *damageCase) run() {
 	stack.Must(t, err)
 	c.start()
 	c.requireNoOldHead()
-	c.Push(other, state(2))
+	if strings.HasPrefix(c.name, "LEDGER/msgs/1.blk") {
+		c.Push("acme/new", state(2)) // That file has the head of every workspace that exists.
+	} else {
+		c.Push(other, state(2))
+	}
 	for _, listing := range []string{"status", "versions acme/prod", "failed", "tokens list", "schemas list"} {
 		c.CLI(strings.Fields(listing)...)
 	}

@@ -3,7 +3,9 @@ package ledger
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -29,6 +31,17 @@ func (l *Ledger) CheckRegisters(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// ExplainDamagedConsumer adds advice to an error that means that NATS cannot load a consumer's files.
+func ExplainDamagedConsumer(err error) error {
+	// These failures share their codes with others.
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok &&
+		(strings.Contains(refusal.Description, "creating store for consumer") || strings.Contains(refusal.Description, "unsupported consumer")) {
+		return fmt.Errorf("%w; NATS cannot load that consumer's files, so stop the servers and run `statemill recover`. "+
+			"With an external NATS, or a consumer of your own, first stop NATS and delete the consumer's folder, which is under obs in its stream's", err)
+	}
+	return err
 }
 
 // subjects counts a stream's messages on each subject that matches filter.

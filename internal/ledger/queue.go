@@ -34,6 +34,12 @@ const (
 // Queues lists every queue.
 func Queues() []Queue { return []Queue{Events, Live, Recent, Bulk, Wake} }
 
+// Stream returns the name of the stream that holds the queue's jobs.
+func (q Queue) Stream() string {
+	stream, _ := q.source()
+	return stream
+}
+
 func (q Queue) source() (stream, filter string) {
 	switch q {
 	case Events:

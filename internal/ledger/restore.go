@@ -88,8 +88,7 @@ func (l *Ledger) Reset(ctx context.Context) error {
 		}
 	}
 	for _, q := range Queues() {
-		stream, _ := q.source()
-		if err := l.js.DeleteConsumer(ctx, stream, string(q)); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		if err := l.js.DeleteConsumer(ctx, q.Stream(), string(q)); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return fmt.Errorf("resetting the %s queue: %w", q, err)
 		}
 	}

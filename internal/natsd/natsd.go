@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -155,6 +157,11 @@ func listen(options *server.Options, config Config) error {
 		},
 	})
 	return nil
+}
+
+// RemoveConsumer deletes a consumer's files from the folder of a server that is not running.
+func RemoveConsumer(dir, stream, consumer string) error {
+	return os.RemoveAll(filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream, "obs", consumer))
 }
 
 // Connect returns statemill's own connection, which outlasts a restart.

@@ -118,6 +118,12 @@ func (p Process) run(stop context.Context, composition composition) error {
 		s.ledger, err = waitFor(ctx, s.log, gate.awaited, gate.isTransient, func() (*ledger.Ledger, error) {
 			return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
 		})
+		// A damaged consumer ends the process, which should be before it takes a request.
+		for _, q := range ledger.Queues() {
+			if err == nil && composition.embedded != nil {
+				_, err = s.ledger.Consumer(ctx, q, p.Lease)
+			}
+		}
 		if err != nil {
 			return err
 		}
@@ -131,7 +137,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 		}
 		return err
 	})
-	err = group.Wait()
+	err = ledger.ExplainDamagedConsumer(group.Wait())
 	if conn != nil {
 		_ = conn.FlushTimeout(time.Second) // This sends the last acknowledgements. If they are lost, their jobs run again.
 		conn.Close()

@@ -32,6 +32,12 @@ func (r Recovery) Recover(ctx context.Context, data DataDir, done func(maintenan
 			return err
 		}
 		defer release()
+		// NATS has no request that removes a consumer whose files it cannot load.
+		for _, q := range ledger.Queues() {
+			if err := natsd.RemoveConsumer(natsDir(dir), q.Stream(), string(q)); err != nil {
+				return err
+			}
+		}
 		server, err := natsd.Start(natsd.Config{Dir: natsDir(dir)}, zap.NewNop())
 		if err != nil {
 			return err
@@ -45,5 +51,6 @@ func (r Recovery) Recover(ctx context.Context, data DataDir, done func(maintenan
 	}
 	defer conn.Close()
 	cat := catalog.New(blobs)
-	return ledger.Rebuild(ctx, conn, cat, r.ledgerConfig(), func(l *ledger.Ledger) error { return maintenance.Recover(ctx, l, cat, done) })
+	err = ledger.Rebuild(ctx, conn, cat, r.ledgerConfig(), func(l *ledger.Ledger) error { return maintenance.Recover(ctx, l, cat, done) })
+	return ledger.ExplainDamagedConsumer(err)
 }
