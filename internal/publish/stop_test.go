@@ -97,7 +97,7 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 		}},
 		"damaged": {publish.ReasonDamaged, func(w *workspace) record.Version {
 			v := w.Append(w.t, w.ws, state(6))
-			w.must(w.Catalog.CreateRaw(w.t.Context(), v, ledgertest.Spool(w.t, bytes.ToUpper(state(6)))))
+			w.must(w.Catalog.ReplaceRaw(w.t.Context(), v, ledgertest.Spool(w.t, bytes.ToUpper(state(6)))))
 			w.render(v, "exact", document(6))
 			return v
 		}},
