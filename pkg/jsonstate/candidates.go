@@ -34,6 +34,8 @@ type group struct {
 	// byRelease is filled on demand.
 	byRelease []*variant
 	byID      map[[2]schema.ID]*variant
+	// sensitiveNames is set for redaction, if the releases have more than one schema for the type.
+	sensitiveNames *schema.SensitiveNames
 }
 
 // variant is one distinct schema for a resource type. Most releases change few types, so a

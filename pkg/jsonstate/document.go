@@ -24,9 +24,9 @@ type document struct {
 	*job
 	w   io.Writer
 	out []byte
-	// secrets is set when redacting.
-	secrets *secrets.Set
-	scratch []byte
+	// redaction is nil unless the document is redacted.
+	redaction *redaction
+	scratch   []byte
 	// queue is set when other goroutines write the instances.
 	queue *instanceQueue
 }
@@ -60,12 +60,8 @@ func (d *document) value(label string) {
 	d.out = append(d.tree.AppendValue(append(d.out, label...)), ',')
 }
 
-// attributes writes a member with the decoded attributes, redacted if the document is. It writes
-// nothing where Terraform omits them.
+// attributes writes a member with the decoded attributes, or nothing where Terraform omits them.
 func (d *document) attributes(label string) {
-	if d.secrets != nil {
-		d.tree.Redact(d.secrets, false)
-	}
 	if !d.tree.Omitted() {
 		d.value(label)
 	}
@@ -86,7 +82,7 @@ func (d *document) flush(ctx context.Context) error {
 
 func (d *document) write(ctx context.Context) error {
 	var stop func()
-	d.queue, stop = d.startInstanceWriters(d.secrets)
+	d.queue, stop = d.startInstanceWriters(d.redaction)
 	defer stop()
 	d.out = make([]byte, 0, chunkSize+chunkSize/4)
 	d.raw(`{"format_version":"1.0",`)
@@ -133,30 +129,31 @@ func (d *document) namedOutput(ctx context.Context, o statefile.Output) error {
 func (d *document) output(o statefile.Output) {
 	d.tree.Decode(value.Input{JSON: o.Value}, o.Type)
 	d.scratch = d.tree.Type().AppendJSON(d.scratch[:0])
-	// An output has one mark for all of it, so a copy of a secret hides all of it.
-	hide := d.secrets != nil && (o.Sensitive || d.tree.Redact(d.secrets, true))
-	if hide {
+	if d.redaction != nil && d.redactOutput(o) {
 		o.Sensitive = true
-		d.tree.MarkAll()
-		d.tree.Redact(d.secrets, true)
-		if d.secrets.In(d.scratch) {
+		if d.searcher().HasCopy(d.scratch) {
 			d.scratch = append(d.scratch[:0], `"dynamic"`...)
 		}
 	}
 	d.out = strconv.AppendBool(append(d.out, `{"sensitive":`...), o.Sensitive)
 	d.raw(",")
-	d.message(`"deprecated":`, o.Deprecated)
+	d.message("output."+o.Name, "deprecated", o.Deprecated)
 	d.value(`"value":`)
 	d.out = append(append(append(d.out, `"type":`...), d.scratch...), "},"...)
 }
 
 // message writes text from the configuration, or null if it quotes a secret.
-func (d *document) message(label, text string) {
-	if d.secrets != nil && d.secrets.In(norm.NFC.Bytes([]byte(text))) {
-		d.raw(label + "null,")
-	} else {
-		d.text(label, text)
+func (d *document) message(address, name, text string) {
+	rule := secrets.None
+	if d.redaction != nil {
+		rule = d.searcher().Check(norm.NFC.Bytes([]byte(text)))
 	}
+	if rule == secrets.None {
+		d.text(`"`+name+`":`, text)
+		return
+	}
+	d.record(address, name, rule)
+	d.raw(`"` + name + `":null,`)
 }
 
 func (d *document) module(ctx context.Context, m *statefile.Module) error {
@@ -200,7 +197,11 @@ func (d *document) instance(i *statefile.Instance) {
 		d.raw(`"schema_version":0,`)
 	}
 
-	d.decode(i, d.secrets != nil)
+	if d.redaction != nil {
+		d.redactAttributes(i)
+	} else {
+		d.decode(i, false)
+	}
 	d.attributes(`"values":`)
 	d.out = append(d.tree.AppendMarks(append(d.out, `"sensitive_values":`...)), ',')
 
@@ -242,6 +243,9 @@ func (d *document) identity(i *statefile.Instance, v *variant) {
 		schema = v.identity
 	}
 	d.tree.Decode(value.Input{JSON: i.Identity}, schema.Type)
+	if d.redaction != nil {
+		d.redactIdentity(i)
+	}
 	d.attributes(`"identity":`)
 }
 
@@ -267,14 +271,16 @@ func (d *document) checkObject(ctx context.Context, o statefile.CheckResult) err
 	d.text(`"to_display":`, o.Address)
 	d.close('}')
 	d.text(`"status":`, o.Status)
-	err := writeList(ctx, d, `"problems":[`, ']', o.Messages, d.checkProblem)
+	err := writeList(ctx, d, `"problems":[`, ']', o.Messages, func(ctx context.Context, message string) error {
+		return d.checkProblem(ctx, o.Address, message)
+	})
 	d.close('}')
 	return err
 }
 
-func (d *document) checkProblem(ctx context.Context, message string) error {
+func (d *document) checkProblem(ctx context.Context, address, message string) error {
 	d.raw("{")
-	d.message(`"message":`, message)
+	d.message(address, "message", message)
 	if message == "" {
 		d.raw(`"message":""`)
 	}

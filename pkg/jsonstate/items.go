@@ -2,6 +2,7 @@ package jsonstate
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/statemill/statemill/pkg/internal/secrets"
@@ -11,8 +12,11 @@ import (
 // time. It and its items are safe for many goroutines.
 type State struct {
 	job     *job
-	secrets func() *secrets.Set
-	writers sync.Pool
+	strings func() *secrets.Set
+	secrets func() *Secrets
+	writers *sync.Pool
+	// alsoHide is what [State.Hiding] added.
+	alsoHide []*Secrets
 }
 
 // Prepare does all that [Render] does before it writes, and fails as Render would. The result
@@ -22,11 +26,24 @@ func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string
 	if err != nil {
 		return nil, publicError(err)
 	}
+	if err := j.loadSensitiveNames(ctx); err != nil {
+		return nil, err
+	}
+	strings := sync.OnceValue(func() *secrets.Set { return j.fork().collectStrings() })
 	return &State{
-		job:     j,
-		secrets: sync.OnceValue(func() *secrets.Set { return j.fork().collectSecrets() }),
-		writers: sync.Pool{New: func() any { return &document{job: j.fork()} }},
+		job: j, strings: strings, secrets: sync.OnceValue(func() *Secrets { return j.newSecrets(strings()) }),
+		writers: &sync.Pool{New: func() any { return &document{job: j.fork()} }},
 	}, nil
+}
+
+// Secrets returns what the state marks as sensitive.
+func (s *State) Secrets() *Secrets { return s.secrets() }
+
+// Hiding returns the same state, with a redaction that also hides what another version of it marks. other may be nil.
+func (s *State) Hiding(other *Secrets) *State {
+	hiding := *s
+	hiding.alsoHide = append(slices.Clip(s.alsoHide), other)
+	return &hiding
 }
 
 // Item is an output or a resource instance.
@@ -64,20 +81,21 @@ func (s *State) Items() []Item {
 // AppendJSON appends the object that the JSON state has for the item.
 func (i Item) AppendJSON(dst []byte) []byte { return i.appendJSON(dst, nil) }
 
-// AppendRedacted is AppendJSON with the redaction of [Options.Redact]. It also hides copies of the
-// other states' secrets.
+// AppendRedacted is AppendJSON with the redaction of [Options.Redact]. It also hides what the other states do.
 func (i Item) AppendRedacted(dst []byte, others ...*State) []byte {
-	hidden := i.state.secrets()
+	alsoHide := slices.Clip(i.state.alsoHide)
 	for _, other := range others {
-		hidden = other.secrets().With(hidden)
+		if other != i.state {
+			alsoHide = append(append(alsoHide, other.secrets()), other.alsoHide...)
+		}
 	}
-	return i.appendJSON(dst, hidden)
+	return i.appendJSON(dst, newRedaction(i.state.strings(), alsoHide))
 }
 
-func (i Item) appendJSON(dst []byte, hidden *secrets.Set) []byte {
+func (i Item) appendJSON(dst []byte, redaction *redaction) []byte {
 	d := i.state.writers.Get().(*document)
 	defer i.state.writers.Put(d)
-	d.secrets, d.out = hidden, d.out[:0]
+	d.redaction, d.out = redaction, d.out[:0]
 	if i.output {
 		d.output(d.state.Outputs[i.index])
 	} else {

@@ -19,10 +19,10 @@ const (
 	maxWorkers       = 4
 )
 
-// fork returns the job with a tree of its own, for use by another goroutine.
+// fork returns the job with buffers of its own, for use by another goroutine.
 func (j *job) fork() *job {
 	forked := *j
-	forked.tree = value.Tree{}
+	forked.tree, forked.search = value.Tree{}, secrets.Searcher{}
 	return &forked
 }
 
@@ -69,7 +69,7 @@ type instanceQueue struct {
 
 // startInstanceWriters returns nil if the state is too small for more than one goroutine.
 // stop must be called in either case.
-func (j *job) startInstanceWriters(hidden *secrets.Set) (q *instanceQueue, stop func()) {
+func (j *job) startInstanceWriters(redaction *redaction) (q *instanceQueue, stop func()) {
 	batches, workers := j.batches()
 	if workers == 1 {
 		return nil, func() {}
@@ -79,7 +79,7 @@ func (j *job) startInstanceWriters(hidden *secrets.Set) (q *instanceQueue, stop 
 	var running panicGroup
 	for first := range q.ready {
 		q.ready[first] = make(chan [][]byte, 1)
-		d := &document{job: j.fork(), secrets: hidden}
+		d := &document{job: j.fork(), redaction: redaction}
 		running.Go(func() {
 			defer close(q.ready[first])
 			// One buffer is being read, one waits in the channel, and one is being filled.

@@ -40,8 +40,12 @@ func ParseSchemas(dump []byte) (Schemas, error) {
 type Options struct {
 	// Pins maps full provider addresses to the versions that wrote the state, where they are known.
 	Pins map[string]string
-	// Redact nulls every sensitive value, and every string that contains one.
+	// Redact nulls every sensitive value, every string that contains one, and the secrets that anyone would recognise.
 	Redact bool
+	// AlsoHide makes Redact hide what another version of the state marks.
+	AlsoHide *Secrets
+	// ListHidden makes Redact fill in [Report.Hidden].
+	ListHidden bool
 	// MinFidelity makes a worse result fail with its report and [ErrFidelity].
 	MinFidelity Fidelity
 }
@@ -68,10 +72,19 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 	}
 	d := document{job: j, w: w}
 	if opts.Redact {
-		d.secrets = j.collectSecrets()
+		if err := j.loadSensitiveNames(ctx); err != nil {
+			return nil, err
+		}
+		d.redaction = newRedaction(j.collectStrings(), []*Secrets{opts.AlsoHide})
+		if opts.ListHidden {
+			d.redaction.hidden = make([][]Hidden, len(j.state.Instances)+1)
+		}
 	}
 	if err := d.write(ctx); err != nil {
 		return nil, err
+	}
+	if opts.Redact {
+		report.Hidden = slices.Concat(d.redaction.hidden...)
 	}
 	return report, nil
 }
@@ -83,6 +96,7 @@ type job struct {
 	// results is indexed by an instance's number.
 	results []result
 	tree    value.Tree
+	search  secrets.Searcher
 	// growth is the most bytes that nulls and exponents added to each instance under any schema tested.
 	// growthBudget is how many more they may add to the whole state.
 	growth       []int
@@ -153,23 +167,4 @@ func (j *job) sensitivity(i *statefile.Instance, thorough bool) value.Sensitivit
 func (j *job) decode(i *statefile.Instance, thorough bool) {
 	j.tree.Decode(attributes(i), j.results[i.Number].variant.attributes.Type)
 	j.tree.Mark(j.sensitivity(i, thorough))
-}
-
-// collectSecrets gathers the state's secrets, which must all be known before anything is written.
-func (j *job) collectSecrets() *secrets.Set {
-	found := new(secrets.Collector)
-	for _, output := range slices.Concat(j.state.Outputs, j.state.ChildOutputs) {
-		if output.Sensitive {
-			j.tree.Decode(value.Input{JSON: output.Value}, output.Type)
-			j.tree.MarkAll()
-			j.tree.Collect(found)
-		}
-	}
-	for _, i := range j.state.Instances {
-		if j.results[i.Number].method == nearest || !j.sensitivity(i, true).None() {
-			j.decode(i, true)
-			j.tree.Collect(found)
-		}
-	}
-	return found.Set()
 }

@@ -37,6 +37,19 @@ type Report struct {
 	Instances []InstanceReport `json:"instances,omitempty"`
 	// Missing lists the providers for which another schema could improve the result.
 	Missing []Missing `json:"missing,omitempty"`
+	// Hidden lists what redaction replaced with null, if [Options.ListHidden] is set.
+	Hidden []Hidden `json:"hidden,omitempty"`
+}
+
+// Hidden is one value that redaction replaced with null.
+type Hidden struct {
+	// Address is that of an instance or a check, or output.NAME.
+	Address    string `json:"address"`
+	DeposedKey string `json:"deposed_key,omitempty"`
+	// Path is such as env[0].value, or empty for all of an instance's attributes. Its keys are those of the redacted document.
+	Path string `json:"path"`
+	// Rule is one of the stable names in docs/security.md, such as "schema" or "encoded_copy".
+	Rule string `json:"rule"`
 }
 
 // ProviderReport describes the schemas chosen for one provider.

@@ -93,8 +93,10 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 type RenderOptions struct {
 	// Pins names the provider versions that wrote the state, where they are known.
 	Pins Pins
-	// Redact nulls every sensitive value, and every string that contains one.
-	Redact bool
+	// Redact, AlsoHide and ListHidden are those of [jsonstate.Options].
+	Redact     bool
+	AlsoHide   *jsonstate.Secrets
+	ListHidden bool
 	// MinFidelity makes a worse result fail with its report and [jsonstate.ErrFidelity].
 	MinFidelity jsonstate.Fidelity
 }
@@ -108,7 +110,7 @@ func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts Rend
 		return nil, err
 	}
 	return jsonstate.Render(ctx, w, state, c.catalog(), jsonstate.Options{
-		Pins: pins, Redact: opts.Redact, MinFidelity: opts.MinFidelity,
+		Pins: pins, Redact: opts.Redact, AlsoHide: opts.AlsoHide, ListHidden: opts.ListHidden, MinFidelity: opts.MinFidelity,
 	})
 }
 

@@ -176,3 +176,26 @@ func TestSearchAgreesWithTryingEveryVersion(t *testing.T) {
 		t.Errorf("only %d states had a version that fits", statesWithAFit)
 	}
 }
+
+func TestAnotherVersionsMarkCountsForRedactionAlone(t *testing.T) {
+	t.Parallel()
+	c := schemacache.New(newStore(), schemacache.Options{})
+	const provider = "example.com/test/any"
+	for version, sensitive := range map[string]bool{"1.0.0": false, "2.0.0": true} {
+		mustImport(t, c, fmt.Appendf(nil, `{"format_version":"1.0","provider_schemas":{%q:{"resource_schemas":{"any_a":{"block":{
+			"block_types":{"login":{"nesting_mode":"list","block":{"attributes":{"pin":{"type":"number","optional":true,"sensitive":%t}}}}}}}}}}}`,
+			provider, sensitive), schemacache.ImportOptions{Pins: schemacache.Pins{provider: version}})
+	}
+	state := []byte(`{"version":4,"resources":[{"mode":"managed","type":"any_a","name":"a","provider":"provider[\"example.com/test/any\"]",
+		"instances":[{"attributes":{"login":[{"pin":1234}]}}]}]}`)
+	for redact, want := range map[bool]string{
+		false: `"values":{"login":[{"pin":1234}]},"sensitive_values":{"login":[{}]}`,
+		true:  `"values":{"login":[{"pin":null}]},"sensitive_values":{"login":[{"pin":true}]}`,
+	} {
+		var out strings.Builder
+		_, err := c.Render(t.Context(), &out, state, schemacache.RenderOptions{Pins: schemacache.Pins{provider: "1.0.0"}, Redact: redact})
+		if err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("got %s, %v; want %s", &out, err, want)
+		}
+	}
+}

@@ -2,6 +2,7 @@ package value
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
 	"slices"
 	"sort"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/pkg/internal/scan"
 	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/secrets"
 )
 
 // Sensitivity lists the sources that declare parts of a value sensitive.
@@ -36,12 +38,23 @@ func (t *Tree) Mark(s Sensitivity) {
 }
 
 func (t *Tree) markSensitive(s Sensitivity) {
-	m := marker{Tree: t, thorough: s.Thorough}
+	m := marker{Tree: t, thorough: s.Thorough, rule: secrets.State}
 	for _, typ := range s.Types {
 		m.byType(&t.nodes[0], typ)
 	}
-	for path := range s.Paths.Elements() {
-		n := &t.nodes[0]
+	m.byPaths(s.Paths)
+}
+
+// mark keeps the first rule that applies.
+func (n *node) mark(rule secrets.Rule) {
+	if !n.marked {
+		n.marked, n.rule = true, rule
+	}
+}
+
+func (m *marker) byPaths(paths scan.Value) {
+	for path := range paths.Elements() {
+		n := &m.nodes[0]
 		for step := range path.Elements() {
 			n = m.follow(n, step)
 			if n == nil || n.marked {
@@ -49,24 +62,27 @@ func (t *Tree) markSensitive(s Sensitivity) {
 			}
 		}
 		if n != nil {
-			n.marked = true
+			n.mark(m.rule)
 		}
 	}
 }
 
-// propagateMarks marks values that did not fit, and reports whether anything in n is marked. An
+// propagateMarks marks values that did not fit, and returns the rule of anything in n that is marked. An
 // element of a set has no path of its own, so its mark moves to the set.
-func (t *Tree) propagateMarks(n *node) bool {
-	if n.marked || n.kind == stored {
-		n.marked = true
-		return true
+func (t *Tree) propagateMarks(n *node) (found secrets.Rule) {
+	if n.kind == stored {
+		n.mark(secrets.Undescribed)
 	}
-	found := false
+	if n.marked {
+		return n.rule
+	}
 	children := t.children(n)
 	for i := range children {
-		found = t.propagateMarks(&children[i]) || found
+		found = cmp.Or(found, t.propagateMarks(&children[i]))
 	}
-	n.marked = found && n.kind == schema.Set
+	if found != secrets.None && n.kind == schema.Set {
+		n.mark(found)
+	}
 	return found
 }
 
@@ -105,6 +121,8 @@ func (t *Tree) childNamed(n *node, name []byte) *node {
 type marker struct {
 	*Tree
 	thorough bool
+	// rule is the one for paths.
+	rule secrets.Rule
 	// members indexes each set that a path leads into, so that many paths cost no more than one walk.
 	members map[*node]map[string]*node
 }
@@ -133,10 +151,13 @@ func (m *marker) byType(n *node, typ *schema.Type) {
 		} else {
 			child = m.childNamed(n, []byte(f.Name))
 		}
-		if child != nil {
-			child.marked = child.marked || f.Sensitive
-			m.byType(child, f.Type)
+		if child == nil {
+			continue
 		}
+		if f.Sensitive {
+			child.mark(secrets.Schema)
+		}
+		m.byType(child, f.Type)
 	}
 }
 
@@ -154,7 +175,7 @@ func (m *marker) follow(n *node, step scan.Value) *node {
 	fit := m.keys.Decode(Input{JSON: step.Get("value")}, schema.Leaf(schema.Dynamic))
 	if fit.Mismatches > 0 {
 		// The key cannot be read, so the whole container is marked.
-		n.marked = true
+		n.mark(m.rule)
 		return n
 	}
 	key := &m.keys.nodes[0]
@@ -197,7 +218,7 @@ func (m *marker) setElement(set, key *node) *node {
 	found := index[string(m.keys.appendIdentity(nil, key))]
 	if found == nil && key.isContainer() && m.thorough {
 		// Under another version's schema, the element may have gained nulls that the key lacks.
-		set.marked = true
+		set.mark(m.rule)
 		return set
 	}
 	return found

@@ -1,76 +1,89 @@
 package value
 
 import (
-	"github.com/statemill/statemill/pkg/internal/scan"
+	"cmp"
+	"strconv"
+
+	"github.com/statemill/statemill/pkg/internal/address"
 	"github.com/statemill/statemill/pkg/internal/schema"
 	"github.com/statemill/statemill/pkg/internal/secrets"
 )
 
-// MarkAll marks the whole value.
-func (t *Tree) MarkAll() { t.nodes[0].marked = true }
-
-// Collect adds every string at or beneath a mark to the secrets.
-func (t *Tree) Collect(c *secrets.Collector) { t.collect(&t.nodes[0], c, false) }
-
-func (t *Tree) collect(n *node, c *secrets.Collector, marked bool) {
-	marked = marked || n.marked
-	switch {
-	case n.isContainer():
-		for element := range t.elements(n) {
-			t.collect(element, c, marked)
-		}
-	case marked && n.kind == schema.String:
-		c.Add(t.unquote(n))
-	case marked && n.kind == stored:
-		// The text was written from a parsed value, so it parses.
-		v, _ := scan.Parse(n.text)
-		for s := range v.Strings() {
-			c.Add(normalized(s))
-		}
-	}
+// Redaction says what Redact looks for.
+type Redaction struct {
+	Search *secrets.Searcher
+	// TypeFromState makes it search the names of attributes too. A schema's names are not secret, even
+	// if someone's password is "password".
+	TypeFromState bool
+	// Record, if set, is told of each value that was not null before.
+	Record func(path string, rule secrets.Rule)
 }
 
 // Redact nulls what is marked or undescribed. It also nulls and marks each string that contains a
-// secret, and each map or object with a key that does. It reports whether it nulled anything.
-//
-// Attribute names are searched only if the type came from the state. A schema's names are not
-// secret, even if someone's password is "password".
-func (t *Tree) Redact(known *secrets.Set, typeFromState bool) bool {
-	return t.redact(&t.nodes[0], known, typeFromState)
+// secret, and each map or object with a key that does. It returns the first rule that applied, or None.
+func (t *Tree) Redact(r Redaction) secrets.Rule {
+	return t.redact(&t.nodes[0], &r, r.TypeFromState, nil)
 }
 
-func (t *Tree) redact(n *node, known *secrets.Set, typeFromState bool) bool {
+func (t *Tree) redact(n *node, r *Redaction, typeFromState bool, path []byte) (rule secrets.Rule) {
 	typeFromState = typeFromState || n.dynamic
-	if n.marked || n.kind == stored || t.containsSecret(n, known, typeFromState) {
-		*n = node{marked: true}
-		return true
+	switch {
+	case n.marked:
+		rule = n.rule
+	case n.kind == stored:
+		rule = secrets.Undescribed
+	default:
+		rule = t.findSecret(n, r.Search, typeFromState)
 	}
-	found := false
+	if rule != secrets.None {
+		if r.Record != nil && n.kind != null {
+			r.Record(string(path), rule)
+		}
+		*n = node{marked: true, rule: rule}
+		return rule
+	}
+	position := 0
 	for element := range t.elements(n) {
-		found = t.redact(element, known, typeFromState) || found
+		next := path
+		if r.Record != nil {
+			next = t.appendStep(path, n, position)
+		}
+		if element.kind != null {
+			rule = cmp.Or(rule, t.redact(element, r, typeFromState, next))
+		}
+		position++
 	}
-	return found
+	return rule
 }
 
-// containsSecret reports whether a string, or one of a container's keys, contains a secret.
-func (t *Tree) containsSecret(n *node, known *secrets.Set, typeFromState bool) bool {
+func (t *Tree) appendStep(path []byte, n *node, position int) []byte {
+	switch n.kind {
+	case schema.Object:
+		return address.AppendAttribute(path, n.typ.Fields[position].Name)
+	case schema.Map:
+		return address.AppendAttribute(path, string(t.unquote(&t.children(n)[2*position])))
+	default:
+		return append(strconv.AppendInt(append(path, '['), int64(position), 10), ']')
+	}
+}
+
+// findSecret examines a string, or a container's keys.
+func (t *Tree) findSecret(n *node, search *secrets.Searcher, typeFromState bool) (rule secrets.Rule) {
 	children := t.children(n)
 	switch n.kind {
 	case schema.String:
-		return known.In(t.unquote(n))
+		return search.Check(t.unquote(n))
 	case schema.Map:
-		for i := 0; i < len(children); i += 2 {
-			if t.containsSecret(&children[i], known, typeFromState) {
-				return true
-			}
+		for i := 0; i < len(children) && rule == secrets.None; i += 2 {
+			rule = search.Check(t.unquote(&children[i]))
 		}
 	case schema.Object:
-		for i := range children {
-			if (typeFromState || children[i].undescribed) && known.In([]byte(n.typ.Fields[i].Name)) {
-				return true
+		for i := 0; i < len(children) && rule == secrets.None; i++ {
+			if typeFromState || children[i].undescribed {
+				rule = search.Check([]byte(n.typ.Fields[i].Name))
 			}
 		}
 	default:
 	}
-	return false
+	return rule
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/statemill/statemill/pkg/internal/flatmap"
 	"github.com/statemill/statemill/pkg/internal/scan"
 	"github.com/statemill/statemill/pkg/internal/schema"
+	"github.com/statemill/statemill/pkg/internal/secrets"
 )
 
 // A few bytes of input can ask for any amount of output, and a value is held in memory whole.
@@ -38,8 +39,10 @@ type node struct {
 	first, count int
 	kind         schema.Kind
 	// form says how a string's text is escaped.
-	form   scan.Kind
+	form scan.Kind
+	// marked is set on a sensitive value, and rule says why.
 	marked bool
+	rule   secrets.Rule
 	// undescribed is set on a stored attribute whose name the type lacks.
 	undescribed bool
 	// dynamic is set if the value was stored together with its type.

@@ -21,13 +21,12 @@ func TestIn(t *testing.T) {
 	long := strings.Repeat("0123456789", 200)
 	set := setOf("7 chars", "日本語の七文字", "8 chars!", `say "<x>"`, long)
 	for text, want := range map[string]bool{
-		"has 7 chars":                   false,
-		"日本語の七文字":                       false,
-		"has 8 chars!":                  true,
-		"8 chars?":                      false,
-		`{"k":"say \"\u003cx\u003e\""}`: true,
-		long[:1024]:                     true,
-		long[:1023]:                     false,
+		"has 7 chars":  false,
+		"日本語の七文字":      false,
+		"has 8 chars!": true,
+		"8 chars?":     false,
+		long[:1024]:    true,
+		long[:1023]:    false,
 	} {
 		if got := set.In([]byte(text)); got != want {
 			t.Errorf("%.40s: got %t", text, got)

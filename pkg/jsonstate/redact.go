@@ -1,0 +1,109 @@
+package jsonstate
+
+import (
+	"slices"
+
+	"github.com/statemill/statemill/pkg/internal/address"
+	"github.com/statemill/statemill/pkg/internal/secrets"
+	"github.com/statemill/statemill/pkg/internal/statefile"
+	"github.com/statemill/statemill/pkg/internal/value"
+)
+
+// redaction is what a redacted document hides. The goroutines that write the document share it.
+type redaction struct {
+	known  []*secrets.Set
+	others []*Secrets
+	// hidden is nil unless a report lists what was hidden. It has an entry for each instance, and then one for the rest.
+	hidden [][]Hidden
+}
+
+func newRedaction(own *secrets.Set, others []*Secrets) *redaction {
+	r := &redaction{known: []*secrets.Set{own}}
+	for _, other := range others {
+		if other != nil && !slices.Contains(r.known, other.strings) {
+			r.known, r.others = append(r.known, other.strings), append(r.others, other)
+		}
+	}
+	return r
+}
+
+// searcher returns the goroutine's searcher, set to look for the secrets of the whole state.
+func (d *document) searcher() *secrets.Searcher {
+	d.search.Known, d.search.Parts = d.redaction.known, secrets.Parts{}
+	return &d.search
+}
+
+// redactAttributes leaves an instance's attributes in the tree, redacted.
+func (d *document) redactAttributes(i *statefile.Instance) {
+	d.decodeThoroughly(i)
+	if len(d.redaction.others) > 0 {
+		address := i.FullAddress()
+		for _, other := range d.redaction.others {
+			for _, paths := range other.paths[address] {
+				d.tree.MarkPaths(paths)
+			}
+		}
+	}
+	search := d.searcher()
+	search.Parts = d.tree.DocumentParts()
+	if d.results[i.Number].provider.address == address.Builtin {
+		d.restoreDroppedMarks(i.Type)
+	}
+	d.tree.MarkNamed("", nil)
+	d.tree.Redact(value.Redaction{Search: search, Record: d.recorder(i, "")})
+}
+
+// restoreDroppedMarks is for the built-in types, which repeat values without their marks.
+func (d *document) restoreDroppedMarks(resourceType string) {
+	switch resourceType {
+	case "terraform_remote_state":
+		for _, name := range []string{"config", "defaults", "outputs"} {
+			d.tree.MarkAttribute(name, secrets.RemoteState)
+		}
+	case "terraform_data":
+		d.tree.RepeatMarks([]string{"input"}, []string{"output"})
+	}
+}
+
+// redactIdentity redacts the decoded identity of the instance whose attributes were redacted last.
+func (d *document) redactIdentity(i *statefile.Instance) {
+	d.tree.Redact(value.Redaction{Search: &d.search, Record: d.recorder(i, "(identity).")})
+}
+
+func (d *document) recorder(i *statefile.Instance, prefix string) func(string, secrets.Rule) {
+	if d.redaction.hidden == nil {
+		return nil
+	}
+	return func(path string, rule secrets.Rule) {
+		list := &d.redaction.hidden[i.Number]
+		*list = append(*list, Hidden{Address: i.FullAddress(), DeposedKey: i.Deposed, Path: prefix + path, Rule: rule.String()})
+	}
+}
+
+// record is for what belongs to no instance, which only one goroutine writes.
+func (d *document) record(address, path string, rule secrets.Rule) {
+	if hidden := d.redaction.hidden; hidden != nil {
+		hidden[len(hidden)-1] = append(hidden[len(hidden)-1], Hidden{Address: address, Path: path, Rule: rule.String()})
+	}
+}
+
+// redactOutput reports whether it nulled the decoded value. An output has one mark for all of it, so
+// a secret anywhere in it hides all of it.
+func (d *document) redactOutput(o statefile.Output) bool {
+	if o.Sensitive {
+		d.tree.MarkAll(secrets.State)
+	}
+	if slices.ContainsFunc(d.redaction.others, func(other *Secrets) bool { return other.outputs[o.Name] }) {
+		d.tree.MarkAll(secrets.OtherVersion)
+	}
+	d.tree.MarkNamed(o.Name, nil)
+	r := value.Redaction{Search: d.searcher(), TypeFromState: true}
+	rule := d.tree.Redact(r)
+	if rule == secrets.None {
+		return false
+	}
+	d.tree.MarkAll(rule)
+	d.tree.Redact(r)
+	d.record("output."+o.Name, "value", rule)
+	return true
+}
