@@ -16,6 +16,8 @@ const (
 	Added   Action = "added"
 	Changed Action = "changed"
 	Removed Action = "removed"
+	// Moved is only for display. The API sends a move as one added and one removed change.
+	Moved Action = "moved"
 )
 
 // Change is a resource instance or an output that differs.
@@ -29,6 +31,11 @@ type Change struct {
 	// Partial is set if no schema fits one side, so that what is undescribed counts as sensitive.
 	Partial    bool        `json:"partial,omitempty"`
 	Attributes []Attribute `json:"attributes"`
+	// MovedFrom is set if an added instance is the object that another address had, and MovedTo on that removed instance.
+	MovedFrom string `json:"moved_from,omitempty"`
+	MovedTo   string `json:"moved_to,omitempty"`
+	// MovedChanges is how a moved object differs between its old address and its new one.
+	MovedChanges []Attribute `json:"moved_changes,omitempty"`
 }
 
 // Attribute is one place that differs.
@@ -40,6 +47,8 @@ type Attribute struct {
 	// Old and New are each a string, number or boolean, an empty collection, or null in a list.
 	Old json.RawMessage `json:"old,omitempty"`
 	New json.RawMessage `json:"new,omitempty"`
+	// FormattingOnly is set if Old and New hold the same JSON document, apart from key order, spacing and escapes.
+	FormattingOnly bool `json:"formatting_only,omitempty"`
 }
 
 // Symbol is the action's mark in a plan. No action has a space.
@@ -51,6 +60,8 @@ func (a Action) Symbol() string {
 		return "-"
 	case Changed:
 		return "~"
+	case Moved:
+		return ">"
 	default:
 		return " "
 	}
@@ -58,10 +69,18 @@ func (a Action) Symbol() string {
 
 // Title names the instance or output for people.
 func (c Change) Title() string {
+	title := c.Address
 	if c.DeposedKey != "" {
-		return c.Address + " (deposed object " + c.DeposedKey + ")"
+		title += " (deposed object " + c.DeposedKey + ")"
 	}
-	return c.Address
+	switch {
+	case c.MovedFrom != "":
+		return title + " (moved from " + c.MovedFrom + ")"
+	case c.MovedTo != "":
+		return title + " (moved to " + c.MovedTo + ")"
+	default:
+		return title
+	}
 }
 
 // LogEntry is a version in which something changed, or one that could not be read.

@@ -65,7 +65,7 @@ type Grant struct {
 func (g Grant) Has(right Right) bool { return g.Rights&right == right }
 
 // Everywhere reports whether the grant covers every workspace that there can be.
-func (g Grant) Everywhere() bool { return g.Workspaces == "*" || g.Workspaces == "*/*" }
+func (g Grant) Everywhere() bool { return g.Workspaces.MatchesAll() }
 
 // ErrUnknown means that a token is not one of ours.
 var ErrUnknown = errors.New("the token is missing or not valid: send it as a Bearer token, or as the Basic password")

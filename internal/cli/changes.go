@@ -57,6 +57,8 @@ func styleOf(action api.Action) string {
 		return red
 	case api.Changed:
 		return yellow
+	case api.Moved:
+		return cyan
 	default:
 		return ""
 	}
@@ -76,6 +78,7 @@ func (p changePrinter) json(item any) {
 const maxPathWidth = 40
 
 func (p changePrinter) change(c api.Change) {
+	c = diff.AsShown(c)
 	fmt.Fprintln(p, p.symbol(c.Action), p.colorize(bold, c.Title()))
 	width := 0
 	for _, a := range c.Attributes {
@@ -88,15 +91,19 @@ func (p changePrinter) change(c api.Change) {
 		switch lines := diff.Lines(a); {
 		case a.Sensitive:
 			fmt.Fprintln(p, "", p.colorize(faint, "(sensitive value)"))
+		case a.FormattingOnly:
+			fmt.Fprintln(p, "", p.colorize(faint, "("+diff.FormattingNote+")"))
 		case lines != nil:
 			fmt.Fprintln(p)
 			for _, line := range lines {
 				fmt.Fprintln(p, "       ", p.colorize(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
 			}
 		case a.Action == api.Changed:
-			fmt.Fprintln(p, "", p.colorize("", diff.ValueText(a.Old)), p.colorize(yellow, "->"), p.colorize("", diff.ValueText(a.New)))
+			before, after := diff.Values(a)
+			fmt.Fprintln(p, "", p.colorize("", before), p.colorize(yellow, "->"), p.colorize("", after))
 		default:
-			fmt.Fprintln(p, "", p.colorize("", diff.ValueText(a.Old)+diff.ValueText(a.New)))
+			before, after := diff.Values(a)
+			fmt.Fprintln(p, "", p.colorize("", before+after))
 		}
 	}
 	fmt.Fprintln(p)
@@ -107,6 +114,10 @@ func (p changePrinter) summary(t diff.Tally) {
 		fmt.Fprintln(p, "No differences.")
 		return
 	}
-	fmt.Fprintf(p, "%s %d added, %d changed, %d removed. %s %d changed.\n",
-		p.colorize(bold, "Resources:"), t.Added, t.Changed, t.Removed, p.colorize(bold, "Outputs:"), t.Outputs)
+	moved := ""
+	if t.Moved > 0 {
+		moved = fmt.Sprintf(", %d moved", t.Moved)
+	}
+	fmt.Fprintf(p, "%s %d added, %d changed, %d removed%s. %s %d changed.\n",
+		p.colorize(bold, "Resources:"), t.Added, t.Changed, t.Removed, moved, p.colorize(bold, "Outputs:"), t.Outputs)
 }

@@ -29,12 +29,6 @@ func TestAnEmptiedJSONStateStopsNothingElseAndCanBeRenderedAgain(t *testing.T) {
 	t.Parallel()
 	s := servertest.New(t)
 	s.StartRenderer(t)
-	awaitRender := func(v record.Version) {
-		ledgertest.Eventually(t, "the version is rendered", func() bool {
-			result, _ := s.Catalog.Render(t.Context(), v)
-			return result != nil
-		})
-	}
 	expect := func(line string, succeeds bool, want string) {
 		t.Helper()
 		if got, err := run(t, s, strings.Fields(line)...); (err == nil) != succeeds || !strings.Contains(got, want) {
@@ -52,8 +46,8 @@ func TestAnEmptiedJSONStateStopsNothingElseAndCanBeRenderedAgain(t *testing.T) {
 		}
 	}
 	damaged := s.Append(t, events.Workspace{Org: "acme", Name: "prod"}, ledgertest.State("lineage", 1, "value-of-prod"))
-	awaitRender(damaged)
-	awaitRender(s.Append(t, events.Workspace{Org: "acme", Name: "staging"}, ledgertest.State("lineage", 1, "value-of-staging")))
+	awaitRender(t, s, damaged)
+	awaitRender(t, s, s.Append(t, events.Workspace{Org: "acme", Name: "staging"}, ledgertest.State("lineage", 1, "value-of-staging")))
 
 	for _, target := range []string{"acme/prod@latest", "acme/*"} {
 		ledgertest.Must(t, s.Blobs.Put(t.Context(), "workspaces/acme/prod/json/"+damaged.ID+".zst", nil))
@@ -64,7 +58,7 @@ func TestAnEmptiedJSONStateStopsNothingElseAndCanBeRenderedAgain(t *testing.T) {
 		export(false, " --unredacted", "staging")
 
 		expect("rerender --below exact "+target, true, "queued 1 version")
-		awaitRender(damaged)
+		awaitRender(t, s, damaged)
 		export(true, " --unredacted", "prod", "staging")
 	}
 	expect("verify", true, "found no damage")

@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/wiring"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -51,7 +52,7 @@ func (c *diffCmd) Run(ctx context.Context, g *globals, console *command.Console)
 		tally.Count(change)
 		if c.JSON {
 			out.json(change)
-		} else {
+		} else if change.MovedTo == "" {
 			out.change(change)
 		}
 	}
@@ -126,22 +127,16 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 	var group errgroup.Group
 	for n, o := range operands {
 		group.Go(func() (err error) {
-			var raw []byte
-			pins := pins
+			var state *jsonstate.State
 			if o.stored != nil {
-				raw, pins, err = download(ctx, client, *o.stored)
+				state, err = downloadHiding(ctx, client, cache.Cache, *o.stored)
 			} else {
-				raw, err = readInput(console, o.text)
+				state, err = prepareFile(ctx, console, cache.Cache, o.text, pins)
 			}
-			if err != nil {
-				return err
+			if err == nil {
+				sides[n] = diff.All(state)
 			}
-			state, err := cache.Prepare(ctx, raw, pins)
-			if err != nil {
-				return fmt.Errorf("%s: %w", o.text, err)
-			}
-			sides[n] = diff.All(state)
-			return nil
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -150,17 +145,51 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 	return diff.Changes(ctx, sides[0], sides[1]), nil
 }
 
-// download returns a version's raw state and pins.
-func download(ctx context.Context, client *client.Client, ref api.Ref) ([]byte, schemacache.Pins, error) {
+func prepareFile(ctx context.Context, console *command.Console, cache *schemacache.Cache, name string, pins schemacache.Pins) (*jsonstate.State, error) {
+	raw, err := readInput(console, name)
+	if err != nil {
+		return nil, err
+	}
+	state, err := cache.Prepare(ctx, raw, pins)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return state, nil
+}
+
+// downloadHiding returns a version's state, which also hides what its workspace's current version marks.
+func downloadHiding(ctx context.Context, client *client.Client, cache *schemacache.Cache, ref api.Ref) (*jsonstate.State, error) {
+	state, err := download(ctx, client, cache, ref)
+	if err != nil || ref.ID == api.Latest {
+		return state, err
+	}
+	current, err := download(ctx, client, cache, api.Ref{Workspace: ref.Workspace, ID: api.Latest})
+	if _, neverRenders := errors.AsType[*jsonstate.Error](err); neverRenders {
+		return state, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return state.Hiding(current.Secrets()), nil
+}
+
+func download(ctx context.Context, client *client.Client, cache *schemacache.Cache, ref api.Ref) (*jsonstate.State, error) {
 	v, err := client.Version(ctx, ref.Workspace, ref.ID)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	body, err := client.Raw(ctx, v.Workspace, v.ID)
 	if err != nil {
-		return nil, nil, fmt.Errorf("reading the raw state of %s, to compare it with a file: %w", ref, err)
+		return nil, fmt.Errorf("reading the raw state of %s, to compare it with a file: %w", ref, err)
 	}
 	defer body.Close()
 	raw, err := io.ReadAll(body)
-	return raw, v.Pins, err
+	if err != nil {
+		return nil, err
+	}
+	state, err := cache.Prepare(ctx, raw, v.Pins)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	return state, nil
 }

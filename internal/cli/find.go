@@ -27,9 +27,6 @@ func (*findCmd) Help() string {
 	)
 }
 
-// shownSkips is how many of the workspaces that could not be searched are named.
-const shownSkips = 5
-
 func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	if c.ID == "" && c.Type == "" && c.Provider == "" {
 		return command.Usagef("say what to find: an ID or ARN, --type or --provider")
@@ -47,9 +44,7 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 		}
 		if found.Skipped != "" {
 			skips++
-			if skips <= shownSkips {
-				console.Notef("%s was not fully searched: %s", found.Workspace, found.Skipped)
-			}
+			console.Notef("%s was not fully searched: %s", found.Workspace, found.Skipped)
 			continue
 		}
 		matches++
@@ -64,11 +59,10 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 			return err
 		}
 	}
-	if skips > shownSkips {
-		console.Notef("nor were %d more", skips-shownSkips)
-	}
 	switch {
 	case matches > 0:
+	case skips > 0:
+		console.Notef("nothing matches in what could be searched")
 	case c.Type == "" && c.Provider == "":
 		console.Notef("no instance has that ID or ARN. To search by type or provider, use --type or --provider")
 	default:

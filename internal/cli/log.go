@@ -24,12 +24,14 @@ func (*logCmd) Help() string {
 func (c *logCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	out := c.printer(console.Out)
 	var tally diff.Tally
+	found := false
 	for entry, err := range server.Log(ctx, c.Workspace, c.Address) {
 		if err != nil {
 			return err
 		}
 		for _, change := range entry.Changes {
 			tally.Count(change)
+			found = true
 		}
 		switch {
 		case entry.Skipped != "":
@@ -43,7 +45,7 @@ func (c *logCmd) Run(ctx context.Context, server *client.Client, console *comman
 			return err
 		}
 	}
-	if tally.Total() == 0 {
+	if !found {
 		console.Notef("no version of %s has %s. Give the address as `terraform state list` prints it, with its module", c.Workspace, c.Address)
 	}
 	notePartial(console, tally)
@@ -56,7 +58,14 @@ func (p changePrinter) entry(e api.LogEntry) {
 		heading += "  " + e.RunID
 	}
 	fmt.Fprintln(p, p.colorize(cyan, heading))
+	// The log has only one half of a move into or out of its address.
+	movedFrom := map[string]bool{}
 	for _, change := range e.Changes {
-		p.change(change)
+		movedFrom[change.MovedFrom] = true
+	}
+	for _, change := range e.Changes {
+		if change.MovedTo == "" || !movedFrom[change.Address] {
+			p.change(change)
+		}
 	}
 }

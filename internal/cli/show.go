@@ -19,8 +19,8 @@ import (
 type showCmd struct {
 	State       string             `arg:"" optional:"" help:"The raw state, or - for standard input (default: terraform.tfstate, or that of the selected workspace)."`
 	Versions    versionFlags       `embed:""`
-	Report      string             `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit."`
-	Redact      bool               `help:"Null every sensitive value, and every string that contains one."`
+	Report      string             `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit. With --redact, it also lists what was hidden and why."`
+	Redact      bool               `help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
 	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"partial" help:"Print nothing, and fail, below this fidelity: ${enum}."`
 	Provider    providerFlags      `embed:""`
 	Storage     wiring.Storage     `embed:""`
@@ -57,7 +57,7 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	f := c.Provider.fetcher(cache, replaceFlag{}, console)
 	// Standard output is for the JSON state alone.
 	f.Done = func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) }
-	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, MinFidelity: c.MinFidelity}
+	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, ListHidden: c.Report != "", MinFidelity: c.MinFidelity}
 	report, err := f.Render(ctx, cache.Cache, console.Out, state, c.Versions.LockFile, opts)
 	if _, refused := errors.AsType[*jsonstate.Error](err); refused && c.State != "-" {
 		return fmt.Errorf("%s: %w", c.State, err)

@@ -51,9 +51,9 @@ func renderWord(r api.Render) string { return cmp.Or(string(r.Fidelity), string(
 type getCmd struct {
 	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
 	ID        string           `arg:"" default:"latest" help:"The version (default: the latest)."`
-	Raw       bool             `xor:"form" help:"Print the raw state, byte for byte."`
-	Redact    bool             `xor:"form" help:"Null every sensitive value."`
-	Report    bool             `xor:"form" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit."`
+	Raw       bool             `xor:"redact,report" help:"Print the raw state, byte for byte."`
+	Redact    bool             `xor:"redact" help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
+	Report    bool             `xor:"report" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit. With --redact, it also lists what is hidden and why."`
 }
 
 func (*getCmd) Help() string {
@@ -67,7 +67,7 @@ func (c *getCmd) Run(ctx context.Context, server *client.Client, console *comman
 	case c.Raw:
 		body, err = server.Raw(ctx, c.Workspace, c.ID)
 	case c.Report:
-		body, err = server.Report(ctx, c.Workspace, c.ID)
+		body, err = server.Report(ctx, c.Workspace, c.ID, c.Redact)
 	default:
 		body, err = server.JSON(ctx, c.Workspace, c.ID, c.Redact)
 	}

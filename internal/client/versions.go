@@ -60,16 +60,20 @@ func (c *Client) Raw(ctx context.Context, ws events.Workspace, id string) (io.Re
 
 // JSON streams a version's JSON state.
 func (c *Client) JSON(ctx context.Context, ws events.Workspace, id string, redact bool) (io.ReadCloser, error) {
-	r := request{method: http.MethodGet, path: versionPath(ws, id) + "/json"}
+	return c.openRedactable(ctx, versionPath(ws, id)+"/json", redact)
+}
+
+// Report streams the report on a version's JSON state. That on redacted state also lists what is hidden.
+func (c *Client) Report(ctx context.Context, ws events.Workspace, id string, redact bool) (io.ReadCloser, error) {
+	return c.openRedactable(ctx, versionPath(ws, id)+"/report", redact)
+}
+
+func (c *Client) openRedactable(ctx context.Context, path string, redact bool) (io.ReadCloser, error) {
+	r := request{method: http.MethodGet, path: path}
 	if redact {
 		r.query = url.Values{"redact": {"true"}}
 	}
 	return c.open(ctx, r)
-}
-
-// Report streams the report on a version's JSON state.
-func (c *Client) Report(ctx context.Context, ws events.Workspace, id string) (io.ReadCloser, error) {
-	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/report"})
 }
 
 // AddHistory stores a past version, to be rendered when the server has time. Sending it again changes nothing.

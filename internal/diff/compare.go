@@ -55,7 +55,7 @@ func (c *comparer) compare(p pair) (api.Change, bool) {
 	if bytes.Equal(c.plain[0], c.plain[1]) {
 		return api.Change{}, false
 	}
-	item := cmp.Or(p.after, p.before)
+	item := p.item()
 	change := api.Change{Address: item.Address, DeposedKey: item.DeposedKey, Type: item.Type, Action: api.Changed}
 	member, flag, root := "values", "tainted", ""
 	if item.Type == "" {
@@ -134,7 +134,10 @@ func (c *comparer) walk(before, after value) {
 	case before.plain.IsArray() && after.plain.IsArray():
 		c.walkArrays(before.children(), after.children())
 	case isLeaf(before.plain) && isLeaf(after.plain):
-		c.record(api.Attribute{Action: api.Changed, Old: bytes.Clone(before.redacted), New: bytes.Clone(after.redacted)})
+		c.record(api.Attribute{
+			Action: api.Changed, Old: bytes.Clone(before.redacted), New: bytes.Clone(after.redacted),
+			FormattingOnly: sameDocument(before.redacted, after.redacted),
+		})
 	default:
 		c.walkMismatch(before, after)
 	}
@@ -244,7 +247,10 @@ func (c *comparer) listLeaves(action api.Action, v value) {
 	}
 }
 
+// wholePath is the path of an instance that is hidden as a whole.
+const wholePath = "(all attributes)"
+
 func (c *comparer) record(a api.Attribute) {
-	a.Path = cmp.Or(string(c.path), "(all attributes)")
+	a.Path = cmp.Or(string(c.path), wholePath)
 	c.found = append(c.found, a)
 }

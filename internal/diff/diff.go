@@ -3,10 +3,12 @@
 package diff
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/parallel"
@@ -17,6 +19,8 @@ import (
 type Side struct {
 	state *jsonstate.State
 	items []jsonstate.Item
+	// address limits the changes to those at or beneath it, unless it is empty.
+	address string
 }
 
 // All returns the side that has all of a state.
@@ -26,22 +30,39 @@ func All(state *jsonstate.State) Side {
 	if n := slices.IndexFunc(items, func(i jsonstate.Item) bool { return i.Type != "" }); n > 0 {
 		items = slices.Concat(items[n:], items[:n])
 	}
-	return Side{state, items}
+	return Side{state: state, items: items}
 }
 
 // Within returns the side that has what is at an address or beneath it: an output, an instance, a
 // resource's instances, or a module's. The secrets of the whole state stay hidden.
 func Within(state *jsonstate.State, address string) Side {
 	side := All(state)
-	side.items = slices.DeleteFunc(side.items, func(i jsonstate.Item) bool {
-		n := len(address)
-		return len(i.Address) < n || i.Address[:n] != address || len(i.Address) > n && i.Address[n] != '.' && i.Address[n] != '['
-	})
+	side.address = address
 	return side
 }
 
+// isWithin reports whether an item's address is the given one, or beneath it.
+func isWithin(item, address string) bool {
+	rest, found := strings.CutPrefix(item, address)
+	return found && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
 // pair is an item in both states. It is nil in one that lacks it.
-type pair struct{ before, after *jsonstate.Item }
+type pair struct {
+	before, after *jsonstate.Item
+	// partner is set for an item that only one state has, if the other has the same object at another address.
+	partner *jsonstate.Item
+}
+
+// pairUp returns the pairs that the sides cover. An object may have moved from or to anywhere else.
+func pairUp(before, after Side) []pair {
+	pairs, address := match(before.items, after.items), cmp.Or(after.address, before.address)
+	covered := func(p pair) bool { return address == "" || isWithin(p.item().Address, address) }
+	if slices.ContainsFunc(pairs, func(p pair) bool { return (p.before == nil || p.after == nil) && covered(p) }) {
+		findMoves(pairs)
+	}
+	return slices.DeleteFunc(pairs, func(p pair) bool { return !covered(p) })
+}
 
 // batchSize is enough pairs to be worth a goroutine.
 const batchSize = 128
@@ -55,13 +76,17 @@ func Changes(ctx context.Context, before, after Side) iter.Seq2[api.Change, erro
 		}
 	}
 	batches := func(yield func([]pair, error) bool) {
-		slices.Chunk(match(before.items, after.items), batchSize)(func(batch []pair) bool { return yield(batch, nil) })
+		slices.Chunk(pairUp(before, after), batchSize)(func(batch []pair) bool { return yield(batch, nil) })
 	}
 	return parallel.FlatMap(ctx, runtime.GOMAXPROCS(0), batches, func(_ context.Context, batch []pair) ([]api.Change, error) {
 		c := comparer{states: states}
 		var changes []api.Change
 		for _, p := range batch {
-			if change, differs := c.compare(p); differs {
+			change, differs := c.compare(p)
+			if p.partner != nil {
+				c.describeMove(&change, p)
+			}
+			if differs {
 				changes = append(changes, change)
 			}
 		}

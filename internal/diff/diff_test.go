@@ -200,6 +200,10 @@ func TestLines(t *testing.T) {
 	}{
 		{"one", "two", nil},
 		{`{"a": 1}`, `{"a":1}`, nil},
+		{`{"b":1,"a":2}`, `{"a":3,"b":1}`, []string{" {", `-  "a": 2,`, `+  "a": 3,`, `   "b": 1`, " }"}},
+		{"a\n" + strings.Repeat("x", 500) + "1", "a\n" + strings.Repeat("x", 500) + "2", []string{
+			" a", "-…(460 unchanged bytes)…" + strings.Repeat("x", 40) + "1", "+…(460 unchanged bytes)…" + strings.Repeat("x", 40) + "2",
+		}},
 		{`{"Action":["get"]}`, `{"Action":["get","put"]}`, []string{" {", `   "Action": [`, `-    "get"`, `+    "get",`, `+    "put"`, "   ]", " }"}},
 		{"1\n2\n3\n4\n5\n6\n7\n8\n9\n10", "1\n2\n3\n4\nV\n6\n7\n8\n9\n10", []string{" ... 2 unchanged lines", " 3", " 4", "-5", "+V", " 6", " 7", " ... 3 unchanged lines"}},
 		{strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "[]", nil},

@@ -10,7 +10,7 @@ import (
 func TestAPanicWhileFindingSecretsReachesTheCaller(t *testing.T) {
 	t.Parallel()
 	// An item that belongs to no state panics when it is rendered.
-	if parallel.Catch(func() { new(comparer).findSecrets(pair{new(jsonstate.Item), new(jsonstate.Item)}) }) == nil {
+	if parallel.Catch(func() { new(comparer).findSecrets(pair{before: new(jsonstate.Item), after: new(jsonstate.Item)}) }) == nil {
 		t.Error("there was no panic")
 	}
 }

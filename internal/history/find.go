@@ -58,7 +58,7 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 func findIn(state *jsonstate.State, search api.Search, where api.Found) []api.Found {
 	var all []api.Found
 	var text []byte
-	provider, withoutSchema := "/"+strings.ToLower(search.Provider), 0
+	provider, withoutSchema, hidden := "/"+strings.ToLower(search.Provider), 0, 0
 	for _, item := range state.Items() {
 		if item.Type == "" || search.Type != "" && item.Type != search.Type || search.Provider != "" && !strings.HasSuffix("/"+item.Provider, provider) {
 			continue
@@ -72,13 +72,26 @@ func findIn(state *jsonstate.State, search api.Search, where api.Found) []api.Fo
 			all = append(all, found)
 		case item.Fidelity == jsonstate.Partial && found.ID == "":
 			withoutSchema++
+		case (found.ID == "" || found.ARN == "") && hidesIdentifier(compact.Value(text).Get("sensitive_values")):
+			hidden++
 		}
 	}
+	var reasons []string
 	if withoutSchema > 0 {
-		where.Skipped = fmt.Sprintf("no cached schema fits %d of its instances, so their IDs count as sensitive", withoutSchema)
+		reasons = append(reasons, fmt.Sprintf("no cached schema fits %d of its instances, so their IDs count as sensitive", withoutSchema))
+	}
+	if hidden > 0 {
+		reasons = append(reasons, fmt.Sprintf("the ID or ARN of %d of its instances is hidden as sensitive", hidden))
+	}
+	if reasons != nil {
+		where.Skipped = strings.Join(reasons, ", and ")
 		all = append(all, where)
 	}
 	return all
+}
+
+func hidesIdentifier(marks compact.Value) bool {
+	return string(marks) == "true" || string(marks.Get("id")) == "true" || string(marks.Get("arn")) == "true"
 }
 
 func identifiers(values compact.Value) (id, arn string) {

@@ -1,5 +1,5 @@
 // Package history answers questions about stored versions: what changed, when, and where something
-// is managed. No answer holds a secret.
+// is managed. Every answer is redacted.
 //
 // It reads raw state and not the stored JSON state, in which some secrets, and all copies of secrets, are not marked.
 package history
@@ -83,10 +83,22 @@ func (r *Reader) readSides(ctx context.Context, held *loader.Reservation, from *
 	type read struct {
 		version record.Version
 		into    *diff.Side
+		current *jsonstate.Secrets
 	}
-	reads, size := []read{{to, &after}}, to.Size
+	reads, size := []read{{version: to, into: &after}}, to.Size
 	if from != nil {
-		reads, size = append(reads, read{*from, &before}), size+from.Size
+		reads, size = append(reads, read{version: *from, into: &before}), size+from.Size
+	}
+	// Each side hides what the other does, so two versions of one workspace need its current version once.
+	if from != nil && from.Workspace == to.Workspace {
+		reads[0].current, err = r.currentSecrets(ctx, to.Workspace, to, *from)
+	} else {
+		for n := 0; n < len(reads) && err == nil; n++ {
+			reads[n].current, err = r.currentSecrets(ctx, reads[n].version.Workspace, reads[n].version)
+		}
+	}
+	if err != nil {
+		return before, after, err
 	}
 	if err := held.Acquire(ctx, size); err != nil {
 		return before, after, err
@@ -96,7 +108,7 @@ func (r *Reader) readSides(ctx context.Context, held *loader.Reservation, from *
 		if err != nil {
 			return fmt.Errorf("%s@%s: %w", one.version.Workspace, one.version.ID, err)
 		}
-		*one.into = diff.All(state)
+		*one.into = diff.All(state.Hiding(one.current))
 		return nil
 	})
 	return before, after, err

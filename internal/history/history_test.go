@@ -134,16 +134,17 @@ func TestDiffNamesTheVersionThatCannotBeRead(t *testing.T) {
 	f := newFixture(t)
 	good := f.Append(t, prod, state(1, resource("app", "a")))
 	for _, c := range []struct {
-		bad  record.Version
+		add  func() record.Version
 		kind any
 	}{
-		{f.Append(t, prod, encrypted), new(*jsonstate.Error)},
-		{f.appendDamaged(t, prod), new(loader.DamagedError)},
+		{func() record.Version { return f.Append(t, prod, encrypted) }, new(*jsonstate.Error)},
+		{func() record.Version { return f.appendDamaged(t, prod) }, new(loader.DamagedError)},
 	} {
-		for _, pair := range [][2]record.Version{{good, c.bad}, {c.bad, good}} {
+		bad := c.add()
+		for _, pair := range [][2]record.Version{{good, bad}, {bad, good}} {
 			changes, err := collect(f.Diff(t.Context(), &pair[0], pair[1]), describeChange)
-			if changes != nil || !errors.As(err, c.kind) || !strings.Contains(err.Error(), "acme/prod@"+c.bad.ID) {
-				t.Errorf("got %q, %v; want only a %T that names %s", changes, err, c.kind, c.bad.ID)
+			if changes != nil || !errors.As(err, c.kind) || !strings.Contains(err.Error(), "acme/prod@"+bad.ID) {
+				t.Errorf("got %q, %v; want only a %T that names %s", changes, err, c.kind, bad.ID)
 			}
 		}
 	}
@@ -193,20 +194,22 @@ func TestFindSearchesTheLatestVersionsInScope(t *testing.T) {
 	f.Append(t, prod, state(2, resource("app", "shared"), sensitive))
 	f.Append(t, events.Workspace{Org: "other", Name: "prod"}, state(1, resource("app", "shared")))
 	const app, key, othersApp = "acme/prod terraform_data.app shared", "acme/prod terraform_data.key", "other/prod terraform_data.app shared"
+	// The ID of terraform_data.key cannot be compared.
+	const incomplete = "acme/prod skipped"
 	for name, c := range map[string]struct {
 		scope  pattern.Pattern
 		search api.Search
 		want   []string
 	}{
-		"by ID":                       {"*", api.Search{ID: "shared", Workspaces: "*"}, []string{app, othersApp}},
+		"by ID":                       {"*", api.Search{ID: "shared", Workspaces: "*"}, []string{app, incomplete, othersApp}},
 		"by type":                     {"acme", api.Search{Type: "terraform_data", Workspaces: "*"}, []string{app, key}},
 		"by provider":                 {"other", api.Search{Provider: "Builtin/Terraform", Workspaces: "*"}, []string{othersApp}},
 		"in some workspaces":          {"*", api.Search{ID: "shared", Workspaces: "other"}, []string{othersApp}},
 		"outside the scope":           {"acme", api.Search{ID: "shared", Workspaces: "other"}, nil},
 		"part of a provider's name":   {"*", api.Search{Provider: "form", Workspaces: "*"}, nil},
 		"an ID with another type":     {"*", api.Search{ID: "shared", Type: "aws_vpc", Workspaces: "*"}, nil},
-		"an ID in an older version":   {"*", api.Search{ID: "replaced", Workspaces: "*"}, nil},
-		"an ID that is also a secret": {"*", api.Search{ID: "hush", Workspaces: "*"}, nil},
+		"an ID in an older version":   {"*", api.Search{ID: "replaced", Workspaces: "*"}, []string{incomplete}},
+		"an ID that is also a secret": {"*", api.Search{ID: "hush", Workspaces: "*"}, []string{incomplete}},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, f.Find(t.Context(), c.scope, c.search), describeFound, c.want...) })
 	}
@@ -257,7 +260,7 @@ func TestAVersionWhoseSchemaIsDamagedIsSkipped(t *testing.T) {
 		f.empty(t, "schemas/v1/"+kind)
 		first, needsSchema := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, fleet.State{Instances: 3, Serial: 2}.Bytes())
 		f.Append(t, events.Workspace{Org: "acme", Name: "staging"}, state(1, resource("app", "a")))
-		expect(t, f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry, needsSchema.ID+" skipped", ".."+first.ID+" +terraform_data.app id:>a")
+		expect(t, f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry, needsSchema.ID+" skipped", ".."+first.ID+" +terraform_data.app id:>")
 		expect(t, f.Find(ctx, "*", api.Search{ID: "a", Workspaces: "*"}), describeFound, "acme/prod skipped", "acme/staging terraform_data.app a")
 	}
 }
@@ -286,7 +289,9 @@ func TestAStoreFaultAtAnyCallIsAnErrorAndLeaksNoMemoryBudget(t *testing.T) {
 	first, second := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, state(2, resource("app", "b")))
 	for name, query := range map[string]func() ([]string, error){
 		"diff": func() ([]string, error) { return collect(f.Diff(ctx, &first, second), describeChange) },
-		"log":  func() ([]string, error) { return collect(f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry) },
+		"log": func() ([]string, error) {
+			return collect(f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry)
+		},
 		"find": func() ([]string, error) {
 			return collect(f.Find(ctx, "*", api.Search{ID: "b", Workspaces: "*"}), describeFound)
 		},

@@ -9,10 +9,12 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 var errStopped = errors.New("the caller stopped reading")
@@ -43,12 +45,21 @@ type logWalk struct {
 	backlog Backlog
 	yield   func(api.LogEntry, error) bool
 
+	// current is what the workspace's current version marks. If that cannot be read, hideAll is set.
+	current *jsonstate.Secrets
+	hideAll bool
 	// newer is the last version that was read, which waits to be compared with the next.
 	newer     *record.Version
 	newerSide diff.Side
 }
 
-func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
+func (w *logWalk) run(ctx context.Context, ws events.Workspace) (err error) {
+	// The walk meets the same fault in that version, and reports it.
+	panicked := parallel.Catch(func() { w.current, err = w.currentSecrets(ctx, ws) }) != nil
+	w.hideAll = panicked || catalog.IsDamage(err) || errors.As(err, new(*schemacache.DamageError))
+	if err != nil && !w.hideAll {
+		return err
+	}
 	for listed, err := range w.catalog.Versions(ctx, ws, "") {
 		if err != nil {
 			return err
@@ -69,7 +80,7 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) error {
 			return err
 		}
 		var side diff.Side
-		skipped, err := w.withState(ctx, v, func(state *jsonstate.State) { side = diff.Within(state, w.address) })
+		skipped, err := w.withState(ctx, v, func(state *jsonstate.State) { side = diff.Within(state.Hiding(w.current), w.address) })
 		if skipped != "" {
 			err = w.emit(v, api.LogEntry{Skipped: skipped})
 		} else if err == nil {
@@ -107,7 +118,7 @@ func (w *logWalk) reserve(ctx context.Context, v record.Version) error {
 		return err
 	}
 	newer := *w.newer
-	skipped, err := w.withState(ctx, newer, func(state *jsonstate.State) { w.newerSide = diff.Within(state, w.address) })
+	skipped, err := w.withState(ctx, newer, func(state *jsonstate.State) { w.newerSide = diff.Within(state.Hiding(w.current), w.address) })
 	if skipped == "" {
 		return err
 	}
@@ -124,6 +135,9 @@ func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) 
 		if err != nil {
 			return err
 		}
+		if w.hideAll {
+			change = diff.WithoutValues(change)
+		}
 		entry.Changes = append(entry.Changes, change)
 	}
 	if entry.Changes == nil {
@@ -134,6 +148,9 @@ func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) 
 
 func (w *logWalk) emit(v record.Version, entry api.LogEntry) error {
 	entry.ID, entry.Serial, entry.Time, entry.Source, entry.RunID = v.ID, v.Serial, v.Time, status.DescribeSource(v.Source), v.RunID
+	if w.hideAll && entry.Skipped != "" {
+		entry.Skipped += "; no value is shown while the current version cannot be read"
+	}
 	if !w.yield(entry, nil) {
 		return errStopped
 	}

@@ -66,7 +66,9 @@ func (in *Ingester) applyEvent(ctx context.Context, id string, ws events.Workspa
 	}
 	// NATS grants permissions by subject, so the header may not name another workspace.
 	if ws != w.Workspace {
-		return refuse(BadRequest, "the event is for %s, and did not come on that workspace's subject", w.Workspace)
+		// The subject's workspace gets to see the reason, so only the log names the other.
+		in.Log.Warn("an event came on the wrong subject", zap.String("failure", id), zap.Stringer("workspace", w.Workspace))
+		return refuse(BadRequest, "the event is for another workspace, and did not come on that workspace's subject")
 	}
 	state, err := in.Read(body)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -30,6 +31,58 @@ func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 		return api.Backlog{Queue: string(q)}, err
 	}
 	return api.Backlog{Queue: string(q), Jobs: max(1, jobs), Oldest: oldest.Time}, nil
+}
+
+// BacklogWithin is Backlog for the jobs of some workspaces. In Live, it also counts a job that was
+// finished before an earlier one.
+func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Pattern) (api.Backlog, error) {
+	backlog := api.Backlog{Queue: string(q)}
+	name, filter := q.source()
+	// In every queue, the workspace's name starts at the filter's first wildcard.
+	inScope := func(subject string) bool {
+		org, rest, _ := strings.Cut(subject[strings.IndexAny(filter, "*>"):], ".")
+		name, _, _ := strings.Cut(rest, ".")
+		return scope.Match(events.Workspace{Org: org, Name: name})
+	}
+	add := func(jobs uint64, first *jetstream.RawStreamMsg) {
+		if backlog.Jobs == 0 || first.Time.Before(backlog.Oldest) {
+			backlog.Oldest = first.Time
+		}
+		backlog.Jobs += jobs
+	}
+	stream, err := l.js.Stream(ctx, name)
+	if err != nil {
+		return backlog, fmt.Errorf("measuring the %s queue: %w", q, err)
+	}
+	if q == Live {
+		_, done, err := countJobs(ctx, stream, q)
+		if err != nil {
+			return backlog, fmt.Errorf("measuring the %s queue: %w", q, err)
+		}
+		for msg, err := range messages(ctx, stream, filter, done) {
+			if err != nil {
+				return backlog, err
+			}
+			if inScope(msg.Subject) {
+				add(1, msg)
+			}
+		}
+		return backlog, nil
+	}
+	subjects, err := l.subjects(ctx, name, filter)
+	for subject, jobs := range subjects {
+		if !inScope(subject) {
+			continue
+		}
+		first, err := firstMessage(ctx, stream, subject, 1)
+		if err != nil {
+			return backlog, err
+		}
+		if first != nil {
+			add(jobs, first)
+		}
+	}
+	return backlog, err
 }
 
 // countJobs returns the number of unfinished jobs, and a sequence up to which there is none.

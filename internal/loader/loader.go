@@ -65,22 +65,23 @@ func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version) (*js
 	})
 }
 
-// Redact returns a version's redacted JSON state in a spool, which the caller must close. It starts from
+// Redact writes a version's redacted JSON state to w, which must not wait for a client. It starts from
 // the raw state, because the stored document lacks marks for some secrets that the schema knows.
-func (l *Loader) Redact(ctx context.Context, v record.Version) (*spool.Spool, error) {
-	return withinBudget(ctx, l, v.Size, func() (*spool.Spool, error) {
-		return load(ctx, l, v, func(raw []byte) (*spool.Spool, error) {
-			doc := spool.New()
-			_, err := l.schemas.Render(ctx, doc, raw, schemacache.RenderOptions{Pins: v.Pins, Redact: true})
-			if err == nil {
-				err = doc.Finish()
-			}
-			if err != nil {
-				_ = doc.Close()
-				return nil, err
-			}
-			return doc, nil
-		})
+func (l *Loader) Redact(ctx context.Context, w io.Writer, v record.Version, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
+	opts.Pins, opts.Redact = v.Pins, true
+	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) {
+		return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) { return l.schemas.Render(ctx, w, raw, opts) })
+	})
+}
+
+// Secrets returns what a version marks as sensitive.
+func (l *Loader) Secrets(ctx context.Context, v record.Version) (*jsonstate.Secrets, error) {
+	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Secrets, error) {
+		state, err := l.Prepare(ctx, v)
+		if err != nil {
+			return nil, err
+		}
+		return state.Secrets(), nil
 	})
 }
 

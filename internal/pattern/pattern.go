@@ -46,3 +46,6 @@ type Set []Pattern
 func (s Set) Match(ws events.Workspace) bool {
 	return slices.ContainsFunc(s, func(p Pattern) bool { return p.Match(ws) })
 }
+
+// MatchesAll reports whether the pattern covers every workspace that there can be.
+func (p Pattern) MatchesAll() bool { return p == "*" || p == "*/*" }

@@ -23,7 +23,7 @@ func (s *Server) controlRoutes() []route {
 }
 
 func (s *Server) getStatus(x *call) error {
-	return x.reply(s.status.Pipeline(x.ctx))
+	return x.reply(s.status.Pipeline(x.ctx, x.grant.Workspaces))
 }
 
 func (s *Server) resume(x *call) error {

@@ -92,10 +92,18 @@ func (s *Server) requireJSON(x *call, v record.Version) error {
 }
 
 func (s *Server) getReport(x *call, v record.Version) error {
-	if err := s.requireJSON(x, v); err != nil {
-		return err
+	redact, err := x.flag("redact")
+	if err == nil {
+		err = s.requireJSON(x, v)
 	}
-	return x.reply(s.Catalog.Report(x.ctx, v))
+	switch {
+	case redact && catalog.UnlessDamage(err) == nil:
+		return x.reply(s.history.RedactionReport(x.ctx, v))
+	case err != nil:
+		return err
+	default:
+		return x.reply(s.Catalog.Report(x.ctx, v))
+	}
 }
 
 func (s *Server) getJSON(x *call, v record.Version) error {
@@ -110,7 +118,7 @@ func (s *Server) getJSON(x *call, v record.Version) error {
 		return err
 	}
 	if redact {
-		doc, err := s.Loader.Redact(x.ctx, v)
+		doc, err := s.history.Redact(x.ctx, v)
 		if err != nil {
 			return err
 		}

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/record"
@@ -59,12 +61,24 @@ func (s *Server) importSchemas(x *call) (err error) {
 	if opts.Unversioned, err = x.flag("unversioned"); err != nil {
 		return err
 	}
+	// All workspaces share the schemas, which decide what is redacted.
+	if opts.Replace && !x.grant.Everywhere() {
+		return api.Errorf(http.StatusForbidden, "forbidden", "replacing a schema needs a token for every workspace (`--workspaces '*'`), and %q is for %s", x.grant.Name, x.grant.Workspaces)
+	}
 	dump, err := x.spoolBody(maxSchemaSize)
 	if err != nil {
 		return err
 	}
 	defer dump.Close()
-	return x.reply(singlePage(s.Loader.ImportSchemas(x.ctx, dump, opts)))
+	entries, err := s.Loader.ImportSchemas(x.ctx, dump, opts)
+	log := s.Log.With(zap.String("token", x.grant.Name), zap.Bool("replace", opts.Replace))
+	for _, e := range entries {
+		log.Info("a schema was imported", zap.String("provider", e.Provider), zap.String("version", e.Version), zap.Bool("changed", e.Changed))
+	}
+	if err != nil {
+		log.Warn("a schema import failed", zap.Strings("pins", x.r.URL.Query()["pin"]))
+	}
+	return x.reply(singlePage(entries, err))
 }
 
 func (s *Server) listMissing(x *call) error {

@@ -82,7 +82,7 @@ func (c *collector) add(desc *prometheus.Desc, value float64, labels ...string) 
 }
 
 func (c *collector) read(ctx context.Context) error {
-	pipeline, err := c.reader.Pipeline(ctx)
+	pipeline, err := c.reader.Pipeline(ctx, "*")
 	if err != nil {
 		return err
 	}

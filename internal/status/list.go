@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,11 +44,17 @@ func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version,
 	})
 }
 
+// namesOtherWorkspace matches the reason that the first release stored for an event on the wrong subject.
+var namesOtherWorkspace = regexp.MustCompile(`^the event is for \S+,`)
+
 // Failures describes the failed jobs of the workspaces in scope, in order of ID, after an ID if one is given.
 func (r *Reader) Failures(ctx context.Context, scope pattern.Pattern, after string) iter.Seq2[api.Failure, error] {
 	return iters.Map(r.catalog.Failures(ctx, after), func(f record.Failure) (*api.Failure, error) {
 		if !scope.Match(f.Workspace) {
 			return nil, nil
+		}
+		if !scope.MatchesAll() {
+			f.Message = namesOtherWorkspace.ReplaceAllLiteralString(f.Message, "the event is for another workspace,")
 		}
 		return &api.Failure{
 			ID: f.ID, Stage: string(f.Stage), Workspace: f.Workspace, VersionID: f.VersionID, Reason: f.Reason, Message: f.Message, Time: f.Time,

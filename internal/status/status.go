@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -101,8 +102,11 @@ func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Worksp
 	return described, err
 }
 
-// Pipeline describes the queues and streams.
-func (r *Reader) Pipeline(ctx context.Context) (status api.Status, err error) {
+// Pipeline describes the jobs of the workspaces in scope and, if that is all of them, the streams.
+func (r *Reader) Pipeline(ctx context.Context, scope pattern.Pattern) (status api.Status, err error) {
+	if !scope.MatchesAll() {
+		return r.pipelineWithin(ctx, scope)
+	}
 	for _, queue := range ledger.Queues() {
 		backlog, err := r.ledger.Backlog(ctx, queue)
 		if err != nil {
@@ -115,4 +119,22 @@ func (r *Reader) Pipeline(ctx context.Context) (status api.Status, err error) {
 	}
 	status.Failed, err = r.catalog.CountFailures(ctx)
 	return status, err
+}
+
+func (r *Reader) pipelineWithin(ctx context.Context, scope pattern.Pattern) (api.Status, error) {
+	status := api.Status{Streams: []api.Usage{}}
+	for _, queue := range ledger.Queues() {
+		backlog, err := r.ledger.BacklogWithin(ctx, queue, scope)
+		if err != nil {
+			return status, err
+		}
+		status.Queues = append(status.Queues, backlog)
+	}
+	for _, err := range r.Failures(ctx, scope, "") {
+		if err != nil {
+			return status, err
+		}
+		status.Failed++
+	}
+	return status, nil
 }

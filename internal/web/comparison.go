@@ -32,8 +32,9 @@ type change struct {
 type attribute struct {
 	Path, Old, New string
 	Action         api.Action
-	Sensitive      bool
-	Lines          []diff.Line
+	// Note takes the place of the values.
+	Note  string
+	Lines []diff.Line
 }
 
 // maxRows is the attributes, and lines of text, that are shown for one change.
@@ -64,9 +65,9 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 		}
 		data.Tally.Count(c)
 		switch {
-		case data.Tally.Total() <= skip:
+		case c.MovedTo != "", data.Tally.Total() <= skip:
 		case len(data.Changes) < pageSize:
-			data.Changes = append(data.Changes, truncateChange(c))
+			data.Changes = append(data.Changes, truncateChange(diff.AsShown(c)))
 		case next == "":
 			next = strconv.Itoa(data.Tally.Total() - 1)
 		}
@@ -89,8 +90,16 @@ func truncateChange(c api.Change) change {
 		if rowsLeft <= 0 {
 			break
 		}
-		row := attribute{Path: text(a.Path), Old: text(diff.ValueText(a.Old)), New: text(diff.ValueText(a.New)), Action: a.Action, Sensitive: a.Sensitive}
-		lines := diff.Lines(a)
+		row, lines := attribute{Path: text(a.Path), Action: a.Action}, diff.Lines(a)
+		switch {
+		case a.Sensitive:
+			row.Note = "sensitive value"
+		case a.FormattingOnly:
+			row.Note = diff.FormattingNote
+		case lines == nil:
+			before, after := diff.Values(a)
+			row.Old, row.New = text(before), text(after)
+		}
 		for _, line := range lines[:min(len(lines), rowsLeft)] {
 			row.Lines = append(row.Lines, diff.Line{Action: line.Action, Text: text(line.Text)})
 		}

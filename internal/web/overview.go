@@ -21,7 +21,7 @@ type overview struct {
 func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
 	var data overview
 	var err error
-	if data.Status, err = s.Status.Pipeline(ctx); err != nil {
+	if data.Status, err = s.Status.Pipeline(ctx, r.Scope); err != nil {
 		return Page{}, err
 	}
 	holds, err := s.Ledger.Holds().Read(ctx)
