@@ -73,14 +73,14 @@ func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
 
 // notSecret matches a value that is a switch, a placeholder, or says where the secret is.
 var notSecret = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:(?i:|true|false|yes|no|on|off|null|none|~|0|1|\*+)$` +
+	return regexp.MustCompile(`^(?:(?i:true|false|yes|no|on|off|null|none|~|0|1|\*+)$` +
 		`|arn:\S+$|/[a-z0-9_./-]+$|projects/\S+/secrets/\S+$|@Microsoft\.KeyVault\(` +
 		`|\$\{[^}]*}$|\$\([a-zA-Z_/]+(?:[ )]|$)|\$[A-Z_][A-Z0-9_]*$|\$[a-z_]+$|\{\{(?:.*}})?$|<[a-zA-Z_ -]+>$|` + "`[a-z]+(?: |$))")
 })
 
 // Hides reports whether a value under this name is a secret.
 func (n Name) Hides(value []byte) bool {
-	return n != OrdinaryName && (len(value) > maxCompared || !notSecret().Match(value))
+	return n != OrdinaryName && len(value) > 0 && (len(value) > maxCompared || !notSecret().Match(value))
 }
 
 // Spreads reports whether a value that the name hides is also looked for elsewhere. One such as
