@@ -48,25 +48,14 @@ func translate(err error) error {
 }
 
 func (b backend) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	r, err := b.bucket.open(ctx, key, nil)
+	r, err := watched(ctx, func(ctx context.Context) (io.ReadCloser, error) { return b.bucket.NewReader(ctx, key, nil) })
 	return r, translate(err)
 }
 
-// OpenVersion starts reading one version of a key on S3 or, given no version, the key's current content.
-func (b *Bucket) OpenVersion(ctx context.Context, key, version string) (io.ReadCloser, error) {
-	r, err := b.open(ctx, key, &blob.ReaderOptions{BeforeRead: func(as func(any) bool) error {
-		var request *s3.GetObjectInput
-		if version != "" && as(&request) {
-			request.VersionId = &version
-		}
-		return nil
-	}})
-	return r, Scrub(err)
-}
-
-func (b *Bucket) open(ctx context.Context, key string, options *blob.ReaderOptions) (io.ReadCloser, error) {
+// watched starts a download that fails if it stalls.
+func watched(ctx context.Context, open func(context.Context) (io.ReadCloser, error)) (io.ReadCloser, error) {
 	ctx, watchdog := iowatch.Start(ctx, "the bucket", stallLimit)
-	r, err := b.NewReader(ctx, key, options)
+	r, err := open(ctx)
 	if err != nil {
 		watchdog.Stop()
 		return nil, err

@@ -1,0 +1,111 @@
+package bucket
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+)
+
+// Object is one version of a key in someone else's bucket.
+type Object struct {
+	// Key is whole, and includes the bucket's Prefix.
+	Key string
+	// ID is the ID of the statemill version that it becomes. It is the same in every listing of versions.
+	ID string
+	// FormerID is the ID that the first release gave it, if that was another.
+	FormerID string
+	// Version is the cloud's own name for it, if it has one.
+	Version string
+	// Tag, with Time, changes whenever the key is written. Only those from CurrentObjects can be compared.
+	Tag string
+	// Time is when it was written. It rises with each of a key's versions.
+	Time time.Time
+	Size int64
+	// Current is set for the version that a plain read of the key gives. Deleted is set for a delete marker.
+	Current, Deleted bool
+	// Repeats is set if the cloud made the version only because the key was locked or unlocked, so
+	// that it has the content of the one before.
+	Repeats bool
+}
+
+// Name is the key, and the version if there is one.
+func (o Object) Name() string {
+	if o.Version == "" {
+		return o.Key
+	}
+	return o.Key + "?versionId=" + o.Version
+}
+
+// objectID takes a fingerprint of the content for an object that is overwritten in place.
+func objectID(key, version, fingerprint string) string {
+	return fmt.Sprintf("b-%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", key, version, fingerprint)))
+}
+
+var (
+	// ErrNoVersions means that a store can list only its current objects.
+	ErrNoVersions = errors.New("the store cannot list old versions")
+	// ErrOverwritten means that an object with no version has been written again since it was listed.
+	ErrOverwritten = errors.New("it was overwritten after it was listed")
+	// ErrDenied means that the credentials lack a permission.
+	ErrDenied = errors.New("the bucket refused")
+)
+
+// reader is what differs between the clouds. Its keys and prefixes are whole.
+type reader interface {
+	current(ctx context.Context, prefix string) iter.Seq2[Object, error]
+	// versions yields the versions of the keys beneath prefix, or of only that key, each key's newest first.
+	versions(ctx context.Context, prefix string, onlyThatKey bool) iter.Seq2[Object, error]
+	open(ctx context.Context, o Object) (io.ReadCloser, error)
+}
+
+func (b *Bucket) reader() reader {
+	var amazon *s3.Client
+	b.As(&amazon)
+	return s3Reader{amazon, b.Name}
+}
+
+// IsS3 reports whether the bucket is reached through S3's API.
+func (b *Bucket) IsS3() bool { return b.As(new(*s3.Client)) }
+
+// CurrentObjects yields the objects whose whole key starts with prefix, at one request for each thousand.
+func (b *Bucket) CurrentObjects(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return b.withoutFolders(b.reader().current(ctx, prefix))
+}
+
+// Versions yields every version of the objects whose whole key starts with prefix, each key's newest
+// first. Its error may be ErrNoVersions.
+func (b *Bucket) Versions(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return b.withoutFolders(b.reader().versions(ctx, prefix, false))
+}
+
+// KeyVersions is Versions for one key. Stopping early saves requests, where the cloud allows it.
+func (b *Bucket) KeyVersions(ctx context.Context, key string) iter.Seq2[Object, error] {
+	return b.withoutFolders(b.reader().versions(ctx, key, true))
+}
+
+func (b *Bucket) withoutFolders(objects iter.Seq2[Object, error]) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		for o, err := range objects {
+			if err != nil {
+				yield(Object{}, fmt.Errorf("listing bucket %s: %w", b.Name, Scrub(err)))
+				return
+			}
+			if !strings.HasSuffix(o.Key, "/") && !yield(o, nil) {
+				return
+			}
+		}
+	}
+}
+
+// OpenObject starts reading what was listed. Its error may be ErrOverwritten.
+func (b *Bucket) OpenObject(ctx context.Context, o Object) (io.ReadCloser, error) {
+	r, err := watched(ctx, func(ctx context.Context) (io.ReadCloser, error) { return b.reader().open(ctx, o) })
+	return r, Scrub(err)
+}
