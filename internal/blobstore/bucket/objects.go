@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"cloud.google.com/go/storage"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 )
 
@@ -31,14 +33,21 @@ type Object struct {
 	// Current is set for the version that a plain read of the key gives. Deleted is set for a delete marker.
 	Current, Deleted bool
 	// Repeats is set if the cloud made the version only because the key was locked or unlocked, so
-	// that it has the content of the one before.
+	// that it has the content of the one before. It has that one's ID too, but a FormerID of its own.
 	Repeats bool
+
+	// On Azure, snapshot is set if Version names a snapshot, and content is from azureContent.
+	snapshot bool
+	content  string
 }
 
 // Name is the key, and the version if there is one.
 func (o Object) Name() string {
 	if o.Version == "" {
 		return o.Key
+	}
+	if o.snapshot {
+		return o.Key + "?snapshot=" + o.Version
 	}
 	return o.Key + "?versionId=" + o.Version
 }
@@ -57,6 +66,10 @@ var (
 	ErrDenied = errors.New("the bucket refused")
 )
 
+func denied(err error, permission string) error {
+	return fmt.Errorf("%w: %w. It needs the permission %s", ErrDenied, err, permission)
+}
+
 // reader is what differs between the clouds. Its keys and prefixes are whole.
 type reader interface {
 	current(ctx context.Context, prefix string) iter.Seq2[Object, error]
@@ -66,7 +79,17 @@ type reader interface {
 }
 
 func (b *Bucket) reader() reader {
-	var amazon *s3.Client
+	var (
+		amazon *s3.Client
+		google *storage.Client
+		azure  *container.Client
+	)
+	switch {
+	case b.As(&google):
+		return gcsReader{google.Bucket(b.Name)}
+	case b.As(&azure):
+		return azureReader{azure}
+	}
 	b.As(&amazon)
 	return s3Reader{amazon, b.Name}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"net/http"
@@ -31,7 +30,7 @@ func s3Status(err error) int {
 
 func explainS3(err error, permission string) error {
 	if s3Status(err) == http.StatusForbidden {
-		return fmt.Errorf("%w: %w. It needs the permission %s", ErrDenied, err, permission)
+		return denied(err, permission)
 	}
 	return err
 }
@@ -92,10 +91,6 @@ func (r s3Reader) versions(ctx context.Context, prefix string, onlyThatKey bool)
 			for _, o := range objects {
 				switch {
 				case onlyThatKey && o.Key != prefix:
-				case o.Deleted:
-					if !yield(o, nil) {
-						return
-					}
 				case len(tied) > 0 && (tied[0].Key != o.Key || !tied[0].Time.Equal(o.Time)) && !flush():
 					return
 				default:
@@ -126,23 +121,31 @@ func nextVersions(ctx context.Context, pages *s3.ListObjectVersionsPaginator) (o
 		o.Current = aws.ToBool(v.IsLatest)
 		objects = append(objects, o)
 	}
+	slices.SortStableFunc(objects, func(a, b Object) int { return cmp.Compare(a.Key, b.Key) })
+	// The SDK gives delete markers apart from versions, so their times put them back in place.
 	for _, marker := range page.DeleteMarkers {
 		o := s3Object(marker.Key, marker.VersionId, nil, marker.LastModified, nil)
 		o.Deleted = true
-		objects = append(objects, o)
+		at := slices.IndexFunc(objects, func(other Object) bool {
+			older := aws.ToBool(marker.IsLatest) || !other.Current && !other.Deleted && !other.Time.After(o.Time)
+			return other.Key > o.Key || other.Key == o.Key && older
+		})
+		if at < 0 {
+			at = len(objects)
+		}
+		objects = slices.Insert(objects, at, o)
 	}
-	slices.SortStableFunc(objects, func(a, b Object) int { return cmp.Compare(a.Key, b.Key) })
 	return objects, nil
 }
 
 func (r s3Reader) open(ctx context.Context, o Object) (io.ReadCloser, error) {
-	request := &s3.GetObjectInput{Bucket: &r.bucket, Key: &o.Key}
+	request, permission := &s3.GetObjectInput{Bucket: &r.bucket, Key: &o.Key}, "s3:GetObject"
 	if o.Version != "" {
-		request.VersionId = &o.Version
+		request.VersionId, permission = &o.Version, "s3:GetObjectVersion"
 	}
 	reply, err := r.client.GetObject(ctx, request)
 	if err != nil {
-		return nil, explainS3(err, "s3:GetObjectVersion")
+		return nil, explainS3(err, permission)
 	}
 	if inPlace(o.Version) && reply.ETag != nil && strings.Trim(*reply.ETag, `"`) != strings.Trim(o.Tag, `"`) {
 		_ = reply.Body.Close()

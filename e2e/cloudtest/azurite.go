@@ -1,0 +1,83 @@
+package cloudtest
+
+import (
+	"bytes"
+	"regexp"
+	"testing"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
+	"github.com/statemill/statemill/internal/record"
+)
+
+const azureAccount, azureKey = "test", "dGVzdA=="
+
+// azureServer gives the SDK a static key, so that it does not look for an identity.
+func azureServer(t testing.TB, host string) *Server {
+	s := &Server{Host: host, Env: []string{"AZURE_STORAGE_ACCOUNT=" + azureAccount, "AZURE_STORAGE_KEY=" + azureKey}}
+	s.route = func(_ testing.TB, name, via string) string {
+		return "azblob://" + name + "?protocol=http&localemu=true&domain=" + via
+	}
+	setEnv(t, s.Env)
+	return s
+}
+
+// Azurite runs Microsoft's emulator. It has no blob versioning, so its buckets keep history as snapshots.
+func Azurite(t testing.TB) *Server {
+	t.Helper()
+	dir := t.TempDir()
+	process := stack.Start(t, tftest.Program(t, "node"), regexp.MustCompile(`listens on http://(\S+)\n`),
+		[]string{"HOME=" + dir, "AZURITE_ACCOUNTS=" + azureAccount + ":" + azureKey},
+		tftest.Program(t, "azurite-blob"), "--disableTelemetry", "--blobHost=127.0.0.1", "--blobPort=0", "--location="+dir, "--silent", "--skipApiVersionCheck")
+	s := azureServer(t, process.Address)
+	s.NewBucket = func(t testing.TB, history bool) Bucket {
+		name := record.NewID("test-")
+		c := azuriteContainer{t: t, snapshots: history}
+		Open(t, s.URL(t, name)).As(&c.client)
+		_, err := c.client.Create(t.Context(), nil)
+		stack.Must(t, err)
+		return Bucket{Name: name, URL: s.URL(t, name), Apply: c.apply, Plan: c.plan, Delete: c.delete}
+	}
+	return s
+}
+
+type azuriteContainer struct {
+	t         testing.TB
+	client    *container.Client
+	snapshots bool
+}
+
+// setLock changes the blob's metadata, which is the part of a lock that a listing shows.
+func (c azuriteContainer) setLock(key, holder string) error {
+	_, err := c.client.NewBlobClient(key).SetMetadata(c.t.Context(), map[string]*string{"lock": &holder}, nil)
+	return err
+}
+
+func (c azuriteContainer) plan(key string) {
+	stack.Must(c.t, c.setLock(key, "plan"))
+	stack.Must(c.t, c.setLock(key, "none"))
+}
+
+func (c azuriteContainer) apply(key string, state []byte) {
+	client := c.client.NewBlockBlobClient(key)
+	err := c.setLock(key, "apply")
+	if err == nil && c.snapshots {
+		_, err = client.CreateSnapshot(c.t.Context(), nil)
+	}
+	if !bloberror.HasCode(err, bloberror.BlobNotFound) {
+		stack.Must(c.t, err)
+	}
+	_, err = client.Upload(c.t.Context(), streaming.NopCloser(bytes.NewReader(state)), nil)
+	stack.Must(c.t, err)
+	stack.Must(c.t, c.setLock(key, "none"))
+}
+
+func (c azuriteContainer) delete(key string) {
+	_, err := c.client.NewBlobClient(key).Delete(c.t.Context(), &blob.DeleteOptions{DeleteSnapshots: new(blob.DeleteSnapshotsOptionTypeInclude)})
+	stack.Must(c.t, err)
+}
