@@ -43,6 +43,7 @@ func TestS3(t *testing.T) {
 			t.Errorf("read %d bytes, and %v", len(got), err)
 		}
 	})
+	t.Run("a small blob takes little memory", func(t *testing.T) { blobtest.SmallWrites(t, blobstore.New(open(t, shared))) })
 	t.Run("a missing bucket is not a missing key", func(t *testing.T) {
 		if _, err := blobstore.New(open(t, "absent")).Get(t.Context(), "key"); err == nil || errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("Get = %v", err)

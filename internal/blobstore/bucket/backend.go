@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -80,6 +81,7 @@ func (b backend) Write(ctx context.Context, key string, r io.Reader) error {
 	return b.upload(ctx, key, r, false)
 }
 
+// Create reports fs.ErrExist too if the SDK retried after its first attempt had been stored.
 func (b backend) Create(ctx context.Context, key string, r io.Reader) error {
 	err := b.upload(ctx, key, r, true)
 	if gcerrors.Code(err) == gcerrors.FailedPrecondition {
@@ -88,12 +90,28 @@ func (b backend) Create(ctx context.Context, key string, r io.Reader) error {
 	return err
 }
 
+// smallBlob is how much of an upload is read ahead, to learn its size.
+const smallBlob = 1 << 20
+
 func (b backend) upload(ctx context.Context, key string, r io.Reader, ifAbsent bool) error {
 	ctx, watchdog := iowatch.Start(ctx, "the bucket", stallLimit)
 	defer watchdog.Stop()
 	// Unless the write is cancelled when its source fails, gocloud.dev may store the part that it has.
 	source := &iowatch.ErrorRecorder{Reader: watchdog.Upload(io.NopCloser(r)), OnError: watchdog.Stop}
-	err := b.bucket.Upload(ctx, key, source, &blob.WriterOptions{ContentType: "application/octet-stream", IfNotExist: ifAbsent})
+	body, options := io.Reader(source), &blob.WriterOptions{ContentType: "application/octet-stream", IfNotExist: ifAbsent}
+	// Google's client would allocate 16 MiB for a blob of any size. The other two take memory as they need it.
+	if b.bucket.As(new(*storage.Client)) {
+		start, err := io.ReadAll(io.LimitReader(source, smallBlob))
+		if err != nil {
+			return err
+		}
+		if body = bytes.NewReader(start); len(start) < smallBlob {
+			options.BufferSize = len(start) + 1 // A full buffer would cost a second request.
+		} else {
+			body = io.MultiReader(body, source)
+		}
+	}
+	err := b.bucket.Upload(ctx, key, body, options)
 	return cmp.Or(source.Err, Scrub(err))
 }
 
@@ -164,7 +182,8 @@ func (b *Bucket) Objects(ctx context.Context, options *blob.ListOptions) iter.Se
 			}
 			for _, object := range page {
 				// Consoles, and some servers, keep an empty object for each folder.
-				isFolderMarker := !object.IsDir && strings.HasSuffix(object.Key, "/")
+				var azure container.BlobItem
+				isFolderMarker := !object.IsDir && strings.HasSuffix(object.Key, "/") || object.As(&azure) && isAzureFolder(&azure)
 				if !isFolderMarker && !yield(object, nil) {
 					return
 				}

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"cloud.google.com/go/storage"
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/azureblob"
 	"gocloud.dev/blob/gcsblob"
@@ -56,6 +57,11 @@ func Open(ctx context.Context, location string) (*Bucket, error) {
 	u.Path, u.RawPath, u.RawQuery = "", "", query.Encode()
 	if b.Bucket, err = blob.DefaultURLMux().OpenBucketURL(ctx, u); err != nil {
 		return nil, fmt.Errorf("opening the bucket: %w", Scrub(err))
+	}
+	// By itself, Google's client retries only a write that has a precondition, and not after a lost reply.
+	// Google refuses a second write to one name within a second. stallLimit ends the retries.
+	if google := new(*storage.Client); b.As(google) {
+		(*google).SetRetry(storage.WithPolicy(storage.RetryAlways), storage.WithErrorFunc(storage.ShouldRetry))
 	}
 	return b, nil
 }
