@@ -96,7 +96,7 @@ func TestWhatStatemillPublishedIsNotTakenInAgain(t *testing.T) {
 func TestOneReplicaPollsAndAnotherTakesOver(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{Split: true, Env: append(slices.Clone(watching), "STATEMILL_LEASE=3s", "STATEMILL_HOOK_SECRET="+secret)})
-	const leads = "this replica follows the platform"
+	const leads = "this replica follows the sources"
 	ledgertest.Eventually(t, "the first replica leads", func() bool { return strings.Contains(s.Ingest.Log(), leads) })
 	first, second := s.Ingest, s.Start("ingest")
 	s.Ingest = second

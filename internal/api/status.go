@@ -10,9 +10,14 @@ import (
 // Workspace is a workspace's present condition.
 type Workspace struct {
 	Name events.Workspace `json:"name"`
-	// Latest is the head or, with no head, the newest history.
+	// Latest is the current version. Head is set if the http backend serves another.
 	Latest *Version `json:"latest,omitempty"`
-	Lock   *Lock    `json:"lock,omitempty"`
+	Head   *Version `json:"head,omitempty"`
+	// DeletedAtSource is set if the current version came from a key that its bucket no longer has.
+	DeletedAtSource bool `json:"deleted_at_source,omitempty"`
+	// Warning says why a followed bucket's state did not become the head.
+	Warning string `json:"warning,omitempty"`
+	Lock    *Lock  `json:"lock,omitempty"`
 	// Damage is set if the ledger cannot give the head. Latest is then the blob store's newest live version.
 	Damage string `json:"damage,omitempty"`
 	// Unpublished counts the live versions that are waiting to be published, and Hold says why they are.
@@ -34,6 +39,25 @@ type Status struct {
 	Streams []Usage   `json:"streams"`
 	// Failed counts the jobs that were given up.
 	Failed int `json:"failed"`
+	// Sources is for a token that covers every workspace.
+	Sources []FollowedSource `json:"sources,omitempty"`
+	// MaxStateSize is the size of the largest state that the server accepts.
+	MaxStateSize int64 `json:"max_state_size"`
+}
+
+// FollowedSource describes a bucket, or a pattern of the platform's workspaces, as of its last poll.
+type FollowedSource struct {
+	Source string `json:"source"`
+	// LastPoll is when it was last listed without an error, and Workspaces how many that matched.
+	LastPoll   time.Time `json:"last_poll,omitzero"`
+	Workspaces int       `json:"workspaces"`
+	// LagSeconds is the age of the oldest version that is known and not yet taken in.
+	LagSeconds float64 `json:"lag_seconds"`
+	// Errors counts what failed, and Messages describes the first few.
+	Errors   int      `json:"errors"`
+	Messages []string `json:"messages,omitempty"`
+	// Notes say what was left out.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Hold says why a workspace is not being published.

@@ -7,7 +7,7 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Latest may be given in place of a version's ID. It names the head or, with no head, the newest history.
+// Latest may be given in place of a version's ID. It names the current version, which is the end of the line.
 const Latest = "latest"
 
 // Ref names a version. Its text form is org/name@ID.
@@ -34,8 +34,10 @@ type Version struct {
 	RunID     string            `json:"run_id,omitempty"`
 	Pins      map[string]string `json:"pins,omitempty"`
 	Live      bool              `json:"live"`
-	Render    Render            `json:"render"`
-	Publish   Publish           `json:"publish"`
+	// Aside marks history that was never the current version.
+	Aside   bool    `json:"aside,omitempty"`
+	Render  Render  `json:"render"`
+	Publish Publish `json:"publish"`
 	// Position resumes a listing after this version.
 	Position string `json:"-"`
 }

@@ -62,6 +62,14 @@ type Known struct {
 	// is recorded only after it has arrived, so until then only its bytes can identify it.
 	Outbound   bool   `json:"outbound,omitempty"`
 	PlatformID string `json:"platform_id,omitempty"`
+	// Deleted marks a version that the workspace had.
+	Deleted bool `json:"deleted,omitempty"`
 	// Position resumes the listing after this version.
 	Position string `json:"-"`
+}
+
+// SourceKey says whether a bucket still has the key that a workspace's versions came from.
+type SourceKey struct {
+	Key     string `json:"key"`
+	Deleted bool   `json:"deleted"`
 }

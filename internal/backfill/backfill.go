@@ -4,6 +4,7 @@ package backfill
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // Progress shows how far a job has got. Advance and Notef may be called from any goroutine.
@@ -30,6 +32,9 @@ type Job struct {
 	// Wait makes Run return only once every version is rendered. Attach, if set, implies it.
 	Wait   bool
 	Attach *Attacher
+	// SkipDeleted and Pins are those of source.Importer.
+	SkipDeleted bool
+	Pins        schemacache.Pins
 }
 
 // version is an item, and what the server and the platform made of it.
@@ -40,7 +45,7 @@ type version struct {
 }
 
 func (j *Job) importer() *source.Importer {
-	return &source.Importer{Store: j.Server, Workers: j.Workers, Done: func(*source.Item) { j.Progress.Advance() }}
+	return &source.Importer{Store: j.Server, Workers: j.Workers, SkipDeleted: j.SkipDeleted, Pins: j.Pins, Done: func(*source.Item) { j.Progress.Advance() }}
 }
 
 // Plan lists a source, and marks the items that the server has. It downloads no state.
@@ -57,6 +62,9 @@ func (j *Job) Plan(ctx context.Context, from source.Source) ([]*source.Item, err
 func (j *Job) Run(ctx context.Context, items []*source.Item) (Summary, error) {
 	all := versionsOf(items)
 	err := j.Progress.During("loading", len(source.Select(items, source.Remaining)), func() error { return j.importer().Load(ctx, items) })
+	if err == nil {
+		err = parallel.ForEach(ctx, j.Workers, source.ByWorkspace(items), j.reportDeletedKey)
+	}
 	stored := slices.DeleteFunc(slices.Clone(all), func(v *version) bool { return !v.Stored() })
 	if err == nil {
 		err = j.readRenders(ctx, stored)
@@ -69,6 +77,24 @@ func (j *Job) Run(ctx context.Context, items []*source.Item) (Summary, error) {
 		err = parallel.ForEach(ctx, j.Workers, stored, j.attach)
 	}
 	return summarize(all), err
+}
+
+// reportDeletedKey tells the server whether the bucket still has the key of a workspace's newest version.
+func (j *Job) reportDeletedKey(ctx context.Context, newestFirst []*source.Item) error {
+	at := slices.IndexFunc(newestFirst, (*source.Item).Stored)
+	if at < 0 || newestFirst[at].Object == nil {
+		return nil
+	}
+	key := newestFirst[at].Object.Key
+	exists := slices.ContainsFunc(newestFirst, func(it *source.Item) bool { return it.Object.Key == key && it.Object.Current })
+	err := j.Server.SetSourceKey(ctx, newestFirst[at].Workspace, api.SourceKey{Key: key, Deleted: !exists})
+	if reply, ok := errors.AsType[*api.Error](err); ok && reply.Code == "unknown_route" {
+		return nil // The server is of the first release.
+	}
+	if err != nil && !source.IsFatal(ctx, err) {
+		newestFirst[at].Err, err = fmt.Errorf("recording whether its key was deleted: %w", err), nil
+	}
+	return err
 }
 
 func versionsOf(items []*source.Item) []*version {

@@ -22,6 +22,8 @@ type Summary struct {
 	} `json:"outcomes"`
 	// Skipped counts the skipped versions by reason.
 	Skipped map[string]int `json:"skipped"`
+	// Reloaded counts the versions that someone had deleted from statemill, and that the backfill loads again.
+	Reloaded int `json:"reloaded"`
 	// Fidelity counts the stored versions by fidelity or, if they have none, by their render's status.
 	Fidelity map[string]int  `json:"fidelity"`
 	Missing  []MissingSchema `json:"missing"`
@@ -62,6 +64,9 @@ func summarize(items []*version) Summary {
 		*counts[it.Outcome]++
 		if it.Workspace != (events.Workspace{}) {
 			workspaces[it.Workspace] = true
+		}
+		if it.WasDeleted && (it.Outcome == source.Loaded || it.Outcome == source.Remaining) {
+			s.Reloaded++
 		}
 		if it.Stored() {
 			s.Fidelity[cmp.Or(string(it.render.Fidelity), string(it.render.Status), string(api.RenderPending))]++

@@ -85,7 +85,16 @@ func (c *Catalog) IsDeleted(ctx context.Context, ws events.Workspace, id string)
 
 // DeletedIDs yields the IDs of a workspace's tombstones.
 func (c *Catalog) DeletedIDs(ctx context.Context, ws events.Workspace) iter.Seq2[string, error] {
-	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: tombstoneDir(ws)}), func(key string) (*string, error) {
+	return c.DeletedIDsAfter(ctx, ws, "")
+}
+
+// DeletedIDsAfter resumes DeletedIDs after an ID, if one is given.
+func (c *Catalog) DeletedIDsAfter(ctx context.Context, ws events.Workspace, id string) iter.Seq2[string, error] {
+	query := blobstore.Query{Prefix: tombstoneDir(ws)}
+	if id != "" {
+		query.After = tombstoneKey(ws, id)
+	}
+	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*string, error) {
 		return new(unescape(strings.TrimSuffix(path.Base(key), ".json"))), nil
 	})
 }

@@ -80,20 +80,22 @@ type Listed struct {
 
 // Versions yields a workspace's versions newest first, after a Position if one is given.
 func (c *Catalog) Versions(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Listed, error] {
-	return iters.Map(c.Index(ctx, ws, after), func(entry Entry) (*Listed, error) {
-		v, err := c.recordOf(ctx, ws, entry)
-		switch {
-		case IsDamage(err):
-			return &Listed{Version: entry.Version(ws), Entry: entry, Damage: err}, nil
-		case v == nil:
-			return nil, err
-		default:
-			return &Listed{Version: *v, Entry: entry}, nil
-		}
-	})
+	return iters.Map(c.Index(ctx, ws, after), func(entry Entry) (*Listed, error) { return c.Listed(ctx, ws, entry) })
 }
 
-// recordOf returns nil for an entry whose version is being written or deleted, or has another entry.
+// Listed reads an entry's record. It returns nil if the version is being written or deleted, or has another entry.
+func (c *Catalog) Listed(ctx context.Context, ws events.Workspace, entry Entry) (*Listed, error) {
+	v, err := c.recordOf(ctx, ws, entry)
+	switch {
+	case IsDamage(err):
+		return &Listed{Version: entry.Version(ws), Entry: entry, Damage: err}, nil
+	case v == nil:
+		return nil, err
+	default:
+		return &Listed{Version: *v, Entry: entry}, nil
+	}
+}
+
 func (c *Catalog) recordOf(ctx context.Context, ws events.Workspace, entry Entry) (*record.Version, error) {
 	v, err := c.Version(ctx, ws, entry.ID)
 	if v == nil && err == nil {

@@ -30,17 +30,24 @@ type backfillFlags struct {
 	DryRun  bool `help:"List what would be loaded, and download nothing."`
 	JSON    bool `name:"json" help:"Print the summary as JSON or, with --dry-run, one object per version."`
 	Workers int  `default:"8" placeholder:"N" help:"Versions to load at once (default: ${default})."`
+
+	Pin         []string `env:"STATEMILL_BACKFILL_PIN" placeholder:"ADDR=VERSION" help:"The provider version that wrote these states, such as hashicorp/aws=6.46.0. It overrides any lock file."`
+	SkipDeleted bool     `help:"Leave out the versions that were deleted from statemill."`
 }
 
 func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.Console) (*backfill.Job, error) {
 	if f.Workers < 1 {
 		return nil, command.Usagef("--workers must be 1 or more")
 	}
+	pins, err := versionFlags{Pin: f.Pin}.pins()
+	if err != nil {
+		return nil, err
+	}
 	client, err := g.client()
 	if err != nil {
 		return nil, err
 	}
-	job := &backfill.Job{Progress: newProgress(console), Workers: f.Workers, Wait: f.Wait}
+	job := &backfill.Job{Progress: newProgress(console), Workers: f.Workers, Wait: f.Wait, SkipDeleted: f.SkipDeleted, Pins: pins}
 	job.Server, err = client.Retrying(ctx, job.Progress.Notef)
 	return job, err
 }
@@ -49,6 +56,12 @@ func (f backfillFlags) run(ctx context.Context, job *backfill.Job, from source.S
 	items, err := job.Plan(ctx, from)
 	if err != nil {
 		return explainInterruption(ctx, err)
+	}
+	if advice := (source.Naming{}).DescribeUnnamed(items); advice != "" {
+		console.Notef("%s", advice)
+	}
+	if n := backfill.Summarize(items).Reloaded; n > 0 {
+		console.Notef("this brings back %s that someone deleted from statemill. To leave such versions out, add --skip-deleted", pluralize(n, "version"))
 	}
 	if f.DryRun {
 		return f.printPlan(items, console)
@@ -109,6 +122,9 @@ func printSummary(w io.Writer, s backfill.Summary) {
 		fmt.Fprintf(w, ", %d remaining", counts.Remaining)
 	}
 	fmt.Fprintln(w)
+	if s.Reloaded > 0 {
+		fmt.Fprintf(w, "Deleted earlier, and loaded again: %d\n", s.Reloaded)
+	}
 	printCounts(w, "Skipped", s.Skipped)
 	printCounts(w, "JSON state", s.Fidelity)
 	if len(s.Attach) > 0 {

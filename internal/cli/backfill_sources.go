@@ -17,7 +17,7 @@ import (
 type backfillCmd struct {
 	Platform backfillPlatformCmd `cmd:"" help:"Load the state versions of workspaces on the platform."`
 	Dir      backfillDirCmd      `cmd:"" help:"Load the state files and backups beneath a folder."`
-	Bucket   backfillBucketCmd   `cmd:"" help:"Load every version of the state in an S3 bucket, or the current state in another."`
+	Bucket   backfillBucketCmd   `cmd:"" help:"Load every version of the state in a bucket."`
 }
 
 func (*backfillCmd) Help() string {
@@ -90,7 +90,7 @@ func (c *backfillDirCmd) Run(ctx context.Context, g *globals, console *command.C
 	if err != nil {
 		return err
 	}
-	return c.Flags.run(ctx, job, source.Dir{Path: c.Path, Naming: c.Naming.naming(), Workers: job.Workers, Notef: job.Progress.Notef}, console)
+	return c.Flags.run(ctx, job, source.Dir{Path: c.Path, Naming: c.Naming.naming(), Workers: job.Workers, MaxSize: job.Server.MaxStateSize(), Notef: job.Progress.Notef}, console)
 }
 
 type backfillBucketCmd struct {
@@ -113,5 +113,5 @@ func (c *backfillBucketCmd) Run(ctx context.Context, g *globals, console *comman
 	if err != nil {
 		return err
 	}
-	return c.Flags.run(ctx, job, source.Bucket{Bucket: opened, Naming: c.Naming.naming()}, console)
+	return c.Flags.run(ctx, job, source.Bucket{Bucket: opened, Naming: c.Naming.naming(), Notef: job.Progress.Notef}, console)
 }

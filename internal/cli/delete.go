@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,67 +17,164 @@ import (
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 type deleteCmd struct {
-	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
-	Before    *date            `env:"STATEMILL_DELETE_BEFORE" placeholder:"DATE" help:"Delete only the versions written before a day in UTC, such as 2025-01-31, or an RFC 3339 time."`
-	DryRun    bool             `help:"Show what would be deleted, and delete nothing."`
-	Yes       bool             `env:"STATEMILL_DELETE_YES" help:"Do not ask."`
+	Workspace deleteTarget `arg:"" help:"A workspace as org/name, a pattern such as acme/*, or one version as org/name@ID."`
+	Before    *date        `env:"STATEMILL_DELETE_BEFORE" placeholder:"DATE|AGE" help:"Delete only the versions older than an age such as 90d, a day in UTC such as 2025-01-31, or an RFC 3339 time."`
+	DryRun    bool         `help:"Show what would be deleted, and delete nothing."`
+	Yes       bool         `env:"STATEMILL_DELETE_YES" help:"Do not ask."`
 }
 
 func (*deleteCmd) Help() string {
-	return "With --before, the head stays, and so does every version that publishing still needs. Nothing is deleted on the platform.\n\n" +
-		example("statemill delete acme/prod --before 2025-01-01", "statemill delete acme/old --yes")
+	return "Unless a whole workspace is deleted, its head and its current version stay, and so does every version that publishing still needs. " +
+		"Nothing is deleted on the platform or in a followed bucket.\n\n" +
+		example("statemill delete 'acme/*' --before 90d", "statemill delete acme/prod@v-56l5u6e57xqy4rnq", "statemill delete acme/old --yes")
 }
 
-// date is a day in UTC, or a full time.
+// deleteTarget is a pattern or, if that is empty, a workspace and perhaps a version.
+type deleteTarget struct {
+	api.Ref
+	pattern pattern.Pattern
+}
+
+func (t *deleteTarget) UnmarshalText(text []byte) (err error) {
+	switch {
+	case bytes.ContainsRune(text, '@'):
+		t.Ref, err = status.ParseRef(string(text))
+	case bytes.ContainsAny(text, "*?["): // An organisation's name alone is too easy to type by mistake.
+		t.pattern, err = pattern.Parse(string(text))
+	default:
+		t.Workspace, err = events.ParseWorkspace(string(text))
+	}
+	return err
+}
+
+// date is an age, a day in UTC, or a full time.
 type date struct{ time.Time }
 
 func (d *date) UnmarshalText(text []byte) (err error) {
-	if d.Time, err = time.Parse(time.DateOnly, string(text)); err != nil {
+	if age, isAge := parseAge(string(text)); isAge {
+		d.Time = time.Now().Add(-age).Truncate(time.Second)
+	} else if d.Time, err = time.Parse(time.DateOnly, string(text)); err != nil {
 		err = d.Time.UnmarshalText(text)
 	}
 	// The zero time would stand for the whole workspace.
 	if err != nil || d.Unix() < 0 {
-		return errors.New("want a day since 1970, such as 2025-01-31, or a time such as 2025-01-31T12:00:00Z")
+		return errors.New("want an age such as 90d or 12h, a day since 1970 such as 2025-01-31, or a time such as 2025-01-31T12:00:00Z")
 	}
 	return nil
 }
 
-func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	var before time.Time
-	if c.Before != nil {
-		before = c.Before.Time
+// parseAge has no unit m, which could be read as months.
+func parseAge(text string) (age time.Duration, ok bool) {
+	for suffix, unit := range map[string]time.Duration{"s": time.Second, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
+		number, found := strings.CutSuffix(text, suffix)
+		if count, err := strconv.ParseUint(number, 10, 63); found && err == nil && count <= uint64(math.MaxInt64/unit) {
+			return time.Duration(count) * unit, true
+		}
 	}
-	plan, err := server.PlanDeletion(ctx, c.Workspace, before)
+	return 0, false
+}
+
+// plannedDeletion is what is to go from one workspace.
+type plannedDeletion struct {
+	client.Selection
+	plan api.Deletion
+}
+
+func (p plannedDeletion) isWhole() bool { return p.Before.IsZero() && p.ID == "" }
+
+func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	selections, err := c.selections(ctx, server, console)
 	if err != nil {
 		return err
 	}
-	if err := c.show(console, plan); err != nil || c.DryRun {
-		return err
+	// With a pattern, one workspace's failure does not stop the others.
+	var failures []error
+	fail := func(ws events.Workspace, err error) {
+		if c.Workspace.pattern != "" {
+			err = fmt.Errorf("%s: %w", ws, err)
+		}
+		failures = append(failures, err)
 	}
-	if c.Before != nil && len(plan.Versions)+plan.Failures+plan.Orphans == 0 {
-		return nil
+	var planned []plannedDeletion
+	for _, selection := range selections {
+		p := plannedDeletion{Selection: selection}
+		if p.plan, err = server.PlanDeletion(ctx, selection); err != nil {
+			fail(p.Workspace, err)
+			continue
+		}
+		hasWork := p.isWhole() || len(p.plan.Versions)+p.plan.Failures+p.plan.Orphans > 0
+		if hasWork {
+			planned = append(planned, p)
+		}
+		if hasWork || c.Workspace.pattern == "" {
+			if err := p.show(console); err != nil {
+				return err
+			}
+		}
+	}
+	if len(planned) == 0 && len(selections) > len(failures) && c.Workspace.pattern != "" {
+		fmt.Fprintf(console.Out, "Plan: delete nothing from %s.\n", pluralize(len(selections)-len(failures), "workspace"))
+	}
+	if c.DryRun || len(planned) == 0 {
+		return errors.Join(failures...)
 	}
 	if !c.Yes && !confirm(ctx, console, "This cannot be undone. Delete?") {
 		return errors.New("deleted nothing; answer yes, or give --yes")
 	}
-	done, err := server.Delete(ctx, c.Workspace, before, plan)
-	if err != nil {
-		return err
-	}
-	for _, kept := range done.Kept {
-		if !slices.Contains(plan.Kept, kept) {
-			fmt.Fprintf(console.Out, "Kept %s: %s.\n", kept.ID, kept.Why)
+	deleted, succeeded := 0, false
+	for _, p := range planned {
+		done, err := server.Delete(ctx, p.Selection, p.plan)
+		if err != nil {
+			fail(p.Workspace, err)
+			continue
 		}
+		for _, kept := range done.Kept {
+			if !slices.Contains(p.plan.Kept, kept) {
+				fmt.Fprintf(console.Out, "Kept %s: %s.\n", kept.ID, kept.Why)
+			}
+		}
+		deleted, succeeded = deleted+len(done.Versions), true
 	}
-	fmt.Fprintf(console.Out, "Deleted %s.\n", pluralize(len(done.Versions), "version"))
-	return nil
+	if succeeded {
+		fmt.Fprintf(console.Out, "Deleted %s.\n", pluralize(deleted, "version"))
+	}
+	return errors.Join(failures...)
 }
 
-func (c *deleteCmd) show(console *command.Console, plan api.Deletion) error {
+func (c *deleteCmd) selections(ctx context.Context, server *client.Client, console *command.Console) (all []client.Selection, _ error) {
+	selection := client.Selection{Workspace: c.Workspace.Workspace, ID: c.Workspace.ID}
+	if c.Before != nil {
+		selection.Before = c.Before.Time
+	}
+	if c.Before != nil && selection.ID != "" {
+		return nil, command.Usagef("give one version or --before, not both")
+	}
+	if c.Workspace.pattern == "" {
+		return []client.Selection{selection}, nil
+	}
+	for ws, err := range server.Workspaces(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if c.Workspace.pattern.Match(ws.Name) {
+			selection.Workspace = ws.Name
+			all = append(all, selection)
+		}
+	}
+	if len(all) == 0 {
+		console.Notef("no workspace matches %s", c.Workspace.pattern)
+	}
+	return all, nil
+}
+
+func (p plannedDeletion) show(console *command.Console) error {
+	plan := p.plan
 	var size int64
 	_, err := printList(console.Out, listing{}, iters.Of(plan.Versions, nil), "ID\tSERIAL\tTIME\tSIZE", func(v api.Deleted) []string {
 		size += v.Size
@@ -87,11 +187,11 @@ func (c *deleteCmd) show(console *command.Console, plan api.Deletion) error {
 		fmt.Fprintf(console.Out, "Also deleting %s that a write left when it was cut short.\n", pluralize(plan.Orphans, "raw state"))
 	}
 	what := fmt.Sprintf("%s (%s of raw state) and %s", pluralize(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), pluralize(plan.Failures, "failed job"))
-	if c.Before != nil {
-		fmt.Fprintf(console.Out, "Plan: delete from %s %s.\n", c.Workspace, what)
+	if !p.isWhole() {
+		fmt.Fprintf(console.Out, "Plan: delete from %s %s.\n", p.Workspace, what)
 		return err
 	}
-	fmt.Fprintf(console.Out, "Plan: delete all of %s: %s. Terraform will then find no state there.\n", c.Workspace, what)
+	fmt.Fprintf(console.Out, "Plan: delete all of %s: %s. Terraform will then find no state there.\n", p.Workspace, what)
 	if plan.Unpublished > 0 {
 		fmt.Fprintf(console.Out, "That includes %s not yet published.\n", pluralize(plan.Unpublished, "version"))
 	}

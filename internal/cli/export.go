@@ -89,6 +89,9 @@ func (e *export) start(ctx context.Context, group *errgroup.Group) error {
 		if !e.Workspaces.Match(ws.Name) {
 			continue
 		}
+		if ws.DeletedAtSource && !e.AllVersions {
+			e.console.Notef("%s was deleted at its source, so what it lists may no longer exist", ws.Name)
+		}
 		for v, err := range e.versions(ctx, ws) {
 			if err != nil {
 				return err

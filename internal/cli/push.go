@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -11,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -22,6 +27,9 @@ type pushCmd struct {
 	RunID     string           `name:"run-id" placeholder:"ID" help:"The platform's run that wrote the state."`
 	Wait      bool             `help:"Return once the version is rendered and, if its workspace is published, on the platform."`
 	Force     bool             `help:"Make the state the head even if it does not follow the present one."`
+
+	RequireHead bool `help:"Fail if the state is kept as history, and does not become the head."`
+	Yes         bool `env:"STATEMILL_PUSH_YES" help:"Do not ask before plain state replaces an encrypted head."`
 }
 
 func (*pushCmd) Help() string {
@@ -44,6 +52,9 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
+	if err := c.confirmDecryption(ctx, client, console, state); err != nil {
+		return err
+	}
 	written, err := client.Persist(ctx, events.Persist{Workspace: c.Workspace, Providers: pins, RunID: c.RunID, Force: c.Force, State: state})
 	if err != nil {
 		return err
@@ -55,10 +66,41 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if written.Message != "" {
 		console.Notef("the head did not move: %s. To move it anyway, add --force", written.Message)
 	}
+	if c.RequireHead && written.Outcome == api.KeptAsHistory {
+		return command.ExitCode(1)
+	}
 	if !c.Wait {
 		return nil
 	}
 	return awaitVersion(ctx, client, console, written)
+}
+
+// confirmDecryption asks before plain state replaces an encrypted head, which OpenTofu would then refuse to read.
+func (c *pushCmd) confirmDecryption(ctx context.Context, client *client.Client, console *command.Console, state []byte) error {
+	if c.Yes {
+		return nil
+	}
+	ws, err := client.Workspace(ctx, c.Workspace)
+	head := cmp.Or(ws.Head, ws.Latest)
+	if api.StatusOf(err) == http.StatusNotFound || err == nil && (head == nil || !head.Live || !head.Encrypted) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// The server explains what is not state.
+	pushed, notState := ingest.Describe(bytes.NewReader(state))
+	movesHead := notState == nil && (c.Force || pushed.Lineage == head.Lineage && pushed.Serial > head.Serial)
+	if !movesHead || pushed.Encrypted {
+		return nil
+	}
+	question := fmt.Sprintf("The head of %s is encrypted, and this state is not. Its secrets would be stored in plain text, and `tofu plan` would fail while encryption is on. Replace it?", c.Workspace)
+	if c.State == "-" {
+		console.Notef("%s", question) // Standard input was the state, so it cannot have an answer.
+	} else if confirm(ctx, console, question) {
+		return nil
+	}
+	return errors.New("pushed nothing; to replace the encrypted head, give --yes. To see its JSON state, run `tofu state pull | statemill show -`")
 }
 
 // awaitVersion returns once nothing more will happen to a version without an operator.

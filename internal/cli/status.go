@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/printable"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -59,7 +61,24 @@ func describePipeline(status api.Status) string {
 	if status.Failed > 0 {
 		failed = fmt.Sprintf("%d (see `statemill failed`)", status.Failed)
 	}
-	return fmt.Sprintf("Queued jobs: %s\nFailed jobs: %s", strings.Join(queues, ", "), failed)
+	lines := []string{"Queued jobs: " + strings.Join(queues, ", "), "Failed jobs: " + failed}
+	for _, s := range status.Sources {
+		lines = append(lines, describeSource(s)...)
+	}
+	return strings.Join(lines, "\n")
+}
+
+func describeSource(s api.FollowedSource) []string {
+	polled := "no good poll yet"
+	if !s.LastPoll.IsZero() {
+		lag := time.Duration(s.LagSeconds) * time.Second
+		polled = fmt.Sprintf("last good poll %s ago, %s, lag %s", time.Since(s.LastPoll).Round(time.Second), pluralize(s.Workspaces, "workspace"), lag)
+	}
+	lines := []string{fmt.Sprintf("Following %s: %s, %s", printable.Escape(s.Source), polled, pluralize(s.Errors, "error"))}
+	for _, text := range slices.Concat(s.Messages, s.Notes) {
+		lines = append(lines, "  "+printable.Escape(text))
+	}
+	return lines
 }
 
 func workspaceRow(ws api.Workspace) []string {
@@ -73,6 +92,15 @@ func workspaceRow(ws api.Workspace) []string {
 		if v.Render.Message != "" {
 			why = append(why, v.Render.Message)
 		}
+	}
+	if ws.DeletedAtSource {
+		why = append(why, "deleted_at_source: its bucket no longer has it")
+	}
+	if ws.Warning != "" {
+		why = append(why, "warning: "+ws.Warning)
+	}
+	if head := ws.Head; head != nil {
+		why = append(why, fmt.Sprintf("the http backend serves the head, which is serial %d (%s)", head.Serial, head.ID))
 	}
 	if hold := ws.Hold; hold != nil {
 		publish = string(api.PublishWaiting)

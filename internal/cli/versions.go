@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
@@ -39,9 +40,12 @@ func versionRow(v api.Version) []string {
 	if !v.Live {
 		publish = "history"
 	}
+	why := cmp.Or(v.Render.Message, v.Publish.Message)
+	if v.Aside {
+		why = strings.TrimSuffix("aside: it was never the current version; "+why, "; ")
+	}
 	return []string{
-		v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), string(v.Source.Kind), resources, renderWord(v.Render), publish,
-		cmp.Or(v.Render.Message, v.Publish.Message),
+		v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), string(v.Source.Kind), resources, renderWord(v.Render), publish, why,
 	}
 }
 

@@ -44,24 +44,33 @@ func (c *Client) DiscardFailure(ctx context.Context, id string) error {
 }
 
 // deletion removes the versions before a time or, with the zero time, the whole workspace.
-func deletion(ws events.Workspace, before time.Time, query url.Values) request {
-	r := request{method: http.MethodDelete, path: workspacePath(ws), query: query}
-	if !before.IsZero() {
+// Selection is the versions of a workspace from before a time, or the one with an ID. With neither, it is the whole workspace.
+type Selection struct {
+	Workspace events.Workspace
+	Before    time.Time
+	ID        string
+}
+
+func (s Selection) deletion(query url.Values) request {
+	r := request{method: http.MethodDelete, path: workspacePath(s.Workspace), query: query}
+	switch {
+	case s.ID != "":
+		r.path = versionPath(s.Workspace, s.ID)
+	case !s.Before.IsZero():
 		r.path += "/versions"
-		query.Set("before", before.Format(time.RFC3339Nano))
+		query.Set("before", s.Before.Format(time.RFC3339Nano))
 	}
 	return r
 }
 
 // PlanDeletion says what Delete would remove.
-func (c *Client) PlanDeletion(ctx context.Context, ws events.Workspace, before time.Time) (api.Deletion, error) {
-	return call[api.Deletion](ctx, c, deletion(ws, before, url.Values{"dry_run": {"true"}}))
+func (c *Client) PlanDeletion(ctx context.Context, s Selection) (api.Deletion, error) {
+	return call[api.Deletion](ctx, c, s.deletion(url.Values{"dry_run": {"true"}}))
 }
 
-// Delete removes the versions before a time or, with the zero time, the whole workspace. It refuses
-// if that would take a version newer than the plan's.
-func (c *Client) Delete(ctx context.Context, ws events.Workspace, before time.Time, plan api.Deletion) (api.Deletion, error) {
-	return call[api.Deletion](ctx, c, deletion(ws, before, url.Values{"newest": {plan.Newest()}}))
+// Delete removes a selection. It refuses if that would take a version newer than the plan's.
+func (c *Client) Delete(ctx context.Context, s Selection, plan api.Deletion) (api.Deletion, error) {
+	return call[api.Deletion](ctx, c, s.deletion(url.Values{"newest": {plan.Newest()}}))
 }
 
 // Verify checks every record and blob.

@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -38,17 +40,22 @@ var ErrNotQueued = errors.New("it is not rendered, and the server has no render 
 
 // Retrying is a client for long jobs. It waits for a server that is busy or restarting.
 type Retrying struct {
-	client *Client
-	notef  func(format string, args ...any)
-	notes  rate.Sometimes
+	client       *Client
+	notef        func(format string, args ...any)
+	notes        rate.Sometimes
+	maxStateSize int64
 }
 
 // Retrying returns a client that tells notef when it waits. It first calls the server once, so that
 // a wrong address or token fails at once.
 func (c *Client) Retrying(ctx context.Context, notef func(format string, args ...any)) (*Retrying, error) {
-	_, err := c.Status(ctx)
-	return &Retrying{client: c, notef: notef, notes: rate.Sometimes{Interval: noteInterval}}, err
+	status, err := c.Status(ctx)
+	// A server of the first release does not say its limit, and refuses a larger state itself.
+	return &Retrying{client: c, notef: notef, notes: rate.Sometimes{Interval: noteInterval}, maxStateSize: cmp.Or(status.MaxStateSize, math.MaxUint32)}, err
 }
+
+// MaxStateSize is the size of the largest state that the server accepts.
+func (r *Retrying) MaxStateSize() int64 { return r.maxStateSize }
 
 // withRetries repeats a call for as long as the server says that it is busy, and for maxDowntime if it does not answer.
 func withRetries[T any](ctx context.Context, r *Retrying, call func() (T, error)) (T, error) {
@@ -88,6 +95,17 @@ func (r *Retrying) Known(ctx context.Context, ws events.Workspace, see func(api.
 		}
 		return none, nil
 	})
+	return err
+}
+
+// Deleted is Client.Deleted.
+func (r *Retrying) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
+	return withRetries(ctx, r, func() ([]api.Known, error) { return iters.Collect(r.client.Deleted(ctx, ws)) })
+}
+
+// SetSourceKey is Client.SetSourceKey.
+func (r *Retrying) SetSourceKey(ctx context.Context, ws events.Workspace, key api.SourceKey) error {
+	_, err := withRetries(ctx, r, func() (none struct{}, _ error) { return none, r.client.SetSourceKey(ctx, ws, key) })
 	return err
 }
 

@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"io"
 	"iter"
 	"maps"
@@ -89,6 +90,20 @@ func (c *Client) AddHistory(ctx context.Context, p api.PastVersion, state Body) 
 // Known lists the IDs of a workspace's versions, newest first. It is much cheaper than Versions.
 func (c *Client) Known(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error] {
 	return list[api.Known](ctx, c, workspacePath(ws)+"/known", url.Values{"limit": {"1000"}})
+}
+
+// Deleted lists the versions that were deleted from a workspace. A server of the first release gives Known's instead.
+func (c *Client) Deleted(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error] {
+	return list[api.Known](ctx, c, workspacePath(ws)+"/known", url.Values{"limit": {"1000"}, "deleted": {"true"}})
+}
+
+// SetSourceKey says whether a bucket still has the key that a workspace came from.
+func (c *Client) SetSourceKey(ctx context.Context, ws events.Workspace, key api.SourceKey) error {
+	body, err := json.Marshal(key)
+	if err != nil {
+		return err
+	}
+	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/source", body: Bytes(body)})
 }
 
 // Diff yields the changes from one version to another.

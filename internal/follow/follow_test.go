@@ -52,10 +52,10 @@ type replica struct {
 }
 
 func (r replica) hasLed() bool {
-	return r.logs.FilterMessage("this replica follows the platform").Len() > 0
+	return r.logs.FilterMessage("this replica follows the sources").Len() > 0
 }
 
-func (r replica) failures() int { return r.logs.FilterMessage("could not follow the platform").Len() }
+func (r replica) failures() int { return r.logs.FilterMessage("could not follow a source").Len() }
 
 func (f fixture) start(lease time.Duration) replica {
 	client, err := platform.New(platform.Config{Address: f.platform.URL, Token: platformtest.ReadOnlyToken})

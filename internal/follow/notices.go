@@ -62,7 +62,7 @@ func (f *Follower) handleNotice(ctx context.Context, ws events.Workspace, n noti
 	w, err := platform.Retry(ctx, func() (platform.Workspace, error) { return f.Client.Workspace(ctx, ws.Org, ws.Name) })
 	done := platform.Status(err) == http.StatusNotFound
 	if err == nil {
-		done, err = f.catchUp(ctx, w, since)
+		done, err = f.catchUp(ctx, f.newReport(""), w, since)
 	}
 	f.logError(ctx, ws.String(), err)
 	return f.notices().Update(ctx, func(all *noticeSet) error {

@@ -17,7 +17,7 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Find searches the latest version of each workspace in a token's scope. It needs none of the memory
+// Find searches the current version of each workspace in a token's scope, unless it was deleted at its source. It needs none of the memory
 // budget to yield, so the caller's loop may wait for a client.
 func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Search) iter.Seq2[api.Found, error] {
 	// More than the processors can use, because each also waits for the ledger and the blob store.
@@ -30,12 +30,15 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Sea
 		if api.StatusOf(err) == http.StatusNotFound {
 			return nil, nil
 		}
-		where := api.Found{Workspace: ws, VersionID: v.ID}
+		where, deleted := api.Found{Workspace: ws, VersionID: v.ID}, false
+		if err == nil {
+			deleted, err = r.status.IsDeletedAtSource(ctx, v)
+		}
 		if catalog.IsDamage(err) {
 			where.Skipped = catalog.DescribeDamage(err)
 			return []api.Found{where}, nil
 		}
-		if err != nil {
+		if err != nil || deleted {
 			return nil, err
 		}
 		held := r.loader.NewReservation()

@@ -23,7 +23,7 @@ var errStopped = errors.New("the caller stopped reading")
 // closed once the caller can, and Log waits for that with none of the memory budget.
 type Backlog func() (cleared <-chan struct{})
 
-// Log yields, newest first, the versions in which anything at or beneath an address changed. A
+// Log yields, newest first, the versions on the line in which anything at or beneath an address changed. A
 // version that cannot be read is reported, and those on its two sides are compared.
 //
 // It holds part of the memory budget while it yields, so the caller's loop must not wait for a client.
@@ -60,7 +60,7 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace) (err error) {
 	if err != nil && !w.hideAll {
 		return err
 	}
-	for listed, err := range w.catalog.Versions(ctx, ws, "") {
+	for listed, err := range w.status.Line(ctx, ws, "") {
 		if err != nil {
 			return err
 		}

@@ -77,7 +77,7 @@ func (r *Reader) currentSecrets(ctx context.Context, ws events.Workspace, read .
 	if secrets, found, err := secretsOf(current); found {
 		return secrets, err
 	}
-	for v, err := range r.catalog.Versions(ctx, ws, catalog.Position(current)) {
+	for v, err := range r.status.Line(ctx, ws, catalog.Position(current)) {
 		if err == nil {
 			err = v.Damage
 		}

@@ -129,3 +129,10 @@ func (in *Ingester) Known(ctx context.Context, ws events.Workspace, after string
 		return known, catalog.UnlessDamage(err)
 	})
 }
+
+// Deleted yields the versions that were deleted from a workspace, after an ID if one is given.
+func (in *Ingester) Deleted(ctx context.Context, ws events.Workspace, after string) iter.Seq2[api.Known, error] {
+	return iters.Map(in.Catalog.DeletedIDsAfter(ctx, ws, after), func(id string) (*api.Known, error) {
+		return &api.Known{ID: id, Deleted: true, Position: id}, nil
+	})
+}

@@ -22,12 +22,14 @@ type Write struct {
 	ID     string
 	LockID string
 	Force  bool
+	// Followed is set for a version from a followed bucket.
+	Followed *Followed
 }
 
 // Live applies the writing rules, and stores the state if they allow it.
 func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error) {
 	defer in.Workers.Priority.Live()()
-	if s.lineage == "" {
+	if s.lineage == "" && w.Followed == nil {
 		return Result{}, refuse(NotState, "the state has no lineage; a state that old can be loaded only as history")
 	}
 	v, err := newRecord(w.Origin, s)
@@ -47,8 +49,11 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 	}
 
 	result, err := in.commit(ctx, w, v, s)
-	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason == Stale && w.Source.Kind == record.FromEvent {
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason == Stale && (w.Source.Kind == record.FromEvent || w.Followed != nil) {
 		v.Time = time.Now()
+		if w.Followed != nil {
+			v.ID, v.Time = w.ID, w.Followed.historyTime(refusal.head)
+		}
 		result, err = in.storeHistory(ctx, v, ledger.Recent, s)
 		result.Outcome, result.Note = api.KeptAsHistory, refusal.Message
 	}
@@ -68,6 +73,9 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 		if head.Lock.ForMaintenance() {
 			return in.confirmRefusal(ctx, head, lockRefusal(Locked, head.Lock))
 		}
+		if w.Followed != nil && w.Followed.HeadID != cmp.Or(head.Version, &record.Version{}).ID {
+			return cmp.Or(in.Ledger.Confirm(ctx, head), ErrHeadMoved)
+		}
 		repeated, err := in.repeated(ctx, w, v, head)
 		if err != nil {
 			return err
@@ -77,6 +85,7 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 			return in.Ledger.Confirm(ctx, head)
 		}
 		if refusal := checkWritingRules(w, v, head); refusal != nil {
+			refusal.head = head.Version
 			return in.confirmRefusal(ctx, head, refusal)
 		}
 
@@ -86,6 +95,12 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 		}
 		stored = true
 		v.Number, v.Time = 1, time.Now().UTC().Truncate(time.Microsecond)
+		if w.Followed != nil {
+			if err := in.prepareToMakeLive(ctx, &v); err != nil {
+				return err
+			}
+			v.Arrived, v.Time = v.Time, w.Followed.Written.UTC().Truncate(time.Microsecond)
+		}
 		if last := head.Version; last != nil {
 			v.Number = last.Number + 1
 			// Listings go by time, and replicas' clocks differ.
@@ -103,6 +118,9 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 	_, refused := errors.AsType[*Refusal](err)
 	if stored && w.ID == "" && (refused || err == nil && result.Version.ID != v.ID) {
 		_ = in.Catalog.DeleteRaw(ctx, v) // An orphan wastes space and nothing else.
+	}
+	if err == nil && w.Followed != nil {
+		err = in.replaceHistoryRecord(ctx, result.Version)
 	}
 	if err != nil {
 		return Result{}, err
@@ -125,6 +143,9 @@ func (in *Ingester) repeated(ctx context.Context, w Write, v record.Version, hea
 	if stored != nil && stored.SHA256 != v.SHA256 {
 		return nil, otherBytes(v)
 	}
+	if stored != nil && !stored.Live() && w.Followed != nil {
+		return nil, nil
+	}
 	return stored, err
 }
 
@@ -140,6 +161,10 @@ func (in *Ingester) confirmRefusal(ctx context.Context, head ledger.Head, refusa
 func checkWritingRules(w Write, v record.Version, head ledger.Head) *Refusal {
 	last := head.Version
 	switch {
+	case w.Followed != nil && last != nil && last.Source.Kind == record.FromBackend:
+		return refuse(Stale, "the head was written through the http backend")
+	case v.Lineage == "":
+		return refuse(Stale, "the state is too old to have a lineage")
 	case head.Lock != nil && head.Lock.ID == w.LockID:
 		// A forced push looks like any other, and a refusal would halt an apply.
 		return nil
@@ -147,7 +172,7 @@ func checkWritingRules(w Write, v record.Version, head ledger.Head) *Refusal {
 		return lockRefusal(Locked, head.Lock)
 	case w.LockID != "":
 		return refuse(LockNotHeld, "lock %.80q is not held; someone may have forced it open", w.LockID)
-	case last == nil, w.Force:
+	case last == nil, w.Force, w.Followed != nil && last.Source.IsKey(v.Source.Key()):
 		return nil
 	case v.Lineage != last.Lineage:
 		return refuse(Stale, "the state has lineage %q, and the head has %q", v.Lineage, last.Lineage)

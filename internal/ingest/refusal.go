@@ -25,6 +25,9 @@ type Refusal struct {
 	Message string
 	// Holder is the workspace's lock, if that is what is in the way.
 	Holder *record.Lock
+
+	// head is the one that the state did not follow.
+	head *record.Version
 }
 
 func (r *Refusal) Error() string { return r.Message }

@@ -43,8 +43,11 @@ type State struct {
 func (s *State) Close() error { return s.raw.Close() }
 
 // TooLarge is the refusal for a state past the limit.
-func (in *Ingester) TooLarge() error {
-	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(in.MaxSize)))
+func (in *Ingester) TooLarge() error { return TooLargeFor(in.MaxSize) }
+
+// TooLargeFor is the refusal that a server with this limit would give.
+func TooLargeFor(maxSize int64) error {
+	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(maxSize)))
 }
 
 // Read takes in a raw state in one pass, holding no more of it in memory than its longest string.
@@ -98,6 +101,9 @@ func (s *State) parse(r *bufio.Reader) error {
 		if bytes.HasPrefix(start, []byte(mark)) {
 			return refuse(NotState, "the state starts with a byte-order mark, so it is not plain UTF-8; `statemill push` converts such a file")
 		}
+	}
+	if bytes.HasPrefix(start, []byte("\x1f\x8b")) {
+		return refuse(NotState, "the state is compressed with gzip; decompress it first")
 	}
 	if len(start) == 0 {
 		return refuse(NotState, "the state is empty")

@@ -3,9 +3,12 @@ package ledger
 import (
 	"context"
 	"fmt"
+	"iter"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -64,6 +67,18 @@ func (r Register[T]) Update(ctx context.Context, change func(*T) error) error {
 			_, err = r.Set(ctx, value, rev)
 		}
 		return uint64(rev), err
+	})
+}
+
+// Registers yields the values of the registers whose names start with prefix, which ends in a dot.
+// One that is written meanwhile may come twice, with its newer value last.
+func Registers[T any](ctx context.Context, l *Ledger, prefix string) iter.Seq2[T, error] {
+	return iters.Map(messages(ctx, l.registers, registerPrefix+prefix+">", 0), func(msg *jetstream.RawStreamMsg) (*T, error) {
+		value, err := record.Decode[T](msg.Data)
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", msg.Subject, err)
+		}
+		return &value, nil
 	})
 }
 

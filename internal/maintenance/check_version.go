@@ -185,5 +185,5 @@ const rendersAgain = "renders it again"
 
 // mayBeQueued reports whether a render job for the version may have been waiting as the check began.
 func (c *checker) mayBeQueued(v *version) bool {
-	return !v.Time.Before(c.queuedSince) && v.Live() || c.historyQueued
+	return !v.ArrivalTime().Before(c.queuedSince) && v.Live() || c.historyQueued
 }

@@ -59,6 +59,7 @@ func (c *checker) check(ctx context.Context) ([]problem, error) {
 		func() ([]problem, error) { return c.checkNumbers(ctx, live) },
 		func() ([]problem, error) { return c.checkReceipts(ctx, live, cursor) },
 		func() ([]problem, error) { return c.checkPins(ctx) },
+		func() ([]problem, error) { return c.checkSourceNote(ctx) },
 	} {
 		found, err := check()
 		if err != nil {
@@ -190,5 +191,15 @@ func (c *checker) checkPins(ctx context.Context) ([]problem, error) {
 	}
 	return []problem{c.lost("", err, "sync the workspace's schemas again", "leaves it with no pins", func(ctx context.Context) error {
 		return c.catalog.DeletePins(ctx, c.ws)
+	})}, nil
+}
+
+func (c *checker) checkSourceNote(ctx context.Context) ([]problem, error) {
+	_, err := c.catalog.SourceNote(ctx, c.ws)
+	if !catalog.IsDamage(err) {
+		return nil, err
+	}
+	return []problem{c.lost("", err, "backfill its bucket again", "forgets whether the bucket has deleted its key", func(ctx context.Context) error {
+		return c.catalog.DeleteSourceNote(ctx, c.ws)
 	})}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -27,10 +29,29 @@ type Deletion struct {
 	failed            []record.Failure
 }
 
-// PlanDeletion chooses the versions written before a time or, with the zero time, the whole workspace.
-// Either way it takes the blobs of writes that were cut short, which have no time.
-func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, before time.Time) (*Deletion, error) {
-	d := &Deletion{workspace: workspace{l, cat, ws}, whole: before.IsZero()}
+// Selection is the versions written before a time, or the one with an ID. The zero value is the whole workspace.
+type Selection struct {
+	Before time.Time
+	ID     string
+}
+
+// IsWhole reports whether the workspace itself is to go.
+func (s Selection) IsWhole() bool { return s.Before.IsZero() && s.ID == "" }
+
+func (s Selection) covers(v *version) bool {
+	if s.ID != "" {
+		return v.ID == s.ID
+	}
+	return s.IsWhole() || v.files.Deleted || v.Time.Before(s.Before)
+}
+
+// ErrNeeded means that the one version to delete must stay.
+var ErrNeeded = errors.New("it cannot be deleted")
+
+// PlanDeletion chooses what to delete. It also takes the blobs of writes that were cut short, which
+// have no time, and may hold the same secrets.
+func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, selection Selection) (*Deletion, error) {
+	d := &Deletion{workspace: workspace{l, cat, ws}, whole: selection.IsWhole()}
 	stored, err := d.inventory(ctx)
 	if err := cmp.Or(err, stored.ledgerErr); err != nil {
 		return nil, err
@@ -42,7 +63,9 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 	planned := map[string]bool{}
 	for _, v := range stored.versions {
 		switch why := keep[v.ID]; {
-		case !d.whole && !v.files.Deleted && !v.Time.Before(before):
+		case !selection.covers(v):
+		case selection.ID != "" && why != "":
+			return nil, fmt.Errorf("%s@%s: %w, because %s. Store a newer version first, and let it be published if the workspace is", ws, v.ID, ErrNeeded, why)
 		case !d.whole && why != "":
 			d.Summary.Kept = append(d.Summary.Kept, api.Kept{ID: v.ID, Why: why})
 		default:
@@ -53,14 +76,30 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 			}
 		}
 	}
+	if selection.ID != "" {
+		if len(d.versions) == 0 {
+			return nil, api.NotFound("%s has no version %.80q", ws, selection.ID)
+		}
+		d.Summary.Kept = copiesOf(d.versions[0], stored.versions)
+	}
 	d.failed, err = d.failures(ctx, func(f record.Failure) bool {
-		return d.whole || planned[f.VersionID] || f.VersionID == "" && f.Time.Before(before)
+		return d.whole || planned[f.VersionID] || f.VersionID == "" && f.Time.Before(selection.Before)
 	})
 	d.orphans, d.Summary.Orphans, d.Summary.Failures = stored.orphans, len(stored.orphans), len(d.failed)
 	if err == nil && len(stored.versions)+len(d.failed) == 0 {
 		err = d.requireLeftovers(ctx)
 	}
 	return d, err
+}
+
+// copiesOf lists the other versions with the same bytes, for someone who means to purge a secret.
+func copiesOf(deleted *version, all []*version) (copies []api.Kept) {
+	for _, v := range all {
+		if v != deleted && v.SHA256 != "" && v.SHA256 == deleted.SHA256 && !v.files.Deleted {
+			copies = append(copies, api.Kept{ID: v.ID, Why: "it has the same bytes, but was not named"})
+		}
+	}
+	return copies
 }
 
 // requireLeftovers looks for what a workspace with no versions can have: a lock, pins, or a write that was cut short.
@@ -99,6 +138,13 @@ func (d *Deletion) versionsToKeep(ctx context.Context, stored inventory) (map[st
 		if !patterns.Match(d.ws) || receipt != nil && receipt.Outcome != record.Skipped {
 			break
 		}
+	}
+	if !d.whole {
+		current, err := status.New(d.ledger, d.catalog).Find(ctx, d.ws, api.Latest)
+		if catalog.UnlessDamage(err) != nil && api.StatusOf(err) != http.StatusNotFound {
+			return nil, err
+		}
+		why[current.ID] = cmp.Or(why[current.ID], "it is the current version")
 	}
 	for _, v := range stored.versions {
 		if v.Time.IsZero() && !v.files.Deleted {
@@ -165,7 +211,7 @@ func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
 	if err := d.remove(ctx, slices.Concat(stored.orphans, stored.versions), d.clearHead); err != nil {
 		return err
 	}
-	if err := d.catalog.DeletePins(ctx, d.ws); err != nil {
+	if err := cmp.Or(d.catalog.DeletePins(ctx, d.ws), d.catalog.DeleteSourceNote(ctx, d.ws)); err != nil {
 		return err
 	}
 	if err := d.resetCursor(ctx, false); err != nil {

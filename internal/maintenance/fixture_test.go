@@ -85,13 +85,13 @@ func (f fixture) addRefusedEvent(at time.Time) (id string) {
 
 func (f fixture) plan(before time.Time) *maintenance.Deletion {
 	f.t.Helper()
-	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.ws, before)
+	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.ws, maintenance.Selection{Before: before})
 	must(f.t, err)
 	return plan
 }
 
 func (f fixture) delete(before time.Time) error {
-	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.ws, before)
+	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.ws, maintenance.Selection{Before: before})
 	if err != nil {
 		return err
 	}

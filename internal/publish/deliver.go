@@ -188,7 +188,7 @@ func (p *Publisher) storeReceipt(ctx context.Context, v record.Version, receipt 
 		return err
 	}
 	p.metrics.published.WithLabelValues(strconv.FormatBool(receipt.WithJSON)).Inc()
-	p.metrics.lag.Observe(time.Since(v.Time).Seconds())
+	p.metrics.lag.Observe(time.Since(v.ArrivalTime()).Seconds())
 	p.Log.Info("published", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.Uint64("serial", v.Serial),
 		zap.String("platform_id", receipt.PlatformID), zap.Bool("json", receipt.WithJSON))
 	return nil

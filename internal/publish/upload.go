@@ -77,7 +77,7 @@ func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (str
 		advice = "Put right what `statemill failed` shows, and run `statemill retry --all`"
 	}
 	// The wait counts from arrival, so that the versions in a backlog wait at the same time, not in turn.
-	deadline := v.Time.Add(p.config.SchemaWait)
+	deadline := v.ArrivalTime().Add(p.config.SchemaWait)
 	if !time.Now().Before(deadline) {
 		return why, nil
 	}

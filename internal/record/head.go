@@ -2,7 +2,7 @@ package record
 
 import "time"
 
-// Head is a workspace's current version and lock. Every ledger entry holds a whole Head, so one read
+// Head is a workspace's newest live version and its lock. Every ledger entry holds a whole Head, so one read
 // gives both as they were at the same moment.
 type Head struct {
 	// Version is the newest live version, or nil.

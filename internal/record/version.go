@@ -2,13 +2,14 @@ package record
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Version is the record of one state. It never changes, and holds no value from the state.
+// Version is the record of one state. It holds no value from the state.
 type Version struct {
 	Workspace events.Workspace `json:"workspace"`
 	ID        string           `json:"id"`
@@ -16,8 +17,10 @@ type Version struct {
 	Number  uint64 `json:"number,omitempty"`
 	Serial  uint64 `json:"serial"`
 	Lineage string `json:"lineage"`
-	// Time is when the state was written: by its source for history, and on arrival otherwise.
+	// Time is when the state was written: by its source for history and for a followed bucket, and on arrival otherwise.
 	Time time.Time `json:"time"`
+	// Arrived is set if a live version arrived later than Time.
+	Arrived time.Time `json:"arrived,omitzero"`
 	// Size, SHA256 and MD5 describe the raw state. The digests are in hex.
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
@@ -33,11 +36,42 @@ type Version struct {
 // Live reports whether the version moved its workspace's head.
 func (v Version) Live() bool { return v.Number > 0 }
 
+// ArrivalTime is when a live version arrived.
+func (v Version) ArrivalTime() time.Time {
+	if v.Arrived.IsZero() {
+		return v.Time
+	}
+	return v.Arrived
+}
+
 // Source says how a version arrived.
 type Source struct {
 	Kind SourceKind `json:"kind"`
 	// ID is the source's own name for the version, if it has one.
 	ID string `json:"id,omitempty"`
+}
+
+// IsKey reports whether the source is some version of a key in a bucket.
+func (s Source) IsKey(key string) bool {
+	return s.Kind == FromBucket && s.Key() == key
+}
+
+// Key returns the key of a source that is in a bucket.
+func (s Source) Key() string {
+	if at := strings.LastIndex(s.ID, "?versionId="); at >= 0 {
+		return s.ID[:at]
+	}
+	return s.ID
+}
+
+// SourceNote is what statemill has learnt of the key that a workspace comes from. Each part holds only
+// while the workspace is at the version that it names.
+type SourceNote struct {
+	// DeletedAfter is the version that was current when the key was found deleted.
+	DeletedAfter string `json:"deleted_after,omitempty"`
+	// Warning says why the key's newest version is not the head, which was WarningHead.
+	Warning     string `json:"warning,omitempty"`
+	WarningHead string `json:"warning_head,omitempty"`
 }
 
 // SourceKind is one of the ways in which a version can arrive.

@@ -2,6 +2,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,6 +122,14 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 	// Ingest may have stopped between the ledger and the record.
 	if err := s.Catalog.PutVersion(ctx, v); err != nil {
 		return err
+	}
+	// Following may have made the version live since a backfill queued it.
+	if !v.Live() && v.Source.Kind == record.FromBucket {
+		stored, err := s.Catalog.Version(ctx, v.Workspace, v.ID)
+		if catalog.UnlessDamage(err) != nil {
+			return err
+		}
+		v = *cmp.Or(stored, &v)
 	}
 	release, err := lane.admit(ctx, v.Size, deliveries)
 	if err != nil {

@@ -23,7 +23,12 @@ func (s *Server) controlRoutes() []route {
 }
 
 func (s *Server) getStatus(x *call) error {
-	return x.reply(s.status.Pipeline(x.ctx, x.grant.Workspaces))
+	status, err := s.status.Pipeline(x.ctx, x.grant.Workspaces)
+	status.MaxStateSize = s.Ingester.MaxSize
+	if err == nil && s.Sources != nil && x.grant.Everywhere() {
+		status.Sources, err = s.Sources(x.ctx)
+	}
+	return x.reply(status, err)
 }
 
 func (s *Server) resume(x *call) error {

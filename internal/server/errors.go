@@ -32,6 +32,7 @@ var knownErrors = []struct {
 	{publish.ErrNotWaiting, http.StatusConflict, "settled"},
 	{maintenance.ErrNothingStored, http.StatusNotFound, "not_found"},
 	{maintenance.ErrChanged, http.StatusConflict, "changed"},
+	{maintenance.ErrNeeded, http.StatusConflict, "needed"},
 	{maintenance.ErrLocked, http.StatusLocked, "locked"},
 	{maintenance.ErrPublishing, http.StatusServiceUnavailable, "publishing"},
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/maintenance"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -20,6 +21,7 @@ func (s *Server) maintenanceRoutes() []route {
 		{"POST " + workspacePath + "/repair", auth.Admin, s.repair},
 		{"DELETE " + workspacePath, auth.Admin, s.deleteWorkspace},
 		{"DELETE " + workspacePath + "/versions", auth.Admin, s.deleteVersions},
+		{"DELETE " + versionPath, auth.Admin, s.deleteVersion},
 	}
 }
 
@@ -55,7 +57,7 @@ func (s *Server) deleteWorkspace(x *call) error {
 	if x.r.URL.Query().Has("before") {
 		return api.BadRequest("this route deletes the whole workspace; before goes with …/versions")
 	}
-	return s.delete(x, time.Time{})
+	return s.delete(x, maintenance.Selection{})
 }
 
 func (s *Server) deleteVersions(x *call) error {
@@ -63,15 +65,23 @@ func (s *Server) deleteVersions(x *call) error {
 	if err != nil || before.IsZero() {
 		return api.BadRequest("before must be a time such as 2025-01-31T00:00:00Z")
 	}
-	return s.delete(x, before)
+	return s.delete(x, maintenance.Selection{Before: before})
 }
 
-func (s *Server) delete(x *call, before time.Time) error {
+func (s *Server) deleteVersion(x *call) error {
+	id := x.r.PathValue("id")
+	if id == api.Latest {
+		return s.withVersion(func(x *call, v record.Version) error { return s.delete(x, maintenance.Selection{ID: v.ID}) })(x)
+	}
+	return s.delete(x, maintenance.Selection{ID: id})
+}
+
+func (s *Server) delete(x *call, selection maintenance.Selection) error {
 	dryRun, err := x.flag("dry_run")
 	if err != nil {
 		return err
 	}
-	plan, err := maintenance.PlanDeletion(x.ctx, s.Ledger, s.Catalog, x.ws, before)
+	plan, err := maintenance.PlanDeletion(x.ctx, s.Ledger, s.Catalog, x.ws, selection)
 	switch {
 	case err != nil:
 		return err
@@ -86,6 +96,6 @@ func (s *Server) delete(x *call, before time.Time) error {
 		return err
 	}
 	s.Log.Info("versions were deleted", zap.String("token", x.grant.Name), zap.Stringer("workspace", x.ws),
-		zap.Int("versions", len(plan.Summary.Versions)), zap.Bool("whole", before.IsZero()))
+		zap.Int("versions", len(plan.Summary.Versions)), zap.Bool("whole", selection.IsWhole()))
 	return x.reply(plan.Summary, nil)
 }

@@ -70,7 +70,11 @@ func (s *Server) getVersion(x *call, v record.Version) error {
 	if err != nil {
 		return err
 	}
-	return x.reply(view.Describe(x.ctx, v))
+	described, err := view.Describe(x.ctx, v)
+	if err == nil {
+		described.Aside, err = s.status.IsAside(x.ctx, v)
+	}
+	return x.reply(described, err)
 }
 
 // requireJSON says why a version has no JSON state, if it has none.

@@ -32,7 +32,7 @@ var allowed = map[string]string{
 
 	"GET /v1/status": anyRole, "GET /v1/find": anyRole, "GET /v1/workspaces": anyRole,
 	"GET /v1/failures": anyRole, "POST /v1/failures/{id}/retry": writers, "DELETE /v1/failures/{id}": admins,
-	"POST /v1/events": writers, "POST /v1/hooks/platform": nobody,
+	"POST /v1/events": writers, "POST /v1/hooks/platform": nobody, "POST /v1/hooks/bucket": anyRole,
 	"GET /v1/schemas": anyRole, "GET /v1/schemas/missing": anyRole, "GET /v1/schemas/wants": anyRole,
 	"POST /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles,
 	"GET /v1/tokens": admins, "POST /v1/tokens": admins, "DELETE /v1/tokens/{token}": admins, "GET /v1/verify": admins,
@@ -40,10 +40,10 @@ var allowed = map[string]string{
 
 	"GET WS": anyRole, "DELETE WS": admins, "GET WS/versions": anyRole, "DELETE WS/versions": admins,
 	"GET WS/state": readers, "POST WS/state": writers, "LOCK WS/state": writers, "UNLOCK WS/state": writers,
-	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers,
+	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers, "PUT WS/source": writers,
 	"GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": schemaRoles,
 
-	"GET VERSION": anyRole, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": schemaRoles,
+	"GET VERSION": anyRole, "DELETE VERSION": admins, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": schemaRoles,
 	"GET VERSION/raw": readers, "GET VERSION/json": readers, "POST VERSION/skip": writers, "POST VERSION/rerender": writers,
 }
 

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"context"
 	"net/http"
 	"path"
 	"slices"
@@ -39,6 +40,8 @@ type Config struct {
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
 	ClientTimeout time.Duration
 	Hooks         Hooks
+	// Sources is nil if nothing is followed.
+	Sources func(context.Context) ([]api.FollowedSource, error)
 }
 
 // Server is an http.Handler.
@@ -93,7 +96,7 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes())
+		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes())
 }
 
 // ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.

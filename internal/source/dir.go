@@ -27,6 +27,8 @@ type Dir struct {
 	Path    string
 	Naming  Naming
 	Workers int
+	// MaxSize is the size of the largest state to read.
+	MaxSize int64
 	Notef   Notef
 }
 
@@ -47,7 +49,7 @@ func (d Dir) List(ctx context.Context) ([]*Item, error) {
 	// Checking a file is CPU-bound, and a server on this machine needs a processor for its live work.
 	err = parallel.ForEach(ctx, min(d.Workers, max(1, runtime.GOMAXPROCS(0)-1)), files, func(_ context.Context, f *file) error {
 		if f.Outcome == Remaining {
-			if err := f.identify(); err != nil {
+			if err := f.identify(d.MaxSize); err != nil {
 				f.Finish(err)
 			}
 		}
@@ -81,6 +83,7 @@ func (d Dir) find(ctx context.Context) (files []*file, err error) {
 		root, start = start, start+string(filepath.Separator) // The separator follows a link.
 	}
 	names := d.Naming.in(filepath.Base(root))
+	var unnamed []*Item
 	err = filepath.WalkDir(start, func(path string, entry fs.DirEntry, unread error) error {
 		relative, err := filepath.Rel(root, path)
 		if err != nil {
@@ -95,19 +98,22 @@ func (d Dir) find(ctx context.Context) (files []*file, err error) {
 		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == ".terraform"):
 			return fs.SkipDir
 		case !entry.IsDir() && names.name(f.Item, f.Source.ID):
-			d.describe(f, names.stateFile.FindStringSubmatch(entry.Name()))
+			d.describe(f, stateFile().FindStringSubmatch(entry.Name()))
 			files = append(files, f)
+			if f.isUnnamed() {
+				unnamed = append(unnamed, f.Item)
+			}
 		}
 		return ctx.Err()
 	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s has no state files. If their names do not end in .tfstate or .tfstate.backup, say which they are with --map", d.Path)
+	if err == nil && len(unnamed) == len(files) {
+		err = fmt.Errorf("%s has no state files. %s", d.Path, d.Naming.adviseOnUnnamed(unnamed))
 	}
 	names.failCollisions()
 	return files, err
 }
 
-// describe fills in what a file's name and neighbours tell. name is its match of namer.stateFile, or nil.
+// describe fills in what a file's name and neighbours tell. name is its match of stateFile, or nil.
 func (d Dir) describe(f *file, name []string) {
 	f.open = func(context.Context) (io.ReadCloser, error) { return os.Open(f.path) }
 	if name == nil {
@@ -138,7 +144,7 @@ func (d Dir) pinsBeside(state string) schemacache.Pins {
 	return lock.Pins
 }
 
-func (f *file) identify() error {
+func (f *file) identify(maxSize int64) error {
 	info, err := os.Stat(f.path)
 	switch {
 	case err != nil:
@@ -157,7 +163,7 @@ func (f *file) identify() error {
 		return err
 	}
 	defer content.Close()
-	described, err := ingest.Describe(plainText(content))
+	described, err := ingest.Describe(PlainState(content, maxSize))
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func folder(t *testing.T, files ...diskFile) source.Dir {
 		ledgertest.Must(t, os.WriteFile(path, f.content, 0o600))
 		ledgertest.Must(t, os.Chtimes(path, time.Time{}, epoch.Add(time.Duration(i)*time.Hour)))
 	}
-	return source.Dir{Path: root, Workers: 2, Notef: t.Errorf}
+	return source.Dir{MaxSize: 1 << 20, Path: root, Workers: 2, Notef: t.Errorf}
 }
 
 func TestAFolderWithBackupsCachesAndDamagedFiles(t *testing.T) {

@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"net/http"
+	"slices"
 	"sync/atomic"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/client"
@@ -28,6 +26,8 @@ const maxConsecutiveFailures = 20
 type Store interface {
 	// Known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
 	Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error
+	Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error)
+	MaxStateSize() int64
 	AddHistory(ctx context.Context, p api.PastVersion, state *spool.Spool) (api.Outcome, error)
 	ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)
 }
@@ -37,6 +37,10 @@ type Store interface {
 type Importer struct {
 	Store   Store
 	Workers int
+	// SkipDeleted leaves out the versions that were deleted from the store.
+	SkipDeleted bool
+	// Pins override those that are found for an item.
+	Pins schemacache.Pins
 	// Done is told of each item that Load has dealt with, from many goroutines.
 	Done func(*Item)
 
@@ -46,8 +50,11 @@ type Importer struct {
 // MarkPresent marks the items that the store has. It must follow the listing, so that whatever statemill
 // had published by then is known.
 func (l *Importer) MarkPresent(ctx context.Context, items []*Item) error {
-	return parallel.ForEach(ctx, l.Workers, byWorkspace(Select(items, Remaining)), func(ctx context.Context, group []*Item) error {
+	return parallel.ForEach(ctx, l.Workers, ByWorkspace(Select(items, Remaining)), func(ctx context.Context, group []*Item) error {
 		err := l.markPresent(ctx, group)
+		if err == nil {
+			err = l.markDeleted(ctx, Select(group, Remaining))
+		}
 		if err == nil || IsFatal(ctx, err) {
 			return err
 		}
@@ -61,7 +68,9 @@ func (l *Importer) MarkPresent(ctx context.Context, items []*Item) error {
 func (l *Importer) markPresent(ctx context.Context, group []*Item) error {
 	wanted, outbound := map[string]*Item{}, map[string]string{}
 	for _, it := range group {
-		wanted[it.ID] = it
+		for _, id := range it.ids() {
+			wanted[id] = it
+		}
 		if it.Source.Kind == api.FromPlatform {
 			it.outbound = outbound
 		}
@@ -74,7 +83,9 @@ func (l *Importer) markPresent(ctx context.Context, group []*Item) error {
 		for _, id := range ids {
 			if it := wanted[id]; it != nil {
 				it.Outcome, it.StoredAs = Present, known.ID
-				delete(wanted, id)
+				for _, own := range it.ids() {
+					delete(wanted, own)
+				}
 			}
 		}
 		if known.Outbound {
@@ -84,11 +95,29 @@ func (l *Importer) markPresent(ctx context.Context, group []*Item) error {
 	})
 }
 
+func (l *Importer) markDeleted(ctx context.Context, group []*Item) error {
+	if len(group) == 0 {
+		return nil
+	}
+	all, err := l.Store.Deleted(ctx, group[0].Workspace)
+	deleted := map[string]bool{}
+	for _, known := range all {
+		deleted[known.ID] = known.Deleted
+	}
+	for _, it := range group {
+		it.WasDeleted = slices.ContainsFunc(it.ids(), func(id string) bool { return deleted[id] })
+		if it.WasDeleted && l.SkipDeleted {
+			it.Finish(skip(skipPurged))
+		}
+	}
+	return err
+}
+
 // Load loads the items that remain. Every workspace's newest goes first: it is the most wanted,
 // and its run is the likeliest to show whether runs have schemas.
 func (l *Importer) Load(ctx context.Context, items []*Item) error {
 	var newest, older []*Item
-	for _, group := range byWorkspace(Select(items, Remaining)) {
+	for _, group := range ByWorkspace(Select(items, Remaining)) {
 		newest, older = append(newest, group[0]), append(older, group[1:]...)
 	}
 	if err := parallel.ForEach(ctx, l.Workers, newest, l.importOne); err != nil {
@@ -122,7 +151,7 @@ func (l *Importer) load(ctx context.Context, it *Item) error {
 			return nil, err
 		}
 		defer body.Close()
-		return spool.Fill(plainText(body))
+		return spool.Fill(PlainState(body, l.Store.MaxStateSize()))
 	})
 	if err != nil {
 		return err
@@ -140,6 +169,12 @@ func (l *Importer) load(ctx context.Context, it *Item) error {
 			return err
 		}
 	}
+	if len(l.Pins) > 0 {
+		found := it.Pins
+		it.Pins = map[string]string{}
+		maps.Copy(it.Pins, found)
+		maps.Copy(it.Pins, l.Pins)
+	}
 	outcome, err := l.Store.AddHistory(ctx, it.PastVersion, state)
 	if err != nil {
 		return err
@@ -149,11 +184,6 @@ func (l *Importer) load(ctx context.Context, it *Item) error {
 		it.Outcome = Present
 	}
 	return nil
-}
-
-// plainText converts a file that has a byte-order mark, and passes any other through untouched.
-func plainText(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 // IsFatal reports whether every later version would meet the error too.

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -42,35 +43,64 @@ type Naming struct {
 	Org string
 	// Rules come before the built-in rule, and the first that matches decides.
 	Rules []Rule
+	// Flag is the one that gives a rule, for advice. The default is --map.
+	Flag string
+}
+
+var (
+	// stateFile matches a state file's name: its stem, its ending, a workspace as Azure writes it,
+	// and a backup's ending with or without its time.
+	stateFile = lazyRegexp(`^(.*)\.tfstate(?:\.json)?(?:\.gz)?(?:env:(.+?))?(?:(?:\.(\d+))?\.backup)?$`)
+	// neverState matches the paths that are no surprise beside state: locks, configuration and hidden files.
+	neverState = lazyRegexp(`(?:^|/)\.|\.(?:tflock|tf|tofu|tf\.json|tfvars|tfvars\.json|hcl|md)$`)
+	// copySuffix and terragruntCache match what differs between the paths of one state.
+	copySuffix      = lazyRegexp(`(?:(?:\.\d+)?\.backup)?$`)
+	terragruntCache = lazyRegexp(`\.terragrunt-cache/.*?(terraform\.tfstate\.d/[^/]*/)?([^/]*)$`)
+	unsafe          = lazyRegexp(`[^A-Za-z0-9_-]+`)
+)
+
+// lazyRegexp keeps compiling out of the program's start.
+func lazyRegexp(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }
 
 // namer applies a Naming to one source.
 type namer struct {
 	Naming
-	// stateFile matches a state file's name: its stem, its ending, a workspace as Azure writes it,
-	// and a backup's ending with or without its time.
-	stateFile, unsafe *regexp.Regexp
-	// paths holds, for each workspace that the built-in rule named, where its files came from.
-	paths map[events.Workspace][]string
 	// autoNamed holds the items that the built-in rule named.
 	autoNamed []*Item
 }
 
 func (n Naming) in(source string) *namer {
-	named := &namer{
-		Naming: n, paths: map[events.Workspace][]string{},
-		stateFile: regexp.MustCompile(`^(.*)\.tfstate(?:\.json)?(?:env:(.+?))?(?:(?:\.(\d+))?\.backup)?$`),
-		unsafe:    regexp.MustCompile(`[^A-Za-z0-9_-]+`),
-	}
-	named.Org = cmp.Or(n.Org, named.clean(source), "default")
+	named := &namer{Naming: n}
+	named.Org = cmp.Or(n.Org, clean(source), "default")
 	return named
 }
 
-// name gives an item the workspace of its path, or fails it. It returns false if the path is not state.
+// place is where one state is kept. id is the same for its backups and copies, and path is the first that was seen.
+type place struct{ id, path string }
+
+func placeOf(path string) place {
+	own := copySuffix().ReplaceAllString(path, "")
+	id := terragruntCache().ReplaceAllString(own, "$1$2")
+	id = strings.NewReplacer(".tfstate.json.gz", ".tfstate", ".tfstate.json", ".tfstate", ".tfstate.gz", ".tfstate").Replace(id)
+	if folder, isErrored := strings.CutSuffix("/"+id, "/errored.tfstate"); isErrored {
+		id = (folder + "/terraform.tfstate")[1:]
+	}
+	return place{id, own}
+}
+
+// name gives an item the workspace of its path, or fails it. It skips an item whose path may not be
+// state, and returns false for one that is known not to be.
 func (n *namer) name(it *Item, path string) bool {
+	it.Path = path
+	if strings.HasSuffix(path, ".tflock") {
+		return false // A rule that is meant for a key often matches its lock too.
+	}
 	for _, rule := range n.Rules {
 		if match := rule.paths.FindStringSubmatchIndex(path); match != nil {
 			if rule.name != "" {
+				it.NamedByRule = true
 				n.apply(it, rule, path, match)
 			}
 			return rule.name != ""
@@ -78,16 +108,15 @@ func (n *namer) name(it *Item, path string) bool {
 	}
 	parts, isState := n.parts(path)
 	if !isState {
-		return false
+		it.Finish(skip(skipUnnamed))
+		return !neverState().MatchString(path)
 	}
+	it.backup = strings.HasSuffix(path, ".backup") || strings.HasSuffix("/"+path, "/errored.tfstate")
 	name := "default"
 	if len(parts) > 0 {
-		name = n.clean(strings.Join(parts, "-"))
+		name = clean(strings.Join(parts, "-"))
 	}
 	n.assign(it, n.Org, name)
-	if place := strings.Join(parts, "/"); !slices.Contains(n.paths[it.Workspace], place) {
-		n.paths[it.Workspace] = append(n.paths[it.Workspace], place)
-	}
 	n.autoNamed = append(n.autoNamed, it)
 	return true
 }
@@ -95,7 +124,7 @@ func (n *namer) name(it *Item, path string) bool {
 // apply takes the organisation from the rule's own text, so that a slash in a group is only a hyphen.
 func (n *namer) apply(it *Item, rule Rule, path string, match []int) {
 	expand := func(template string) string {
-		return n.clean(string(rule.paths.ExpandString(nil, template, path, match)))
+		return clean(string(rule.paths.ExpandString(nil, template, path, match)))
 	}
 	if org, name, slashed := strings.Cut(rule.name, "/"); slashed {
 		n.assign(it, expand(org), expand(name))
@@ -107,7 +136,7 @@ func (n *namer) apply(it *Item, rule Rule, path string, match []int) {
 func (n *namer) assign(it *Item, org, name string) {
 	var err error
 	if it.Workspace, err = events.ParseWorkspace(org + "/" + name); err != nil {
-		it.Finish(fmt.Errorf("%w. Name its workspace with --map", err))
+		it.Finish(fmt.Errorf("%w. Name its workspace with %s", err, cmp.Or(n.Flag, "--map")))
 	}
 }
 
@@ -115,7 +144,7 @@ func (n *namer) assign(it *Item, org, name string) {
 // Terraform's workspace.
 func (n *namer) parts(path string) (parts []string, isState bool) {
 	folders := strings.Split(path, "/")
-	file := n.stateFile.FindStringSubmatch(folders[len(folders)-1])
+	file := stateFile().FindStringSubmatch(folders[len(folders)-1])
 	if file == nil {
 		return nil, false
 	}
@@ -142,8 +171,8 @@ func (n *namer) parts(path string) (parts []string, isState bool) {
 }
 
 // clean makes text a name. One that is too long keeps its end, where paths differ most, behind a digest.
-func (n *namer) clean(text string) string {
-	name := strings.Trim(n.unsafe.ReplaceAllString(text, "-"), "-")
+func clean(text string) string {
+	name := strings.Trim(unsafe().ReplaceAllString(text, "-"), "-")
 	if len(name) > maxName {
 		digest := fmt.Sprintf("%.4x-", sha256.Sum256([]byte(name)))
 		name = digest + name[len(name)-maxName+len(digest):]
@@ -154,9 +183,21 @@ func (n *namer) clean(text string) string {
 // failCollisions fails the items from different places that the built-in rule gave one name. If they were
 // loaded, their histories would be mixed for ever.
 func (n *namer) failCollisions() {
-	for _, it := range Select(n.autoNamed, Remaining) {
-		if paths := n.paths[it.Workspace]; len(paths) > 1 {
-			it.Finish(fmt.Errorf("%q and %q would both be %s; name them with --map", paths[0], paths[1], it.Workspace))
+	groups, named := ByWorkspace(Select(n.autoNamed, Remaining)), map[events.Workspace]bool{}
+	for _, group := range groups {
+		named[group[0].Workspace] = true
+	}
+	for _, group := range groups {
+		var paths []string
+		for _, same := range groupBy(group, func(it *Item) string { return placeOf(it.Path).id }) {
+			paths = append(paths, placeOf(same[0].Path).path)
+		}
+		if len(paths) == 1 {
+			continue
+		}
+		err := n.Collision(group[0].Workspace, paths, func(ws events.Workspace) bool { return named[ws] })
+		for _, it := range group {
+			it.Finish(err)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/blobstore/bucket"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -45,6 +46,8 @@ const (
 	skipDeleted   = "deleted"
 	skipEmpty     = "empty"
 	skipDuplicate = "duplicate"
+	skipUnnamed   = "no_tfstate_ending"
+	skipPurged    = "deleted_from_statemill"
 )
 
 // skip is an error that says why a version has no state to load.
@@ -63,6 +66,16 @@ type Item struct {
 	// HasJSON and TakesJSON say whether the platform offers a download and an upload of JSON state.
 	HasJSON, TakesJSON bool
 
+	// WasDeleted is set if the store had the version, and someone deleted it.
+	WasDeleted bool
+	// Path is what rules match, in a folder or a bucket. NamedByRule is set if one did.
+	Path        string
+	NamedByRule bool
+	// Object is set for an item in a bucket.
+	Object *bucket.Object
+
+	// backup is set if the built-in rule found that the path is not a state's own.
+	backup bool
 	// digest is the state's SHA-256, if it is known without a download.
 	digest string
 	open   func(context.Context) (io.ReadCloser, error)
@@ -70,6 +83,14 @@ type Item struct {
 	findPins func(context.Context) (schemacache.Pins, error)
 	// outbound maps the digests of what statemill sends to the platform to those versions' IDs.
 	outbound map[string]string
+}
+
+// ids returns the IDs that the store may have for the item.
+func (it *Item) ids() []string {
+	if it.Object != nil && it.Object.FormerID != "" {
+		return []string{it.ID, it.Object.FormerID}
+	}
+	return []string{it.ID}
 }
 
 // Finish records an error as a skip or a failure.
@@ -108,6 +129,7 @@ func groupBy[T any, K comparable](items []T, key func(T) K) (groups [][]T) {
 	return groups
 }
 
-func byWorkspace(items []*Item) [][]*Item {
+// ByWorkspace splits items by their workspace, and keeps their order.
+func ByWorkspace(items []*Item) [][]*Item {
 	return groupBy(items, func(it *Item) string { return it.Workspace.String() })
 }

@@ -38,8 +38,9 @@ func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, match f
 
 // Versions describes a workspace's versions, newest first, after a Position if one is given.
 func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version, error] {
-	return parallel.FlatMap(ctx, listWidth, w.catalog.Versions(ctx, w.workspace, after), func(ctx context.Context, v catalog.Listed) ([]api.Version, error) {
-		described, err := w.describeListed(ctx, v)
+	return parallel.FlatMap(ctx, listWidth, w.reader.Placed(ctx, w.workspace, after), func(ctx context.Context, v Placed) ([]api.Version, error) {
+		described, err := w.describeListed(ctx, v.Listed)
+		described.Aside = v.Aside
 		return []api.Version{described}, err
 	})
 }

@@ -56,7 +56,7 @@ func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (reco
 
 func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Listed, error) {
 	if head.Version != nil {
-		return &catalog.Listed{Version: *head.Version}, nil
+		return r.endOfLine(ctx, *head.Version)
 	}
 	return r.newest(ctx, ws, func(catalog.Listed) bool { return true })
 }
@@ -94,12 +94,38 @@ func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Worksp
 	if err != nil {
 		return described, err
 	}
+	newestLive := cmp.Or(head.Version, &latest.Version)
 	if view.published {
-		described.Unpublished, described.Hold = latest.Number-min(latest.Number, view.cursor.Number), (*api.Hold)(view.cursor.Hold)
+		described.Unpublished, described.Hold = newestLive.Number-min(newestLive.Number, view.cursor.Number), (*api.Hold)(view.cursor.Hold)
+	}
+	if newestLive.ID != latest.ID {
+		described.Head = new(api.Version)
+		if *described.Head, err = view.Describe(ctx, *newestLive); err != nil {
+			return described, err
+		}
+	}
+	note, err := r.catalog.SourceNote(ctx, ws)
+	if catalog.IsDamage(err) {
+		described.Warning = catalog.DescribeDamage(err)
+	} else if err != nil {
+		return described, err
+	}
+	described.DeletedAtSource = note.DeletedAfter == latest.ID
+	if note.WarningHead == newestLive.ID {
+		described.Warning = note.Warning
 	}
 	version, err := view.describeListed(ctx, *latest)
 	described.Latest = &version
 	return described, err
+}
+
+// IsDeletedAtSource reports whether a current version came from a key that its bucket no longer has.
+func (r *Reader) IsDeletedAtSource(ctx context.Context, current record.Version) (bool, error) {
+	if current.Source.Kind != record.FromBucket {
+		return false, nil
+	}
+	note, err := r.catalog.SourceNote(ctx, current.Workspace)
+	return note.DeletedAfter == current.ID, err
 }
 
 // Pipeline describes the jobs of the workspaces in scope and, if that is all of them, the streams.

@@ -13,6 +13,7 @@ import (
 
 // View describes the versions of one workspace, from one reading of its cursor.
 type View struct {
+	reader    *Reader
 	catalog   *catalog.Catalog
 	workspace events.Workspace
 	cursor    record.Cursor
@@ -26,7 +27,7 @@ func (r *Reader) View(ctx context.Context, ws events.Workspace) (View, error) {
 		return View{}, err
 	}
 	cursor, _, err := r.ledger.Cursor(ws).Get(ctx)
-	return View{catalog: r.catalog, workspace: ws, cursor: cursor, published: patterns.Match(ws)}, err
+	return View{reader: r, catalog: r.catalog, workspace: ws, cursor: cursor, published: patterns.Match(ws)}, err
 }
 
 // Describe adds to a record how far the version has got. Damage to its render or its receipt is shown, and is no error.

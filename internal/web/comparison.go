@@ -77,7 +77,7 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 }
 
 func (s *Site) previous(ctx context.Context, v record.Version) (*record.Version, error) {
-	for older, err := range s.Catalog.Versions(ctx, v.Workspace, catalog.Position(v)) {
+	for older, err := range s.Status.Line(ctx, v.Workspace, catalog.Position(v)) {
 		return &older.Version, cmp.Or(err, older.Damage)
 	}
 	return nil, nil

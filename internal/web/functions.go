@@ -84,6 +84,9 @@ func publishBadge(v api.Version) badge {
 		if !v.Live {
 			b.Word = "history"
 		}
+		if v.Aside {
+			b.Word = "aside"
+		}
 	}
 	return b
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
@@ -27,6 +28,12 @@ func (r timelineRow) Counted() bool { return r.Render.Status == api.Rendered }
 // Shrank reports whether the version has fewer instances than the one before.
 func (r timelineRow) Shrank() bool { return strings.HasPrefix(r.Growth, "-") }
 
+func (r *timelineRow) compareWith(before timelineRow) {
+	if growth := r.Render.Resources - before.Render.Resources; growth != 0 && r.Counted() && before.Counted() {
+		r.Growth = fmt.Sprintf("%+d", growth)
+	}
+}
+
 // DiffPath leads to what the version changed.
 func (r timelineRow) DiffPath() string { return timelinePath(r.Workspace) + "/diff?to=" + r.ID }
 
@@ -44,23 +51,29 @@ func (s *Site) Timeline(ctx context.Context, r Request) (Page, error) {
 		return Page{}, err
 	}
 	data, next := timeline{Workspace: described}, ""
+	// newer is the last row that is on the line. The listing goes past the page's end to find the version before it.
+	newer := -1
 	for version, err := range view.Versions(ctx, r.Query.Get("after")) {
-		row := timelineRow{Version: version}
 		if err != nil {
 			return Page{}, err
 		}
-		if len(data.Rows) > 0 {
-			newer := &data.Rows[len(data.Rows)-1]
-			if growth := newer.Render.Resources - row.Render.Resources; growth != 0 && newer.Counted() && row.Counted() {
-				newer.Growth = fmt.Sprintf("%+d", growth)
-			}
-			if len(data.Rows) == pageSize {
-				next = newer.Position
+		row := timelineRow{Version: version}
+		if newer >= 0 && !row.Aside {
+			data.Rows[newer].compareWith(row)
+		}
+		if len(data.Rows) == pageSize {
+			next = data.Rows[pageSize-1].Position
+			if !row.Aside || newer < 0 {
 				break
 			}
+			continue
+		}
+		if !row.Aside {
+			newer = len(data.Rows)
 		}
 		data.Rows = append(data.Rows, row)
 	}
-	data.Chart, data.Pager = newChart(data.Rows), newPager(r, next, "Newest", "Older")
+	line := slices.DeleteFunc(slices.Clone(data.Rows), func(row timelineRow) bool { return row.Aside })
+	data.Chart, data.Pager = newChart(line), newPager(r, next, "Newest", "Older")
 	return Page{template: "timeline", Title: r.Workspace.String(), Section: "workspaces", Data: data}, nil
 }

@@ -24,7 +24,11 @@ type Bucket struct {
 	*blob.Bucket
 	// Name and Prefix are for calls that go straight to an SDK. Prefix is empty or ends in a slash.
 	Name, Prefix string
+	scheme       string
 }
+
+// String is the URL without its parameters, which can hold a signature.
+func (b *Bucket) String() string { return strings.TrimSuffix(b.scheme+"://"+b.Name+"/"+b.Prefix, "/") }
 
 // IsURL tells a bucket's URL from a folder's path.
 func IsURL(location string) bool { return strings.Contains(location, "://") }
@@ -40,7 +44,7 @@ func Open(ctx context.Context, location string) (*Bucket, error) {
 		return nil, errors.New("a bucket's URL takes no password: give credentials as the cloud's own tools take them")
 	}
 	query := u.Query()
-	b := &Bucket{Name: u.Host}
+	b := &Bucket{Name: u.Host, scheme: u.Scheme}
 	for _, folder := range []string{u.Path, query.Get("prefix")} {
 		if folder := strings.Trim(folder, "/"); folder != "" {
 			b.Prefix += folder + "/"

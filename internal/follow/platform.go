@@ -1,0 +1,181 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/platform"
+	"github.com/statemill/statemill/internal/retry"
+	"github.com/statemill/statemill/internal/source"
+	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// followWorkers is few, because each may hold a run's schemas in ingest's memory.
+const followWorkers = 2
+
+// position is how far a workspace has been followed. Losing it costs only a longer listing.
+type position struct {
+	// Through is a time before which every version has been dealt with.
+	Through time.Time `json:"through"`
+	// Current is the platform's current version as of the last poll that left nothing to do.
+	Current string `json:"current,omitempty"`
+	// Last is the newest version that has been dealt with. It may since have been deleted here.
+	Last string `json:"last,omitempty"`
+}
+
+func (f *Follower) positionOf(w platform.Workspace) (events.Workspace, ledger.Register[position], error) {
+	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
+	return ws, ledger.NewRegister[position](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
+}
+
+// watchPlatform polls, and handles notifications, until ctx ends.
+func (f *Follower) watchPlatform(ctx context.Context, since time.Time) {
+	var notices sync.WaitGroup
+	notices.Go(func() { f.handleNotices(ctx, since) })
+	for next := time.Now(); retry.Sleep(ctx, time.Until(next)) == nil; {
+		next = time.Now().Add(f.Interval)
+		for _, glob := range f.Watch {
+			f.poll(ctx, glob, since)
+		}
+	}
+	notices.Wait()
+}
+
+// poll looks at the matching workspaces whose current version has changed.
+func (f *Follower) poll(ctx context.Context, glob pattern.Pattern, since time.Time) {
+	r := f.newReport(platformName(glob))
+	defer r.save(ctx)
+	workspaces, err := source.MatchingWorkspaces(ctx, f.Client, glob)
+	if err != nil {
+		r.fail(ctx, string(glob), err)
+		return
+	}
+	r.listed(len(workspaces))
+	_ = parallel.ForEach(ctx, followWorkers, workspaces, func(ctx context.Context, w platform.Workspace) error {
+		_, register, err := f.positionOf(w)
+		var m position
+		if err == nil {
+			m, _, err = register.Get(ctx)
+		}
+		if err == nil && (w.CurrentID == "" || w.CurrentID != m.Current) {
+			_, err = f.catchUp(ctx, r, w, since)
+		}
+		r.fail(ctx, w.Org+"/"+w.Name, err)
+		return nil
+	})
+}
+
+// catchUp takes in a workspace's current version, and those created since following began. It
+// reports whether that left nothing to do.
+func (f *Follower) catchUp(ctx context.Context, r *report, w platform.Workspace, since time.Time) (done bool, err error) {
+	ws, register, err := f.positionOf(w)
+	if err != nil {
+		return false, err
+	}
+	before, rev, err := register.Get(ctx)
+	if err != nil {
+		return false, err
+	}
+	if !before.Through.IsZero() {
+		since = before.Through
+	}
+	items, err := source.Platform{Client: f.Client, Store: f.store, Notef: f.Log.Sugar().Warnf}.ListSince(ctx, w, since)
+	if err == nil {
+		items = slices.DeleteFunc(items, func(it *source.Item) bool { return it.ID == before.Last })
+		err = f.importItems(ctx, r, ws, items)
+	}
+	if err != nil {
+		return false, err
+	}
+	after, done := position{Through: since, Last: before.Last}, true
+	for _, it := range slices.Backward(items) {
+		if it.Time.After(after.Through) {
+			after.Through = it.Time
+		}
+		if it.Unfinished() {
+			r.behind(it.Time)
+			done = false
+			break
+		}
+		after.Last = it.ID
+	}
+	if done {
+		after.Current = w.CurrentID
+	}
+	if after.Current != before.Current || after.Last != before.Last || !after.Through.Equal(before.Through) {
+		if _, err := register.Set(ctx, after, rev); !errors.Is(err, ledger.ErrConflict) {
+			return done, err
+		}
+	}
+	return done, nil
+}
+
+func (f *Follower) importItems(ctx context.Context, r *report, ws events.Workspace, items []*source.Item) error {
+	loader := &source.Importer{Store: f.store, Workers: 1, SkipDeleted: true, Done: func(it *source.Item) {
+		if it.Outcome == source.Loaded {
+			f.taken.Inc()
+			f.Log.Info("took in a version from the platform", zap.Stringer("workspace", ws), zap.String("version", it.ID))
+		}
+	}}
+	if err := loader.MarkPresent(ctx, items); err != nil {
+		return err
+	}
+	err := loader.Load(ctx, items)
+	for _, it := range source.Select(items, source.Failed) {
+		r.fail(ctx, ws.String()+"@"+it.ID, it.Err)
+	}
+	return err
+}
+
+// localStore is a source.Store in this process.
+type localStore struct {
+	ingester *ingest.Ingester
+	schemas  *schemacache.Cache
+}
+
+func (s localStore) Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error {
+	for known, err := range s.ingester.Known(ctx, ws, "") {
+		if err != nil || !see(known) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s localStore) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
+	return iters.Collect(s.ingester.Deleted(ctx, ws, ""))
+}
+
+func (s localStore) MaxStateSize() int64 { return s.ingester.MaxSize }
+
+func (s localStore) AddHistory(ctx context.Context, p api.PastVersion, held *spool.Spool) (api.Outcome, error) {
+	content, err := held.Open()
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	state, err := s.ingester.Read(content)
+	if err != nil {
+		return "", err
+	}
+	defer state.Close()
+	result, err := s.ingester.History(ctx, p, ledger.Recent, state)
+	return result.Outcome, err
+}
+
+func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	return s.schemas.Import(ctx, dump, opts)
+}
