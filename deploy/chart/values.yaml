@@ -53,6 +53,15 @@ ingest:
   hookSecret: ""
   # The platform's workspaces to follow, such as acme/*.
   watch: []
+  # The buckets to follow, such as s3://acme-state/prod?region=eu-west-1. Ingest reads them with the
+  # credentials under blobs. If one is not on port 443, add it to networkPolicy.stageEgress.
+  watchBuckets: []
+  # The organisation of the buckets' workspaces. With "", it is each bucket's name.
+  watchOrg: ""
+  # Rules that name the buckets' workspaces, such as '^envs/(\w+)/.*\.tfstate$=app-$1'. They need no escaping for Kubernetes.
+  watchMap: []
+  # How often to poll the platform and the buckets, such as 30s. With "", it is 1m.
+  watchInterval: ""
   replicas: 2
   # A value greater than replicas turns autoscaling on.
   maxReplicas: 6
@@ -123,6 +132,22 @@ backfill:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
 
+# This CronJob deletes old versions, with `statemill delete WORKSPACES --before AGE`. That cannot be undone.
+retention:
+  enabled: false
+  schedule: "17 3 * * *"
+  # Required: a pattern, such as acme/*.
+  workspaces: ""
+  # Required: a number of days or hours, such as 90d. Versions older than this are deleted.
+  age: ""
+  # Key: token. It must be a statemill token with the admin role.
+  tokenSecret: ""
+  env: {}
+  tmpSize: 64Mi
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
 ingress:
   # If the host is empty, the chart creates no Ingress.
   host: ""
@@ -140,7 +165,7 @@ networkPolicy:
   scrapers:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
-  # What the stages may reach, besides DNS: NATS, the blob store and the platform.
+  # What the stages may reach, besides DNS: NATS, the blob store, the platform and the followed buckets.
   stageEgress:
     - to:
         - podSelector:

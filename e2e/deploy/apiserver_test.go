@@ -93,7 +93,7 @@ func TestARealAPIServerTakesTheChartWithNoWarning(t *testing.T) {
 	}
 	for values, kinds := range map[string][]string{
 		"least": {"deployment", "horizontalpodautoscaler", "networkpolicy", "poddisruptionbudget", "service/"},
-		"most":  {"scaledobject", "cronjob", "job.batch/statemill-backfill", "ingress", "podmonitor", "prometheusrule", "configmap"},
+		"most":  {"scaledobject", "cronjob.batch/statemill-schema-fetch", "cronjob.batch/statemill-retention", "job.batch/statemill-backfill", "ingress", "podmonitor", "prometheusrule", "configmap"},
 	} {
 		got := dryRun(helm(t, "-f", "testdata/"+values+".yaml").Out)
 		if got.Code != 0 || got.Err != "" {

@@ -5,8 +5,10 @@ package deploy_test
 
 import (
 	"bytes"
+	"cmp"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -63,6 +65,21 @@ func (o object) pod() podTemplate {
 	return o.Spec.Template
 }
 
+var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+
+// command returns a pod's command as its program gets it: Kubernetes replaces $$ with $, and $(NAME) with a variable that is set.
+func (o object) command() (command []string) {
+	container := o.pod().Spec.Containers[0]
+	values := map[string]string{"$$": "$"}
+	for _, v := range container.Env {
+		values["$("+v.Name+")"] = v.Value
+	}
+	for _, arg := range container.Command {
+		command = append(command, reference.ReplaceAllStringFunc(arg, func(text string) string { return cmp.Or(values[text], text) }))
+	}
+	return command
+}
+
 func tool(t *testing.T, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), tftest.Program(t, program), args...)
@@ -90,6 +107,15 @@ func manifests(t *testing.T, args ...string) (objects []object) {
 	return objects
 }
 
+func find(t *testing.T, objects []object, kind, name string) object {
+	t.Helper()
+	i := slices.IndexFunc(objects, func(o object) bool { return o.Kind == kind && o.Metadata.Name == name })
+	if i < 0 {
+		t.Fatalf("the chart has no %s named %s", kind, name)
+	}
+	return objects[i]
+}
+
 func TestOnlyPublishHasTheTokenThatWrites(t *testing.T) {
 	t.Parallel()
 	var holders []string
@@ -109,6 +135,9 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		"blobs.url=/data":                                        "pods share no folder",
 		"publish.workspaces={acme}":                              "needs platform.writeTokenSecret",
 		"ingest.watch={acme}":                                    "need platform.readTokenSecret",
+		"ingest.watchBuckets={/data}":                            "must be an s3://",
+		"ingest.watchOrg=acme":                                   "need ingest.watchBuckets",
+		"ingest.watchMap={a=b}":                                  "need ingest.watchBuckets",
 		"ingress.host=state.example":                             "needs ingress.tlsSecret",
 		"platform.writeTokenSecret=a,platform.readTokenSecret=a": "only publish may hold",
 	} {

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
@@ -53,7 +55,7 @@ func (all secrets) process(t *testing.T, o object, ingestURL string) (command, e
 			env = append(env, name+"="+value)
 		}
 	}
-	return container.Command, env
+	return o.command(), env
 }
 
 func get(t *testing.T, url string) (int, string) {
@@ -86,8 +88,14 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 		"hook":            {"token": "hook-secret"},
 		"authorities":     {"ca.crt": string(s.Platform.CertPEM())},
 	}
+	// Only the rule in most.yaml makes this key a state.
+	followed := bucket.VersionedBucket(t)
+	_, err := bucket.Client.PutObject(t.Context(), &s3.PutObjectInput{
+		Bucket: &followed, Key: new(`envs/qa/"$x".state`), Body: bytes.NewReader(ledgertest.State("lineage", 1, "value")),
+	})
+	stack.Must(t, err)
 	objects := manifests(t, "-f", "testdata/most.yaml", "--set", "nats.replicas=1,nats.url=nats://"+queue.Address+",platform.address="+s.Platform.URL,
-		"--set-literal", "blobs.url="+bucket.URL(bucket.Bucket(t)))
+		"--set-literal", "blobs.url="+bucket.URL(bucket.Bucket(t)), "--set-json", fmt.Sprintf("ingest.watchBuckets=[%q]", bucket.URL(followed)))
 
 	stages := map[string]*stack.Process{}
 	for _, o := range objects {
@@ -97,7 +105,7 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 		}
 	}
 	s.Ingest = stages["ingest"]
-	for name, role := range map[string]string{"schemas": "schemas", "backfill": "write"} {
+	for name, role := range map[string]string{"schemas": "schemas", "backfill": "write", "retention": "admin"} {
 		given[name] = map[string]string{"token": s.CLI("tokens", "create", name, "--role", role, "--workspaces", "*")}
 	}
 	for _, o := range objects {
@@ -116,6 +124,7 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	s.Await("acme/absent", api.Latest, func(v api.Version) bool { return v.Publish.Status == api.PublishStopped })
 	s.Await("acme/followed", api.Latest, stack.Rendered)
 	s.Await("acme/old", api.Latest, stack.Rendered)
+	s.Await("acme/app-qa", api.Latest, stack.Rendered)
 
 	var exposed strings.Builder
 	for name, stage := range stages {
@@ -162,12 +171,7 @@ func checkWatched(t *testing.T, exposed string) {
 
 func TestPrometheusLoadsTheAlertsAndThePanelsQueries(t *testing.T) {
 	t.Parallel()
-	files, dir := filepath.Join(tftest.Root(), "deploy", "chart", "files"), t.TempDir()
-	config := filepath.Join(dir, "prometheus.yml")
-	stack.Must(t, os.WriteFile(config, fmt.Appendf(nil, "rule_files: [%q]\n", filepath.Join(files, "alerts.yaml")), 0o600))
-	listen := fmt.Sprint("127.0.0.1:", stack.FreePorts(t, 1)[0])
-	stack.Start(t, tftest.Program(t, "prometheus"), regexp.MustCompile(`Server is (ready)`), []string{},
-		"--config.file="+config, "--storage.tsdb.path="+dir, "--web.listen-address="+listen)
+	files, listen := filepath.Join(tftest.Root(), "deploy", "chart", "files"), startPrometheus(t, "")
 
 	guide, err := os.ReadFile(filepath.Join(tftest.Root(), "docs", "operations.md"))
 	stack.Must(t, err)

@@ -87,3 +87,29 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} provider schemas are missing. Run `statemill schemas fetch --missing`."
+
+      - alert: StatemillSourceNotPolled
+        # The time of the last poll is 0 for a source that has never had a good one.
+        expr: |
+          time() - max by (namespace, source) (statemill_source_last_poll_timestamp_seconds)
+            > 3 * max by (namespace, source) (statemill_source_poll_interval_seconds)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} has had no good poll for over three intervals. `statemill status` says why."
+
+      - alert: StatemillSourceEmpty
+        expr: |
+          max by (namespace, source) (statemill_source_workspaces) == 0
+            and max by (namespace, source) (statemill_source_last_poll_timestamp_seconds) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} is followed, but matches no workspace."
+
+      - alert: StatemillSourceErrors
+        expr: max by (namespace, source) (statemill_source_errors) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} keys or workspaces of {{ $labels.source }} cannot be followed. `statemill status` says why."

@@ -123,3 +123,8 @@ spec:
           {{- end }}
     {{- end }}
 {{- end }}
+
+{{/* Escapes an argument. Kubernetes replaces $(NAME) in a command with a variable, and $$ with $. */}}
+{{- define "statemill.literal" -}}
+{{ toString . | replace "$" "$$" }}
+{{- end }}

@@ -1,5 +1,5 @@
 {{- $server := printf "http://%s-ingest:8480" (include "statemill.name" .) }}
-{{- if or .Values.schemaFetch.enabled .Values.backfill.args }}
+{{- if or .Values.schemaFetch.enabled .Values.backfill.args (.Values.retention).enabled }}
 ---
 # The jobs go through ingest, and have no access to the blob store or to NATS.
 apiVersion: v1
@@ -53,5 +53,34 @@ spec:
   backoffLimit: 4
   template:
     {{- $pod | nindent 4 }}
+{{- end }}
+{{- end }}
+
+{{- with .Values.retention }}
+{{- if .enabled }}
+{{- if not (regexMatch "^[1-9][0-9]*[dh]$" (toString .age)) }}
+{{- fail "retention needs an age, such as 90d or 36h: without one, delete would remove whole workspaces" }}
+{{- end }}
+{{- if not (and (kindIs "string" .workspaces) (regexMatch "[/*]" (toString .workspaces))) }}
+{{- fail "retention needs workspaces: one pattern, such as acme/*" }}
+{{- end }}
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  {{- include "statemill.metadata" (list $ "retention") | nindent 2 }}
+spec:
+  schedule: {{ required "retention needs a schedule" .schedule | quote }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      # The next run deletes whatever this one leaves.
+      backoffLimit: 0
+      activeDeadlineSeconds: 21600
+      template:
+        {{- include "statemill.pod" (dict "root" $ "component" "retention" "values" . "stage" false
+          "command" (list "statemill" "delete" (print "--before=" .age) "--yes" "--" (include "statemill.literal" .workspaces))
+          "env" (dict "STATEMILL_SERVER" $server)
+          "files" (dict "STATEMILL_TOKEN_FILE" (list (required "retention needs a tokenSecret" .tokenSecret) "token"))) | nindent 8 }}
 {{- end }}
 {{- end }}

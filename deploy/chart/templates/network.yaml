@@ -1,7 +1,7 @@
 {{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled }}
 {{- $release := include "statemill.release" . | fromYaml }}
-{{- $jobs := dict "matchLabels" $release "matchExpressions" (list (dict "key" "app.kubernetes.io/component" "operator" "In" "values" (list "schema-fetch" "backfill"))) }}
+{{- $jobs := dict "matchLabels" $release "matchExpressions" (list (dict "key" "app.kubernetes.io/component" "operator" "In" "values" (list "schema-fetch" "backfill" "retention"))) }}
 {{- range $stage := list "ingest" "render" "publish" }}
 {{- $callers := $policy.scrapers }}
 {{- if eq $stage "ingest" }}

@@ -13,6 +13,28 @@
 {{- if and (or $ingest.watch $ingest.hookSecret) (not $platform.readTokenSecret) }}
 {{- fail "ingest.watch and ingest.hookSecret need platform.readTokenSecret" }}
 {{- end }}
+{{- if and (or $ingest.watchOrg $ingest.watchMap) (not $ingest.watchBuckets) }}
+{{- fail "ingest.watchOrg and ingest.watchMap need ingest.watchBuckets" }}
+{{- end }}
+
+{{- /* These are flags because one variable cannot hold several values that may contain commas. */}}
+{{- $watchFlags := list }}
+{{- range $ingest.watchBuckets }}
+{{- if not (regexMatch "^(s3|gs|azblob)://" (toString .)) }}
+{{- fail "each of ingest.watchBuckets must be an s3://, gs:// or azblob:// URL" }}
+{{- end }}
+{{- $watchFlags = append $watchFlags (print "--watch-bucket=" (include "statemill.literal" .)) }}
+{{- end }}
+{{- with $ingest.watchOrg }}
+{{- $watchFlags = append $watchFlags (print "--watch-org=" (include "statemill.literal" .)) }}
+{{- end }}
+{{- range $ingest.watchMap }}
+{{- $watchFlags = append $watchFlags (print "--watch-map=" (include "statemill.literal" .)) }}
+{{- end }}
+{{- with $ingest.watchInterval }}
+{{- $watchFlags = append $watchFlags (print "--watch-interval=" (include "statemill.literal" .)) }}
+{{- end }}
+{{- $commands := dict "ingest" (prepend $watchFlags "ingest") "render" (list "render") "publish" (list "publish") }}
 
 {{- $sharedEnv := dict
   "STATEMILL_LISTEN" ":8480"
@@ -62,7 +84,7 @@ spec:
     matchLabels:
       {{- include "statemill.selector" (list $ $stage) | nindent 6 }}
   template:
-    {{- include "statemill.pod" (dict "root" $ "component" $stage "values" $values "stage" true "command" (list $stage)
+    {{- include "statemill.pod" (dict "root" $ "component" $stage "values" $values "stage" true "command" (get $commands $stage)
       "env" (merge (get $env $stage) $sharedEnv) "files" (merge (get $files $stage) $sharedFiles)
       "envSecret" $.Values.blobs.credentialsSecret) | nindent 4 }}
 ---
