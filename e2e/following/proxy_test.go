@@ -1,0 +1,130 @@
+//go:build e2e
+
+package following_test
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/ledger/ledgertest"
+)
+
+// request is what the proxy records of a call to the bucket.
+type request struct{ method, uri, userAgent string }
+
+// proxy stands between statemill and the S3 server. Nothing else uses it.
+type proxy struct {
+	url string
+
+	t *testing.T
+	// gate is locked while new requests must wait.
+	gate sync.RWMutex
+
+	mu       sync.Mutex
+	requests []request
+	// stalled is the object version whose downloads get no answer, or "".
+	stalled string
+	reached bool
+}
+
+func startProxy(t *testing.T, endpoint string) *proxy {
+	t.Helper()
+	target, err := url.Parse(endpoint)
+	stack.Must(t, err)
+	// It keeps the Host header, which the request's signature covers.
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.ErrorLog = log.New(io.Discard, "", 0) // Each kill breaks some requests.
+	p := &proxy{t: t}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if stall := p.record(r); stall {
+			select {
+			case <-r.Context().Done():
+			case <-t.Context().Done():
+			}
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	p.url = server.URL
+	return p
+}
+
+func (p *proxy) record(r *http.Request) (stall bool) {
+	p.gate.RLock()
+	defer p.gate.RUnlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.requests = append(p.requests, request{r.Method, r.RequestURI, r.UserAgent()})
+	stall = p.stalled != "" && r.URL.Query().Get("versionId") == p.stalled
+	p.reached = p.reached || stall
+	return stall
+}
+
+// whileHeld keeps new requests waiting until do returns.
+func (p *proxy) whileHeld(do func()) {
+	p.gate.Lock()
+	defer p.gate.Unlock()
+	do()
+}
+
+// stall leaves the downloads of an object version unanswered. With "", it answers all new requests again.
+func (p *proxy) stall(versionID string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stalled, p.reached = versionID, false
+}
+
+func (p *proxy) awaitStall() {
+	p.t.Helper()
+	ledgertest.Eventually(p.t, "statemill asks for the stalled version", func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return p.reached
+	})
+}
+
+func (p *proxy) recorded() []request {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.requests)
+}
+
+func (p *proxy) count(matches func(request) bool) (n int) {
+	for _, r := range p.recorded() {
+		if matches(r) {
+			n++
+		}
+	}
+	return n
+}
+
+// awaitPolls returns once n more polls have ended. Each starts with one listing of the current objects.
+func (p *proxy) awaitPolls(n int) {
+	p.t.Helper()
+	isListing := func(r request) bool { return strings.Contains(r.uri, "list-type=2") }
+	n += p.count(isListing)
+	ledgertest.Eventually(p.t, "the bucket is polled again", func() bool { return p.count(isListing) > n })
+}
+
+func (p *proxy) expectOnlyReads() {
+	p.t.Helper()
+	requests := p.recorded()
+	if len(requests) == 0 {
+		p.t.Error("statemill did not use the proxy")
+	}
+	for _, r := range requests {
+		if r.method != http.MethodGet && r.method != http.MethodHead {
+			p.t.Errorf("statemill sent the bucket %s %s", r.method, r.uri)
+		}
+	}
+}
