@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
 
 type diskFile struct {
@@ -41,4 +42,13 @@ func TestRulesAndSingleFiles(t *testing.T) {
 
 	load(t, s, 0, "dir", filepath.Join(root, "db/terraform.tfstate"))
 	equal(t, "one file", serials(s, "db/default"), []uint64{4})
+}
+
+func TestAPinMakesAFoldersStateExact(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{})
+	s.CacheFleetSchemas()
+	root := folder(t, diskFile{"db/terraform.tfstate", awsState(1)})
+	equal(t, "with no pin", load(t, s, 0, "dir", root, "--org=a", "--wait").Fidelity, map[string]int{"inferred": 1})
+	equal(t, "with one", load(t, s, 0, "dir", root, "--org=b", "--wait", "--pin", fleet.Provider+"="+fleet.Version).Fidelity, map[string]int{"exact": 1})
 }

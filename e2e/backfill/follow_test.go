@@ -90,7 +90,8 @@ func TestWhatStatemillPublishedIsNotTakenInAgain(t *testing.T) {
 	stack.Must(t, err)
 	s.Await(prod, foreign.ID, stack.Rendered)
 	equal(t, "serials", serials(s, prod), []uint64{1, 2, 3})
-	equal(t, "the head's serial", s.Await(prod, "latest", stack.Rendered).Serial, 2)
+	equal(t, "the current version's serial", s.Await(prod, "latest", stack.Rendered).Serial, 3)
+	equal(t, "the head", s.Send(stack.AdminToken, "GET /v1/workspaces/acme/prod/state", "").Body, string(state(2)))
 }
 
 func TestOneReplicaPollsAndAnotherTakesOver(t *testing.T) {

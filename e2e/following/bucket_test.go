@@ -29,14 +29,23 @@ type bucket struct {
 
 func newBucket(t *testing.T) *bucket {
 	t.Helper()
-	server := s3test.Start(t)
+	return newBucketOn(t, s3test.Start(t))
+}
+
+func newBucketOn(t *testing.T, server *s3test.Server) *bucket {
+	t.Helper()
 	return &bucket{t: t, name: server.VersionedBucket(t), server: server, proxy: startProxy(t, server.Endpoint)}
+}
+
+// url leads through the proxy to a folder, which is empty or starts with a slash.
+func (b *bucket) url(folder string) string {
+	return strings.Replace(b.server.URL(b.name+folder), b.server.Endpoint, b.proxy.url, 1)
 }
 
 // stackOptions makes a stack follow the bucket and publish all of it.
 func (b *bucket) stackOptions() stack.Options {
 	return stack.Options{Env: []string{
-		"STATEMILL_WATCH_BUCKET=" + strings.Replace(b.server.URL(b.name), b.server.Endpoint, b.proxy.url, 1),
+		"STATEMILL_WATCH_BUCKET=" + b.url(""),
 		"STATEMILL_WATCH_ORG=acme",
 		"STATEMILL_WATCH_INTERVAL=200ms",
 		"STATEMILL_PUBLISH=acme/*",
@@ -50,6 +59,14 @@ func (b *bucket) put(key string, content []byte) string {
 	written, err := b.server.Client.PutObject(b.t.Context(), &s3.PutObjectInput{Bucket: &b.name, Key: &key, Body: bytes.NewReader(content)})
 	stack.Must(b.t, err)
 	return *written.VersionId
+}
+
+// remove deletes one version of an object for good or, with no ID, adds a delete marker and returns its ID.
+func (b *bucket) remove(key string, versionID *string) *string {
+	b.t.Helper()
+	removed, err := b.server.Client.DeleteObject(b.t.Context(), &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, VersionId: versionID})
+	stack.Must(b.t, err)
+	return removed.VersionId
 }
 
 type objectVersion struct {

@@ -34,6 +34,8 @@ type proxy struct {
 	// stalled is the object version whose downloads get no answer, or "".
 	stalled string
 	reached bool
+	// refusals has the status with which to answer a request whose URI contains the key.
+	refusals map[string]int
 }
 
 func startProxy(t *testing.T, endpoint string) *proxy {
@@ -52,6 +54,10 @@ func startProxy(t *testing.T, endpoint string) *proxy {
 			}
 			return
 		}
+		if status := p.refusal(r); status != 0 {
+			w.WriteHeader(status)
+			return
+		}
 		forward.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
@@ -68,6 +74,23 @@ func (p *proxy) record(r *http.Request) (stall bool) {
 	stall = p.stalled != "" && r.URL.Query().Get("versionId") == p.stalled
 	p.reached = p.reached || stall
 	return stall
+}
+
+func (p *proxy) refusal(r *http.Request) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for part, status := range p.refusals {
+		if strings.Contains(r.RequestURI, part) {
+			return status
+		}
+	}
+	return 0
+}
+
+func (p *proxy) refuse(refusals map[string]int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refusals = refusals
 }
 
 // whileHeld keeps new requests waiting until do returns.

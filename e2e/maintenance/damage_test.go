@@ -107,6 +107,10 @@ func storeOneOfEverything(t *testing.T) folders {
 	addHistory(t, s, prod, "unfit", []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"mode":"managed","type":"a_b","name":"c",`+
 		`"provider":"provider[\"registry.terraform.io/acme/a\"]","instances":[{"attributes":{}}]}]}`))
 	addHistory(t, s, other, "invalid", []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"instances":[{"status":"?"}]}]}`))
+	fromBucket := api.PastVersion{Workspace: stack.Workspace(t, "acme/gone"), Time: time.Now(), Source: api.Source{Kind: api.FromBucket, ID: "gone.tfstate"}}
+	_, err := s.Client().AddHistory(t.Context(), fromBucket, client.Bytes(state(1)))
+	stack.Must(t, err)
+	s.Send(stack.AdminToken, "PUT /v1/workspaces/acme/gone/source", `{"key":"gone.tfstate","deleted":true}`).Expect(t, http.StatusOK, "")
 	sendEvent(t, s, []byte(`{"format":1,"workspace":"acme/other"}`+"\n"+`{"not":"state"}`))
 	for serial := uint64(middleSerial); serial <= headSerial; serial++ {
 		apply(t, s, serial)
@@ -130,7 +134,7 @@ func (f folders) kinds(t *testing.T) map[string]string {
 	kinds := map[string]string{}
 	unique := regexp.MustCompile(`[0-9a-f]{16,}\.?|^blobs/|nats/jetstream/.G/streams/STATEMILL_|workspaces/acme/`)
 	// Other workspaces and the other live versions have the same kinds of file.
-	repeats := regexp.MustCompile(`^other/|serial-[235]`)
+	repeats := regexp.MustCompile(`^other/|^gone/.*/|serial-[235]`)
 	stack.Must(t, fs.WalkDir(os.DirFS(f.current), ".", func(path string, entry fs.DirEntry, err error) error {
 		kind := unique.ReplaceAllString(f.names.Replace(path), "")
 		if err == nil && !entry.IsDir() && strings.Contains(path, "/") && !repeats.MatchString(kind) {
@@ -168,7 +172,7 @@ func flipBit(content []byte, at int) []byte {
 // Like the others, they must end with every version whole, and with the pipeline working.
 var needNoFinding = regexp.MustCompile(strings.Join([]string{
 	// The store is also valid without these, or with an earlier one.
-	`^(prod/pins.json|tokens/json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
+	`^(prod/pins.json|gone/source.json|tokens/json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
 	`^prod/json/history.zst revert$`,
 	// NATS rebuilds its own indexes, and statemill creates queues and cursors again. Only the ledger's messages cannot be spared.
 	`^(EVENTS|HISTORY|WAKE|REGISTERS|RENDERED)/`,
@@ -179,7 +183,7 @@ func TestEveryKindOfFileCanBeDamagedAndRepaired(t *testing.T) {
 	t.Parallel()
 	f := storeOneOfEverything(t)
 	kinds := f.kinds(t)
-	for _, want := range []string{"statemill.json", "prod/raw/serial-6.zst", "prod/receipts/serial-4.json", "deleted/", "wanted/", "failed-events/e-", "schemas/v1/packs/", "LEDGER/msgs/1.blk", "REGISTERS/msgs/"} {
+	for _, want := range []string{"statemill.json", "gone/source.json", "prod/raw/serial-6.zst", "prod/receipts/serial-4.json", "deleted/", "wanted/", "failed-events/e-", "schemas/v1/packs/", "LEDGER/msgs/1.blk", "REGISTERS/msgs/"} {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(kinds)), func(kind string) bool { return strings.HasPrefix(kind, want) }) {
 			t.Fatalf("no file is of the kind %s: %v", want, kinds)
 		}

@@ -127,7 +127,7 @@ func TestTheSummaryOfNothingHasNoNulls(t *testing.T) {
 	text, err := json.Marshal(backfill.Summarize(nil))
 	ledgertest.Must(t, err)
 	equal(t, "the summary", string(text), `{"workspaces":0,"outcomes":{"loaded":0,"present":0,"skipped":0,"failed":0,"remaining":0},`+
-		`"skipped":{},"fidelity":{},"missing":[],"failures":[]}`)
+		`"skipped":{},"reloaded":0,"fidelity":{},"missing":[],"failures":[]}`)
 }
 
 func TestTheSummaryAccountsForEveryVersion(t *testing.T) {

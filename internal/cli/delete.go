@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -51,33 +48,6 @@ func (t *deleteTarget) UnmarshalText(text []byte) (err error) {
 		t.Workspace, err = events.ParseWorkspace(string(text))
 	}
 	return err
-}
-
-// date is an age, a day in UTC, or a full time.
-type date struct{ time.Time }
-
-func (d *date) UnmarshalText(text []byte) (err error) {
-	if age, isAge := parseAge(string(text)); isAge {
-		d.Time = time.Now().Add(-age).Truncate(time.Second)
-	} else if d.Time, err = time.Parse(time.DateOnly, string(text)); err != nil {
-		err = d.Time.UnmarshalText(text)
-	}
-	// The zero time would stand for the whole workspace.
-	if err != nil || d.Unix() < 0 {
-		return errors.New("want an age such as 90d or 12h, a day since 1970 such as 2025-01-31, or a time such as 2025-01-31T12:00:00Z")
-	}
-	return nil
-}
-
-// parseAge has no unit m, which could be read as months.
-func parseAge(text string) (age time.Duration, ok bool) {
-	for suffix, unit := range map[string]time.Duration{"s": time.Second, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		number, found := strings.CutSuffix(text, suffix)
-		if count, err := strconv.ParseUint(number, 10, 63); found && err == nil && count <= uint64(math.MaxInt64/unit) {
-			return time.Duration(count) * unit, true
-		}
-	}
-	return 0, false
 }
 
 // plannedDeletion is what is to go from one workspace.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/statemill/statemill/internal/blobstore/bucket"
@@ -46,6 +46,8 @@ type watcher struct {
 	owners *owners
 	// positions is by key. A poll's goroutines each change only their own key's.
 	positions map[string]*keyPosition
+	// noVersions is set once the store has refused to list versions, which an idle poll does not ask for.
+	noVersions atomic.Bool
 }
 
 func (w *watcher) registerPrefix() string { return "key." + digest(w.bucket.String()) + "." }
@@ -125,6 +127,9 @@ func (w *watcher) poll(ctx context.Context) {
 	}
 	w.apply(ctx, r, changes)
 	w.apply(ctx, r, w.changed(ctx, r, items, workspaces))
+	if w.noVersions.Load() {
+		r.notef(source.NoVersionsNote)
+	}
 	for _, it := range items {
 		if p := w.positions[it.Object.Key]; p != nil && p.NotState != "" {
 			r.notef("left out %q: %s", p.Key, p.NotState)
@@ -181,53 +186,4 @@ func (w *watcher) apply(ctx context.Context, r *report, changes []change) {
 		}
 		return nil
 	})
-}
-
-// owner is the key that a workspace follows.
-type owner struct{ bucket, key string }
-
-// owners keeps the built-in rule from giving two keys one workspace, in one bucket or in several.
-type owners struct {
-	mu          sync.Mutex
-	byWorkspace map[events.Workspace]owner
-}
-
-func (o *owners) release(ws events.Workspace, from owner) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.byWorkspace[ws] == from {
-		delete(o.byWorkspace, ws)
-	}
-}
-
-// claim gives new keys their workspaces, or fails them. A key that is being followed keeps its own.
-func (o *owners) claim(bucketName string, naming source.Naming, arrivals, all []*source.Item, listed map[events.Workspace]bool) {
-	if len(arrivals) == 0 {
-		return
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	rivals := map[events.Workspace][]string{}
-	for _, it := range all {
-		switch {
-		case it.NamedByRule:
-		case o.byWorkspace[it.Workspace] == owner{bucketName, it.Object.Key}:
-			rivals[it.Workspace] = slices.Insert(rivals[it.Workspace], 0, it.Path)
-		default:
-			rivals[it.Workspace] = append(rivals[it.Workspace], it.Path)
-		}
-	}
-	taken := func(ws events.Workspace) bool { return listed[ws] || o.byWorkspace[ws] != owner{} }
-	for _, it := range arrivals {
-		switch other, owned := o.byWorkspace[it.Workspace]; {
-		case it.NamedByRule:
-		case len(rivals[it.Workspace]) > 1:
-			it.Finish(naming.Collision(it.Workspace, rivals[it.Workspace], taken))
-		case owned && other.bucket != bucketName:
-			it.Finish(fmt.Errorf("%s already follows %q in %s. Leave out --watch-org, so that each bucket is an organisation, or follow one folder that holds both",
-				it.Workspace, other.key, other.bucket))
-		default:
-			o.byWorkspace[it.Workspace] = owner{bucketName, it.Object.Key}
-		}
-	}
 }

@@ -26,7 +26,7 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 	head := read.Version
 	pending, exists, err := w.pending(ctx, c, head)
 	if errors.Is(err, bucket.ErrNoVersions) {
-		r.notef(source.NoVersionsNote)
+		w.noVersions.Store(true)
 		pending, exists, err = nil, c.listed != nil, nil
 		if exists && c.listed.ID != c.Last {
 			pending = []bucket.Object{*c.listed}

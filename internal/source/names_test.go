@@ -76,7 +76,7 @@ func TestTwoFoldersNeverShareAWorkspace(t *testing.T) {
 		names.name(items[len(items)-1], path)
 	}
 	names.failCollisions()
-	if failed := Select(items, Failed); len(failed) != 2 || failed[1] != items[1] || !strings.Contains(failed[0].Err.Error(), `"a/b-c" and "a-b/c" would both be acme/a-b-c`) {
+	if failed := Select(items, Failed); len(failed) != 2 || failed[1] != items[1] || !strings.Contains(failed[0].Err.Error(), `"a/b-c/terraform.tfstate" and "a-b/c/terraform.tfstate" would both be acme/a-b-c`) {
 		t.Errorf("%d failed, the first with %v", len(failed), items[0].Err)
 	}
 }

@@ -16,13 +16,13 @@ import (
 	"github.com/statemill/statemill/e2e/tftest"
 )
 
-func TestTheReadmeWorksAsWritten(t *testing.T) {
+func TestTheBackendsGuideWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	readme, err := os.ReadFile(filepath.Join(tftest.Root(), "README.md"))
+	guide, err := os.ReadFile(filepath.Join(tftest.Root(), "docs", "backend.md"))
 	stack.Must(t, err)
-	blocks := regexp.MustCompile("(?s)```hcl\n(.*?)```\n\n```sh\n(.*?)```").FindStringSubmatch(string(readme))
+	blocks := regexp.MustCompile("(?s)```hcl\n(.*?)```\n\n```sh\n(.*?)```").FindStringSubmatch(string(guide))
 	if blocks == nil {
-		t.Fatal("the README has no backend block with commands after it")
+		t.Fatal("the guide has no backend block with commands after it")
 	}
 	project, program := tftest.New(t, "terraform"), stack.Binary(t, "statemill")
 	env := append(project.Env, "PATH="+filepath.Dir(program)+":"+filepath.Join(tftest.Tools(), "bin"), "TF_CLI_ARGS_apply=-auto-approve")
