@@ -74,7 +74,7 @@ func TestARefusedEventIsKept(t *testing.T) {
 	})
 
 	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"later"}`).Expect(t, 200, "")
-	if got := s.Try("retry", "--all"); got.Code != 1 || !strings.Contains(got.Err, "1 of 2") || !strings.Contains(got.Err, "acme/other") {
+	if got := s.Try("retry", "--all"); got.Code != 1 || !strings.Contains(got.Err, "1 of 2") || !strings.Contains(got.Err, "for another workspace") || strings.Contains(got.Err, "acme/other") {
 		t.Errorf("retry --all: %+v", got)
 	}
 	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, 200, "early")

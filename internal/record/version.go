@@ -58,7 +58,7 @@ func (s Source) IsKey(key string) bool {
 
 // Key returns the key of a source that is in a bucket.
 func (s Source) Key() string {
-	if at := strings.LastIndex(s.ID, "?versionId="); at >= 0 {
+	if at := max(strings.LastIndex(s.ID, "?versionId="), strings.LastIndex(s.ID, "?snapshot=")); at >= 0 {
 		return s.ID[:at]
 	}
 	return s.ID
