@@ -1,8 +1,15 @@
-# Values for the official NATS chart, version 1.x or later. docs/kubernetes.md has the commands.
+# Values for the official NATS chart, version 1.x or later, installed under the name nats. docs/kubernetes.md has the commands.
 config:
   cluster:
     enabled: true
     replicas: 3
+    merge:
+      # Whoever joins the cluster can read and write every stream, so the route port needs a password too.
+      authorization:
+        user: route
+        password: << $NATS_CLUSTER_PASSWORD >>
+      # NATS expands a variable only if it is a whole value, so each URL is one.
+      routes: [<< $NATS_ROUTE_0 >>, << $NATS_ROUTE_1 >>, << $NATS_ROUTE_2 >>]
   jetstream:
     enabled: true
     fileStore:
@@ -27,6 +34,13 @@ container:
     NATS_PASSWORD:
       valueFrom:
         secretKeyRef: {name: statemill-nats, key: password}
+    # The chart sorts these by name, and Kubernetes expands only a variable that comes earlier.
+    NATS_CLUSTER_PASSWORD:
+      valueFrom:
+        secretKeyRef: {name: statemill-nats, key: route-password}
+    NATS_ROUTE_0: nats://route:$(NATS_CLUSTER_PASSWORD)@nats-0.nats-headless:6222
+    NATS_ROUTE_1: nats://route:$(NATS_CLUSTER_PASSWORD)@nats-1.nats-headless:6222
+    NATS_ROUTE_2: nats://route:$(NATS_CLUSTER_PASSWORD)@nats-2.nats-headless:6222
     GOMEMLIMIT: 1800MiB
   merge:
     resources:
@@ -42,3 +56,17 @@ podTemplate:
 
 natsBox:
   enabled: false
+
+extraResources:
+  - apiVersion: networking.k8s.io/v1
+    kind: NetworkPolicy
+    metadata: {name: nats}
+    spec:
+      podSelector: &nodes
+        matchLabels: {app.kubernetes.io/instance: nats, app.kubernetes.io/component: nats}
+      policyTypes: [Ingress]
+      ingress:
+        - ports: [{port: 6222}]
+          from: [{podSelector: *nodes}]
+        # Clients need the password. KEDA reads the monitoring port, which shows no message.
+        - ports: [{port: 4222}, {port: 8222}]

@@ -38,6 +38,8 @@ platform:
   address: https://app.terraform.io
   # Key: token. This token writes state, and only the publish stage gets it.
   writeTokenSecret: ""
+  # Set this if nobody else uses that token's user. Publish can then release its own lock after a crash, even if the lock shows no reason.
+  dedicatedUser: false
   # Key: token. This token only reads. Ingest uses it to follow the platform, and the backfill Job uses it too.
   readTokenSecret: ""
 

@@ -51,6 +51,8 @@ func TestNotifications(t *testing.T) {
 	equal(t, "the reply to a changed body", notify(t, s.URL(), append(body, ' '), signature), http.StatusUnauthorized)
 	verification, itsSignature := platformtest.Notification(secret, "", "")
 	equal(t, "the reply to a verification", notify(t, s.URL(), verification, itsSignature), http.StatusOK)
+	nameless := bytes.Replace(verification, []byte("verification"), []byte("run:completed"), 1)
+	equal(t, "the reply to a run with no workspace", notify(t, s.URL(), nameless, platformtest.Sign(secret, nameless)), http.StatusBadRequest)
 	equal(t, "requests so far", s.Platform.Requests().API, 0)
 
 	equal(t, "the reply", notify(t, s.URL(), body, signature), http.StatusOK)

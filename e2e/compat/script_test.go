@@ -4,6 +4,7 @@ package compat_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -401,10 +402,13 @@ func (s *session) delete() {
 func (s *session) verify() {
 	s.command(0, "verify")
 	raw := filepath.Join(s.Dir, "blobs/workspaces/lab/unpinned/raw", s.ids("lab/unpinned")[0]+".zst")
-	stack.Must(s.t, os.Truncate(raw, 10))
+	whole, err := os.ReadFile(raw)
+	stack.Must(s.t, errors.Join(err, os.Truncate(raw, 10)))
 	s.get("/v1/verify")
 	s.command(1, "verify --json")
 	s.command(1, "verify --offline --json")
+	// With the damage in place, recover would now fail, where the release wrongly reported success.
+	stack.Must(s.t, os.WriteFile(raw, whole, 0o600))
 }
 
 func (s *session) notify() {

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
@@ -105,6 +107,9 @@ func TestARealAPIServerTakesTheChartWithNoWarning(t *testing.T) {
 			}
 		}
 	}
+	policy, err := yaml.Marshal(readNATSValues(t).Extra[0])
+	stack.Must(t, err)
+	dryRun(string(policy)).Expect(t, 0, "networkpolicy.networking.k8s.io/nats")
 	if got := dryRun(strings.ReplaceAll(helm(t).Out, "runAsNonRoot: true", "runAsNonRoot: false")); !strings.Contains(got.Err, "PodSecurity") {
 		t.Errorf("the server does not warn of a pod that may be root: %+v", got)
 	}

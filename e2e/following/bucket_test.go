@@ -61,10 +61,10 @@ func (b *bucket) put(key string, content []byte) string {
 	return *written.VersionId
 }
 
-// remove deletes one version of an object for good or, with no ID, adds a delete marker and returns its ID.
-func (b *bucket) remove(key string, versionID *string) *string {
+// remove deletes one version of the object at appKey for good or, with no ID, adds a delete marker and returns its ID.
+func (b *bucket) remove(versionID *string) *string {
 	b.t.Helper()
-	removed, err := b.server.Client.DeleteObject(b.t.Context(), &s3.DeleteObjectInput{Bucket: &b.name, Key: &key, VersionId: versionID})
+	removed, err := b.server.Client.DeleteObject(b.t.Context(), &s3.DeleteObjectInput{Bucket: &b.name, Key: new(appKey), VersionId: versionID})
 	stack.Must(b.t, err)
 	return removed.VersionId
 }

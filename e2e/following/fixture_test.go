@@ -72,12 +72,12 @@ func gzipped(content []byte) []byte {
 }
 
 // write puts states at a key, and waits until the last is the workspace's current version.
-func (f fixture) write(key, workspace string, serials ...uint64) api.Version {
+func (f fixture) write(key, workspace string, serials ...uint64) {
 	f.t.Helper()
 	for _, serial := range serials {
 		f.put(key, state(serial))
 	}
-	return f.awaitSerial(workspace, serials[len(serials)-1])
+	f.awaitSerial(workspace, serials[len(serials)-1])
 }
 
 func (f fixture) awaitSerial(workspace string, serial uint64) api.Version {

@@ -38,7 +38,7 @@ func TestWhatMovesTheHead(t *testing.T) {
 			equal(f.t, "the head", f.Send(stack.AdminToken, "GET "+appState, "").Body, string(state(1)))
 
 			// Removing the newest object version is the other way to roll back.
-			f.remove(appKey, &f.versions(appKey)[3].id)
+			f.remove(&f.versions(appKey)[3].id)
 			f.awaitSerial(app, 3)
 			f.proxy.awaitPolls(2)
 			equal(f.t, "the versions", f.timeline(app), "1 2 3 1 3")
@@ -99,15 +99,15 @@ func TestDeletions(t *testing.T) {
 			f.follow()
 			f.write(appKey, app, 1)
 			contains(f.t, f.CLI("find", "id-1"), app)
-			marker := f.remove(appKey, nil)
+			marker := f.remove(nil)
 			f.awaitDeletedAtSource(true)
 			equal(f.t, "what find prints", f.Try("find", "id-1").Out, "")
 			contains(f.t, f.CLI("get", app), "id-1")
 
-			f.remove(appKey, marker)
+			f.remove(marker)
 			f.awaitDeletedAtSource(false)
 			contains(f.t, f.CLI("find", "id-1"), app)
-			f.remove(appKey, nil)
+			f.remove(nil)
 			f.awaitDeletedAtSource(true)
 			f.write(appKey, app, 2)
 			f.awaitDeletedAtSource(false)
@@ -116,7 +116,7 @@ func TestDeletions(t *testing.T) {
 		"of the object, seen by a backfill": func(f fixture) {
 			f.serve()
 			f.put(appKey, state(1))
-			f.remove(appKey, nil)
+			f.remove(nil)
 			f.backfill().Expect(f.t, 0, "1 loaded")
 			equal(f.t, "what find prints", f.Try("find", "id-1").Out, "")
 			f.put(appKey, state(2))

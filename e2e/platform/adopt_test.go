@@ -18,83 +18,83 @@ import (
 )
 
 func TestACloudWorkspaceIsAdoptedAppliedAndPublished(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{Platform: platformtest.Options{TLS: true}, Env: []string{"STATEMILL_PUBLISH=acme"}})
-	s.Platform.CreateWorkspace(workspace)
-	if got := s.Try("adopt", workspace); got.Code != 1 || !strings.Contains(got.Err, "nothing to adopt") {
-		t.Errorf("adopting an empty workspace: %+v", got)
-	}
-	project := cloudProject(t, s.Platform)
-	project.Run("apply", "-auto-approve", "-var=size=1")
-	project.Run("apply", "-auto-approve", "-var=size=2")
-	before := s.Platform.Versions(workspace)
+	inEachMode(t, func(t *testing.T, s *stack.Stack) {
+		if got := s.Try("adopt", workspace); got.Code != 1 || !strings.Contains(got.Err, "nothing to adopt") {
+			t.Errorf("adopting an empty workspace: %+v", got)
+		}
+		project := cloudProject(t, s.Platform)
+		project.Run("apply", "-auto-approve", "-var=size=1")
+		project.Run("apply", "-auto-approve", "-var=size=2")
+		before := s.Platform.Versions(workspace)
 
-	s.CLI("adopt", workspace)
-	s.CLI("adopt", workspace)
-	if versions := s.Versions(workspace); len(versions) != 1 || versions[0].Publish.Status != api.PublishAdopted {
-		t.Fatalf("after adopting twice: %+v", versions)
-	}
-	// As docs/publishing.md says: migrating would start a new lineage.
-	stack.Must(t, os.RemoveAll(filepath.Join(project.Dir, ".terraform")))
-	stack.UseBackend(project, s.URL(), workspace)
-	project.Run("init")
-	project.Run("plan", "-detailed-exitcode", "-var=size=2")
-	project.Run("apply", "-auto-approve", "-var=size=3")
-	s.Await(workspace, api.Latest, stack.Published)
+		s.CLI("adopt", workspace)
+		s.CLI("adopt", workspace)
+		if versions := s.Versions(workspace); len(versions) != 1 || versions[0].Publish.Status != api.PublishAdopted {
+			t.Fatalf("after adopting twice: %+v", versions)
+		}
+		// As docs/publishing.md says: migrating would start a new lineage.
+		stack.Must(t, os.RemoveAll(filepath.Join(project.Dir, ".terraform")))
+		stack.UseBackend(project, s.URL(), workspace)
+		project.Run("init")
+		project.Run("plan", "-detailed-exitcode", "-var=size=2")
+		project.Run("apply", "-auto-approve", "-var=size=3")
+		s.Await(workspace, api.Latest, stack.Published)
 
-	after := s.Platform.Versions(workspace)
-	if len(after) != len(before)+1 {
-		t.Fatalf("the platform has %d versions, want %d", len(after), len(before)+1)
-	}
-	was, now := before[len(before)-1], after[len(after)-1]
-	if now.Lineage != was.Lineage || now.Serial <= was.Serial {
-		t.Errorf("lineage %s serial %d follows lineage %s serial %d", now.Lineage, now.Serial, was.Lineage, was.Serial)
-	}
-	if shown := project.Run("show", "-json"); !bytes.Equal(now.JSON, shown) {
-		t.Errorf("the platform has\n%s\nand show -json prints\n%s", now.JSON, shown)
-	}
-	// The platform's own users see the apply.
-	cloudProject(t, s.Platform).Run("plan", "-detailed-exitcode", "-var=size=3")
+		after := s.Platform.Versions(workspace)
+		if len(after) != len(before)+1 {
+			t.Fatalf("the platform has %d versions, want %d", len(after), len(before)+1)
+		}
+		was, now := before[len(before)-1], after[len(after)-1]
+		if now.Lineage != was.Lineage || now.Serial <= was.Serial {
+			t.Errorf("lineage %s serial %d follows lineage %s serial %d", now.Lineage, now.Serial, was.Lineage, was.Serial)
+		}
+		if shown := project.Run("show", "-json"); !s.Platform.Options().DiscardJSON && !bytes.Equal(now.JSON, shown) {
+			t.Errorf("the platform has\n%s\nand show -json prints\n%s", now.JSON, shown)
+		}
+		// The platform's own users see the apply.
+		cloudProject(t, s.Platform).Run("plan", "-detailed-exitcode", "-var=size=3")
+	})
 }
 
 func TestSomeoneElsesVersionIsNeverReplaced(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_PUBLISH=acme"}})
-	s.Platform.CreateWorkspace(workspace)
-	s.CLI("push", workspace, s.File(ledgertest.State("lineage", 1, "ours")), "--wait")
-	theirs := ledgertest.State("lineage", 2, "theirs")
-	_, err := s.Platform.Write(workspace, theirs)
-	stack.Must(t, err)
+	inEachMode(t, func(t *testing.T, s *stack.Stack) {
+		s.CLI("push", workspace, s.File(ledgertest.State("lineage", 1, "ours")), "--wait")
+		theirs := ledgertest.State("lineage", 2, "theirs")
+		_, err := s.Platform.Write(workspace, theirs)
+		stack.Must(t, err)
 
-	got := s.Try("push", workspace, s.File(ledgertest.State("lineage", 50, "ours, far ahead")), "--wait")
-	if got.Code != 1 || !strings.Contains(got.Err, "diverged") || !strings.Contains(got.Err, "statemill adopt "+workspace) {
-		t.Errorf("push --wait: %+v", got)
-	}
-	if status := s.CLI("status"); !strings.Contains(status, "stopped") || !strings.Contains(status, "diverged") {
-		t.Errorf("status:\n%s", status)
-	}
-	// A retry looks again, and finds the same.
-	s.CLI("retry", workspace)
-	s.Await(workspace, api.Latest, func(v api.Version) bool { return v.Publish.Status == api.PublishStopped })
-	if versions := s.Platform.Versions(workspace); len(versions) != 2 || !bytes.Equal(versions[1].Raw, theirs) || s.Platform.Lock(workspace).Held() {
-		t.Fatalf("the platform has %d versions and lock %+v", len(versions), s.Platform.Lock(workspace))
-	}
+		got := s.Try("push", workspace, s.File(ledgertest.State("lineage", 50, "ours, far ahead")), "--wait")
+		if got.Code != 1 || !strings.Contains(got.Err, "diverged") || !strings.Contains(got.Err, "statemill adopt "+workspace) {
+			t.Errorf("push --wait: %+v", got)
+		}
+		if status := s.CLI("status"); !strings.Contains(status, "stopped") || !strings.Contains(status, "diverged") {
+			t.Errorf("status:\n%s", status)
+		}
+		// A retry looks again, and finds the same.
+		s.CLI("retry", workspace)
+		s.Await(workspace, api.Latest, func(v api.Version) bool { return v.Publish.Status == api.PublishStopped })
+		if versions := s.Platform.Versions(workspace); len(versions) != 2 || !bytes.Equal(versions[1].Raw, theirs) || s.Platform.Lock(workspace).Held() {
+			t.Fatalf("the platform has %d versions and lock %+v", len(versions), s.Platform.Lock(workspace))
+		}
 
-	s.CLI("adopt", workspace)
-	if head := s.CLI("get", workspace, "--raw"); head != string(theirs) {
-		t.Errorf("the head after adopting is %s", head)
-	}
-	s.CLI("push", workspace, s.File(ledgertest.State("lineage", 3, "after theirs")), "--wait")
-	var serials, statuses []any
-	for _, v := range s.Platform.Versions(workspace) {
-		serials = append(serials, v.Serial)
-	}
-	for _, v := range s.Versions(workspace) {
-		statuses = append(statuses, v.Publish.Status)
-	}
-	if got, want := fmt.Sprint(serials, statuses), "[1 2 3] [published adopted superseded published]"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
+		s.Try("adopt", workspace, "--dry-run").Expect(t, 0, "leaves 1 version unpublished")
+		s.Try("get", workspace, "--raw").Expect(t, 0, "ours, far ahead")
+		s.Try("adopt", workspace).Expect(t, 0, s.Versions(workspace)[1].ID+", serial 50")
+		if head := s.CLI("get", workspace, "--raw"); head != string(theirs) {
+			t.Errorf("the head after adopting is %s", head)
+		}
+		s.CLI("push", workspace, s.File(ledgertest.State("lineage", 3, "after theirs")), "--wait")
+		var serials, statuses []any
+		for _, v := range s.Platform.Versions(workspace) {
+			serials = append(serials, v.Serial)
+		}
+		for _, v := range s.Versions(workspace) {
+			statuses = append(statuses, v.Publish.Status)
+		}
+		if got, want := fmt.Sprint(serials, statuses), "[1 2 3] [published adopted superseded published]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
 }
 
 func TestAPlatformLockIsWaitedForAndNamed(t *testing.T) {

@@ -47,7 +47,8 @@ func cloudProject(t *testing.T, server *platformtest.Server) *tftest.Project {
 func TestCloudBlockAppliesAgainstTheStandIn(t *testing.T) {
 	t.Parallel()
 	for name, opts := range map[string]platformtest.Options{
-		"current":        {TLS: true, RateLimit: 30},
+		"HCP Terraform":  {TLS: true, RateLimit: 30, Intermediate: true},
+		"Enterprise":     {TLS: true},
 		"old Enterprise": {TLS: true, Inline: true},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -22,43 +22,64 @@ func TestAKillAtAnyStepOfAPublishLosesNothing(t *testing.T) {
 	for _, step := range steps {
 		for _, moment := range []platformtest.Moment{platformtest.Before, platformtest.After} {
 			t.Run(fmt.Sprintf("%s %s", moment, step), func(t *testing.T) {
-				t.Parallel()
-				s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_PUBLISH=acme", "STATEMILL_LEASE=2s"}})
-				s.Platform.CreateWorkspace(workspace)
-				var states [][]byte
-				var ids []string
-				push := func() {
-					states = append(states, ledgertest.State("lineage", uint64(len(states)+1), fmt.Sprint("value ", len(states))))
-					ids = append(ids, s.Push(workspace, states[len(states)-1]).ID)
-				}
-				push()
-				s.Await(workspace, api.Latest, stack.Published)
-
-				reached, release := s.Platform.Pause(platformtest.Fault{Step: step, At: moment})
-				defer release()
-				push()
-				push()
-				<-reached
-				s.Publish.Restart()
-				push()
-				s.Await(workspace, api.Latest, stack.Published)
-
-				published := s.Platform.Versions(workspace)
-				if len(published) != len(states) {
-					t.Fatalf("the platform has %d versions, want %d", len(published), len(states))
-				}
-				for i, got := range published {
-					if !bytes.Equal(got.Raw, states[i]) {
-						t.Errorf("version %d is\n%s\nwant\n%s", i, got.Raw, states[i])
+				inEachMode(t, func(t *testing.T, s *stack.Stack) {
+					var states [][]byte
+					var ids []string
+					push := func() {
+						states = append(states, ledgertest.State("lineage", uint64(len(states)+1), fmt.Sprint("value ", len(states))))
+						ids = append(ids, s.Push(workspace, states[len(states)-1]).ID)
 					}
-					if want := s.CLI("get", workspace, ids[i]); string(got.JSON) != want {
-						t.Errorf("version %d has JSON\n%s\nwant\n%s", i, got.JSON, want)
+					push()
+					s.Await(workspace, api.Latest, stack.Published)
+
+					reached, release := s.Platform.Pause(platformtest.Fault{Step: step, At: moment})
+					defer release()
+					push()
+					push()
+					<-reached
+					s.Publish.Restart()
+					push()
+					s.Await(workspace, api.Latest, stack.Published)
+
+					published := s.Platform.Versions(workspace)
+					if len(published) != len(states) {
+						t.Fatalf("the platform has %d versions, want %d", len(published), len(states))
 					}
-				}
-				if lock := s.Platform.Lock(workspace); lock.Held() {
-					t.Errorf("the platform is left locked: %+v", lock)
-				}
+					for i, got := range published {
+						if !bytes.Equal(got.Raw, states[i]) {
+							t.Errorf("version %d is\n%s\nwant\n%s", i, got.Raw, states[i])
+						}
+						if want := s.CLI("get", workspace, ids[i]); string(got.JSON) != want && !s.Platform.Options().DiscardJSON {
+							t.Errorf("version %d has JSON\n%s\nwant\n%s", i, got.JSON, want)
+						}
+					}
+					if lock := s.Platform.Lock(workspace); lock.Held() {
+						t.Errorf("the platform is left locked: %+v", lock)
+					}
+				})
 			})
 		}
 	}
+}
+
+func TestAKilledReplayResumes(t *testing.T) {
+	inEachMode(t, func(t *testing.T, s *stack.Stack) {
+		const source = "old/network"
+		for serial := range uint64(3) {
+			s.Push(source, ledgertest.State("lineage", serial+1, "text"))
+		}
+		for _, step := range []platformtest.Step{platformtest.StepLock, platformtest.StepUploadRaw, platformtest.StepCreate, platformtest.StepReadVersion} {
+			reached, release := s.Platform.Pause(platformtest.Fault{Step: step, At: platformtest.After})
+			replay := s.Command("replay", source, "--to", workspace)
+			stack.Must(t, replay.Start())
+			<-reached
+			stack.Must(t, replay.Process.Kill())
+			_ = replay.Wait()
+			release()
+		}
+		s.CLI("replay", source, "--to", workspace)
+		if got, lock := fmt.Sprint(platformSerials(s)), s.Platform.Lock(workspace); got != "[1 2 3]" || lock.Held() {
+			t.Errorf("the platform has the serials %s, and the lock %+v", got, lock)
+		}
+	})
 }

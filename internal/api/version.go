@@ -79,6 +79,8 @@ type Render struct {
 	Missing   []jsonstate.Missing `json:"missing,omitempty"`
 	Reason    string              `json:"reason,omitempty"`
 	Message   string              `json:"message,omitempty"`
+	// Warning says that a pin looks out of date.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Pending reports whether the version is not known to have been through the renderer.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"time"
 
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -66,18 +67,26 @@ func (c *Catalog) Version(ctx context.Context, ws events.Workspace, id string) (
 
 func pinsKey(ws events.Workspace) string { return workspaceDir(ws) + "pins.json" }
 
-// Pins returns the provider versions that a workspace's new versions are assumed to use.
-func (c *Catalog) Pins(ctx context.Context, ws events.Workspace) (map[string]string, error) {
-	pins, err := optional(get[map[string]string](ctx, c, pinsKey(ws)))
-	if pins == nil {
-		return nil, err
+// Pins returns the provider versions that a workspace's new versions are assumed to use, and when
+// they were set. The first release did not record the time.
+func (c *Catalog) Pins(ctx context.Context, ws events.Workspace) (pins map[string]string, set time.Time, _ error) {
+	data, err := optional(c.blobs.Get(ctx, pinsKey(ws)))
+	if data == nil {
+		return nil, set, err
 	}
-	return *pins, nil
+	if pins, set, err = record.DecodeWithTime[map[string]string](*data); err != nil {
+		return nil, set, fmt.Errorf("reading blob %s: %w", pinsKey(ws), err)
+	}
+	return pins, set, nil
 }
 
 // SetPins replaces a workspace's pins.
 func (c *Catalog) SetPins(ctx context.Context, ws events.Workspace, pins map[string]string) error {
-	return put(ctx, c, pinsKey(ws), pins)
+	data, err := record.EncodeWithTime(pins, time.Now())
+	if err != nil {
+		return err
+	}
+	return c.blobs.Put(ctx, pinsKey(ws), data)
 }
 
 // DeletePins removes a workspace's pins.

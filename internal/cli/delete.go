@@ -128,14 +128,12 @@ func (c *deleteCmd) selections(ctx context.Context, server *client.Client, conso
 	if c.Workspace.pattern == "" {
 		return []client.Selection{selection}, nil
 	}
-	for ws, err := range server.Workspaces(ctx) {
+	for ws, err := range server.Matching(ctx, c.Workspace.pattern) {
 		if err != nil {
 			return nil, err
 		}
-		if c.Workspace.pattern.Match(ws.Name) {
-			selection.Workspace = ws.Name
-			all = append(all, selection)
-		}
+		selection.Workspace = ws.Name
+		all = append(all, selection)
 	}
 	if len(all) == 0 {
 		console.Notef("no workspace matches %s", c.Workspace.pattern)

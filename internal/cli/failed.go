@@ -43,9 +43,10 @@ func (c *failedCmd) Run(ctx context.Context, server *client.Client, console *com
 }
 
 type retryCmd struct {
-	Target string `arg:"" optional:"" help:"A workspace to resume, as org/name, or the ID of a failed job."`
-	Skip   string `placeholder:"ID" help:"Leave this version of the workspace unpublished."`
-	All    bool   `help:"Run every failed job again."`
+	Target      string `arg:"" optional:"" help:"A workspace to resume, as org/name, or the ID of a failed job."`
+	Skip        string `xor:"skip" placeholder:"ID" help:"Leave this version of the workspace unpublished."`
+	SkipWaiting bool   `xor:"skip" help:"Leave every version that is waiting now unpublished."`
+	All         bool   `help:"Run every failed job again."`
 }
 
 func (*retryCmd) Help() string {
@@ -58,7 +59,7 @@ func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console
 	switch {
 	case c.All == (c.Target != ""):
 		return command.Usagef("give a workspace, a failed job's ID, or --all")
-	case (named || c.Skip != "") && err != nil:
+	case (named || c.Skip != "" || c.SkipWaiting) && err != nil:
 		return command.Usagef("%v", err)
 	}
 	client, err := g.client()
@@ -69,6 +70,8 @@ func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console
 	switch {
 	case c.All:
 		return retryAll(ctx, client, console)
+	case c.SkipWaiting:
+		return skipWaiting(ctx, client, ws, console)
 	case c.Skip != "":
 		err, done = client.Skip(ctx, ws, c.Skip), fmt.Sprintf("skipped %s and resumed %s", c.Skip, ws)
 	case named:
@@ -80,6 +83,24 @@ func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console
 		console.Notef("%s", done)
 	}
 	return err
+}
+
+// skipWaiting goes newest first, so that the workspace stays stopped until the last.
+func skipWaiting(ctx context.Context, server *client.Client, ws events.Workspace, console *command.Console) error {
+	waiting, err := server.Waiting(ctx, ws)
+	if err != nil {
+		return err
+	}
+	for _, v := range waiting {
+		if err := server.Skip(ctx, ws, v.ID); err != nil {
+			return err
+		}
+		console.Notef("skipped %s, serial %d", v.ID, v.Serial)
+	}
+	if len(waiting) == 0 {
+		console.Notef("no version of %s is waiting to be published", ws)
+	}
+	return nil
 }
 
 // retryAll goes oldest first, so that a workspace's refused events keep their order.

@@ -16,14 +16,15 @@ import (
 )
 
 type replayCmd struct {
-	Workspace   events.Workspace   `arg:"" help:"The workspace whose history to send, as org/name."`
-	To          events.Workspace   `required:"" env:"STATEMILL_REPLAY_TO" placeholder:"ORG/NAME" help:"The workspace on the platform. It must exist, and have no state."`
-	From        string             `env:"STATEMILL_REPLAY_FROM" placeholder:"ID" help:"The first version to send (default: the oldest)."`
-	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"inferred" help:"Refuse to start if any JSON state is below this fidelity: ${enum}."`
-	DryRun      bool               `help:"Show the plan, and send nothing."`
-	Yes         bool               `help:"On a terminal, do not ask before sending."`
-	Rate        float64            `default:"20" placeholder:"N" help:"API requests a second; 0 is as many as the platform allows (default: ${default})."`
-	Platform    wiring.Platform    `embed:""`
+	Workspace   events.Workspace     `arg:"" help:"The workspace whose history to send, as org/name."`
+	To          events.Workspace     `required:"" env:"STATEMILL_REPLAY_TO" placeholder:"ORG/NAME" help:"The workspace on the platform. It must exist, and have no state."`
+	From        string               `env:"STATEMILL_REPLAY_FROM" placeholder:"ID" help:"The first version to send (default: the oldest)."`
+	MinFidelity jsonstate.Fidelity   `enum:"exact,inferred,partial" default:"inferred" help:"Refuse to start if any JSON state is below this fidelity: ${enum}."`
+	DryRun      bool                 `help:"Show the plan, and send nothing."`
+	Yes         bool                 `help:"On a terminal, do not ask before sending."`
+	Rate        float64              `default:"20" placeholder:"N" help:"API requests a second; 0 is as many as the platform allows (default: ${default})."`
+	Platform    wiring.Platform      `embed:""`
+	User        wiring.DedicatedUser `embed:""`
 }
 
 func (*replayCmd) Help() string {
@@ -39,7 +40,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if err != nil {
 		return err
 	}
-	job := replay.Replay{Workspace: c.Workspace, To: c.To, From: c.From, MinFidelity: c.MinFidelity}
+	job := replay.Replay{Workspace: c.Workspace, To: c.To, From: c.From, MinFidelity: c.MinFidelity, DedicatedUser: c.User.Dedicated}
 	if job.Client, err = c.Platform.Connect(c.Rate); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/printable"
@@ -80,6 +81,15 @@ func sameFile(a, b string) bool {
 func (c *showCmd) writeReport(report *jsonstate.Report) error {
 	if c.Report == "" {
 		return nil
+	}
+	flagged, _ := versionFlags{Pin: c.Versions.Pin}.pins() // Run has checked them.
+	for n := range report.Providers {
+		p := &report.Providers[n]
+		if flagged[p.Provider] != "" {
+			p.PinSource = "flag"
+		} else if info, err := os.Stat(c.Versions.LockFile); p.Pinned != "" && err == nil {
+			p.PinSource, p.PinTime = "lock_file", info.ModTime().UTC().Format(time.RFC3339)
+		}
 	}
 	text, err := json.MarshalIndent(report, "", "  ")
 	if err != nil {

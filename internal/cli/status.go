@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -89,8 +90,8 @@ func workspaceRow(ws api.Workspace) []string {
 	}
 	if v := ws.Latest; v != nil {
 		serial, when, render, publish = strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render), string(v.Publish.Status)
-		if v.Render.Message != "" {
-			why = append(why, v.Render.Message)
+		if message := cmp.Or(v.Render.Message, v.Render.Warning); message != "" {
+			why = append(why, message)
 		}
 	}
 	if ws.DeletedAtSource {

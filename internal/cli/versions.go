@@ -40,7 +40,7 @@ func versionRow(v api.Version) []string {
 	if !v.Live {
 		publish = "history"
 	}
-	why := cmp.Or(v.Render.Message, v.Publish.Message)
+	why := cmp.Or(v.Render.Message, v.Publish.Message, v.Render.Warning)
 	if v.Aside {
 		why = strings.TrimSuffix("aside: it was never the current version; "+why, "; ")
 	}

@@ -28,6 +28,22 @@ func (c *Client) Skip(ctx context.Context, ws events.Workspace, id string) error
 	return c.do(ctx, request{method: http.MethodPost, path: versionPath(ws, id) + "/skip"})
 }
 
+// Waiting returns the live versions that are still to be published, newest first.
+func (c *Client) Waiting(ctx context.Context, ws events.Workspace) (waiting []api.Version, _ error) {
+	for v, err := range c.Versions(ctx, ws) {
+		switch v.Publish.Status {
+		case api.PublishQueued, api.PublishWaiting, api.PublishStopped, api.PublishBlocked:
+			waiting = append(waiting, v)
+		case api.PublishSkipped, api.PublishUnknown:
+		default:
+			if err != nil || v.Live {
+				return waiting, err
+			}
+		}
+	}
+	return waiting, nil
+}
+
 // Failures lists the jobs that were given up.
 func (c *Client) Failures(ctx context.Context) iter.Seq2[api.Failure, error] {
 	return list[api.Failure](ctx, c, "/v1/failures", nil)
@@ -43,7 +59,6 @@ func (c *Client) DiscardFailure(ctx context.Context, id string) error {
 	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/failures/" + url.PathEscape(id)})
 }
 
-// deletion removes the versions before a time or, with the zero time, the whole workspace.
 // Selection is the versions of a workspace from before a time, or the one with an ID. With neither, it is the whole workspace.
 type Selection struct {
 	Workspace events.Workspace

@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/events"
@@ -96,6 +97,11 @@ func (r *Retrying) Known(ctx context.Context, ws events.Workspace, see func(api.
 		return none, nil
 	})
 	return err
+}
+
+// Names is Client.Names.
+func (r *Retrying) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {
+	return withRetries(ctx, r, func() ([]events.Workspace, error) { return r.client.Names(ctx, glob) })
 }
 
 // Deleted is Client.Deleted.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -37,6 +39,21 @@ func (c *Client) Adopt(ctx context.Context, ws events.Workspace, platformID, run
 // Workspaces lists the workspaces that the token may see.
 func (c *Client) Workspaces(ctx context.Context) iter.Seq2[api.Workspace, error] {
 	return list[api.Workspace](ctx, c, "/v1/workspaces", nil)
+}
+
+// Matching lists the workspaces that match a pattern.
+func (c *Client) Matching(ctx context.Context, glob pattern.Pattern) iter.Seq2[api.Workspace, error] {
+	return iters.Map(list[api.Workspace](ctx, c, "/v1/workspaces", url.Values{"workspaces": {string(glob)}}), func(ws api.Workspace) (*api.Workspace, error) {
+		if !glob.Match(ws.Name) {
+			return nil, nil // A server of the first release ignores the parameter.
+		}
+		return &ws, nil
+	})
+}
+
+// Names is Matching for the names alone.
+func (c *Client) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {
+	return iters.Collect(iters.Map(c.Matching(ctx, glob), func(ws api.Workspace) (*events.Workspace, error) { return &ws.Name, nil }))
 }
 
 // Workspace returns one workspace.

@@ -3,6 +3,7 @@ package diff_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/statemill/statemill/internal/api"
@@ -19,11 +20,11 @@ func sideOf(t *testing.T, resources ...string) diff.Side {
 
 func describeMoves(all []api.Change) (lines []string) {
 	for _, c := range all {
-		line := c.Action.Symbol() + c.Title()
+		words := []string{c.Action.Symbol() + c.Title()}
 		for _, a := range c.MovedChanges {
-			line += fmt.Sprintf(" %s:%s>%s", a.Path, a.Old, a.New)
+			words = append(words, fmt.Sprintf("%s:%s>%s", a.Path, a.Old, a.New))
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return lines
 }

@@ -36,9 +36,18 @@ type fixture struct {
 	platform *platformtest.Server
 }
 
-func newFixture(t *testing.T) fixture {
+func inEachMode(t *testing.T, test func(*testing.T, fixture)) {
 	t.Parallel()
-	f := fixture{servertest.New(t), t, platformtest.Start(platformtest.Options{})}
+	for name, opts := range platformtest.Modes() {
+		t.Run(name, func(t *testing.T) { test(t, newFixtureOn(t, opts)) })
+	}
+}
+
+func newFixture(t *testing.T) fixture { return newFixtureOn(t, platformtest.HCP) }
+
+func newFixtureOn(t *testing.T, opts platformtest.Options) fixture {
+	t.Parallel()
+	f := fixture{servertest.New(t), t, platformtest.Start(opts)}
 	t.Cleanup(f.platform.Close)
 	f.platform.CreateWorkspace(prod.String())
 	f.platform.CreateWorkspace(dev.String())
@@ -131,41 +140,59 @@ func (f fixture) awaitNoNotices() {
 }
 
 func TestPollingTakesTheCurrentVersionAndLaterOnes(t *testing.T) {
-	f := newFixture(t)
-	f.write(dev, 1, platformtest.Past{})
-	for serial := range uint64(150) {
-		f.write(prod, serial+1, platformtest.Past{CreatedAt: lastYear.Add(time.Duration(serial) * time.Hour)})
-	}
-	first := f.start(time.Hour)
-	f.awaitPolls(4)
-	first.stop()
-	f.requireSerials(prod, 150)
-	if n := f.requests(platformtest.StepListVersions); n != 1 {
-		t.Errorf("read %d pages of versions in four polls, want 1", n)
-	}
+	inEachMode(t, func(t *testing.T, f fixture) {
+		f.write(dev, 1, platformtest.Past{})
+		for serial := range uint64(150) {
+			f.write(prod, serial+1, platformtest.Past{CreatedAt: lastYear.Add(time.Duration(serial) * time.Hour)})
+		}
+		first := f.start(time.Hour)
+		f.awaitPolls(4)
+		first.stop()
+		f.requireSerials(prod, 150)
+		// A server that names no current version is asked for the first page in every poll.
+		if n := f.requests(platformtest.StepListVersions); n != 1 && !f.platform.Options().Sparse {
+			t.Errorf("read %d pages of versions in four polls, want 1", n)
+		}
 
-	f.write(prod, 151, platformtest.Past{})
-	f.write(prod, 152, platformtest.Past{State: func() []byte { return []byte("not state") }})
-	f.write(prod, 153, platformtest.Past{})
-	second := f.start(time.Hour)
-	f.awaitPolls(3)
-	f.requireSerials(prod, 150, 151, 153)
-	f.requireSerials(dev)
-	if downloads := f.requests(platformtest.StepDownload); downloads != 4 || second.failures() != 1 {
-		t.Errorf("%d downloads and %d failures; want each version tried once", downloads, second.failures())
-	}
+		f.write(prod, 151, platformtest.Past{})
+		f.write(prod, 152, platformtest.Past{State: func() []byte { return []byte("not state") }})
+		f.write(prod, 153, platformtest.Past{})
+		second := f.start(time.Hour)
+		f.awaitPolls(3)
+		f.requireSerials(prod, 150, 151, 153)
+		f.requireSerials(dev)
+		if downloads := f.requests(platformtest.StepDownload); downloads != 4 || second.failures() != 1 {
+			t.Errorf("%d downloads and %d failures; want each version tried once", downloads, second.failures())
+		}
+	})
 }
 
 func TestAPendingVersionIsTakenOnceItIsFinalized(t *testing.T) {
+	inEachMode(t, func(t *testing.T, f fixture) {
+		f.start(time.Hour)
+		pending := f.write(prod, 1, platformtest.Past{Status: platformtest.StatusPending})
+		f.write(prod, 2, platformtest.Past{CreatedAt: time.Now().Add(time.Minute)})
+		f.awaitPolls(2)
+		f.requireSerials(prod, 2)
+		f.platform.SetStatus(pending, platformtest.StatusFinalized)
+		f.awaitPolls(1)
+		f.requireSerials(prod, 1, 2)
+	})
+}
+
+func TestAWorkspaceKeepsTheSpellingThatStatemillHas(t *testing.T) {
 	f := newFixture(t)
-	f.start(time.Hour)
-	pending := f.write(prod, 1, platformtest.Past{Status: platformtest.StatusPending})
-	f.write(prod, 2, platformtest.Past{CreatedAt: time.Now().Add(time.Minute)})
-	f.awaitPolls(2)
-	f.requireSerials(prod, 2)
-	f.platform.SetStatus(pending, platformtest.StatusFinalized)
-	f.awaitPolls(1)
-	f.requireSerials(prod, 1, 2)
+	f.platform.RenameWorkspace(prod.String(), "Acme/PROD")
+	f.Append(t, prod, state(0))
+	f.write(prod, 1, platformtest.Past{})
+	r := f.start(time.Hour)
+	f.awaitSerialOne(prod)
+	f.write(prod, 2, platformtest.Past{})
+	ledgertest.Must(t, r.Notify(t.Context(), events.Workspace{Org: "Acme", Name: "PROD"}))
+	f.awaitNoNotices()
+	if names, err := f.Client.Names(t.Context(), "*"); err != nil || !slices.Equal(names, []events.Workspace{prod}) {
+		t.Errorf("the workspaces are %v, %v", names, err)
+	}
 }
 
 func TestAVersionIsHistoryAndUsesItsRunsSchemas(t *testing.T) {
@@ -180,39 +207,41 @@ func TestAVersionIsHistoryAndUsesItsRunsSchemas(t *testing.T) {
 }
 
 func TestAVersionThatStatemillIsPublishingIsNotTakenAgain(t *testing.T) {
-	f := newFixture(t)
-	_, err := f.Ledger.PublishPatterns().Set(t.Context(), pattern.Set{"acme"}, 0)
-	ledgertest.Must(t, err)
-	f.Append(t, prod, state(1))
-	f.start(time.Hour)
-	f.write(prod, 1, platformtest.Past{})
-	f.write(prod, 2, platformtest.Past{})
-	f.awaitPolls(1)
-	f.requireSerials(prod, 1, 2)
+	inEachMode(t, func(t *testing.T, f fixture) {
+		_, err := f.Ledger.PublishPatterns().Set(t.Context(), pattern.Set{"acme"}, 0)
+		ledgertest.Must(t, err)
+		f.Append(t, prod, state(1))
+		f.start(time.Hour)
+		f.write(prod, 1, platformtest.Past{})
+		f.write(prod, 2, platformtest.Past{})
+		f.awaitPolls(1)
+		f.requireSerials(prod, 1, 2)
+	})
 }
 
 func TestNoVersionIsMissedWhenAPlatformCallFails(t *testing.T) {
-	f := newFixture(t)
-	r := f.start(time.Hour)
-	var want []uint64
-	for _, step := range []platformtest.Step{platformtest.StepListWorkspaces, platformtest.StepListVersions, platformtest.StepDownload, platformtest.StepFetch} {
-		f.awaitPolls(1)
-		failures, serial := r.failures(), uint64(len(want))
-		heal := f.platform.Inject(platformtest.Fault{Step: step, Status: http.StatusForbidden})
-		// Only the second version is current, so a follower that moved past the first would never list it again.
-		for _, serial := range []uint64{serial + 1, serial + 2} {
-			f.write(prod, serial, platformtest.Past{CreatedAt: time.Now().Add(time.Duration(serial) * time.Minute)})
-			want = append(want, serial)
+	inEachMode(t, func(t *testing.T, f fixture) {
+		r := f.start(time.Hour)
+		var want []uint64
+		for _, step := range []platformtest.Step{platformtest.StepListWorkspaces, platformtest.StepListVersions, platformtest.StepDownload, platformtest.StepFetch} {
+			f.awaitPolls(1)
+			failures, serial := r.failures(), uint64(len(want))
+			heal := f.platform.Inject(platformtest.Fault{Step: step, Status: http.StatusForbidden})
+			// Only the second version is current, so a follower that moved past the first would never list it again.
+			for _, serial := range []uint64{serial + 1, serial + 2} {
+				f.write(prod, serial, platformtest.Past{CreatedAt: time.Now().Add(time.Duration(serial) * time.Minute)})
+				want = append(want, serial)
+			}
+			f.awaitPolls(2)
+			if r.failures() == failures {
+				t.Errorf("the failure of %s was not logged", step)
+			}
+			f.platform.Inject(platformtest.Fault{Step: step, Times: 1, At: platformtest.After, Status: http.StatusBadGateway})
+			heal()
+			f.awaitPolls(2)
+			f.requireSerials(prod, want...)
 		}
-		f.awaitPolls(2)
-		if r.failures() == failures {
-			t.Errorf("the failure of %s was not logged", step)
-		}
-		f.platform.Inject(platformtest.Fault{Step: step, Times: 1, At: platformtest.After, Status: http.StatusBadGateway})
-		heal()
-		f.awaitPolls(2)
-		f.requireSerials(prod, want...)
-	}
+	})
 }
 
 func TestNoVersionIsMissedWhenABlobCallFails(t *testing.T) {
@@ -245,16 +274,17 @@ func TestNoVersionIsMissedWhenABlobCallFails(t *testing.T) {
 }
 
 func TestANoticeStaysUntilItsWorkspaceHasNothingPending(t *testing.T) {
-	f := newFixture(t)
-	r := f.start(time.Hour)
-	f.write(dev, 1, platformtest.Past{})
-	pending := f.write(dev, 2, platformtest.Past{Status: platformtest.StatusPending})
-	ledgertest.Must(t, r.Notify(t.Context(), dev))
-	ledgertest.Must(t, r.Notify(t.Context(), events.Workspace{Org: "acme", Name: "absent"}))
-	f.awaitSerialOne(dev)
-	f.platform.SetStatus(pending, platformtest.StatusFinalized)
-	f.awaitNoNotices()
-	f.requireSerials(dev, 1, 2)
+	inEachMode(t, func(t *testing.T, f fixture) {
+		r := f.start(time.Hour)
+		f.write(dev, 1, platformtest.Past{})
+		pending := f.write(dev, 2, platformtest.Past{Status: platformtest.StatusPending})
+		ledgertest.Must(t, r.Notify(t.Context(), dev))
+		ledgertest.Must(t, r.Notify(t.Context(), events.Workspace{Org: "acme", Name: "absent"}))
+		f.awaitSerialOne(dev)
+		f.platform.SetStatus(pending, platformtest.StatusFinalized)
+		f.awaitNoNotices()
+		f.requireSerials(dev, 1, 2)
+	})
 }
 
 func TestANoticeThatArrivesWhileAnotherIsAnsweredIsKept(t *testing.T) {
@@ -288,17 +318,18 @@ func TestOneReplicaFollowsAndHandsOverWhenItStops(t *testing.T) {
 }
 
 func TestAReplicaTakesOverFromOneThatCrashed(t *testing.T) {
-	f := newFixture(t)
-	end := time.Now().Add(300 * time.Millisecond)
-	_, err := ledger.NewRegister[map[string]any](f.Ledger, "follower").Set(t.Context(), map[string]any{"owner": "w-crashed", "end": end, "since": lastYear}, 0)
-	ledgertest.Must(t, err)
-	for serial, created := range []time.Time{lastYear.Add(-time.Hour), lastYear.Add(time.Hour), lastYear.Add(2 * time.Hour)} {
-		f.write(prod, uint64(serial), platformtest.Past{CreatedAt: created})
-	}
-	r := f.start(time.Second)
-	f.awaitSerialOne(prod)
-	f.requireSerials(prod, 1, 2)
-	if began := r.logs.All()[0].Time; began.Before(end) {
-		t.Errorf("it took over %v before the lease ended", end.Sub(began))
-	}
+	inEachMode(t, func(t *testing.T, f fixture) {
+		end := time.Now().Add(300 * time.Millisecond)
+		_, err := ledger.NewRegister[map[string]any](f.Ledger, "follower").Set(t.Context(), map[string]any{"owner": "w-crashed", "end": end, "since": lastYear}, 0)
+		ledgertest.Must(t, err)
+		for serial, created := range []time.Time{lastYear.Add(-time.Hour), lastYear.Add(time.Hour), lastYear.Add(2 * time.Hour)} {
+			f.write(prod, uint64(serial), platformtest.Past{CreatedAt: created})
+		}
+		r := f.start(time.Second)
+		f.awaitSerialOne(prod)
+		f.requireSerials(prod, 1, 2)
+		if began := r.logs.All()[0].Time; began.Before(end) {
+			t.Errorf("it took over %v before the lease ended", end.Sub(began))
+		}
+	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/pkg/events"
@@ -59,10 +60,10 @@ func (f *Follower) handleNotices(ctx context.Context, since time.Time) {
 // handleNotice polls a workspace. If that leaves something to do, such as a version that is still
 // pending, the notice comes due again after a pause that grows with its age.
 func (f *Follower) handleNotice(ctx context.Context, ws events.Workspace, n notice, since time.Time) error {
-	w, err := platform.Retry(ctx, func() (platform.Workspace, error) { return f.Client.Workspace(ctx, ws.Org, ws.Name) })
+	matches, err := f.platformSource(pattern.Pattern(ws.String())).Matches(ctx)
 	done := platform.Status(err) == http.StatusNotFound
 	if err == nil {
-		done, err = f.catchUp(ctx, f.newReport(""), w, since)
+		done, err = f.catchUp(ctx, f.newReport(""), matches[0], since)
 	}
 	f.logError(ctx, ws.String(), err)
 	return f.notices().Update(ctx, func(all *noticeSet) error {

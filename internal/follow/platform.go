@@ -15,7 +15,6 @@ import (
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/internal/source"
 	"github.com/statemill/statemill/internal/spool"
@@ -36,9 +35,13 @@ type position struct {
 	Last string `json:"last,omitempty"`
 }
 
-func (f *Follower) positionOf(w platform.Workspace) (events.Workspace, ledger.Register[position], error) {
+func (f *Follower) positionOf(w source.Match) (ledger.Register[position], error) {
 	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
-	return ws, ledger.NewRegister[position](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
+	return ledger.NewRegister[position](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
+}
+
+func (f *Follower) platformSource(glob pattern.Pattern) source.Platform {
+	return source.Platform{Client: f.Client, Workspaces: glob, Store: f.store, Notef: f.Log.Sugar().Warnf}
 }
 
 // watchPlatform polls, and handles notifications, until ctx ends.
@@ -58,14 +61,14 @@ func (f *Follower) watchPlatform(ctx context.Context, since time.Time) {
 func (f *Follower) poll(ctx context.Context, glob pattern.Pattern, since time.Time) {
 	r := f.newReport(platformName(glob))
 	defer r.save(ctx)
-	workspaces, err := source.MatchingWorkspaces(ctx, f.Client, glob)
+	workspaces, err := f.platformSource(glob).Matches(ctx)
 	if err != nil {
 		r.fail(ctx, string(glob), err)
 		return
 	}
 	r.listed(len(workspaces))
-	_ = parallel.ForEach(ctx, followWorkers, workspaces, func(ctx context.Context, w platform.Workspace) error {
-		_, register, err := f.positionOf(w)
+	_ = parallel.ForEach(ctx, followWorkers, workspaces, func(ctx context.Context, w source.Match) error {
+		register, err := f.positionOf(w)
 		var m position
 		if err == nil {
 			m, _, err = register.Get(ctx)
@@ -80,8 +83,8 @@ func (f *Follower) poll(ctx context.Context, glob pattern.Pattern, since time.Ti
 
 // catchUp takes in a workspace's current version, and those created since following began. It
 // reports whether that left nothing to do.
-func (f *Follower) catchUp(ctx context.Context, r *report, w platform.Workspace, since time.Time) (done bool, err error) {
-	ws, register, err := f.positionOf(w)
+func (f *Follower) catchUp(ctx context.Context, r *report, w source.Match, since time.Time) (done bool, err error) {
+	register, err := f.positionOf(w)
 	if err != nil {
 		return false, err
 	}
@@ -92,10 +95,12 @@ func (f *Follower) catchUp(ctx context.Context, r *report, w platform.Workspace,
 	if !before.Through.IsZero() {
 		since = before.Through
 	}
-	items, err := source.Platform{Client: f.Client, Store: f.store, Notef: f.Log.Sugar().Warnf}.ListSince(ctx, w, since)
+	items, err := f.platformSource("").ListSince(ctx, w, since)
 	if err == nil {
-		items = slices.DeleteFunc(items, func(it *source.Item) bool { return it.ID == before.Last })
-		err = f.importItems(ctx, r, ws, items)
+		if dealtWith := slices.IndexFunc(items, func(it *source.Item) bool { return it.ID == before.Last }); dealtWith >= 0 {
+			items = items[:dealtWith]
+		}
+		err = f.importItems(ctx, r, w.Local, items)
 	}
 	if err != nil {
 		return false, err
@@ -157,6 +162,11 @@ func (s localStore) Known(ctx context.Context, ws events.Workspace, see func(api
 
 func (s localStore) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
 	return iters.Collect(s.ingester.Deleted(ctx, ws, ""))
+}
+
+func (s localStore) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {
+	all, err := iters.Collect(s.ingester.Catalog.Workspaces(ctx, events.Workspace{}))
+	return slices.DeleteFunc(all, func(ws events.Workspace) bool { return !glob.Match(ws) }), err
 }
 
 func (s localStore) MaxStateSize() int64 { return s.ingester.MaxSize }

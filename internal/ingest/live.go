@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -36,12 +37,15 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	pins, err := in.Catalog.Pins(ctx, w.Workspace)
+	pins, pinsSet, err := in.Catalog.Pins(ctx, w.Workspace)
 	if catalog.IsDamage(err) {
 		// Pins only choose a schema, and a schema problem must not fail an apply.
 		in.Log.Error("the workspace's pins are damaged, and were not used", zap.String("detail", catalog.DescribeDamage(err)))
 	} else if err != nil {
 		return Result{}, err
+	}
+	if len(pins)+len(v.Pins) > 0 {
+		v.PinOrigin = &record.PinOrigin{Sent: slices.Sorted(maps.Keys(v.Pins)), WorkspaceTime: pinsSet}
 	}
 	if pins != nil {
 		maps.Copy(pins, v.Pins)

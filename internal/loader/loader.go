@@ -60,18 +60,14 @@ func (l *Loader) Prepare(ctx context.Context, v record.Version) (*jsonstate.Stat
 // Render writes a version's JSON state for the render stage. That has its own memory limit, so no
 // request can delay it.
 func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version) (*jsonstate.Report, error) {
-	return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) {
-		return l.schemas.Render(ctx, w, raw, schemacache.RenderOptions{Pins: v.Pins})
-	})
+	return l.render(ctx, w, v, schemacache.RenderOptions{})
 }
 
 // Redact writes a version's redacted JSON state to w, which must not wait for a client. It starts from
 // the raw state, because the stored document lacks marks for some secrets that the schema knows.
 func (l *Loader) Redact(ctx context.Context, w io.Writer, v record.Version, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
-	opts.Pins, opts.Redact = v.Pins, true
-	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) {
-		return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) { return l.schemas.Render(ctx, w, raw, opts) })
-	})
+	opts.Redact = true
+	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) { return l.render(ctx, w, v, opts) })
 }
 
 // Secrets returns what a version marks as sensitive.

@@ -185,7 +185,7 @@ func (c *checker) checkNumbers(ctx context.Context, live []*version) (problems [
 }
 
 func (c *checker) checkPins(ctx context.Context) ([]problem, error) {
-	_, err := c.catalog.Pins(ctx, c.ws)
+	_, _, err := c.catalog.Pins(ctx, c.ws)
 	if !catalog.IsDamage(err) {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -49,3 +50,16 @@ func (s Set) Match(ws events.Workspace) bool {
 
 // MatchesAll reports whether the pattern covers every workspace that there can be.
 func (p Pattern) MatchesAll() bool { return p == "*" || p == "*/*" }
+
+// AnyCase returns the pattern that matches a name, or an organisation's name, however it is capitalised.
+func AnyCase(name string) Pattern {
+	var glob strings.Builder
+	for _, r := range name {
+		if lower, upper := unicode.ToLower(r), unicode.ToUpper(r); lower != upper {
+			fmt.Fprintf(&glob, "[%c%c]", lower, upper)
+		} else {
+			glob.WriteRune(r)
+		}
+	}
+	return Pattern(glob.String())
+}

@@ -45,7 +45,12 @@ type Sender struct {
 	// SettleTime is how long a request with an unknown outcome gets to show its effect before the
 	// version is created again.
 	SettleTime time.Duration
+	// DedicatedUser says that only statemill uses the token's user. The platform refuses to release
+	// another user's lock, so an ordinary unlock is then a safe test of a lock that shows no reason.
+	DedicatedUser bool
 
+	// holderID is how the platform has named us as the holder of a lock, if it has.
+	holderID atomic.Pointer[string]
 	// workspaceIDs maps org/name to the platform's ID for it.
 	workspaceIDs sync.Map
 	// finalizeLag is about how long the platform takes to finalize a version, in nanoseconds.
@@ -105,6 +110,10 @@ func (s *Session) Deliver(ctx context.Context, d Delivery) (_ Delivered, err err
 	if err != nil && !errors.Is(err, errDelivered) {
 		return Delivered{}, err
 	}
+	// A 200 for an upload does not prove that the platform kept it.
+	if d.Draft.JSON != nil && t.note == "" && !t.created.JSON.Offered() {
+		t.note = "the platform shows no JSON state for it"
+	}
 	return Delivered{ID: t.created.ID, Note: t.note}, nil
 }
 
@@ -124,7 +133,7 @@ func (s *Session) perform(ctx context.Context, steps ...step) error {
 
 // checkCurrent is also how an earlier attempt with an unknown outcome is resolved.
 func (t *transfer) checkCurrent(ctx context.Context) error {
-	current, _, err := t.Client.Current(ctx, t.workspace)
+	current, err := t.newestVersion(ctx)
 	if err != nil {
 		return err
 	}
@@ -145,10 +154,16 @@ func (t *transfer) checkCurrent(ctx context.Context) error {
 		return nil
 	}
 	t.created = current
-	if t.Draft.JSON != nil && t.note == "" && !current.JSON.Offered() {
-		t.note = "the platform already had this state, and shows no JSON state for it"
-	}
 	return finalError{errDelivered}
+}
+
+// newestVersion saves the listing if nothing can have been sent before.
+func (t *transfer) newestVersion(ctx context.Context) (Version, error) {
+	if t.mayHaveSent {
+		return t.Client.Newest(ctx, t.workspace)
+	}
+	current, _, err := t.Client.Current(ctx, t.workspace)
+	return current, err
 }
 
 // digestOf returns the SHA-256 of a version's state, or "" if it cannot be ours. The platform tells
@@ -166,6 +181,7 @@ func (t *transfer) digestOf(ctx context.Context, v Version) (string, error) {
 
 func (t *transfer) create(ctx context.Context) (err error) {
 	draft := t.Draft
+	t.mayHaveSent = true
 	t.created, err = t.Client.Create(ctx, t.workspace.ID, draft)
 	if draft.RunID != "" && (Status(err) == http.StatusNotFound || Status(err) == http.StatusUnprocessableEntity) {
 		// A producer's run need not be one of the platform's, and is not worth stopping for.
@@ -241,7 +257,7 @@ func (t *transfer) awaitFinalized(ctx context.Context) error {
 func (t *transfer) refresh(ctx context.Context) error {
 	v, err := t.Client.Version(ctx, t.created.ID)
 	if err == nil {
-		t.created.Status = v.Status
+		t.created.Status, t.created.JSON = v.Status, v.JSON
 	}
 	return err
 }

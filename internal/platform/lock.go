@@ -69,6 +69,11 @@ type Session struct {
 	reasonHidden bool
 	// blockedByPending is set if the lock was taken over with a pending version that did not finalize in time.
 	blockedByPending bool
+	// presumed is set while a lock counts as ours only because of DedicatedUser, and disowned once the
+	// platform has refused to release such a lock.
+	presumed, disowned bool
+	// mayHaveSent is set once this session has asked to create a version, or has found an earlier session's lock.
+	mayHaveSent bool
 	// failed is set once a delivery has met an error.
 	failed bool
 }
@@ -112,6 +117,8 @@ func (s *Session) requestLock(ctx context.Context) (again bool, err error) {
 	case err == nil:
 		granted.Org, granted.Name = cmp.Or(granted.Org, s.Org), cmp.Or(granted.Name, s.Name)
 		s.workspace, s.State, s.reasonHidden = granted, LockHeld, granted.Lock.Reason == ""
+		s.presumed, s.disowned = false, false
+		s.holderID.Store(&granted.Lock.HolderID)
 		// The platform ignores case in names.
 		if strings.EqualFold(granted.Org+"/"+granted.Name, s.key()) {
 			return false, nil
@@ -141,6 +148,7 @@ func (s *Session) takeOver(ctx context.Context) (again bool, err error) {
 	// An unlock is how to learn whether the earlier session left a version pending. One that has its
 	// state will finalize, and creating another meanwhile could duplicate it.
 	start := time.Now()
+	s.mayHaveSent = true
 	stillSettling := func(err error) bool { return IsAbout(err, TopicPending) && time.Since(start) < s.SettleTime }
 	err = retry.Run(ctx, polling, stillSettling, func() error { return s.unlock(ctx) })
 	if IsAbout(err, TopicPending) {
@@ -172,12 +180,16 @@ func (s *Session) inspect(ctx context.Context) error {
 			return err
 		}
 	}
-	// A run's lock is never ours, with a reason or without.
-	anonymous := seen.Lock.Held && seen.Lock.Reason == "" && !strings.HasPrefix(seen.Lock.HolderID, "run-")
+	anonymous := seen.Lock.IsAnonymous()
 	sameHolder := seen.Lock.HolderID == cmp.Or(s.workspace.Lock.HolderID, seen.Lock.HolderID)
 	switch {
 	case ours, anonymous && s.State == LockHeld && s.reasonHidden && sameHolder:
 		s.State = LockHeld
+	case anonymous && s.DedicatedUser:
+		s.State, s.presumed = LockAbsent, false
+		if own := s.holderID.Load(); !s.disowned && (own == nil || *own == seen.Lock.HolderID) {
+			s.State, s.presumed = LockHeld, true
+		}
 	case anonymous && s.State == LockUnknown:
 	default:
 		s.State = LockAbsent
@@ -194,16 +206,20 @@ func (s *Session) confirmLock(ctx context.Context) error {
 	return finalError{errors.New("someone released statemill's lock on the platform while a version was being sent")}
 }
 
-// unlock sends one unlock. The lock must be known to be ours.
+// unlock sends one unlock. The lock must be known or presumed to be ours.
 func (s *Session) unlock(ctx context.Context) error {
 	if err := s.mayProceed(); err != nil {
 		return err
 	}
 	err := s.Client.Unlock(ctx, s.workspace.ID)
-	if err == nil {
+	switch {
+	case err == nil:
 		s.State = LockAbsent
-	} else if !IsRefused(err) {
+	case !IsRefused(err):
 		s.State = LockUnknown
+	case s.presumed && (Status(err) == http.StatusConflict || Status(err) == http.StatusForbidden):
+		s.State, s.disowned = LockAbsent, true
+		return s.lockedError()
 	}
 	return err
 }

@@ -99,5 +99,19 @@ func (c *Client) Current(ctx context.Context, w Workspace) (Version, bool, error
 	return versions[newest], true, nil
 }
 
+// Newest is Current for a caller that may have written a version under the lock that it holds. On HCP
+// Terraform such a version becomes current only at the unlock, and until then only the listing has it.
+func (c *Client) Newest(ctx context.Context, w Workspace) (Version, error) {
+	current, _, err := c.Current(ctx, w)
+	if err != nil {
+		return Version{}, err
+	}
+	versions, err := c.Versions(ctx, w.Org, w.Name, current.CreatedAt)
+	if newest := slices.IndexFunc(versions, Version.HadState); newest >= 0 && !versions[newest].CreatedAt.Before(current.CreatedAt) {
+		return versions[newest], err
+	}
+	return current, err
+}
+
 // HadState reports whether the version's state ever arrived.
 func (v Version) HadState() bool { return v.Status != Pending && v.Status != Discarded }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // Workspace is a workspace as the platform reported it.
@@ -30,6 +31,11 @@ type Lock struct {
 	HolderID, HolderName string
 	// Reason is what the holder gave. It is someone else's text.
 	Reason string
+}
+
+// IsAnonymous reports whether nothing shows that a held lock is not statemill's. A run's lock never is.
+func (l Lock) IsAnonymous() bool {
+	return l.Held && l.Reason == "" && !strings.HasPrefix(l.HolderID, "run-")
 }
 
 // Workspace reads a workspace by name.

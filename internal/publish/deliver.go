@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -123,11 +124,15 @@ func mayFollow(v record.Version, last *record.PlatformVersion, current platform.
 	case digest != last.SHA256:
 		return stopf(ReasonDiverged, "someone else wrote or rolled back on the platform: its current state is %.64q (serial %d), and statemill left %.64q (serial %d). "+
 			"To take the platform's side, run `statemill adopt %s`", current.ID, current.Serial, last.PlatformID, last.Serial, v.Workspace)
+	}
+	// After a rollback, the platform counts a version as later than its file says.
+	switch floor := max(last.Serial, uint64(max(0, current.Serial))); {
 	case v.Lineage != last.Lineage:
-		return stopf(ReasonLineage, "%s has another lineage than the platform's state. To go back to the platform's, run `statemill adopt %s`; to pass over this version, %s",
-			v.ID, v.Workspace, skipCommand(v))
-	case v.Serial <= last.Serial || int64(v.Serial) <= current.Serial:
-		return stopf(ReasonSerial, "%s has serial %d, and the platform is at %d. To pass over this version, run %s", v.ID, v.Serial, current.Serial, skipCommand(v))
+		return stopf(ReasonLineage, "%s has another lineage than the platform's state, so the platform would refuse it and those after it. %s",
+			v.ID, adviseOnRefusal(v.Workspace, fmt.Sprintf("its lineage to %q and its serial to at least %d", last.Lineage, floor+1)))
+	case v.Serial <= floor:
+		return stopf(ReasonSerial, "%s has serial %d, and the platform takes only serials above %d. %s",
+			v.ID, v.Serial, floor, adviseOnRefusal(v.Workspace, fmt.Sprintf("its serial to at least %d", floor+1)))
 	}
 	return nil
 }
@@ -175,7 +180,7 @@ func (p *Publisher) explain(ws events.Workspace, err error) error {
 		return err
 	case locked.MayBeOurs:
 		return waitf(ReasonLockLeft, "%v. The lock may be from an interrupted publish, but it shows no reason, so statemill leaves it. "+
-			"If nobody is using it, unlock it on the platform (force-unlock if a version is pending)", locked)
+			"If nobody is using it, unlock it on the platform (force-unlock if a version is pending). If only statemill uses the token's user, --dedicated-user lets it do that itself", locked)
 	case locked.Lock.Reason != "":
 		return waitf(ReasonLocked, "%v for %.200q. Publishing goes on when it is unlocked", locked, locked.Lock.Reason)
 	default:

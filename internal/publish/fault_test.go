@@ -36,8 +36,8 @@ func TestEveryFaultAtEveryStep(t *testing.T) {
 		"late-502":   {At: platformtest.After, Status: http.StatusBadGateway},
 	}
 	for name, opts := range map[string]platformtest.Options{
-		"current":            {},
-		"slow":               {FinalizeAfter: 50 * time.Millisecond},
+		"HCP Terraform": platformtest.HCP, "Enterprise": platformtest.Enterprise, "OTF": platformtest.OTF,
+		"slow":               {FinalizeAfter: 50 * time.Millisecond, Intermediate: true},
 		"pending is current": {PendingIsCurrent: true},
 		"old Enterprise":     {Inline: true},
 	} {
@@ -101,13 +101,42 @@ func TestWithoutLockReasons(t *testing.T) {
 
 	w.inject(platformtest.Fault{Step: platformtest.StepLock, At: platformtest.After, Drop: true})
 	v := w.push(2)
-	w.awaitHold(publish.ReasonLockLeft, "shows no reason")
+	w.awaitHold(publish.ReasonLockLeft, "shows no reason", "--dedicated-user")
 	if !w.server.Lock(w.name).Held() {
 		t.Fatal("released a lock without proof")
 	}
 	w.server.SetLock(w.name, platformtest.Lock{})
 	w.awaitReceipt(v)
 	w.requirePlatform(1, 2)
+}
+
+func TestADedicatedUserReleasesOnlyItsOwnLock(t *testing.T) {
+	w := newWorkspace(t, platformtest.OTF)
+	w.server.SetLock(w.name, platformtest.Lock{User: platformtest.User}) // A crash left it, and NATS has lost the cursor since.
+	w.start()
+	w.awaitReceipt(w.push(1))
+
+	theirs := platformtest.Lock{User: platformtest.OtherUser}
+	w.server.SetLock(w.name, theirs)
+	v := w.push(2)
+	w.awaitHold(publish.ReasonLocked)
+	if lock := w.server.Lock(w.name); lock != theirs || len(w.server.Versions(w.name)) != 1 {
+		t.Fatalf("under a colleague's lock, the platform got the lock %+v and %d versions", lock, len(w.server.Versions(w.name)))
+	}
+	w.server.SetLock(w.name, platformtest.Lock{})
+	w.awaitReceipt(v)
+	w.requirePlatform(1, 2)
+}
+
+func TestAVersionThatArrivedUnderOurLockIsNotSentAgain(t *testing.T) {
+	inEachMode(t, func(_ *testing.T, w *workspace) {
+		w.config.Settle = time.Nanosecond // The publisher tries again without waiting to see the upload take effect.
+		w.start()
+		w.awaitReceipt(w.push(1))
+		w.inject(platformtest.Fault{Step: platformtest.StepUploadRaw, At: platformtest.After, Drop: true})
+		w.awaitReceipt(w.push(2))
+		w.requirePlatform(1, 2)
+	})
 }
 
 func TestAVersionThatCannotBeFinishedIsReportedAndLogged(t *testing.T) {
@@ -146,18 +175,19 @@ func TestAnAbandonedSecondCopyDoesNotBlockTheUnlock(t *testing.T) {
 }
 
 func TestALockIsReleasedEvenIfItsVersionIsSkipped(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	w.server.Inject(platformtest.Fault{Step: platformtest.StepCreate, Status: http.StatusInternalServerError})
-	heal := w.server.Inject(platformtest.Fault{Step: platformtest.StepUnlock, Status: http.StatusInternalServerError})
-	stop := w.start()
-	v := w.push(1)
-	w.awaitHold(publish.ReasonLockLeft)
-	stop()
-	heal()
-	w.must(w.control().Skip(t.Context(), v))
-	w.start()
-	w.awaitReceipt(v)
-	w.requirePlatform()
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		w.server.Inject(platformtest.Fault{Step: platformtest.StepCreate, Status: http.StatusInternalServerError})
+		heal := w.server.Inject(platformtest.Fault{Step: platformtest.StepUnlock, Status: http.StatusInternalServerError})
+		stop := w.start()
+		v := w.push(1)
+		w.awaitHold(publish.ReasonLockLeft)
+		stop()
+		heal()
+		w.must(w.control().Skip(t.Context(), v))
+		w.start()
+		w.awaitReceipt(v)
+		w.requirePlatform()
+	})
 }
 
 func TestShutdownFinishesTheCurrentVersion(t *testing.T) {
@@ -172,17 +202,18 @@ func TestShutdownFinishesTheCurrentVersion(t *testing.T) {
 }
 
 func TestShutdownPastTheDrainStillUnlocks(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	w.worker.Drain = 0
-	reached, _ := w.server.Pause(platformtest.Fault{Step: platformtest.StepReadCurrent})
-	stop := w.start()
-	v := w.push(1)
-	<-reached
-	stop()
-	w.requirePlatform()
-	w.start()
-	w.awaitReceipt(v)
-	w.requirePlatform(1)
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		w.worker.Drain = 0
+		reached, _ := w.server.Pause(platformtest.Fault{Step: platformtest.StepReadCurrent})
+		stop := w.start()
+		v := w.push(1)
+		<-reached
+		stop()
+		w.requirePlatform()
+		w.start()
+		w.awaitReceipt(v)
+		w.requirePlatform(1)
+	})
 }
 
 func TestTheLeaseIsRenewedAndLosingItCancelsACall(t *testing.T) {
@@ -211,55 +242,57 @@ func TestTheLeaseIsRenewedAndLosingItCancelsACall(t *testing.T) {
 }
 
 func TestNothingIsPublishedTwiceAfterNATSIsLost(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	stop := w.start()
-	all := []record.Version{w.push(1), w.push(2)}
-	w.awaitReceipt(all[1])
-	theirs := w.writeAsColleague(state(3))
-	all = append(all, w.push(4)) // Abandoned by the adoption, so it has no receipt.
-	w.awaitHold(publish.ReasonDiverged)
-	all = append(all, w.adopt(theirs), w.push(5), w.push(1))
-	w.awaitHold(publish.ReasonSerial)
-	w.must(w.control().Skip(t.Context(), all[5]))
-	w.awaitReceipt(all[5])
-	stop()
-	// This one reached the platform, and the crash came before its receipt.
-	all = append(all, w.push(6))
-	w.writeAsColleague(state(6))
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		stop := w.start()
+		all := []record.Version{w.push(1), w.push(2)}
+		w.awaitReceipt(all[1])
+		theirs := w.writeAsColleague(state(3))
+		all = append(all, w.push(4)) // Abandoned by the adoption, so it has no receipt.
+		w.awaitHold(publish.ReasonDiverged)
+		all = append(all, w.adopt(theirs), w.push(5), w.push(1))
+		w.awaitHold(publish.ReasonSerial)
+		w.must(w.control().Skip(t.Context(), all[5]))
+		w.awaitReceipt(all[5])
+		stop()
+		// This one reached the platform, and the crash came before its receipt.
+		all = append(all, w.push(6))
+		w.writeAsColleague(state(6))
 
-	rebuilt := ledgertest.New(t)
-	for _, v := range all {
-		w.must(rebuilt.Ledger.Change(t.Context(), w.ws, func(head ledger.Head) error { return rebuilt.Ledger.Append(t.Context(), head, v) }))
-	}
-	w.Ledger = rebuilt.Ledger
-	w.start()
-	w.awaitReceipt(all[6])
-	w.awaitReceipt(w.push(7))
-	w.requirePlatform(1, 2, 3, 5, 6, 7)
+		rebuilt := ledgertest.New(t)
+		for _, v := range all {
+			w.must(rebuilt.Ledger.Change(t.Context(), w.ws, func(head ledger.Head) error { return rebuilt.Ledger.Append(t.Context(), head, v) }))
+		}
+		w.Ledger = rebuilt.Ledger
+		w.start()
+		w.awaitReceipt(all[6])
+		w.awaitReceipt(w.push(7))
+		w.requirePlatform(1, 2, 3, 5, 6, 7)
+	})
 }
 
 func TestReplicasUnderRandomFaults(t *testing.T) {
-	base := newWorkspace(t, platformtest.Options{})
-	base.server.Inject(platformtest.Fault{Every: 23, At: platformtest.After, Drop: true})
-	base.server.Inject(platformtest.Fault{Every: 31, Status: http.StatusBadGateway})
-	base.server.Inject(platformtest.Fault{Every: 41, Status: http.StatusTooManyRequests, Header: quickReset})
-	for range 3 {
-		base.start()
-	}
-	var workspaces []*workspace
-	for i := range 10 {
-		workspaces = append(workspaces, base.addWorkspace(fmt.Sprint("w", i)))
-	}
-	random := rand.New(rand.NewPCG(1, 2))
-	serials, last := map[*workspace][]uint64{}, map[*workspace]record.Version{}
-	for serial := range uint64(80) {
-		w := workspaces[random.IntN(len(workspaces))]
-		serials[w], last[w] = append(serials[w], serial), w.push(serial)
-	}
-	for w, v := range last {
-		w.awaitReceipt(v)
-		w.requirePlatform(serials[w]...)
-	}
+	inEachMode(t, func(t *testing.T, base *workspace) {
+		base.server.Inject(platformtest.Fault{Every: 23, At: platformtest.After, Drop: true})
+		base.server.Inject(platformtest.Fault{Every: 31, Status: http.StatusBadGateway})
+		base.server.Inject(platformtest.Fault{Every: 41, Status: http.StatusTooManyRequests, Header: quickReset})
+		for range 3 {
+			base.start()
+		}
+		var workspaces []*workspace
+		for i := range 10 {
+			workspaces = append(workspaces, base.addWorkspace(fmt.Sprint("w", i)))
+		}
+		random := rand.New(rand.NewPCG(1, 2))
+		serials, last := map[*workspace][]uint64{}, map[*workspace]record.Version{}
+		for serial := range uint64(80) {
+			w := workspaces[random.IntN(len(workspaces))]
+			serials[w], last[w] = append(serials[w], serial), w.push(serial)
+		}
+		for w, v := range last {
+			w.awaitReceipt(v)
+			w.requirePlatform(serials[w]...)
+		}
+	})
 }
 
 func TestReplicasShareTheRateLimit(t *testing.T) {

@@ -59,6 +59,7 @@ func newWorkspace(t *testing.T, opts platformtest.Options) *workspace {
 		worker: worker.Config{Lease: 30 * time.Second, Drain: 30 * time.Second},
 		token:  platformtest.Token,
 	}
+	w.config.DedicatedUser = opts.Sparse // The manual advises this for OTF.
 	t.Cleanup(w.server.Close)
 	t.Cleanup(func() {
 		for _, entry := range logs.All() {
@@ -70,6 +71,14 @@ func newWorkspace(t *testing.T, opts platformtest.Options) *workspace {
 		}
 	})
 	return w.addWorkspace("network")
+}
+
+// inEachMode runs a test against each kind of server.
+func inEachMode(t *testing.T, test func(*testing.T, *workspace)) {
+	t.Parallel()
+	for name, opts := range platformtest.Modes() {
+		t.Run(name, func(t *testing.T) { test(t, newWorkspace(t, opts)) })
+	}
 }
 
 // addWorkspace creates another workspace with the same ledger, blob store and platform.
@@ -222,7 +231,7 @@ func (w *workspace) requirePlatform(serials ...uint64) {
 	for _, v := range w.server.Versions(w.name) {
 		serial := uint64(v.Serial)
 		got = append(got, serial)
-		whole := bytes.Equal(v.Raw, state(serial)) && bytes.Equal(v.JSON, document(serial)) && string(v.Outputs) == outputs(serial)
+		whole := bytes.Equal(v.Raw, state(serial)) && (w.server.Options().DiscardJSON || bytes.Equal(v.JSON, document(serial))) && string(v.Outputs) == outputs(serial)
 		if v.User == platformtest.User && (!whole || v.Forced || v.Lineage != "lineage" || v.Status != platformtest.StatusFinalized) {
 			w.t.Errorf("serial %d is %s, with raw %s, JSON %s, outputs %s", serial, v.Status, v.Raw, v.JSON, v.Outputs)
 		}

@@ -43,6 +43,8 @@ type Config struct {
 	// Settle is how long a request with an unknown outcome gets to show its effect before the
 	// version is created afresh. The default is 5 s, or the pool's lease if that is shorter.
 	Settle time.Duration
+	// DedicatedUser is as in platform.Sender.
+	DedicatedUser bool
 }
 
 // Deps is what a Publisher needs.
@@ -71,7 +73,7 @@ type Publisher struct {
 func New(config Config, deps Deps) *Publisher {
 	return &Publisher{
 		Deps: deps, config: config, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Peers("publish"),
-		sender: &platform.Sender{Client: deps.Platform, SettleTime: cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))},
+		sender: &platform.Sender{Client: deps.Platform, DedicatedUser: config.DedicatedUser, SettleTime: cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))},
 	}
 }
 

@@ -23,7 +23,7 @@ func TestPublishesInOrderWithFewCalls(t *testing.T) {
 		opts  platformtest.Options
 		calls int
 	}{
-		"current":            {platformtest.Options{}, 1 + 4*5},
+		"HCP Terraform": {platformtest.HCP, 1 + 4*5}, "Enterprise": {platformtest.Enterprise, 1 + 4*5}, "OTF": {platformtest.OTF, 1 + 4*5},
 		"pending is current": {platformtest.Options{PendingIsCurrent: true}, 1 + 4*5},
 		"no lock reasons":    {platformtest.Options{HideLockReason: true}, 1 + 4*5},
 		"old Enterprise":     {platformtest.Options{Inline: true}, 2 + 4*4},
@@ -37,7 +37,7 @@ func TestPublishesInOrderWithFewCalls(t *testing.T) {
 			receipt := w.awaitReceipt(w.push(9))
 			w.awaitIdle()
 			w.requirePlatform(1, 2, 5, 9)
-			if id := w.server.Versions(w.name)[3].ID; receipt.PlatformID != id || !receipt.WithJSON || receipt.Outcome != record.Published {
+			if id := w.server.Versions(w.name)[3].ID; receipt.PlatformID != id || receipt.WithJSON == tc.opts.DiscardJSON || receipt.Outcome != record.Published {
 				t.Errorf("receipt %+v for %s", receipt, id)
 			}
 			if got := w.server.Requests(); got.API != tc.calls || got.TokensAtStorage != 0 {
@@ -99,7 +99,8 @@ func TestPublishesTypedOutputsWithoutJSON(t *testing.T) {
 		"could not be rendered (limit)": {render: func(w *workspace, v record.Version) {
 			w.must(w.Catalog.PutRender(w.t.Context(), v, record.Render{Reason: jsonstate.CodeLimit}, nil, nil))
 		}},
-		"does not take JSON": {opts: platformtest.Options{NoJSONUpload: true}, render: exact},
+		"does not take JSON":  {opts: platformtest.Options{NoJSONUpload: true}, render: exact},
+		"shows no JSON state": {opts: platformtest.Options{DiscardJSON: true}, render: exact},
 		"too large": {render: func(w *workspace, v record.Version) {
 			w.inject(platformtest.Fault{Step: platformtest.StepUploadJSON, Status: http.StatusRequestEntityTooLarge})
 			exact(w, v)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 // Reasons why a workspace has stopped. Only an operator restarts it.
@@ -49,4 +50,14 @@ func asHoldError(err error) *holdError {
 		return o
 	}
 	return &holdError{code: ReasonError, text: err.Error()}
+}
+
+// EditStateAdvice says how to change the state's header, which statemill never does itself.
+func EditStateAdvice(change string) string {
+	return fmt.Sprintf("save the output of `terraform state pull`, set %s, and send it with `terraform state push -force`", change)
+}
+
+// adviseOnRefusal is for a version whose successors would be refused too, so that skipping it alone would not end the stop.
+func adviseOnRefusal(ws events.Workspace, change string) string {
+	return fmt.Sprintf("To keep this state, run `statemill retry %s --skip-waiting`; then %s. To go back to the platform's state, run `statemill adopt %[1]s`", ws, EditStateAdvice(change))
 }

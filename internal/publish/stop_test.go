@@ -21,48 +21,51 @@ func TestNeverReplacesSomeoneElsesVersion(t *testing.T) {
 		"rollback":               state(1),
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorkspace(t, platformtest.Options{})
-			w.start()
-			w.push(1)
-			w.awaitReceipt(w.push(2))
-			foreign := w.writeAsColleague(theirs)
-			w.push(10)
-			if hold := w.awaitHold(publish.ReasonDiverged, foreign.ID, "statemill adopt acme/network"); !hold.Stopped {
-				t.Error("not stopped")
-			}
+			inEachMode(t, func(t *testing.T, w *workspace) {
+				w.start()
+				w.push(1)
+				w.awaitReceipt(w.push(2))
+				foreign := w.writeAsColleague(theirs)
+				w.push(10)
+				if hold := w.awaitHold(publish.ReasonDiverged, foreign.ID, "statemill adopt acme/network"); !hold.Stopped {
+					t.Error("not stopped")
+				}
 
-			w.push(11)
-			w.must(w.control().Resume(t.Context(), w.ws))
-			w.awaitHold(publish.ReasonDiverged)
-			w.awaitIdle()
-			w.requirePlatform(1, 2, uint64(foreign.Serial))
+				w.push(11)
+				w.must(w.control().Resume(t.Context(), w.ws))
+				w.awaitHold(publish.ReasonDiverged)
+				w.awaitIdle()
+				w.requirePlatform(1, 2, uint64(foreign.Serial))
 
-			w.adopt(foreign)
-			w.awaitReceipt(w.push(12))
-			w.requirePlatform(1, 2, uint64(foreign.Serial), 12)
+				w.adopt(foreign)
+				w.awaitReceipt(w.push(12))
+				w.requirePlatform(1, 2, uint64(foreign.Serial), 12)
+			})
 		})
 	}
 }
 
 func TestStateThatWasThereFirstIsLeftAlone(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	w.writeAsColleague(state(1))
-	w.start()
-	w.push(2)
-	w.awaitHold(publish.ReasonDiverged, "did not come from statemill")
-	w.requirePlatform(1)
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		w.writeAsColleague(state(1))
+		w.start()
+		w.push(2)
+		w.awaitHold(publish.ReasonDiverged, "did not come from statemill")
+		w.requirePlatform(1)
+	})
 }
 
 func TestRecognisesOurStateByItsBytes(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	theirs := w.writeAsColleague(state(1))
-	w.start()
-	if receipt := w.awaitReceipt(w.push(1)); receipt.PlatformID != theirs.ID || receipt.WithJSON {
-		t.Errorf("receipt %+v", receipt)
-	}
-	w.writeAsColleague(state(1))
-	w.awaitReceipt(w.push(2))
-	w.requirePlatform(1, 1, 2)
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		theirs := w.writeAsColleague(state(1))
+		w.start()
+		if receipt := w.awaitReceipt(w.push(1)); receipt.PlatformID != theirs.ID || receipt.WithJSON {
+			t.Errorf("receipt %+v", receipt)
+		}
+		w.writeAsColleague(state(1))
+		w.awaitReceipt(w.push(2))
+		w.requirePlatform(1, 1, 2)
+	})
 }
 
 func TestAWriteDuringAForcedUnlockIsNoticed(t *testing.T) {
@@ -108,7 +111,11 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 			w.awaitReceipt(w.push(5))
 			bad := tc.write(w)
 			good := w.push(7)
-			w.awaitHold(tc.reason, "--skip "+bad.ID)
+			advice := "--skip " + bad.ID
+			if tc.reason == publish.ReasonLineage || tc.reason == publish.ReasonSerial {
+				advice = "--skip-waiting" // e2e/platform follows it.
+			}
+			w.awaitHold(tc.reason, advice)
 			w.awaitIdle()
 			w.requirePlatform(5)
 
@@ -123,18 +130,19 @@ func TestStopsUntilTheVersionIsSkipped(t *testing.T) {
 }
 
 func TestAMissingWorkspaceIsNeverCreated(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	w.server.RenameWorkspace(w.name, "acme/elsewhere")
-	w.start()
-	v := w.push(1)
-	w.awaitHold(publish.ReasonNoWorkspace, "statemill retry acme/network")
-	if posts := w.server.Requests().ByMethod[http.MethodPost]; posts != 0 {
-		t.Errorf("%d writes", posts)
-	}
-	w.server.CreateWorkspace(w.name)
-	w.must(w.control().Resume(t.Context(), w.ws))
-	w.awaitReceipt(v)
-	w.requirePlatform(1)
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		w.server.RenameWorkspace(w.name, "acme/elsewhere")
+		w.start()
+		v := w.push(1)
+		w.awaitHold(publish.ReasonNoWorkspace, "statemill retry acme/network")
+		if posts := w.server.Requests().ByMethod[http.MethodPost]; posts != 0 {
+			t.Errorf("%d writes", posts)
+		}
+		w.server.CreateWorkspace(w.name)
+		w.must(w.control().Resume(t.Context(), w.ws))
+		w.awaitReceipt(v)
+		w.requirePlatform(1)
+	})
 }
 
 func TestReplacingABadTokenResumesPublishing(t *testing.T) {
@@ -156,28 +164,30 @@ func TestReplacingABadTokenResumesPublishing(t *testing.T) {
 }
 
 func TestAnAdoptionDuringADeliveryClearsItsStop(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	theirs := w.writeAsColleague(state(1))
-	reached, release := w.server.Pause(platformtest.Fault{Step: platformtest.StepUnlock})
-	w.start()
-	w.push(2)
-	<-reached
-	w.adopt(theirs)
-	release()
-	w.awaitIdle()
-	if c := w.await("the lease is released", func(c record.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
-		t.Fatalf("held: %+v", c.Hold)
-	}
-	w.awaitReceipt(w.push(3))
-	w.requirePlatform(1, 3)
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		theirs := w.writeAsColleague(state(1))
+		reached, release := w.server.Pause(platformtest.Fault{Step: platformtest.StepUnlock})
+		w.start()
+		w.push(2)
+		<-reached
+		w.adopt(theirs)
+		release()
+		w.awaitIdle()
+		if c := w.await("the lease is released", func(c record.Cursor) bool { return c.Owner == "" }); c.Hold != nil {
+			t.Fatalf("held: %+v", c.Hold)
+		}
+		w.awaitReceipt(w.push(3))
+		w.requirePlatform(1, 3)
+	})
 }
 
 func TestAnAdoptedVersionIsNeverSentBack(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{})
-	theirs := w.writeAsColleague(state(1))
-	// Ingest crashed between the commit and the receipt.
-	w.appendWith(theirs.Raw, func(v *record.Version) { v.Source = record.Source{Kind: record.FromAdopt, ID: theirs.ID} })
-	w.start()
-	w.awaitReceipt(w.push(2))
-	w.requirePlatform(1, 2)
+	inEachMode(t, func(t *testing.T, w *workspace) {
+		theirs := w.writeAsColleague(state(1))
+		// Ingest crashed between the commit and the receipt.
+		w.appendWith(theirs.Raw, func(v *record.Version) { v.Source = record.Source{Kind: record.FromAdopt, ID: theirs.ID} })
+		w.start()
+		w.awaitReceipt(w.push(2))
+		w.requirePlatform(1, 2)
+	})
 }

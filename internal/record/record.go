@@ -29,18 +29,31 @@ const (
 )
 
 // Encode returns value as JSON, with the format's version and a checksum.
-func Encode[T any](value T) ([]byte, error) {
+func Encode[T any](value T) ([]byte, error) { return EncodeWithTime(value, time.Time{}) }
+
+// EncodeWithTime adds a time beside the value. It is for a value that has no room for one, such as a map.
+func EncodeWithTime[T any](value T, written time.Time) ([]byte, error) {
 	text, err := json.Marshal(value)
 	data := fmt.Appendf(nil, `{"format":%d,"value":%s`, Format, text)
+	if !written.IsZero() {
+		data = fmt.Appendf(data, `,"time":%q`, written.UTC().Format(time.RFC3339))
+	}
 	return fmt.Appendf(data, checksumField, crc32.ChecksumIEEE(data)), err
 }
 
 // Decode is the inverse of Encode. It refuses a newer format, which it could misread. It accepts a
 // record with no checksum, as the first release wrote them.
-func Decode[T any](data []byte) (value T, err error) {
+func Decode[T any](data []byte) (T, error) {
+	value, _, err := DecodeWithTime[T](data)
+	return value, err
+}
+
+// DecodeWithTime is the inverse of EncodeWithTime.
+func DecodeWithTime[T any](data []byte) (value T, written time.Time, err error) {
 	var envelope struct {
 		Format   int             `json:"format"`
 		Value    json.RawMessage `json:"value"`
+		Time     time.Time       `json:"time"`
 		Checksum *string         `json:"crc32"`
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -49,13 +62,13 @@ func Decode[T any](data []byte) (value T, err error) {
 	body := data[:max(0, len(data)-checksumSize)]
 	switch {
 	case envelope.Checksum != nil && string(data[len(body):]) != fmt.Sprintf(checksumField, crc32.ChecksumIEEE(body)):
-		return value, ErrCorrupt
+		return value, written, ErrCorrupt
 	case envelope.Format > Format:
-		return value, fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", envelope.Format, Format)
+		return value, written, fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", envelope.Format, Format)
 	case err != nil, envelope.Format < 1, len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0, json.Unmarshal(envelope.Value, &value) != nil:
-		return value, ErrCorrupt
+		return value, written, ErrCorrupt
 	}
-	return value, nil
+	return value, envelope.Time, nil
 }
 
 // NewID returns a random ID that starts with prefix.

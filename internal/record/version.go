@@ -31,6 +31,16 @@ type Version struct {
 	RunID     string `json:"run_id,omitempty"`
 	// Pins are the provider versions in force when the version arrived.
 	Pins map[string]string `json:"pins,omitempty"`
+	// PinOrigin is set for a live write that has pins, unless the first release stored it.
+	PinOrigin *PinOrigin `json:"pin_origin,omitempty"`
+}
+
+// PinOrigin tells the pins that came with a state from those of its workspace.
+type PinOrigin struct {
+	// Sent lists the providers whose pins came with the state.
+	Sent []string `json:"sent,omitempty"`
+	// WorkspaceTime is when the workspace's pins were set, if that is known.
+	WorkspaceTime time.Time `json:"workspace_time,omitzero"`
 }
 
 // Live reports whether the version moved its workspace's head.
@@ -99,6 +109,8 @@ type Render struct {
 	// Resources counts resource instances.
 	Resources int                 `json:"resources"`
 	Missing   []jsonstate.Missing `json:"missing,omitempty"`
+	// Warning is the first of the report's warnings.
+	Warning string `json:"warning,omitempty"`
 	// Size and SHA256 describe the JSON state.
 	Size   int64  `json:"size,omitempty"`
 	SHA256 string `json:"sha256,omitempty"`

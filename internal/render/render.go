@@ -147,7 +147,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 	case err == nil:
 		if err := s.storeResult(ctx, v, record.Render{
 			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
-			Size: doc.Size(), SHA256: doc.SHA256(),
+			Warning: s.logWarnings(v, report), Size: doc.Size(), SHA256: doc.SHA256(),
 		}, report, doc); err != nil {
 			return err
 		}
@@ -174,4 +174,15 @@ func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool) 
 		return nil, err
 	}
 	return report, doc.Finish()
+}
+
+// logWarnings returns the first of a report's warnings, if it has any.
+func (s *Stage) logWarnings(v record.Version, report *jsonstate.Report) (first string) {
+	for _, p := range report.Providers {
+		if p.Warning != "" {
+			s.Log.Warn("a pin looks out of date", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.String("detail", p.Warning))
+		}
+		first = cmp.Or(first, p.Warning)
+	}
+	return first
 }

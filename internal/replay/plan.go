@@ -37,7 +37,8 @@ func (r Replay) Plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	plan.Send = history[plan.Done:]
-	if lock := plan.target.Lock; lock.Held && lock.Reason != r.lockReason() && len(plan.Send) > 0 {
+	lock := plan.target.Lock
+	if mayRelease := lock.Reason == r.lockReason() || lock.IsAnonymous() && r.DedicatedUser; lock.Held && !mayRelease && len(plan.Send) > 0 {
 		return nil, r.lockedError(lock)
 	}
 	return plan, r.checkRenders(ctx, plan.Send)

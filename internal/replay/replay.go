@@ -28,14 +28,16 @@ type Replay struct {
 	// From is the ID of the first version to send. The default is the oldest.
 	From        string
 	MinFidelity jsonstate.Fidelity
+	// DedicatedUser is as in platform.Sender.
+	DedicatedUser bool
 }
 
 // Run sends a plan's versions, and tells sent whether each went with JSON state. When ctx ends it
 // finishes the current version, so that no lock is left.
 func (r Replay) Run(ctx context.Context, plan *Plan, sent func(withJSON bool)) error {
-	sender := &platform.Sender{Client: r.Client, SettleTime: settleTime}
-	if len(plan.Send) == 0 && plan.target.Lock.Reason == r.lockReason() {
-		// An earlier replay was cut off between its last upload and its unlock.
+	sender := &platform.Sender{Client: r.Client, SettleTime: settleTime, DedicatedUser: r.DedicatedUser}
+	if lock := plan.target.Lock; len(plan.Send) == 0 && (lock.Reason == r.lockReason() || lock.IsAnonymous()) {
+		// An earlier replay may have been cut off between its last upload and its unlock.
 		return r.release(ctx, r.session(sender, platform.LockUnknown))
 	}
 	for _, v := range plan.Send {
@@ -97,13 +99,16 @@ func (r Replay) send(ctx context.Context, session *platform.Session, previous *r
 	if locked, ok := errors.AsType[*platform.LockedError](err); ok {
 		err = r.lockedError(locked.Lock)
 	}
-	return delivered, errors.Join(err, r.release(ctx, session))
+	if released := r.release(ctx, session); err == nil || released != nil && released.Error() != err.Error() {
+		err = errors.Join(err, released)
+	}
+	return delivered, err
 }
 
 func (r Replay) release(ctx context.Context, session *platform.Session) error {
 	_, err := platform.Retry(ctx, func() (struct{}, error) { return struct{}{}, session.Release(ctx) })
 	if errors.As(err, new(*platform.LockedError)) {
-		err = errors.New("its lock shows no reason, so it may be someone else's")
+		return r.anonymousLockError()
 	}
 	if err != nil {
 		return fmt.Errorf("%s may be left locked: %w. Run the replay again, or unlock it on the platform", r.To, err)
@@ -111,7 +116,15 @@ func (r Replay) release(ctx context.Context, session *platform.Session) error {
 	return nil
 }
 
+func (r Replay) anonymousLockError() error {
+	return fmt.Errorf("%s on %s is locked, and its lock shows no reason. It may be this replay's own, left by an interruption. If nobody is using it, unlock it on the platform "+
+		"and run the replay again. If only statemill uses the token's user, add --dedicated-user instead", r.To, r.Client.Host())
+}
+
 func (r Replay) lockedError(lock platform.Lock) error {
+	if lock.IsAnonymous() && !r.DedicatedUser {
+		return r.anonymousLockError()
+	}
 	return fmt.Errorf("%s on %s is locked by %.100q, for the reason %.200q. Run the replay again once it is unlocked",
 		r.To, r.Client.Host(), cmp.Or(lock.HolderName, lock.HolderID), lock.Reason)
 }

@@ -54,6 +54,18 @@ func newFixture(t *testing.T, opts platformtest.Options) fixture {
 	return f
 }
 
+func inEachMode(t *testing.T, test func(*testing.T, fixture)) {
+	t.Parallel()
+	for name, opts := range platformtest.Modes() {
+		t.Run(name, func(t *testing.T) { test(t, newFixture(t, opts)) })
+	}
+}
+
+// withJSON is what a replay reports for that many versions.
+func (f fixture) withJSON(versions int) []bool {
+	return slices.Repeat([]bool{!f.platform.Options().DiscardJSON}, versions)
+}
+
 // noRetryAfter saves the client from waiting whole seconds after a fault in the server.
 type noRetryAfter struct{ http.ResponseWriter }
 
@@ -84,7 +96,7 @@ func (f fixture) replay(name, to string) replay.Replay {
 	f.t.Cleanup(c.Close)
 	ws, err := events.ParseWorkspace(to)
 	ledgertest.Must(f.t, err)
-	return replay.Replay{Server: f.retrying, Client: c, Workspace: old(name), To: ws, MinFidelity: jsonstate.Inferred}
+	return replay.Replay{Server: f.retrying, Client: c, Workspace: old(name), To: ws, MinFidelity: jsonstate.Inferred, DedicatedUser: f.platform.Options().Sparse}
 }
 
 // run plans and runs a replay, and returns whether each version that it sent had JSON state.
@@ -112,7 +124,8 @@ func (f fixture) requireReplayed(t *testing.T, r replay.Replay, ids ...string) {
 	}
 	for i, v := range versions {
 		if v.Status != platformtest.StatusFinalized || v.Forced || v.Lineage == "" || v.Run != "" || len(v.Outputs) == 0 ||
-			string(v.Raw) != read(f.Client.Raw(t.Context(), r.Workspace, ids[i])) || string(v.JSON) != read(f.Client.JSON(t.Context(), r.Workspace, ids[i], false)) {
+			string(v.Raw) != read(f.Client.Raw(t.Context(), r.Workspace, ids[i])) ||
+			!f.platform.Options().DiscardJSON && string(v.JSON) != read(f.Client.JSON(t.Context(), r.Workspace, ids[i], false)) {
 			t.Errorf("%s is %s, with the state %s, JSON state %s and outputs %s", ids[i], v.Status, v.Raw, v.JSON, v.Outputs)
 		}
 	}
@@ -128,14 +141,15 @@ func requireError(t *testing.T, err error, want string) {
 func TestEachStateIsSentOnce(t *testing.T) {
 	t.Parallel()
 	for name, opts := range map[string]platformtest.Options{
-		"current":        {FinalizeAfter: 20 * time.Millisecond, PendingIsCurrent: true},
+		"HCP Terraform": platformtest.HCP, "OTF": platformtest.OTF,
+		"slow":           {FinalizeAfter: 20 * time.Millisecond, PendingIsCurrent: true},
 		"old Enterprise": {Inline: true, HideLockReason: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, opts)
 			f.store("repeats", state(1), state(4), state(4), state(9))
 			r := f.replay("repeats", target)
-			for _, want := range [][]bool{{true, true, true}, nil} {
+			for _, want := range [][]bool{f.withJSON(3), nil} {
 				if sent, err := run(t.Context(), r); err != nil || !slices.Equal(sent, want) {
 					t.Fatalf("sent %v, %v; want %v", sent, err, want)
 				}
@@ -199,41 +213,42 @@ func TestWhatAReplayRefuses(t *testing.T) {
 }
 
 func TestAReplaySurvivesAFaultAtEachStep(t *testing.T) {
-	f := newFixture(t, platformtest.Options{})
-	// The cases mostly wait, so all run at once. t.Parallel would allow only one for each processor.
-	var cases sync.WaitGroup
-	defer cases.Wait()
-	for _, step := range []platformtest.Step{
-		platformtest.StepLock, platformtest.StepReadCurrent, platformtest.StepCreate, platformtest.StepUploadJSON,
-		platformtest.StepUploadRaw, platformtest.StepReadVersion, platformtest.StepUnlock,
-	} {
-		for kind, fault := range map[string]platformtest.Fault{
-			"502":        {Status: http.StatusBadGateway},
-			"late-502":   {At: platformtest.After, Status: http.StatusBadGateway},
-			"lost-reply": {At: platformtest.After, Drop: true},
+	inEachMode(t, func(t *testing.T, f fixture) {
+		// The cases mostly wait, so all run at once. t.Parallel would allow only one for each processor.
+		var cases sync.WaitGroup
+		defer cases.Wait()
+		for _, step := range []platformtest.Step{
+			platformtest.StepLock, platformtest.StepReadCurrent, platformtest.StepCreate, platformtest.StepUploadJSON,
+			platformtest.StepUploadRaw, platformtest.StepReadVersion, platformtest.StepUnlock,
 		} {
-			name := fmt.Sprint(step, "_", kind)
-			fault.Step, fault.Workspace, fault.Skip, fault.Times = step, "acme/"+name, 1, 1
-			reached := make(chan struct{})
-			fault.Hook = func(context.Context) { close(reached) }
-			f.platform.CreateWorkspace(fault.Workspace)
-			f.platform.Inject(fault)
-			r := f.replay("vpc", fault.Workspace)
-			cases.Go(func() {
-				t.Run(name, func(t *testing.T) {
-					if sent, err := run(t.Context(), r); err != nil || !slices.Equal(sent, []bool{true, true}) {
-						t.Fatalf("sent %v, %v", sent, err)
-					}
-					f.requireReplayed(t, r, "n0", "n1")
-					select {
-					case <-reached:
-					default:
-						t.Error("no request met the fault")
-					}
+			for kind, fault := range map[string]platformtest.Fault{
+				"502":        {Status: http.StatusBadGateway},
+				"late-502":   {At: platformtest.After, Status: http.StatusBadGateway},
+				"lost-reply": {At: platformtest.After, Drop: true},
+			} {
+				name := fmt.Sprint(step, "_", kind)
+				fault.Step, fault.Workspace, fault.Skip, fault.Times = step, "acme/"+name, 1, 1
+				reached := make(chan struct{})
+				fault.Hook = func(context.Context) { close(reached) }
+				f.platform.CreateWorkspace(fault.Workspace)
+				f.platform.Inject(fault)
+				r := f.replay("vpc", fault.Workspace)
+				cases.Go(func() {
+					t.Run(name, func(t *testing.T) {
+						if sent, err := run(t.Context(), r); err != nil || !slices.Equal(sent, f.withJSON(2)) {
+							t.Fatalf("sent %v, %v", sent, err)
+						}
+						f.requireReplayed(t, r, "n0", "n1")
+						select {
+						case <-reached:
+						default:
+							t.Error("no request met the fault")
+						}
+					})
 				})
-			})
+			}
 		}
-	}
+	})
 }
 
 func TestAFailedBlobCallLeavesNoLockAndNoPendingVersion(t *testing.T) {
@@ -255,35 +270,37 @@ func TestAFailedBlobCallLeavesNoLockAndNoPendingVersion(t *testing.T) {
 }
 
 func TestAnInterruptedReplayFinishesItsVersionAndCanResume(t *testing.T) {
-	f := newFixture(t, platformtest.Options{})
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	f.platform.Inject(platformtest.Fault{Step: platformtest.StepCreate, Hook: func(context.Context) { cancel() }})
-	r := f.replay("vpc", target)
-	if _, err := run(ctx, r); !errors.Is(err, context.Canceled) {
-		t.Fatalf("got %v", err)
-	}
-	f.requireReplayed(t, r, "n0")
-	if sent, err := run(t.Context(), r); err != nil || len(sent) != 1 {
-		t.Fatalf("sent %v, %v", sent, err)
-	}
-	f.requireReplayed(t, r, "n0", "n1")
+	inEachMode(t, func(t *testing.T, f fixture) {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		f.platform.Inject(platformtest.Fault{Step: platformtest.StepCreate, Hook: func(context.Context) { cancel() }})
+		r := f.replay("vpc", target)
+		if _, err := run(ctx, r); !errors.Is(err, context.Canceled) {
+			t.Fatalf("got %v", err)
+		}
+		f.requireReplayed(t, r, "n0")
+		if sent, err := run(t.Context(), r); err != nil || len(sent) != 1 {
+			t.Fatalf("sent %v, %v", sent, err)
+		}
+		f.requireReplayed(t, r, "n0", "n1")
+	})
 }
 
 func TestTheNextReplayReleasesALockThatWasLeft(t *testing.T) {
-	f := newFixture(t, platformtest.Options{})
-	r := f.replay("vpc", target)
-	// The first replay leaves its lock with a version still to send, and the second with none.
-	for range 2 {
-		heal := f.platform.Inject(platformtest.Fault{Step: platformtest.StepUnlock, Skip: len(f.platform.Versions(target)), Status: http.StatusForbidden})
-		_, err := run(t.Context(), r)
-		requireError(t, err, "acme/prod may be left locked")
-		heal()
-	}
-	if sent, err := run(t.Context(), r); err != nil || len(sent) != 0 {
-		t.Fatalf("sent %v, %v", sent, err)
-	}
-	f.requireReplayed(t, r, "n0", "n1")
+	inEachMode(t, func(t *testing.T, f fixture) {
+		r := f.replay("vpc", target)
+		// The first replay leaves its lock with a version still to send, and the second with none.
+		for range 2 {
+			heal := f.platform.Inject(platformtest.Fault{Step: platformtest.StepUnlock, Skip: len(f.platform.Versions(target)), Status: http.StatusUnprocessableEntity})
+			_, err := run(t.Context(), r)
+			requireError(t, err, "acme/prod may be left locked")
+			heal()
+		}
+		if sent, err := run(t.Context(), r); err != nil || len(sent) != 0 {
+			t.Fatalf("sent %v, %v", sent, err)
+		}
+		f.requireReplayed(t, r, "n0", "n1")
+	})
 }
 
 func TestAReplayStopsIfTheTargetChangesBetweenVersions(t *testing.T) {
@@ -313,11 +330,19 @@ func TestAReplayStopsIfTheTargetChangesBetweenVersions(t *testing.T) {
 func TestALockThatShowsNoReasonIsLeft(t *testing.T) {
 	f := newFixture(t, platformtest.Options{HideLockReason: true})
 	f.platform.Inject(platformtest.Fault{Step: platformtest.StepLock, Times: 1, At: platformtest.After, Drop: true})
-	_, err := run(t.Context(), f.replay("vpc", target))
-	requireError(t, err, "its lock shows no reason")
+	r := f.replay("vpc", target)
+	for range 2 {
+		_, err := run(t.Context(), r)
+		requireError(t, err, "its lock shows no reason. It may be this replay's own")
+		requireError(t, err, "add --dedicated-user")
+	}
 	if !f.platform.Lock(target).Held() {
 		t.Error("the replay released a lock that it could not prove was its own")
 	}
+	r.DedicatedUser = true
+	_, err := run(t.Context(), r)
+	ledgertest.Must(t, err)
+	f.requireReplayed(t, r, "n0", "n1")
 }
 
 func TestAVersionGoesWithoutJSONStateThatThePlatformRefuses(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/go-version"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/statemill/statemill/internal/schemafetch/provider"
 	"github.com/statemill/statemill/internal/schemafetch/registry"
@@ -80,6 +81,11 @@ func (f *Fetcher) improve(ctx context.Context, wanted Release, measure Measure, 
 	if err != nil || isPerfect(out.Fit) || skipSearch(out.Fit) {
 		return out, err
 	}
+	if out.Unqualified && wanted.Version == "" {
+		if wanted.Provider, err = f.qualify(ctx, wanted.Provider); err != nil {
+			return out, err
+		}
+	}
 	if err := f.checkAllowed(wanted.Provider); err != nil {
 		return out, err
 	}
@@ -99,6 +105,24 @@ func (f *Fetcher) improve(ctx context.Context, wanted Release, measure Measure, 
 	out.Version = s.best
 	out.Fit, err = measure.fit(ctx, Release{Provider: wanted.Provider})
 	return out, err
+}
+
+// qualify asks the public registry for the namespace of a provider that an old state only names. The
+// renderer guesses HashiCorp's, unless the cache has a provider of that name.
+func (f *Fetcher) qualify(ctx context.Context, guess string) (string, error) {
+	address, err := parseAddress(guess)
+	if err != nil || address.Hostname != tfaddr.DefaultProviderRegistryHost || address.Namespace != "hashicorp" || f.qualified[guess] != "" {
+		return cmp.Or(f.qualified[guess], guess), nil //nolint:nilerr // checkAllowed reports a bad address.
+	}
+	found, err := f.Source.Qualify(ctx, address)
+	if err != nil && !errors.Is(err, registry.ErrNotPublished) {
+		return guess, cmp.Or(f.checkAllowed(guess), fmt.Errorf("%s: %w", guess, err))
+	}
+	if f.qualified == nil {
+		f.qualified = map[string]string{}
+	}
+	f.qualified[guess] = found.String()
+	return found.String(), nil
 }
 
 func isPerfect(fit schemacache.Fit) bool { return fit.Unfit == 0 && fit.AddedNulls == 0 }

@@ -59,7 +59,7 @@ type Fetcher struct {
 	Replace bool
 	// Done is called for each release that was read, or was asked for and found in the cache.
 	Done func(schemacache.Entry)
-	// Warn is called when a provider is skipped without failing the operation.
+	// Warn is called when a provider is unsigned, or is skipped without failing the operation.
 	Warn func(error)
 
 	// Source and Progress are needed only for downloads. Progress wraps the body of each.
@@ -70,6 +70,7 @@ type Fetcher struct {
 
 	cached      map[Release]schemacache.Entry
 	published   map[string][]string
+	qualified   map[string]string
 	unavailable map[Release]error
 	downloads   int
 }
@@ -156,6 +157,10 @@ func (f *Fetcher) download(ctx context.Context, r Release) error {
 	remote, err := f.Source.Locate(ctx, address, r.Version)
 	if err != nil {
 		return err
+	}
+	if remote.Unsigned {
+		f.Warn(fmt.Errorf("%s is unsigned on %s. As in OpenTofu, only its checksum is checked", r, remote.Origin))
+		remote.Origin += " (unsigned)"
 	}
 	body, size, err := remote.Open(ctx)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 // Terraform's lock description is about 200 bytes.
 const maxLockSize = 8 << 10
 
-// backendRoutes are Terraform's http backend. Every success is 200, the only code that it accepts for all four.
+// backendRoutes are Terraform's http backend. Every success is 200, the only code that it accepts for all of them.
 func (s *Server) backendRoutes() []route {
 	const state = workspacePath + "/state"
 	return []route{
@@ -27,6 +27,10 @@ func (s *Server) backendRoutes() []route {
 		{"POST " + state, auth.Write, s.postState},
 		{"LOCK " + state, auth.Write, s.lock},
 		{"UNLOCK " + state, auth.Write, s.unlock},
+		// These are for update_method, lock_method and unlock_method.
+		{"PUT " + state, auth.Write, s.postState},
+		{"POST " + state + "/lock", auth.Write, s.lock},
+		{"DELETE " + state + "/lock", auth.Write, s.unlock},
 	}
 }
 

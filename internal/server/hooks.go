@@ -72,14 +72,19 @@ func (s *Server) receiveNotification(x *call) error {
 		return api.Errorf(http.StatusUnauthorized, "bad_signature", "the signature is missing or wrong; the notification's token must be ingest's --hook-secret")
 	}
 	var notification struct {
-		Org  string `json:"organization_name"`
-		Name string `json:"workspace_name"`
+		Org    string                     `json:"organization_name"`
+		Name   string                     `json:"workspace_name"`
+		Causes []struct{ Trigger string } `json:"notifications"`
 	}
 	if json.Unmarshal(body, &notification) != nil {
 		return api.BadRequest("the body is not a run notification; choose the destination type Webhook")
 	}
-	if notification.Name == "" {
-		return x.done(nil) // A verification names no workspace, and needs a success.
+	switch {
+	case notification.Name != "":
+	case len(notification.Causes) == 1 && notification.Causes[0].Trigger == "verification":
+		return x.done(nil)
+	default:
+		return api.BadRequest("the notification has no workspace_name, so there is nothing to load; send only run events, or poll with --watch")
 	}
 	if x.ws, err = events.ParseWorkspace(notification.Org + "/" + notification.Name); err != nil {
 		return api.BadRequest("%v", err)

@@ -11,6 +11,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -43,7 +44,12 @@ func (s *Server) listWorkspaces(x *call) error {
 	if text := x.query("after"); text != "" && after.UnmarshalText([]byte(text)) != nil {
 		return api.BadRequest("after must be the previous page's next")
 	}
-	return replyPage(x, s.status.Workspaces(x.ctx, after, x.grant.Workspaces.Match), func(ws api.Workspace) string { return ws.Name.String() })
+	wanted, err := pattern.Parse(cmp.Or(x.query("workspaces"), "*"))
+	if err != nil {
+		return api.BadRequest("%v", err)
+	}
+	matches := func(ws events.Workspace) bool { return x.grant.Workspaces.Match(ws) && wanted.Match(ws) }
+	return replyPage(x, s.status.Workspaces(x.ctx, after, matches), func(ws api.Workspace) string { return ws.Name.String() })
 }
 
 func (s *Server) getWorkspace(x *call) error {

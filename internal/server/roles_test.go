@@ -40,6 +40,7 @@ var allowed = map[string]string{
 
 	"GET WS": anyRole, "DELETE WS": admins, "GET WS/versions": anyRole, "DELETE WS/versions": admins,
 	"GET WS/state": readers, "POST WS/state": writers, "LOCK WS/state": writers, "UNLOCK WS/state": writers,
+	"PUT WS/state": writers, "POST WS/state/lock": writers, "DELETE WS/state/lock": writers,
 	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers, "PUT WS/source": writers,
 	"GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": schemaRoles,
 

@@ -121,7 +121,7 @@ func (s *Server) rerender(x *call, v record.Version) error {
 }
 
 func (s *Server) getPins(x *call) error {
-	pins, err := s.Catalog.Pins(x.ctx, x.ws)
+	pins, _, err := s.Catalog.Pins(x.ctx, x.ws)
 	if pins == nil {
 		pins = map[string]string{}
 	}

@@ -6,8 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statemill/statemill/internal/server/servertest"
 	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/server/servertest"
 )
 
 // thingSchema describes the instance that stateOf leaves undescribed.

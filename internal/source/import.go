@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/platform"
 	"github.com/statemill/statemill/internal/spool"
 	"github.com/statemill/statemill/pkg/events"
@@ -27,6 +28,8 @@ type Store interface {
 	// Known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
 	Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error
 	Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error)
+	// Names lists the stored workspaces that match.
+	Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error)
 	MaxStateSize() int64
 	AddHistory(ctx context.Context, p api.PastVersion, state *spool.Spool) (api.Outcome, error)
 	ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error)

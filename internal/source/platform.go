@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
@@ -36,7 +34,7 @@ type Platform struct {
 
 // List implements Source.
 func (p Platform) List(ctx context.Context) ([]*Item, error) {
-	workspaces, err := MatchingWorkspaces(ctx, p.Client, p.Workspaces)
+	workspaces, err := p.Matches(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%s on %s: %w", p.Workspaces, p.Client.Host(), err)
 	}
@@ -44,7 +42,7 @@ func (p Platform) List(ctx context.Context) ([]*Item, error) {
 		return nil, fmt.Errorf("%s has no workspace that matches %s and that TFE_TOKEN can see", p.Client.Host(), p.Workspaces)
 	}
 	runs := newRuns(p.Client, p.Store, p.Notef)
-	return iters.Collect(parallel.FlatMap(ctx, p.Workers, iters.Of(workspaces, nil), func(ctx context.Context, w platform.Workspace) ([]*Item, error) {
+	return iters.Collect(parallel.FlatMap(ctx, p.Workers, iters.Of(workspaces, nil), func(ctx context.Context, w Match) ([]*Item, error) {
 		items, err := listItems(ctx, runs, w, time.Time{})
 		if err == nil || IsFatal(ctx, err) {
 			return items, err
@@ -56,21 +54,25 @@ func (p Platform) List(ctx context.Context) ([]*Item, error) {
 }
 
 // ListSince returns one workspace's current version and those created from since on, newest first.
-func (p Platform) ListSince(ctx context.Context, w platform.Workspace, since time.Time) ([]*Item, error) {
+func (p Platform) ListSince(ctx context.Context, w Match, since time.Time) ([]*Item, error) {
 	return listItems(ctx, newRuns(p.Client, p.Store, p.Notef), w, since)
 }
 
-func listItems(ctx context.Context, runs *runSchemas, w platform.Workspace, since time.Time) ([]*Item, error) {
-	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
+func listItems(ctx context.Context, runs *runSchemas, w Match, since time.Time) ([]*Item, error) {
+	ws, err := events.ParseWorkspace(w.Local.String())
 	if err != nil {
 		return nil, err
 	}
-	versions, err := runs.client.Versions(ctx, ws.Org, ws.Name, since)
+	versions, err := runs.client.Versions(ctx, w.Org, w.Name, since)
 	if err != nil {
 		return nil, err
 	}
 	var items []*Item
-	ofWorkspace := runs.in(w)
+	ofWorkspace := runs.in(w.Workspace)
+	// Not every server names a workspace's current version.
+	if newest := slices.IndexFunc(versions, platform.Version.HadState); w.CurrentID == "" && newest >= 0 {
+		w.CurrentID = versions[newest].ID
+	}
 	for _, v := range versions {
 		if v.CreatedAt.Before(since) && v.ID != w.CurrentID {
 			continue
@@ -121,34 +123,4 @@ func openVersion(ctx context.Context, client *platform.Client, v platform.Versio
 		return nil, err
 	}
 	return client.Download(ctx, v.Raw, noSizeLimit)
-}
-
-func isGlob(text string) bool { return strings.ContainsAny(text, `*?[\`) }
-
-// MatchingWorkspaces returns the platform's workspaces that match, by name. It lists only where the
-// pattern has a wildcard.
-func MatchingWorkspaces(ctx context.Context, client *platform.Client, glob pattern.Pattern) (matched []platform.Workspace, err error) {
-	org, name, slashed := strings.Cut(string(glob), "/")
-	if slashed && !isGlob(string(glob)) {
-		w, err := platform.Retry(ctx, func() (platform.Workspace, error) { return client.Workspace(ctx, org, name) })
-		return []platform.Workspace{w}, err
-	}
-	orgs := []string{org}
-	if isGlob(org) {
-		if orgs, err = client.Organizations(ctx); err != nil {
-			return nil, err
-		}
-		orgs = slices.DeleteFunc(orgs, func(found string) bool { return !pattern.Pattern(org).Match(events.Workspace{Org: found}) })
-	}
-	for _, org := range orgs {
-		all, err := client.Workspaces(ctx, org)
-		if err != nil {
-			return nil, err
-		}
-		matched = append(matched, slices.DeleteFunc(all, func(w platform.Workspace) bool { return !glob.Match(events.Workspace{Org: org, Name: w.Name}) })...)
-	}
-	slices.SortFunc(matched, func(a, b platform.Workspace) int {
-		return cmp.Or(cmp.Compare(a.Org, b.Org), cmp.Compare(a.Name, b.Name))
-	})
-	return matched, nil
 }

@@ -60,17 +60,19 @@ func seedRuns(remote *platformtest.Server, workspace string, runs ...platformtes
 func TestMatchingWorkspaces(t *testing.T) {
 	f := newFixture(t)
 	remote, from := f.startPlatform(platformtest.Options{})
-	for _, name := range []string{prod, "acme/dev", "apex/prod", "other/prod"} {
+	for _, name := range []string{prod, "acme/dev", "apex/prod", "other/prod", "MyCompany/Prod"} {
 		remote.CreateWorkspace(name)
 	}
 	for glob, want := range map[pattern.Pattern][]string{
 		prod: {prod}, "acme": {"acme/dev", prod}, "acme/d*": {"acme/dev"}, "a*/prod": {prod, "apex/prod"}, "acme/x*": nil,
+		"mycompany/p*": {"MyCompany/Prod"}, "myc*": {"MyCompany/Prod"}, "mycompany/prod": {"mycompany/prod"},
 	} {
-		matched, err := source.MatchingWorkspaces(t.Context(), from.Client, glob)
+		from.Workspaces = glob
+		matched, err := from.Matches(t.Context())
 		ledgertest.Must(t, err)
 		var names []string
 		for _, w := range matched {
-			names = append(names, w.Org+"/"+w.Name)
+			names = append(names, w.Local.String())
 		}
 		equal(t, string(glob), names, want)
 	}

@@ -78,7 +78,7 @@ func describeRender(result *record.Render) api.Render {
 	}
 	described := api.Render{
 		Status: api.RenderFailed, Fidelity: result.Fidelity, Resources: result.Resources,
-		Missing: result.Missing, Reason: result.Reason, Message: result.Message,
+		Missing: result.Missing, Reason: result.Reason, Message: result.Message, Warning: result.Warning,
 	}
 	switch {
 	case result.HasJSON():

@@ -16,6 +16,12 @@ type Publish struct {
 	SchemaWait     time.Duration      `default:"10m" help:"How long a version may wait for a schema before it is published without JSON state."`
 	PublishWorkers uint16             `default:"8" help:"Workspaces to publish at once."`
 	PublishRate    float64            `placeholder:"N" help:"API requests a second, for all publishers together (default: the platform's limit)."`
+	DedicatedUser  `embed:""`
+}
+
+// DedicatedUser is a setting for whatever locks workspaces on the platform.
+type DedicatedUser struct {
+	Dedicated bool `name:"dedicated-user" help:"Nobody but this statemill uses TFE_TOKEN's user, so it may release that user's locks that show no reason."`
 }
 
 func (p Publish) build(s *services) (stage, error) {
@@ -27,6 +33,6 @@ func (p Publish) build(s *services) (stage, error) {
 		}
 	}
 	return stage{run: publish.New(publish.Config{
-		Patterns: p.Publish, MinFidelity: p.MinFidelity, SchemaWait: p.SchemaWait, Concurrency: int(p.PublishWorkers),
+		Patterns: p.Publish, MinFidelity: p.MinFidelity, SchemaWait: p.SchemaWait, Concurrency: int(p.PublishWorkers), DedicatedUser: p.Dedicated,
 	}, deps).Run}, nil
 }

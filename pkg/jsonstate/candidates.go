@@ -21,8 +21,12 @@ type provider struct {
 	releases []schema.Release
 	// pinned is the position of the release that is pinned or built in, or -1.
 	pinned int
-	groups []*group
-	byName map[schema.Name]*group
+	// builtin is the contents of the built-in release, if that is used. chooseGenerations fills it.
+	builtin schema.Records
+	// unqualified is set if the state knows the provider only by name.
+	unqualified bool
+	groups      []*group
+	byName      map[schema.Name]*group
 }
 
 // group is the instances of one resource type.
@@ -80,6 +84,7 @@ func (j *job) groupInstances(ctx context.Context, schemas Schemas, pins map[stri
 			}
 			p = byAddress[resolved]
 			byStored[i.Provider] = p
+			p.unqualified = p.unqualified || i.Provider.Address == ""
 		}
 		p.add(i)
 	}
@@ -108,8 +113,8 @@ func newProvider(source, pin string, all []schema.Release) *provider {
 		return r.Provider == source && (r.Version == pin || r.Version == "")
 	})
 	if source == address.Builtin && p.pinned < 0 {
-		p.pinned = len(p.releases)
-		p.releases = append(p.releases, schema.Release{Provider: source, Contents: schema.Builtin()})
+		p.pinned, p.builtin = len(p.releases), schema.Records{}
+		p.releases = append(p.releases, schema.Release{Provider: source, Contents: p.builtin})
 	}
 	return p
 }

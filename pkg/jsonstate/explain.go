@@ -36,7 +36,7 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 	}
 	tallies := map[*provider]*tally{}
 	for _, p := range j.providers {
-		tallies[p] = &tally{ProviderReport: ProviderReport{Provider: p.address, Pinned: p.pin}, byChoice: map[*choice]*releaseUse{}}
+		tallies[p] = &tally{ProviderReport: ProviderReport{Provider: p.address, Pinned: p.pin, Unqualified: p.unqualified}, byChoice: map[*choice]*releaseUse{}}
 	}
 	for _, i := range j.state.Instances {
 		r := j.results[i.Number]

@@ -62,6 +62,7 @@ func (d *document) restoreDroppedMarks(resourceType string) {
 		}
 	case "terraform_data":
 		d.tree.RepeatMarks([]string{"input"}, []string{"output"})
+		d.tree.RepeatMarks([]string{"store", "input"}, []string{"store", "output"})
 	}
 }
 

@@ -138,6 +138,11 @@ func prepare(ctx context.Context, text []byte, schemas Schemas, pins map[string]
 	if err := j.groupInstances(ctx, schemas, pins); err != nil {
 		return nil, err
 	}
+	for _, p := range j.providers {
+		if err := j.chooseGenerations(ctx, p); err != nil {
+			return nil, err
+		}
+	}
 	err = j.choosePinned(ctx)
 	for _, p := range j.providers {
 		if err == nil {

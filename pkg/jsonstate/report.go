@@ -1,6 +1,8 @@
 package jsonstate
 
-import "slices"
+import (
+	"slices"
+)
 
 // Fidelity says how sure it is that a result is what Terraform would have printed.
 type Fidelity string
@@ -60,6 +62,13 @@ type ProviderReport struct {
 	Fidelity Fidelity `json:"fidelity"`
 	// Pinned is the version that a pin names, whether or not it is available.
 	Pinned string `json:"pinned,omitempty"`
+	// PinSource, PinTime and Warning are left for a caller that knows where its pins came from. statemill's
+	// sources are "lock_file", "flag", "version" and "workspace", and it warns of a pin that looks out of date.
+	PinSource string `json:"pin_source,omitempty"`
+	PinTime   string `json:"pin_time,omitempty"` // in the form of RFC 3339
+	Warning   string `json:"warning,omitempty"`
+	// Unqualified is set if the state is from before Terraform 0.13, and gives only the provider's name.
+	Unqualified bool `json:"unqualified,omitempty"`
 	// Instances counts the provider's instances.
 	Instances int `json:"instances"`
 	// Unfit counts the instances that no schema fits.

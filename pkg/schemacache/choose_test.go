@@ -116,7 +116,7 @@ func TestReport(t *testing.T) {
 	want := &jsonstate.Report{
 		Fidelity: jsonstate.Partial, Resources: 3,
 		Providers: []jsonstate.ProviderReport{{
-			Provider: official, Fidelity: jsonstate.Partial, Pinned: "2.0.0", Instances: 3, Unfit: 1, AddedNulls: 1,
+			Provider: official, Fidelity: jsonstate.Partial, Pinned: "2.0.0", Unqualified: true, Instances: 3, Unfit: 1, AddedNulls: 1,
 			Schemas: []jsonstate.SchemaUse{
 				{Provider: official, Version: "2.0.0", Chosen: "pinned", Instances: 1},
 				{Provider: official, Version: "1.0.0", Chosen: "inferred", Instances: 1},

@@ -23,6 +23,8 @@ type Fit struct {
 	// Lean is positive if the state looks newer than the one version that was asked about, and
 	// negative if it looks older. It is a guess to steer a search by.
 	Lean int `json:"lean"`
+	// Unqualified is as in [jsonstate.ProviderReport]. Provider's namespace is then a guess.
+	Unqualified bool `json:"unqualified,omitempty"`
 }
 
 // Fits measures a state against the cache, for each of its providers. A provider that is pinned
@@ -40,7 +42,7 @@ func (c *Cache) Fits(ctx context.Context, state []byte, only Pins) ([]Fit, error
 	}
 	fits := make([]Fit, len(report.Providers))
 	for i, p := range report.Providers {
-		fits[i] = Fit{Provider: p.Provider, Instances: p.Instances, Unfit: p.Unfit, AddedNulls: p.AddedNulls}
+		fits[i] = Fit{Provider: p.Provider, Instances: p.Instances, Unfit: p.Unfit, AddedNulls: p.AddedNulls, Unqualified: p.Unqualified}
 		if only[p.Provider] == "" || p.Unfit+p.AddedNulls == 0 {
 			continue
 		}

@@ -58,7 +58,7 @@
 {{- $env := dict
   "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch))
   "render" dict
-  "publish" (dict "TFE_ADDRESS" $platform.address "STATEMILL_PUBLISH" (join "," .Values.publish.workspaces)) }}
+  "publish" (dict "TFE_ADDRESS" $platform.address "STATEMILL_PUBLISH" (join "," .Values.publish.workspaces) "STATEMILL_DEDICATED_USER" (ternary "true" "" $platform.dedicatedUser)) }}
 {{- $files := dict
   "ingest" (dict
     "STATEMILL_ADMIN_TOKEN_FILE" (list (required "set ingest.adminTokenSecret" $ingest.adminTokenSecret) "token")

@@ -121,7 +121,12 @@ func Notification(secret, workspace, runID string) (body []byte, signature strin
 		message["notifications"] = []fields{{"trigger": "run:completed", "run_status": "applied"}}
 	}
 	body, _ = json.Marshal(message) // Strings and numbers cannot fail.
+	return body, Sign(secret, body)
+}
+
+// Sign returns a notification's signature.
+func Sign(secret string, body []byte) string {
 	mac := hmac.New(sha512.New, []byte(secret))
 	mac.Write(body)
-	return body, hex.EncodeToString(mac.Sum(nil))
+	return hex.EncodeToString(mac.Sum(nil))
 }

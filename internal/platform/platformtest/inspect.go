@@ -62,12 +62,12 @@ func (s *Server) Requests() Requests {
 func (s *Server) CreateWorkspace(name string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.workspaces[name]; old != nil {
+	if old := s.named(name); old != nil {
 		delete(s.workspaces, old.id)
 	}
 	w := &workspace{id: newID("ws")}
 	w.org, w.name, _ = strings.Cut(name, "/")
-	s.workspaces[name], s.workspaces[w.id] = w, w
+	s.workspaces[strings.ToLower(name)], s.workspaces[w.id] = w, w
 	return w.id
 }
 
@@ -75,7 +75,7 @@ func (s *Server) CreateWorkspace(name string) string {
 func (s *Server) with(name string, use func(*workspace)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := s.workspaces[name]
+	w := s.named(name)
 	if w == nil {
 		panic(fmt.Sprintf("platformtest: no workspace %q; call CreateWorkspace first", name))
 	}
@@ -86,9 +86,9 @@ func (s *Server) with(name string, use func(*workspace)) {
 // RenameWorkspace gives a workspace another name. It keeps its ID.
 func (s *Server) RenameWorkspace(name, to string) {
 	s.with(name, func(w *workspace) {
-		delete(s.workspaces, name)
+		delete(s.workspaces, strings.ToLower(name))
 		w.org, w.name, _ = strings.Cut(to, "/")
-		s.workspaces[to] = w
+		s.workspaces[strings.ToLower(to)] = w
 	})
 }
 
@@ -137,5 +137,5 @@ func (s *Server) Lock(name string) (lock Lock) {
 
 // SetLock replaces a workspace's lock, whoever holds it. The zero Lock is a force-unlock.
 func (s *Server) SetLock(name string, lock Lock) {
-	s.with(name, func(w *workspace) { w.lock, w.versionsAtLock = lock, len(w.versions) })
+	s.with(name, func(w *workspace) { w.setLock(lock) })
 }

@@ -155,11 +155,14 @@ func (s *Server) workspaceOf(r *http.Request) *workspace {
 		return s.workspaces[id]
 	}
 	if name := r.PathValue("name"); name != "" {
-		return s.workspaces[r.PathValue("org")+"/"+name]
+		return s.named(r.PathValue("org") + "/" + name)
 	}
 	query := r.URL.Query()
-	return s.workspaces[query.Get("filter[organization][name]")+"/"+query.Get("filter[workspace][name]")]
+	return s.named(query.Get("filter[organization][name]") + "/" + query.Get("filter[workspace][name]"))
 }
+
+// named ignores case, as the platform does.
+func (s *Server) named(name string) *workspace { return s.workspaces[strings.ToLower(name)] }
 
 // page answers with the part of a listing that the request asks for.
 func page[T any](r request, items []T, describe func(T) fields) reply {

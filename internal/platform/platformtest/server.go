@@ -67,6 +67,24 @@ type Options struct {
 	DiscardJSON bool
 	// OldestFirst lists versions in that order. The documentation states none.
 	OldestFirst bool
+	// Intermediate makes a version that is written under a lock current only at the unlock.
+	Intermediate bool
+	// Sparse acts as OTF does in other ways. A workspace names neither its current version nor the holder
+	// of its lock, creating a version needs no lock, a serial conflict gets 500, and a pending version
+	// does not block an unlock.
+	Sparse bool
+}
+
+// The three kinds of server, as far as their documentation or a real run shows them.
+var (
+	HCP        = Options{Intermediate: true}
+	Enterprise = Options{}
+	OTF        = Options{Sparse: true, HideLockReason: true, DiscardJSON: true}
+)
+
+// Modes returns the three kinds by name.
+func Modes() map[string]Options {
+	return map[string]Options{"HCP Terraform": HCP, "Enterprise": Enterprise, "OTF": OTF}
 }
 
 // Server is a running stand-in. Its methods are safe for concurrent use.
@@ -83,7 +101,7 @@ type Server struct {
 	startClosing context.CancelFunc
 
 	mu         sync.Mutex
-	workspaces map[string]*workspace // by name and by ID
+	workspaces map[string]*workspace // by ID, and by name in lower case
 	versions   map[string]*version
 	runs       map[string]run
 	objects    map[string]object // by the secret in the signed URL
@@ -127,6 +145,9 @@ func (s *Server) Close() {
 	s.api.Close()
 	s.storage.Close()
 }
+
+// Options returns what the server was started with.
+func (s *Server) Options() Options { return s.opts }
 
 // Host returns host:port, for a cloud block's hostname.
 func (s *Server) Host() string { return s.api.Listener.Addr().String() }

@@ -60,14 +60,16 @@ func (s *Server) create(r request) reply {
 		return refuse(http.StatusUnprocessableEntity, "json-state-outputs is not an object of outputs")
 	case run != "" && s.runs[run].workspace != w:
 		return notFound()
-	case w.lock.User != r.user:
+	case w.lock.User != r.user && !s.opts.Sparse:
 		return refuse(http.StatusConflict, "The workspace must be locked by the user who creates a state version.")
 	}
 	v := &version{Version: Version{
 		Serial: *given.Serial, Lineage: given.Lineage, MD5: given.MD5, Run: run, Forced: given.Force,
 		User: r.user, JSON: given.JSONState, Outputs: given.Outputs,
 	}}
-	if conflict := v.conflictWith(w.current); conflict != "" {
+	if conflict := v.conflictWith(w.current); conflict != "" && s.opts.Sparse {
+		return refuse(http.StatusInternalServerError, "%s", conflict)
+	} else if conflict != "" {
 		return refuse(http.StatusConflict, "%s", conflict)
 	}
 	if given.State != nil && !v.describes(given.State) {

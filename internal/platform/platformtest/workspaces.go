@@ -15,8 +15,12 @@ type workspace struct {
 	// versionsAtLock is how many versions there were when the lock was taken.
 	versionsAtLock int
 	versions       []*version
-	// current is the newest finalized version.
-	current *version
+	// current is the newest finalized version, and currentAtLock what that was when the lock was taken.
+	current, currentAtLock *version
+}
+
+func (w *workspace) setLock(lock Lock) {
+	w.lock, w.versionsAtLock, w.currentAtLock = lock, len(w.versions), w.current
 }
 
 func (w *workspace) fullName() string { return w.org + "/" + w.name }
@@ -31,6 +35,9 @@ func (w *workspace) pending() *version {
 
 // reportedCurrent returns the version that the API calls current.
 func (s *Server) reportedCurrent(w *workspace) *version {
+	if s.opts.Intermediate && w.lock.Held() {
+		return w.currentAtLock
+	}
 	if s.opts.PendingIsCurrent {
 		return cmp.Or(w.pending(), w.current)
 	}
@@ -58,12 +65,16 @@ func (s *Server) describeWorkspace(w *workspace) fields {
 	if v := s.reportedCurrent(w); v != nil {
 		relationships["current-state-version"] = related("state-versions", v.ID)
 	}
+	if s.opts.Sparse {
+		delete(relationships, "locked-by")
+		delete(relationships, "current-state-version")
+	}
 	return fields{"type": "workspaces", "id": w.id, "attributes": attributes, "relationships": relationships}
 }
 
 func (s *Server) readWorkspace(r request) reply {
 	document := fields{"data": s.describeWorkspace(r.workspace)}
-	if lock := r.workspace.lock; lock.Held() && r.URL.Query().Get("include") == "locked_by" {
+	if lock := r.workspace.lock; lock.Held() && !s.opts.Sparse && r.URL.Query().Get("include") == "locked_by" {
 		document["included"] = []fields{{"type": "users", "id": "user-" + lock.User, "attributes": fields{"username": lock.User}}}
 	}
 	return reply{status: http.StatusOK, document: document}
@@ -72,7 +83,7 @@ func (s *Server) readWorkspace(r request) reply {
 func (s *Server) listWorkspaces(r request) reply {
 	var inOrg []*workspace
 	for key, w := range s.workspaces {
-		if key == w.id && w.org == r.PathValue("org") {
+		if key == w.id && strings.EqualFold(w.org, r.PathValue("org")) {
 			inOrg = append(inOrg, w)
 		}
 	}
@@ -95,8 +106,7 @@ func (s *Server) lock(r request) reply {
 	if w.lock.Held() {
 		return refuse(http.StatusConflict, "Unable to lock workspace. The workspace is already locked.")
 	}
-	w.lock = Lock{User: r.user, Reason: cmp.Or(body.Reason, body.Data.Attributes.Reason)}
-	w.versionsAtLock = len(w.versions)
+	w.setLock(Lock{User: r.user, Reason: cmp.Or(body.Reason, body.Data.Attributes.Reason)})
 	return data(http.StatusOK, s.describeWorkspace(w))
 }
 
@@ -107,7 +117,7 @@ func (s *Server) unlock(r request) reply {
 		return refuse(http.StatusConflict, "Unable to unlock workspace. The workspace is already unlocked.")
 	case w.lock.User != r.user:
 		return refuse(http.StatusConflict, "Unable to unlock workspace. The workspace is locked by User %s.", w.lock.User)
-	case w.pending() != nil:
+	case w.pending() != nil && !s.opts.Sparse:
 		return refuse(http.StatusServiceUnavailable, "Unable to unlock workspace. The latest state version is still pending.")
 	}
 	// The platform may treat all but the last version under one lock as snapshots, and delete them.

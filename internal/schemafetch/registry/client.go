@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/terraform-svchost/auth"
 
 	"github.com/statemill/statemill/internal/iowatch"
+	"github.com/statemill/statemill/internal/retry"
 )
 
 // Platform is the kind of package that can run here.
@@ -40,6 +41,8 @@ type Source interface {
 	Versions(ctx context.Context, provider tfaddr.Provider) ([]string, error)
 	// Locate finds a version's package for this platform.
 	Locate(ctx context.Context, provider tfaddr.Provider, version string) (Package, error)
+	// Qualify finds the namespace of a provider that a state from before Terraform 0.13 knows only by name.
+	Qualify(ctx context.Context, guess tfaddr.Provider) (tfaddr.Provider, error)
 }
 
 // Package is a zip archive that can be downloaded.
@@ -48,14 +51,16 @@ type Package struct {
 	Origin string
 	// Hashes are the checksums that the source gives, written as in a lock file. The archive must match one, if there are any.
 	Hashes []string
+	// Unsigned is set if a registry gave no key for it.
+	Unsigned bool
 
 	client *client
 	url    *url.URL
 }
 
-// Open starts the download, with no token, and returns its size or -1. The caller must check Hashes.
+// Open starts the download, with no token but with any login from .netrc, and returns its size or -1. The caller must check Hashes.
 func (p Package) Open(ctx context.Context) (io.ReadCloser, int64, error) {
-	resp, err := p.client.open(ctx, p.url, false)
+	resp, err := p.client.open(ctx, p.url, addNetrcLogin)
 	if err != nil {
 		return nil, 0, fmt.Errorf("downloading the package: %w", err)
 	}
@@ -104,8 +109,33 @@ func requireSecure(u *url.URL) error {
 
 var errNotFound = errors.New("404 Not Found")
 
+// authorize adds credentials to a request, if there are any.
+type authorize func(*http.Request) error
+
+func anonymous(*http.Request) error { return nil }
+
+func (c *client) addToken(req *http.Request) error {
+	host, err := svchost.ForComparison(req.URL.Host)
+	if err != nil {
+		return nil //nolint:nilerr // No token can be configured for such a host.
+	}
+	token, err := c.credentials.ForHost(host)
+	if token != nil {
+		token.PrepareRequest(req)
+	}
+	return err
+}
+
+// statusError is an answer other than 200 and 404.
+type statusError int
+
+func (e statusError) Error() string { return fmt.Sprint(int(e), " ", http.StatusText(int(e))) }
+
+// retryOnce is what Terraform and OpenTofu do.
+var retryOnce = retry.Policy{First: time.Second, Max: time.Second, Tries: 2}
+
 // open names only the host in its errors, because the rest of a signed URL is a secret.
-func (c *client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Response, error) {
+func (c *client) open(ctx context.Context, u *url.URL, authorize authorize) (*http.Response, error) {
 	if err := requireSecure(u); err != nil {
 		return nil, err
 	}
@@ -114,15 +144,18 @@ func (c *client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Re
 		return nil, fmt.Errorf("the address at %q is not a URL", u.Host)
 	}
 	req.Header.Set("User-Agent", "statemill")
-	if host, err := svchost.ForComparison(u.Host); withToken && err == nil {
-		token, err := c.credentials.ForHost(host)
-		if err != nil {
-			return nil, fmt.Errorf("finding credentials for %s: %w", u.Host, err)
-		}
-		if token != nil {
-			token.PrepareRequest(req)
-		}
+	if err := authorize(req); err != nil {
+		return nil, fmt.Errorf("finding credentials for %s: %w", u.Host, err)
 	}
+	mayPass := func(err error) bool {
+		status, answered := errors.AsType[statusError](err)
+		return answered && (status >= http.StatusInternalServerError || status == http.StatusTooManyRequests) || !answered && !errors.Is(err, errNotFound)
+	}
+	return retry.Do(ctx, retryOnce, mayPass, func() (*http.Response, error) { return c.send(ctx, req) })
+}
+
+func (c *client) send(ctx context.Context, req *http.Request) (*http.Response, error) {
+	u := req.URL
 	ctx, watchdog := iowatch.Start(ctx, "it", stallTimeout)
 	resp, err := c.http.Do(req.WithContext(ctx))
 	if err != nil {
@@ -134,18 +167,15 @@ func (c *client) open(ctx context.Context, u *url.URL, withToken bool) (*http.Re
 		return resp, nil
 	}
 	_ = resp.Body.Close()
-	err = errors.New(resp.Status)
 	if resp.StatusCode == http.StatusNotFound {
-		err = errNotFound
-	} else if withToken && (resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden) {
-		err = fmt.Errorf("%w; give it a valid token with `terraform login %s`, or in a TF_TOKEN_ variable", err, u.Host)
+		return nil, fmt.Errorf("%s answered %w", u.Host, errNotFound)
 	}
-	return nil, fmt.Errorf("%s answered %w", u.Host, err)
+	return nil, fmt.Errorf("%s answered %w", u.Host, statusError(resp.StatusCode))
 }
 
 // get returns a small document, and the URL that links in it are relative to.
-func (c *client) get(ctx context.Context, u *url.URL, withToken bool) ([]byte, *url.URL, error) {
-	resp, err := c.open(ctx, u, withToken)
+func (c *client) get(ctx context.Context, u *url.URL, authorize authorize) ([]byte, *url.URL, error) {
+	resp, err := c.open(ctx, u, authorize)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -161,7 +191,10 @@ func (c *client) get(ctx context.Context, u *url.URL, withToken bool) ([]byte, *
 }
 
 func getJSON[T any](ctx context.Context, c *client, u *url.URL) (doc T, base *url.URL, err error) {
-	data, base, err := c.get(ctx, u, true)
+	data, base, err := c.get(ctx, u, c.addToken)
+	if errors.Is(err, statusError(http.StatusUnauthorized)) || errors.Is(err, statusError(http.StatusForbidden)) {
+		err = fmt.Errorf("%w; give it a valid token with `terraform login %s`, or in a TF_TOKEN_ variable", err, u.Host)
+	}
 	if err == nil && json.Unmarshal(data, &doc) != nil {
 		err = fmt.Errorf("%s did not answer as a provider registry or mirror does", u.Host)
 	}

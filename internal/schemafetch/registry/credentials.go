@@ -30,7 +30,7 @@ type credentials struct {
 	dir     string
 }
 
-// Credentials finds tokens where Terraform does. A TF_TOKEN_ variable comes first, then the CLI's
+// Credentials finds tokens where Terraform and OpenTofu do. A TF_TOKEN_ variable comes first, then the CLI's
 // configuration with what `terraform login` saved, and then a credentials helper. The error names
 // the files that were skipped. The tokens from the other files are returned with it.
 func Credentials() (auth.CredentialsSource, error) {
@@ -44,7 +44,11 @@ func Credentials() (auth.CredentialsSource, error) {
 	if home == "" {
 		files = nil // They would be looked for in the current folder.
 	} else {
-		files = slices.Concat(files, c.glob("*.tfrc"), c.glob("*.tfrc.json"))
+		files = slices.Concat(files, glob(c.dir, "*.tfrc"), glob(c.dir, "*.tfrc.json"))
+	}
+	if xdg := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(xdg) {
+		dir := filepath.Join(xdg, "opentofu")
+		files = slices.Concat(files, glob(dir, "tofurc"), glob(dir, "*.tfrc"), glob(dir, "*.tfrc.json"))
 	}
 	if chosen := os.Getenv("TF_CLI_CONFIG_FILE"); chosen != "" {
 		files = []string{chosen}
@@ -64,10 +68,10 @@ func Credentials() (auth.CredentialsSource, error) {
 	return auth.CachingCredentialsSource(append(auth.Credentials{auth.StaticCredentialsSource(c.tokens)}, c.helpers...)), errors.Join(errs...)
 }
 
-func (c *credentials) glob(pattern string) []string {
-	found, _ := fs.Glob(os.DirFS(c.dir), pattern)
+func glob(dir, pattern string) []string {
+	found, _ := fs.Glob(os.DirFS(dir), pattern)
 	for i, name := range found {
-		found[i] = filepath.Join(c.dir, name)
+		found[i] = filepath.Join(dir, name)
 	}
 	return found
 }
@@ -104,7 +108,7 @@ func (c *credentials) read(name string) error {
 			continue
 		}
 		program := "terraform-credentials-" + block.Labels[0] + "*"
-		found := slices.Concat(c.glob("plugins/"+program), c.glob("plugins/"+Platform+"/"+program))
+		found := slices.Concat(glob(c.dir, "plugins/"+program), glob(c.dir, "plugins/"+Platform+"/"+program))
 		if len(found) == 0 || !filepath.IsAbs(found[0]) {
 			return fmt.Errorf("its credentials helper %q is not in %s", block.Labels[0], filepath.Join(c.dir, "plugins"))
 		}

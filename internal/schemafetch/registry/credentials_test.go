@@ -35,6 +35,8 @@ func TestCredentialsAreFoundWhereTerraformKeepsThem(t *testing.T) {
 		"nothing":                      {},
 		"configuration":                {files: files{".terraformrc": block("rc")}, want: "rc"},
 		"byte order mark":              {files: files{".tofurc": "\ufeff" + block("rc")}, want: "rc"},
+		"OpenTofu's folder":            {files: files{"xdg/opentofu/tofurc": block("xdg")}, want: "xdg"},
+		"tofu login":                   {files: files{"xdg/opentofu/credentials.tfrc.json": login}, want: "login"},
 		"terraform login":              {files: files{loginFile: login}, want: "login"},
 		"a variable before a file":     {files: files{loginFile: login}, variable: "variable", want: "variable"},
 		"a chosen file before others":  {files: files{loginFile: login, "chosen": block("chosen")}, configFile: "chosen", want: "chosen"},
@@ -50,6 +52,7 @@ func TestCredentialsAreFoundWhereTerraformKeepsThem(t *testing.T) {
 			}
 			must(t, os.CopyFS(home, content))
 			t.Setenv("HOME", home)
+			t.Setenv("XDG_CONFIG_HOME", filepath.Join(home, "xdg"))
 			t.Setenv("TF_TOKEN_my__registry_test", c.variable)
 			t.Setenv("TF_CLI_CONFIG_FILE", "")
 			if c.configFile != "" {

@@ -43,3 +43,8 @@ func (m *mirror) Locate(ctx context.Context, provider tfaddr.Provider, version s
 	u, err := resolve(base, archive.URL)
 	return Package{Origin: m.origin(), Hashes: archive.Hashes, client: m.client, url: u}, err
 }
+
+// Qualify keeps the guess, because the protocol has no such lookup.
+func (m *mirror) Qualify(_ context.Context, guess tfaddr.Provider) (tfaddr.Provider, error) {
+	return guess, nil
+}

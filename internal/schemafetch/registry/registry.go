@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -72,6 +73,29 @@ func (r *registries) Versions(ctx context.Context, provider tfaddr.Provider) ([]
 	return versions, notPublished(err, originOf(provider))
 }
 
+func (r *registries) Qualify(ctx context.Context, guess tfaddr.Provider) (tfaddr.Provider, error) {
+	legacy := guess
+	legacy.Namespace = tfaddr.LegacyProviderNamespace
+	service, err := r.discover(ctx, legacy)
+	if err != nil {
+		return guess, err
+	}
+	answer, _, err := getJSON[struct {
+		ID      string
+		MovedTo string `json:"moved_to"`
+	}](ctx, r.client, service.JoinPath("versions"))
+	if err != nil {
+		return guess, notPublished(err, originOf(guess))
+	}
+	// A schema is matched to an old state by name, so a provider that was renamed would be of no use.
+	found, err := tfaddr.ParseProviderSource(cmp.Or(answer.MovedTo, answer.ID))
+	if err != nil || !found.HasKnownNamespace() || found.Type != guess.Type {
+		return guess, notPublished(errNotFound, originOf(guess))
+	}
+	guess.Namespace = found.Namespace
+	return guess, nil
+}
+
 // download is a registry's description of a package.
 type download struct {
 	Filename     string `json:"filename"`
@@ -86,7 +110,11 @@ type download struct {
 	} `json:"signing_keys"`
 }
 
-// Locate returns a package only if its checksum is signed by a key that the registry names.
+// openTofuRegistry serves many providers with no key, or with an expired signature. OpenTofu accepts both there.
+const openTofuRegistry svchost.Hostname = "registry.opentofu.org"
+
+// Locate returns a package only if its checksum is signed by a key that the registry names, unless
+// OpenTofu's registry names none.
 func (r *registries) Locate(ctx context.Context, provider tfaddr.Provider, version string) (Package, error) {
 	service, err := r.discover(ctx, provider)
 	if err != nil {
@@ -97,27 +125,35 @@ func (r *registries) Locate(ctx context.Context, provider tfaddr.Provider, versi
 	if err != nil {
 		return Package{}, notPublished(err, origin)
 	}
-	if len(d.SigningKeys.Keys) == 0 {
+	unsigned, lenient := len(d.SigningKeys.Keys) == 0, provider.Hostname == openTofuRegistry
+	if unsigned && !lenient {
 		return Package{}, fmt.Errorf("%s has no signature for the package; if you trust it, install it and run `statemill schemas add DIR`", origin)
 	}
 	var signed [2][]byte
-	for i, link := range []string{d.SumsURL, d.SignatureURL} {
+	links := []string{d.SumsURL, d.SignatureURL}
+	if unsigned {
+		links = links[:1]
+	}
+	for i, link := range links {
 		u, err := resolve(base, link)
 		if err == nil {
-			signed[i], _, err = r.client.get(ctx, u, false)
+			signed[i], _, err = r.client.get(ctx, u, anonymous)
 		}
 		if err != nil {
 			return Package{}, fmt.Errorf("downloading the checksums and their signature: %w", err)
 		}
 	}
-	if err := d.verify(signed[0], signed[1]); err != nil {
+	if !unsigned {
+		err = d.verifySignature(signed[0], signed[1], lenient)
+	}
+	if err := cmp.Or(err, d.verifyChecksum(signed[0])); err != nil {
 		return Package{}, fmt.Errorf("the package on %s cannot be trusted: %w", origin, err)
 	}
 	u, err := resolve(base, d.URL)
-	return Package{Origin: origin, Hashes: []string{"zh:" + strings.ToLower(d.SHA256)}, client: r.client, url: u}, err
+	return Package{Origin: origin, Unsigned: unsigned, Hashes: []string{"zh:" + strings.ToLower(d.SHA256)}, client: r.client, url: u}, err
 }
 
-func (d download) verify(sums, signature []byte) error {
+func (d download) verifySignature(sums, signature []byte, mayHaveExpired bool) error {
 	var keys openpgp.EntityList
 	for _, key := range d.SigningKeys.Keys {
 		// An unreadable key is skipped, because another may have made the signature.
@@ -126,13 +162,17 @@ func (d download) verify(sums, signature []byte) error {
 	}
 	// An expired key is accepted, because old states need old releases. The library reports expiry only for a valid signature.
 	_, err := openpgp.CheckDetachedSignature(keys, bytes.NewReader(sums), bytes.NewReader(signature), nil)
-	if err != nil && !errors.Is(err, pgperrors.ErrKeyExpired) {
+	if err != nil && !errors.Is(err, pgperrors.ErrKeyExpired) && (!mayHaveExpired || !errors.Is(err, pgperrors.ErrSignatureExpired)) {
 		return fmt.Errorf("the signature of its checksums is not valid under the registry's keys: %w", err)
 	}
+	return nil
+}
+
+func (d download) verifyChecksum(sums []byte) error {
 	for line := range strings.Lines(string(sums)) {
 		if fields := strings.Fields(line); len(fields) == 2 && strings.EqualFold(fields[0], d.SHA256) && strings.TrimPrefix(fields[1], "*") == d.Filename {
 			return nil
 		}
 	}
-	return errors.New("its checksum is not among the signed ones")
+	return errors.New("its checksum is not among the published ones")
 }

@@ -3,16 +3,21 @@ package registry_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
+	tfaddr "github.com/hashicorp/terraform-registry-address"
 
 	"github.com/statemill/statemill/internal/schemafetch/registry"
 )
@@ -25,11 +30,12 @@ const (
 
 // sign returns a new key, as a registry lists it, and its signature of sums. Both date from 2020.
 func sign(t *testing.T, keyLifetime time.Duration) (key, signature string) {
+	return signWith(t, &packet.Config{KeyLifetimeSecs: uint32(keyLifetime.Seconds())})
+}
+
+func signWith(t *testing.T, config *packet.Config) (key, signature string) {
 	t.Helper()
-	config := &packet.Config{
-		Algorithm: packet.PubKeyAlgoEdDSA, KeyLifetimeSecs: uint32(keyLifetime.Seconds()),
-		Time: func() time.Time { return time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC) },
-	}
+	config.Algorithm, config.Time = packet.PubKeyAlgoEdDSA, func() time.Time { return time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC) }
 	entity, err := openpgp.NewEntity("Test", "", "", config)
 	must(t, err)
 	var public, signed strings.Builder
@@ -66,8 +72,8 @@ func TestLocateRequiresASignedChecksum(t *testing.T) {
 		"empty signature":             {release{"thing.zip", "abcd", key, sums, ""}, "is not valid"},
 		"altered sums":                {release{"thing.zip", "1234", key, "1234  thing.zip\n", signature}, "is not valid"},
 		"altered sums, expired key":   {release{"thing.zip", "1234", expiredKey, "1234  thing.zip\n", expiredSignature}, "is not valid"},
-		"unsigned checksum":           {release{"thing.zip", "1234", key, sums, signature}, "not among the signed ones"},
-		"the checksum of another zip": {release{"thing.zip", "ffff", key, sums, signature}, "not among the signed ones"},
+		"unsigned checksum":           {release{"thing.zip", "1234", key, sums, signature}, "not among the published ones"},
+		"the checksum of another zip": {release{"thing.zip", "ffff", key, sums, signature}, "not among the published ones"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -153,5 +159,79 @@ func TestOnlyAMissingProviderCountsAsNotPublished(t *testing.T) {
 				t.Errorf("ErrNotPublished does not classify %v correctly", err)
 			}
 		})
+	}
+}
+
+// asOpenTofu serves the same pages under the name of OpenTofu's registry.
+func (s *server) asOpenTofu() tfaddr.Provider {
+	for page, handler := range maps.Clone(s.pages) {
+		s.pages[strings.Replace(page, "registry.test", "registry.opentofu.org", 1)] = handler
+	}
+	return tfaddr.MustParseProviderSource("registry.opentofu.org/acme/thing")
+}
+
+func TestOpenTofusRegistryNeedsNoKey(t *testing.T) {
+	t.Parallel()
+	key, signature := sign(t, 0)
+	briefKey, briefSignature := signWith(t, &packet.Config{SigLifetimeSecs: 60})
+	for name, c := range map[string]struct {
+		release         release
+		want, elsewhere string
+	}{
+		"no key":                  {release{"thing.zip", "abcd", "", sums, ""}, "", "has no signature"},
+		"no key, another sum":     {release{"thing.zip", "1234", "", sums, ""}, "its checksum is not among", "has no signature"},
+		"expired signature":       {release{"thing.zip", "abcd", briefKey, sums, briefSignature}, "", "is not valid"},
+		"expired, and altered":    {release{"thing.zip", "1234", briefKey, "1234  thing.zip\n", briefSignature}, "is not valid", "is not valid"},
+		"a key that did not sign": {release{"thing.zip", "abcd", briefKey, sums, signature}, "is not valid", "is not valid"},
+		"signed":                  {release{"thing.zip", "abcd", key, sums, signature}, "", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newServer()
+			s.publish(c.release)
+			there, source := s.asOpenTofu(), s.start(t, "")
+			p, err := source.Locate(t.Context(), there, "1.0.0")
+			expectError(t, err, c.want)
+			if err == nil && p.Unsigned != (c.release.keys == "") {
+				t.Errorf("got %+v", p)
+			}
+			_, err = source.Locate(t.Context(), thing, "1.0.0")
+			expectError(t, err, c.elsewhere)
+		})
+	}
+}
+
+func TestACallIsTriedTwice(t *testing.T) {
+	t.Parallel()
+	for failures, want := range map[int32]string{1: "", 2: "answered 503"} {
+		s, calls := newServer(), new(atomic.Int32)
+		s.pages[versionsPage] = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if calls.Add(1) <= failures {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+			text("{}")(w, r)
+		})
+		_, err := s.start(t, "").Versions(t.Context(), thing)
+		if expectError(t, err, want); calls.Load() != 2 {
+			t.Errorf("made %d calls", calls.Load())
+		}
+	}
+}
+
+func TestANetrcLoginGoesOnlyWithThePackage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "netrc")
+	must(t, os.WriteFile(path, []byte("# ours\r\nmachine other.test login a password b\r\nmachine registry.test\r\n  login user\r\n  password pass\r\n"), 0o600))
+	t.Setenv("NETRC", path)
+	s := newServer()
+	key, signature := sign(t, 0)
+	s.publish(release{"thing.zip", "abcd", key, sums, signature})
+	p, err := s.start(t, "").Locate(t.Context(), thing, "1.0.0")
+	must(t, err)
+	_, err = download(t, p)
+	must(t, err)
+	for page, want := range map[string]string{"registry.test/thing.zip": "Basic dXNlcjpwYXNz", "registry.test/sums": "", downloadPage: "Bearer secret"} {
+		if got, _ := s.authorization.Load(page); got != want {
+			t.Errorf("%s was sent %q, want %q", page, got, want)
+		}
 	}
 }

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"context"
-	"sync"
 )
 
 // Role says what a Schema describes. The letters are part of the stored format.
@@ -62,22 +61,3 @@ func (r Records) Load(_ context.Context, name Name) (*Schema, error) { return r[
 
 // Source implements Contents.
 func (r Records) Source(context.Context) (string, error) { return "", nil }
-
-// Builtin returns the schemas of the provider that is part of Terraform 1.15.
-var Builtin = sync.OnceValue(func() Records {
-	record := func(text []string, dynamic ...string) Record {
-		var fields []Field
-		for _, name := range text {
-			fields = append(fields, Field{Name: name, Type: Leaf(String)})
-		}
-		for _, name := range dynamic {
-			fields = append(fields, Field{Name: name, Type: Leaf(Dynamic)})
-		}
-		return Schema{Type: Structure(Object, fields)}.Record()
-	}
-	return Records{
-		{Managed, "terraform_data"}:      record([]string{"id"}, "input", "output", "triggers_replace"),
-		{Identity, "terraform_data"}:     record([]string{"id"}),
-		{Data, "terraform_remote_state"}: record([]string{"backend", "workspace"}, "config", "defaults", "outputs"),
-	}
-})

@@ -171,3 +171,16 @@ func asCollection(t *schema.Type) *schema.Type {
 	}
 	return schema.Collection(schema.Map, asCollection(elem))
 }
+
+// expandRemoteStates is for the one type whose flat attributes no schema can describe.
+func expandRemoteStates(instances []*Instance) (err error) {
+	for _, i := range instances {
+		if i.Flat != nil && i.Data && i.Type == "terraform_remote_state" && i.Provider.Address == address.Builtin {
+			if i.Attributes, err = scan.Parse(i.Flat.RemoteState()); err != nil {
+				return err
+			}
+			i.Flat = nil
+		}
+	}
+	return nil
+}

@@ -114,7 +114,10 @@ func Parse(text []byte) (*State, error) {
 	}
 	p.state.Outputs = sortedByKey(p.outputs)
 	p.state.Empty = p.state.Empty && len(p.outputs) == 0
-	return p.state, p.sortAndNumber(p.state.Root)
+	if err := p.sortAndNumber(p.state.Root); err != nil {
+		return nil, err
+	}
+	return p.state, expandRemoteStates(p.state.Instances)
 }
 
 func sortedByKey[V any](m map[string]V) (values []V) {
