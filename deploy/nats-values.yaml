@@ -15,7 +15,7 @@ config:
     fileStore:
       pvc:
         size: 20Gi
-      # statemill's streams reserve 6 GiB by default. Raft's logs need room outside this limit.
+      # statemill's streams reserve 6.25 GiB by default. Raft's logs need room outside this limit.
       maxSize: 16Gi
     merge:
       # By default NATS syncs every two minutes, and a power cut loses writes that it has acknowledged.

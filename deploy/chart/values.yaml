@@ -64,6 +64,8 @@ ingest:
   watchMap: []
   # How often to poll the platform and the buckets, such as 30s. With "", it is 1m.
   watchInterval: ""
+  # The address at which people reach statemill, for the links in webhooks. With "", it is that of the Ingress.
+  publicURL: ""
   replicas: 2
   # A value greater than replicas turns autoscaling on.
   maxReplicas: 6

@@ -34,6 +34,7 @@ func TestWhatMovesTheHead(t *testing.T) {
 			f.follow()
 			f.write(appKey, app, 1)
 			f.write(appKey, app, 2, 3)
+			f.Try("rollback", app, "serial:1", "--yes").Expect(f.t, 1, "set its serial to 4, and run `terraform state push old.tfstate`")
 			f.write(appKey, app, 1)
 			equal(f.t, "the head", f.Send(stack.AdminToken, "GET "+appState, "").Body, string(state(1)))
 

@@ -103,6 +103,7 @@ func storeOneOfEverything(t *testing.T) folders {
 	s.CacheFleetSchemas()
 	s.Await(prod, "history", func(v api.Version) bool { return v.Render.Fidelity == jsonstate.Inferred })
 	stack.Must(t, s.Client().SetPins(t.Context(), stack.Workspace(t, prod), fleet.Pins()))
+	s.CLI("webhooks", "create", "other", "--url", "http://127.0.0.1:1", "--workspaces", "nothing")
 	s.CLI("tokens", "create", "ci", "--role", "read", "--workspaces", "acme")
 	addHistory(t, s, prod, "unfit", []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"mode":"managed","type":"a_b","name":"c",`+
 		`"provider":"provider[\"registry.terraform.io/acme/a\"]","instances":[{"attributes":{}}]}]}`))
@@ -172,10 +173,10 @@ func flipBit(content []byte, at int) []byte {
 // Like the others, they must end with every version whole, and with the pipeline working.
 var needNoFinding = regexp.MustCompile(strings.Join([]string{
 	// The store is also valid without these, or with an earlier one.
-	`^(prod/pins.json|gone/source.json|tokens/json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
+	`^(prod/pins.json|gone/source.json|webhooks/other.json|tokens/json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
 	`^prod/json/history.zst revert$`,
 	// NATS rebuilds its own indexes, and statemill creates queues and cursors again. Only the ledger's messages cannot be spared.
-	`^(EVENTS|HISTORY|WAKE|REGISTERS|RENDERED)/`,
+	`^(EVENTS|HISTORY|ACTIVITY|WAKE|REGISTERS|RENDERED)/`,
 	`^LEDGER/(obs/|msgs/(index|thw).db)`,
 }, "|"))
 
@@ -183,7 +184,7 @@ func TestEveryKindOfFileCanBeDamagedAndRepaired(t *testing.T) {
 	t.Parallel()
 	f := storeOneOfEverything(t)
 	kinds := f.kinds(t)
-	for _, want := range []string{"statemill.json", "gone/source.json", "prod/raw/serial-6.zst", "prod/receipts/serial-4.json", "deleted/", "wanted/", "failed-events/e-", "schemas/v1/packs/", "LEDGER/msgs/1.blk", "REGISTERS/msgs/"} {
+	for _, want := range []string{"statemill.json", "webhooks/", "gone/source.json", "prod/raw/serial-6.zst", "prod/receipts/serial-4.json", "deleted/", "wanted/", "failed-events/e-", "schemas/v1/packs/", "LEDGER/msgs/1.blk", "REGISTERS/msgs/"} {
 		if !slices.ContainsFunc(slices.Collect(maps.Keys(kinds)), func(kind string) bool { return strings.HasPrefix(kind, want) }) {
 			t.Fatalf("no file is of the kind %s: %v", want, kinds)
 		}
@@ -247,7 +248,7 @@ func (c *damageCase) run() {
 	} else {
 		c.Push(other, state(2))
 	}
-	for _, listing := range []string{"status", "versions acme/prod", "failed", "tokens list", "schemas list"} {
+	for _, listing := range []string{"status", "versions acme/prod", "failed", "tokens list", "webhooks list", "schemas list"} {
 		c.CLI(strings.Fields(listing)...)
 	}
 

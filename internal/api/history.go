@@ -85,14 +85,19 @@ func (c Change) Title() string {
 
 // LogEntry is a version in which something changed, or one that could not be read.
 type LogEntry struct {
-	ID     string    `json:"id"`
-	Serial uint64    `json:"serial"`
-	Time   time.Time `json:"time"`
-	Source Source    `json:"source"`
-	RunID  string    `json:"run_id,omitempty"`
+	ID     string            `json:"id"`
+	Serial uint64            `json:"serial"`
+	Time   time.Time         `json:"time"`
+	Source Source            `json:"source"`
+	RunID  string            `json:"run_id,omitempty"`
+	Author Author            `json:"author,omitzero"`
+	Labels map[string]string `json:"labels,omitempty"`
 	// From is the version that it was compared with. The oldest has none.
 	From    string   `json:"from,omitempty"`
 	Changes []Change `json:"changes,omitempty"`
+	// Counts takes the place of Changes in the log of a whole workspace. A version that is Aside has neither.
+	Counts *Counts `json:"counts,omitempty"`
+	Aside  bool    `json:"aside,omitempty"`
 	// Skipped says why the version could not be read.
 	Skipped string `json:"skipped,omitempty"`
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/statemill/statemill/pkg/events"
@@ -33,7 +34,10 @@ type Version struct {
 	Source    Source            `json:"source"`
 	RunID     string            `json:"run_id,omitempty"`
 	Pins      map[string]string `json:"pins,omitempty"`
-	Live      bool              `json:"live"`
+	Author    Author            `json:"author,omitzero"`
+	// Labels are what the client gave, so they too are only claimed.
+	Labels map[string]string `json:"labels,omitempty"`
+	Live   bool              `json:"live"`
 	// Aside marks history that was never the current version.
 	Aside   bool    `json:"aside,omitempty"`
 	Render  Render  `json:"render"`
@@ -58,6 +62,9 @@ const (
 	FromDir      SourceKind = "dir"
 	FromBucket   SourceKind = "bucket"
 )
+
+// FromRollback has the ID of the version whose content it repeats.
+const FromRollback SourceKind = "rollback"
 
 // RenderStatus says whether a version has JSON state.
 type RenderStatus string
@@ -115,4 +122,21 @@ type Publish struct {
 	WithJSON   bool          `json:"with_json,omitempty"`
 	Reason     string        `json:"reason,omitempty"`
 	Message    string        `json:"message,omitempty"`
+}
+
+// OutputState is a raw state in format 4 that has only outputs.
+type OutputState struct {
+	Version          int               `json:"version"`
+	TerraformVersion string            `json:"terraform_version,omitempty"`
+	Serial           uint64            `json:"serial"`
+	Lineage          string            `json:"lineage"`
+	Outputs          map[string]Output `json:"outputs"`
+	Resources        []struct{}        `json:"resources"`
+}
+
+// Output is one output, with its fields in the order of `terraform output -json`.
+type Output struct {
+	Sensitive bool            `json:"sensitive"`
+	Type      json.RawMessage `json:"type"`
+	Value     json.RawMessage `json:"value"`
 }

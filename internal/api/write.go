@@ -51,6 +51,11 @@ type PastVersion struct {
 	Source Source
 	RunID  string
 	Pins   map[string]string
+	// Who wrote it, according to the source.
+	Who    string
+	Labels map[string]string
+	// Notify asks for an event when it is rendered, which a backfill otherwise does not cause.
+	Notify bool
 }
 
 // Known is a version that a workspace has, and so need not be loaded.

@@ -23,7 +23,12 @@ const (
 	Schemas
 	// Admin covers everything else.
 	Admin
+	// Outputs covers the current version's outputs, with their secrets.
+	Outputs
 )
+
+// AnyToken is what a route needs if every role may use it.
+const AnyToken Right = 0
 
 // Role is a named set of rights.
 type Role string
@@ -31,6 +36,7 @@ type Role string
 // The roles.
 const (
 	RoleRedacted Role = "redacted"
+	RoleOutputs  Role = "outputs"
 	RoleRead     Role = "read"
 	RoleWrite    Role = "write"
 	RoleSchemas  Role = "schemas"
@@ -40,15 +46,16 @@ const (
 // rights has no entry for a role that only a later release knows, which therefore grants nothing.
 var rights = map[Role]Right{
 	RoleRedacted: List,
-	RoleRead:     List | Read,
-	RoleWrite:    List | Read | Write, // Terraform reads the state before it writes.
+	RoleOutputs:  Outputs,
+	RoleRead:     List | Outputs | Read,
+	RoleWrite:    List | Outputs | Read | Write, // Terraform reads the state before it writes.
 	RoleSchemas:  List | Schemas,
-	RoleAdmin:    List | Read | Write | Schemas | Admin,
+	RoleAdmin:    List | Outputs | Read | Write | Schemas | Admin,
 }
 
 func (r Role) check() error {
 	if rights[r] == 0 {
-		return fmt.Errorf("%.40q is not a role: want redacted, read, write, schemas or admin", r)
+		return fmt.Errorf("%.40q is not a role: want redacted, outputs, read, write, schemas or admin", r)
 	}
 	return nil
 }

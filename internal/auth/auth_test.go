@@ -66,7 +66,7 @@ func TestANewTokenWorksEverywhereAtOnceAndARevokedOneSoonStops(t *testing.T) {
 		wantCheck(t, there, other, nil)
 		secret := create(t, here, "ci")
 		for _, replica := range []*auth.Tokens{here, there} {
-			if grant, err := replica.Check(t.Context(), secret); err != nil || grant != (auth.Grant{Name: "ci", Rights: auth.List | auth.Read, Workspaces: "acme"}) {
+			if grant, err := replica.Check(t.Context(), secret); err != nil || grant != (auth.Grant{Name: "ci", Rights: auth.List | auth.Outputs | auth.Read, Workspaces: "acme"}) {
 				t.Errorf("Check = %+v, %v", grant, err)
 			}
 		}

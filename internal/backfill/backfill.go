@@ -32,8 +32,9 @@ type Job struct {
 	// Wait makes Run return only once every version is rendered. Attach, if set, implies it.
 	Wait   bool
 	Attach *Attacher
-	// SkipDeleted and Pins are those of source.Importer.
+	// SkipDeleted, Notify and Pins are those of source.Importer.
 	SkipDeleted bool
+	Notify      bool
 	Pins        schemacache.Pins
 }
 
@@ -45,7 +46,7 @@ type version struct {
 }
 
 func (j *Job) importer() *source.Importer {
-	return &source.Importer{Store: j.Server, Workers: j.Workers, SkipDeleted: j.SkipDeleted, Pins: j.Pins, Done: func(*source.Item) { j.Progress.Advance() }}
+	return &source.Importer{Store: j.Server, Workers: j.Workers, SkipDeleted: j.SkipDeleted, Notify: j.Notify, Pins: j.Pins, Done: func(*source.Item) { j.Progress.Advance() }}
 }
 
 // Plan lists a source, and marks the items that the server has. It downloads no state.

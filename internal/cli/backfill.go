@@ -33,6 +33,7 @@ type backfillFlags struct {
 
 	Pin         []string `env:"STATEMILL_BACKFILL_PIN" placeholder:"ADDR=VERSION" help:"The provider version that wrote these states, such as hashicorp/aws=6.46.0. It overrides any lock file."`
 	SkipDeleted bool     `help:"Leave out the versions that were deleted from statemill."`
+	Notify      bool     `env:"STATEMILL_BACKFILL_NOTIFY" help:"Send an event, and so call the webhooks, for each version that is loaded."`
 }
 
 func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.Console) (*backfill.Job, error) {
@@ -47,7 +48,7 @@ func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.
 	if err != nil {
 		return nil, err
 	}
-	job := &backfill.Job{Progress: newProgress(console), Workers: f.Workers, Wait: f.Wait, SkipDeleted: f.SkipDeleted, Pins: pins}
+	job := &backfill.Job{Progress: newProgress(console), Workers: f.Workers, Wait: f.Wait, SkipDeleted: f.SkipDeleted, Pins: pins, Notify: f.Notify}
 	job.Server, err = client.Retrying(ctx, job.Progress.Notef)
 	return job, err
 }

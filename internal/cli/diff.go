@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,8 +24,8 @@ import (
 )
 
 type diffCmd struct {
-	Old      string `arg:"" help:"A raw state file, - for standard input, or WORKSPACE@ID. The ID may be latest."`
-	New      string `arg:"" help:"The same, for the state to compare it with."`
+	Old      string `arg:"" help:"A raw state file, - for standard input, or WORKSPACE@ID. The ID may be latest, latest~N or serial:N. Given alone, a workspace or a version shows its last change."`
+	New      string `arg:"" optional:"" help:"The same, for the state to compare it with."`
 	ExitCode bool   `help:"Exit with 1 if there are differences."`
 	changeFormat
 	Versions versionFlags   `embed:""`
@@ -33,6 +34,7 @@ type diffCmd struct {
 
 func (*diffCmd) Help() string {
 	return "A sensitive value shows only that it changed. Two files need no server.\n\n" + example(
+		"statemill diff acme/prod",
 		"statemill diff terraform.tfstate.backup terraform.tfstate --lock-file .terraform.lock.hcl",
 		"statemill diff acme/staging@latest acme/prod@latest --json",
 	)
@@ -43,30 +45,34 @@ func (c *diffCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	out := c.printer(console.Out)
-	var tally diff.Tally
+	tally, err := c.printChanges(console, changes)
+	if err == nil && c.ExitCode && tally.Total() > 0 {
+		return command.ExitCode(1)
+	}
+	return err
+}
+
+func (f changeFormat) printChanges(console *command.Console, changes iter.Seq2[api.Change, error]) (tally diff.Tally, _ error) {
+	out := f.printer(console.Out)
 	for change, err := range changes {
 		if err != nil {
-			return errors.Join(err, out.Flush())
+			return tally, errors.Join(err, out.Flush())
 		}
 		tally.Count(change)
-		if c.JSON {
+		if f.JSON {
 			out.json(change)
 		} else if change.MovedTo == "" {
 			out.change(change)
 		}
 	}
-	if !c.JSON {
+	if !f.JSON {
 		out.summary(tally)
 	}
 	if err := out.Flush(); err != nil {
-		return err
+		return tally, err
 	}
 	notePartial(console, tally)
-	if c.ExitCode && tally.Total() > 0 {
-		return command.ExitCode(1)
-	}
-	return nil
+	return tally, nil
 }
 
 func notePartial(console *command.Console, tally diff.Tally) {
@@ -97,6 +103,9 @@ func parseOperand(text string) (operand, error) {
 }
 
 func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Console) (iter.Seq2[api.Change, error], error) {
+	if c.New == "" {
+		return lastChange(ctx, g, c.Old)
+	}
 	if c.Old == "-" && c.New == "-" {
 		return nil, command.Usagef("only one of the two states can come from standard input")
 	}
@@ -143,6 +152,22 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 		return nil, err
 	}
 	return diff.Changes(ctx, sides[0], sides[1]), nil
+}
+
+// lastChange compares a version, or a workspace's current one, with the version before it.
+func lastChange(ctx context.Context, g *globals, text string) (iter.Seq2[api.Change, error], error) {
+	if !strings.Contains(text, "@") {
+		text += "@" + api.Latest
+	}
+	ref, err := status.ParseRef(text)
+	if err != nil {
+		return nil, command.Usagef("give two states to compare, or one workspace or version such as acme/prod or acme/prod@serial:5")
+	}
+	client, err := g.client()
+	if err != nil {
+		return nil, err
+	}
+	return client.Diff(ctx, api.Ref{}, ref), nil
 }
 
 func prepareFile(ctx context.Context, console *command.Console, cache *schemacache.Cache, name string, pins schemacache.Pins) (*jsonstate.State, error) {

@@ -1,52 +1,88 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"iter"
-	"strings"
-	"text/tabwriter"
-	"time"
+	"maps"
+	"slices"
 
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/pkg/events"
 )
 
-// example formats command lines for the end of a command's help.
-func example(lines ...string) string { return "Example:\n\n\t" + strings.Join(lines, "\n\t") }
-
-// listing is the flag and the output of a command that lists things.
-type listing struct {
-	JSON bool `name:"json" help:"Print one JSON object per line."`
+type outputCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	Name      string           `arg:"" optional:"" help:"One output, which is shown even if it is sensitive (default: all of them)."`
+	Raw       bool             `xor:"format" env:"STATEMILL_OUTPUT_RAW" help:"Print a string, number or boolean as it is, with no newline."`
+	JSON      bool             `xor:"format" name:"json" help:"Print JSON, with the sensitive values."`
 }
 
-// printList prints items as JSON lines, or as a table with a row for each. It returns how many there were.
-func printList[T any](w io.Writer, as listing, items iter.Seq2[T, error], heading string, row func(T) []string) (n int, err error) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	encoder := json.NewEncoder(printable.JSONWriter(w))
-	encoder.SetEscapeHTML(false)
-	for item, err := range items {
-		if err == nil && as.JSON {
-			err = encoder.Encode(item)
-		} else if err == nil {
-			if n == 0 {
-				fmt.Fprintln(table, heading)
+func (*outputCmd) Help() string {
+	return "The forms are those of `terraform output`.\n\n" + example("statemill output acme/network", "statemill output acme/network vpc_id --raw")
+}
+
+func (c *outputCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	if c.Raw && c.Name == "" {
+		return command.Usagef("--raw needs the name of one output")
+	}
+	state, err := server.Outputs(ctx, c.Workspace)
+	if err != nil {
+		return err
+	}
+	output, found := state.Outputs[c.Name]
+	switch {
+	case c.Name == "":
+		return c.printAll(console, state.Outputs)
+	case !found:
+		return fmt.Errorf("%s has no output %.80q; `statemill output %[1]s` lists them", c.Workspace, c.Name)
+	case c.JSON:
+		return json.NewEncoder(printable.JSONWriter(console.Out)).Encode(output.Value)
+	}
+	value, err := decodeOutput(c.Name, output)
+	if err != nil {
+		return err
+	}
+	if !c.Raw {
+		_, err = fmt.Fprintln(console.Out, formatValue(value, ""))
+		return err
+	}
+	text, err := convert.Convert(value, cty.String)
+	if err != nil || text.IsNull() {
+		return fmt.Errorf("the output %.80q is null or not a string, number or boolean, so --raw cannot print it; use --json", c.Name)
+	}
+	_, err = io.WriteString(console.Out, text.AsString())
+	return err
+}
+
+func (c *outputCmd) printAll(console *command.Console, outputs map[string]api.Output) error {
+	if c.JSON {
+		encoder := json.NewEncoder(printable.JSONWriter(console.Out))
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(outputs)
+	}
+	if len(outputs) == 0 {
+		console.Notef("%s has no outputs", c.Workspace)
+	}
+	for _, name := range slices.Sorted(maps.Keys(outputs)) {
+		text := "<sensitive>"
+		if !outputs[name].Sensitive {
+			value, err := decodeOutput(name, outputs[name])
+			if err != nil {
+				return err
 			}
-			printRow(table, row(item)...)
+			text = formatValue(value, "")
 		}
-		if err != nil {
-			return n, err
+		if _, err := fmt.Fprintln(console.Out, printable.Escape(name), "=", text); err != nil {
+			return err
 		}
-		n++
 	}
-	return n, table.Flush()
+	return nil
 }
-
-func printRow(table io.Writer, cells ...string) {
-	for i, cell := range cells {
-		cells[i] = printable.Escape(cell)
-	}
-	fmt.Fprintln(table, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-}
-
-func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05Z") }

@@ -25,6 +25,7 @@ type pushCmd struct {
 	State     string           `arg:"" help:"The raw state, or - for standard input."`
 	Versions  versionFlags     `embed:""`
 	RunID     string           `name:"run-id" placeholder:"ID" help:"The platform's run that wrote the state."`
+	Label     []string         `sep:"none" placeholder:"KEY=VALUE" help:"Something to keep with the version, such as commit=4f2a9c1. May be repeated."`
 	Wait      bool             `help:"Return once the version is rendered and, if its workspace is published, on the platform."`
 	Force     bool             `help:"Make the state the head even if it does not follow the present one."`
 
@@ -41,6 +42,13 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
+	labels, err := api.ParseLabels(c.Label)
+	if err == nil {
+		err = ingest.CheckLabels(labels)
+	}
+	if err != nil {
+		return command.Usagef("--label: %v", err)
+	}
 	state, err := readInput(console, c.State)
 	if err != nil {
 		return err
@@ -55,7 +63,7 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err := c.confirmDecryption(ctx, client, console, state); err != nil {
 		return err
 	}
-	written, err := client.Persist(ctx, events.Persist{Workspace: c.Workspace, Providers: pins, RunID: c.RunID, Force: c.Force, State: state})
+	written, err := client.Persist(ctx, events.Persist{Workspace: c.Workspace, Providers: pins, RunID: c.RunID, Labels: labels, Force: c.Force, State: state})
 	if err != nil {
 		return err
 	}

@@ -49,6 +49,13 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if job.Server, err = client.Retrying(ctx, progress.Notef); err != nil {
 		return err
 	}
+	if c.From != "" {
+		first, err := client.Version(ctx, c.Workspace, c.From)
+		if err != nil {
+			return err
+		}
+		job.From = first.ID
+	}
 	plan, err := job.Plan(ctx)
 	if err != nil {
 		return explainInterruption(ctx, err)

@@ -15,6 +15,7 @@ import (
 type rerenderCmd struct {
 	Target string              `arg:"" default:"*" help:"Workspaces, such as acme/prod or acme/*, or one version as WORKSPACE@ID (default: every workspace)."`
 	Below  *jsonstate.Fidelity `enum:"exact,inferred" placeholder:"FIDELITY" help:"Only versions below this fidelity: ${enum}."`
+	Notify bool                `env:"STATEMILL_RERENDER_NOTIFY" help:"Send an event, and so call the webhooks, for each version."`
 }
 
 func (*rerenderCmd) Help() string {
@@ -40,7 +41,7 @@ func (c *rerenderCmd) Run(ctx context.Context, g *globals, console *command.Cons
 	if err != nil {
 		return err
 	}
-	queued, rerenderer := 0, render.Rerenderer{Client: client, Below: c.Below}
+	queued, rerenderer := 0, render.Rerenderer{Client: client, Below: c.Below, Notify: c.Notify}
 	if one {
 		queued, err = rerenderer.One(ctx, ws, id)
 	} else {

@@ -23,12 +23,12 @@ func (*tokensCmd) Help() string {
 
 type tokensCreateCmd struct {
 	Name       string          `arg:"" help:"What logs and listings call the token."`
-	Role       auth.Role       `required:"" enum:"redacted,read,write,schemas,admin" placeholder:"ROLE" help:"One of ${enum}."`
+	Role       auth.Role       `required:"" enum:"redacted,outputs,read,write,schemas,admin" placeholder:"ROLE" help:"One of ${enum}."`
 	Workspaces pattern.Pattern `required:"" env:"STATEMILL_TOKENS_WORKSPACES" placeholder:"GLOB" help:"The workspaces that it covers, such as acme/prod-*, or * for all."`
 }
 
 func (*tokensCreateCmd) Help() string {
-	return "Every role sees listings and redacted state. read adds state with its secrets, write adds to that locks and new versions, " +
+	return "outputs sees only the current outputs. Every other role sees listings and redacted state. read adds state with its secrets, write adds to that locks and new versions, " +
 		"schemas adds the schema cache and pins, and admin may do everything.\n\n" +
 		example("statemill tokens create ci --role write --workspaces 'acme/*' > ci-token")
 }

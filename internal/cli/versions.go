@@ -30,7 +30,7 @@ func (c *versionsCmd) Run(ctx context.Context, server *client.Client, console *c
 	return err
 }
 
-const versionHeading = "ID\tSERIAL\tTIME\tSOURCE\tRESOURCES\tJSON\tPUBLISH\tWHY"
+const versionHeading = "ID\tSERIAL\tTIME\tSOURCE\tRESOURCES\tJSON\tPUBLISH\tAUTHOR\tCLAIMED LABELS\tWHY"
 
 func versionRow(v api.Version) []string {
 	resources, publish := "-", string(v.Publish.Status)
@@ -40,12 +40,13 @@ func versionRow(v api.Version) []string {
 	if !v.Live {
 		publish = "history"
 	}
-	why := cmp.Or(v.Render.Message, v.Publish.Message, v.Render.Warning)
+	why := cmp.Or(v.Render.Message, v.Publish.Message, v.Render.Warning, describeRollback(v.Source))
 	if v.Aside {
 		why = strings.TrimSuffix("aside: it was never the current version; "+why, "; ")
 	}
 	return []string{
-		v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), string(v.Source.Kind), resources, renderWord(v.Render), publish, why,
+		v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), string(v.Source.Kind), resources, renderWord(v.Render), publish,
+		cmp.Or(v.Author.String(), "-"), cmp.Or(describeLabels(v.Labels), "-"), why,
 	}
 }
 
@@ -54,7 +55,8 @@ func renderWord(r api.Render) string { return cmp.Or(string(r.Fidelity), string(
 
 type getCmd struct {
 	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
-	ID        string           `arg:"" default:"latest" help:"The version (default: the latest)."`
+	ID        string           `arg:"" default:"latest" help:"The version: an ID, latest, latest~N or serial:N (default: the latest)."`
+	Wait      bool             `env:"STATEMILL_GET_WAIT" help:"Wait until the version is rendered."`
 	Raw       bool             `xor:"redact,report" help:"Print the raw state, byte for byte."`
 	Redact    bool             `xor:"redact" help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
 	Report    bool             `xor:"report" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit. With --redact, it also lists what is hidden and why."`
@@ -65,6 +67,11 @@ func (*getCmd) Help() string {
 }
 
 func (c *getCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	if c.Wait {
+		if err := c.awaitRender(ctx, server, console); err != nil {
+			return err
+		}
+	}
 	var body io.ReadCloser
 	var err error
 	switch {
@@ -86,6 +93,19 @@ func (c *getCmd) Run(ctx context.Context, server *client.Client, console *comman
 		return fmt.Errorf("the output is not complete: %w", err)
 	}
 	return nil
+}
+
+// awaitRender also fixes the ID, since a newer version may become the latest meanwhile.
+func (c *getCmd) awaitRender(ctx context.Context, server *client.Client, console *command.Console) error {
+	v, err := server.Version(ctx, c.Workspace, c.ID)
+	if c.ID = v.ID; err != nil || !v.Render.Pending() {
+		return err
+	}
+	patient, err := server.Retrying(ctx, console.Notef)
+	if err == nil {
+		_, err = patient.AwaitRender(ctx, c.Workspace, v.ID)
+	}
+	return explainInterruption(ctx, err)
 }
 
 // printReport escapes the names that a report quotes from the state. State itself is printed byte for byte.

@@ -60,8 +60,8 @@ func (c *Client) VersionFits(ctx context.Context, ws events.Workspace, id string
 }
 
 // Rerender queues a version to be rendered again. A bulk one gives way to all other work.
-func (c *Client) Rerender(ctx context.Context, ws events.Workspace, id string, bulk bool) error {
-	query := url.Values{"bulk": {strconv.FormatBool(bulk)}}
+func (c *Client) Rerender(ctx context.Context, ws events.Workspace, id string, bulk, notify bool) error {
+	query := url.Values{"bulk": {strconv.FormatBool(bulk)}, "notify": {strconv.FormatBool(notify)}}
 	return c.do(ctx, request{method: http.MethodPost, path: versionPath(ws, id) + "/rerender", query: query})
 }
 

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
@@ -100,6 +101,7 @@ func (c *Client) AddHistory(ctx context.Context, p api.PastVersion, state Body) 
 	maps.Copy(query, url.Values{
 		"id": {p.ID}, "time": {p.Time.UTC().Format(time.RFC3339Nano)},
 		"source": {string(p.Source.Kind)}, "source_id": {p.Source.ID}, "run_id": {p.RunID},
+		"who": {p.Who}, "label": api.FormatLabels(p.Labels), "notify": {strconv.FormatBool(p.Notify)},
 	})
 	return call[api.Written](ctx, c, request{method: http.MethodPost, path: workspacePath(p.Workspace) + "/history", query: query, body: state})
 }
@@ -123,12 +125,36 @@ func (c *Client) SetSourceKey(ctx context.Context, ws events.Workspace, key api.
 	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/source", body: Bytes(body)})
 }
 
-// Diff yields the changes from one version to another.
-func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.Change, error] {
-	return lines[api.Change](ctx, c, request{method: http.MethodGet, path: versionPath(to.Workspace, to.ID) + "/diff", query: url.Values{"from": {from.String()}}})
+// Outputs returns the current version's outputs.
+func (c *Client) Outputs(ctx context.Context, ws events.Workspace) (api.OutputState, error) {
+	return call[api.OutputState](ctx, c, request{method: http.MethodGet, path: workspacePath(ws) + "/outputs"})
 }
 
-// Log yields the versions in which anything at or beneath an address changed, newest first.
+// PlanRollback returns the head that a rollback would replace, or the reason that there can be none.
+func (c *Client) PlanRollback(ctx context.Context, to api.Ref) (api.Written, error) {
+	return c.rollback(ctx, to, url.Values{"dry_run": {"true"}})
+}
+
+// Rollback writes a version's content as the next after the head, which must have the given ID.
+func (c *Client) Rollback(ctx context.Context, to api.Ref, headID string) (api.Written, error) {
+	return c.rollback(ctx, to, url.Values{"head": {headID}})
+}
+
+func (c *Client) rollback(ctx context.Context, to api.Ref, query url.Values) (api.Written, error) {
+	return call[api.Written](ctx, c, request{method: http.MethodPost, path: versionPath(to.Workspace, to.ID) + "/rollback", query: query})
+}
+
+// Diff yields the changes from one version to another. The zero from is the version before to.
+func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.Change, error] {
+	r := request{method: http.MethodGet, path: versionPath(to.Workspace, to.ID) + "/diff"}
+	if from != (api.Ref{}) {
+		r.query = url.Values{"from": {from.String()}}
+	}
+	return lines[api.Change](ctx, c, r)
+}
+
+// Log yields the versions in which anything at or beneath an address changed, newest first. With no
+// address it yields every version, with counts.
 func (c *Client) Log(ctx context.Context, ws events.Workspace, address string) iter.Seq2[api.LogEntry, error] {
 	return lines[api.LogEntry](ctx, c, request{method: http.MethodGet, path: workspacePath(ws) + "/log", query: url.Values{"address": {address}}})
 }

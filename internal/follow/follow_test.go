@@ -168,7 +168,7 @@ func TestPollingTakesTheCurrentVersionAndLaterOnes(t *testing.T) {
 }
 
 func TestAPendingVersionIsTakenOnceItIsFinalized(t *testing.T) {
-	inEachMode(t, func(t *testing.T, f fixture) {
+	inEachMode(t, func(_ *testing.T, f fixture) {
 		f.start(time.Hour)
 		pending := f.write(prod, 1, platformtest.Past{Status: platformtest.StatusPending})
 		f.write(prod, 2, platformtest.Past{CreatedAt: time.Now().Add(time.Minute)})
@@ -198,11 +198,15 @@ func TestAWorkspaceKeepsTheSpellingThatStatemillHas(t *testing.T) {
 func TestAVersionIsHistoryAndUsesItsRunsSchemas(t *testing.T) {
 	f := newFixture(t)
 	f.platform.AddRun(prod.String(), platformtest.Run{ID: "run-1", Schemas: fleet.Schemas()})
-	id := f.write(prod, 1, platformtest.Past{Run: "run-1", State: fleet.State{Instances: 3, Serial: 1}.Bytes})
+	id := f.write(prod, 1, platformtest.Past{Run: "run-1", Commit: "4f2a", State: fleet.State{Instances: 3, Serial: 1}.Bytes})
 	f.start(time.Hour)
 	f.StartRenderer(t)
-	if v := f.awaitRender(id); v.Live || v.RunID != "run-1" || v.Render.Fidelity != "exact" {
+	if v := f.awaitRender(id); v.Live || v.RunID != "run-1" || v.Render.Fidelity != "exact" ||
+		v.Author != (api.Author{SourceUser: "user-" + platformtest.OtherUser}) || v.Labels["commit"] != "4f2a" {
 		t.Errorf("got %+v", v)
+	}
+	if page, err := f.Client.Events(t.Context(), "", true); err != nil || len(page.Items) != 1 || page.Items[0].Data.Version.ID != id {
+		t.Errorf("the events are %+v, %v", page, err)
 	}
 }
 

@@ -182,7 +182,7 @@ func (s localStore) AddHistory(ctx context.Context, p api.PastVersion, held *spo
 		return "", err
 	}
 	defer state.Close()
-	result, err := s.ingester.History(ctx, p, ledger.Recent, state)
+	result, err := s.ingester.History(ctx, p, state)
 	return result.Outcome, err
 }
 

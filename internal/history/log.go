@@ -11,7 +11,6 @@ import (
 	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -147,7 +146,7 @@ func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) 
 }
 
 func (w *logWalk) emit(v record.Version, entry api.LogEntry) error {
-	entry.ID, entry.Serial, entry.Time, entry.Source, entry.RunID = v.ID, v.Serial, v.Time, status.DescribeSource(v.Source), v.RunID
+	entry = describe(v, entry)
 	if w.hideAll && entry.Skipped != "" {
 		entry.Skipped += "; no value is shown while the current version cannot be read"
 	}

@@ -33,7 +33,7 @@ func ReadEvent(r io.Reader) (Write, io.Reader, error) {
 	}
 	maps.Copy(pins, named)
 	return Write{
-		Origin: Origin{Workspace: event.Workspace, Source: record.Source{Kind: record.FromEvent}, RunID: event.RunID, Pins: pins},
+		Origin: Origin{Workspace: event.Workspace, Source: record.Source{Kind: record.FromEvent}, RunID: event.RunID, Pins: pins, Labels: event.Labels},
 		LockID: event.LockID,
 		Force:  event.Force,
 	}, state, nil

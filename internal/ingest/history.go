@@ -14,25 +14,27 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Backfill is History for bulk work, which gives way to live versions. The wait also paces the sender.
-func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, s *State) (Result, error) {
+// Backfill stores a past state that a token has sent. It gives way to live versions, and the wait also paces the sender.
+func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, token string, s *State) (Result, error) {
 	done, err := in.Workers.Priority.Bulk(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	defer done()
-	result, err := in.History(ctx, p, ledger.Bulk, s)
-	if err == nil {
-		in.writes.WithLabelValues(string(p.Source.Kind), string(result.Outcome)).Inc()
-	}
-	return result, err
+	return in.history(ctx, p, record.Author{Token: token, Who: shorten(p.Who)}, ledger.Bulk, s)
 }
 
-// History stores a past state, which never moves the head, to be rendered through ledger.Recent or
-// ledger.Bulk. Its outcome is Unchanged if the ID is already stored.
-func (in *Ingester) History(ctx context.Context, p api.PastVersion, queue ledger.Queue, s *State) (Result, error) {
+// History stores a past state that statemill has read from its source, ahead of any backfill.
+func (in *Ingester) History(ctx context.Context, p api.PastVersion, s *State) (Result, error) {
+	p.Notify = true
+	return in.history(ctx, p, record.Author{SourceUser: shorten(p.Who)}, ledger.Recent, s)
+}
+
+// history never moves the head. Its outcome is Unchanged if the ID is already stored.
+func (in *Ingester) history(ctx context.Context, p api.PastVersion, author record.Author, queue ledger.Queue, s *State) (Result, error) {
 	source := record.Source{Kind: record.SourceKind(p.Source.Kind), ID: p.Source.ID}
-	v, err := newRecord(Origin{Workspace: p.Workspace, Source: source, RunID: p.RunID, Pins: p.Pins}, s)
+	from := Origin{Workspace: p.Workspace, Source: source, RunID: p.RunID, Pins: p.Pins, Author: author, Labels: p.Labels}
+	v, err := newRecord(from, s)
 	switch {
 	case err != nil:
 		return Result{}, err
@@ -42,13 +44,17 @@ func (in *Ingester) History(ctx context.Context, p api.PastVersion, queue ledger
 		return Result{}, refuse(BadRequest, "the version's time is missing, before 1970 or after 9999")
 	}
 	v.ID, v.Time = p.ID, p.Time
-	return in.storeHistory(ctx, v, queue, s)
+	result, err := in.storeHistory(ctx, v, queue, p.Notify, s)
+	if err == nil {
+		in.recordWrite(from, result)
+	}
+	return result, err
 }
 
 // ContentID is the ID of a past state that has no other, given its SHA-256 in hex.
 func ContentID(digest string) string { return "h-" + digest[:20] }
 
-func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue ledger.Queue, s *State) (Result, error) {
+func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue ledger.Queue, notify bool, s *State) (Result, error) {
 	if v.ID == "" {
 		v.ID = ContentID(v.SHA256)
 	}
@@ -76,7 +82,11 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 	if err := in.storeRaw(ctx, v, s); err != nil {
 		return Result{}, err
 	}
-	if err := in.Ledger.Enqueue(ctx, queue, v); err != nil {
+	eventID := ""
+	if notify {
+		eventID = v.FirstEventID()
+	}
+	if err := in.Ledger.EnqueueWithEvent(ctx, queue, v, eventID); err != nil {
 		return Result{}, err
 	}
 	result, err := in.storeRecord(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)

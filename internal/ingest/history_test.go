@@ -9,7 +9,6 @@ import (
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 )
@@ -71,7 +70,7 @@ func TestOfTwoHistoryWritesWithOneIDOneWins(t *testing.T) {
 		// Backfill would make the second write wait for the first, which another replica would not.
 		s, err := f.in.Read(bytes.NewReader(state(2)))
 		must(t, err)
-		second := outcome(f.in.History(t.Context(), api.PastVersion{Workspace: f.ws, ID: past.ID, Time: past.Time}, ledger.Bulk, s))
+		second := outcome(f.in.History(t.Context(), api.PastVersion{Workspace: f.ws, ID: past.ID, Time: past.Time}, s))
 		must(t, s.Close())
 		close(resume)
 		serials := map[string]uint64{<-first: 1, second: 2}

@@ -42,12 +42,13 @@ type Config struct {
 // Ingester is safe for many goroutines and many processes.
 type Ingester struct {
 	Config
+	audit  *zap.Logger
 	writes *prometheus.CounterVec
 }
 
 // New returns an ingester.
 func New(config Config) *Ingester {
-	return &Ingester{Config: config, writes: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
+	return &Ingester{Config: config, audit: config.Log.Named("audit"), writes: promauto.With(config.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "statemill_writes_total", Help: "States taken in, by source and outcome.",
 	}, []string{"source", "outcome"})}
 }
@@ -58,7 +59,9 @@ type Origin struct {
 	Source    record.Source
 	RunID     string
 	// Pins are the provider versions that the sender named.
-	Pins schemacache.Pins
+	Pins   schemacache.Pins
+	Author record.Author
+	Labels map[string]string
 }
 
 // Result is a write that succeeded.
@@ -85,10 +88,10 @@ func newRecord(from Origin, s *State) (record.Version, error) {
 		return record.Version{}, refuse(BadRequest, "the source's ID is longer than %d bytes", maxSourceIDLength)
 	}
 	return record.Version{
-		Workspace: from.Workspace, Source: from.Source, RunID: from.RunID, Pins: pins,
+		Workspace: from.Workspace, Source: from.Source, RunID: from.RunID, Pins: pins, Author: from.Author, Labels: from.Labels,
 		Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted,
 		Size: s.raw.Size(), SHA256: s.raw.SHA256(), MD5: s.MD5,
-	}, nil
+	}, CheckLabels(from.Labels)
 }
 
 // storeRaw is the first step of every write.
@@ -144,7 +147,12 @@ func racedIfDeleted(err error) error {
 
 // storeRecord is the last step of every write, once the version is in its queue.
 func (in *Ingester) storeRecord(ctx context.Context, result Result, s *State) (Result, error) {
-	err := in.Catalog.PutVersion(ctx, result.Version)
+	put := in.Catalog.PutVersion
+	if result.Version.Live() {
+		// The ledger has decided what the record is. A renderer may have stored it first, and one of an older release with fewer fields.
+		put = in.Catalog.ReplaceVersion
+	}
+	err := put(ctx, result.Version)
 	in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
 	return result, racedIfDeleted(err)
 }

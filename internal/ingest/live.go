@@ -23,6 +23,8 @@ type Write struct {
 	ID     string
 	LockID string
 	Force  bool
+	// IfHead, if set, is the ID that the head must have.
+	IfHead string
 	// Followed is set for a version from a followed bucket.
 	Followed *Followed
 }
@@ -58,15 +60,13 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 		if w.Followed != nil {
 			v.ID, v.Time = w.ID, w.Followed.historyTime(refusal.head)
 		}
-		result, err = in.storeHistory(ctx, v, ledger.Recent, s)
+		result, err = in.storeHistory(ctx, v, ledger.Recent, true, s)
 		result.Outcome, result.Note = api.KeptAsHistory, refusal.Message
 	}
 	if err != nil {
 		return Result{}, err
 	}
-	in.writes.WithLabelValues(string(w.Source.Kind), string(result.Outcome)).Inc()
-	in.Log.Info("took in a state", zap.Stringer("workspace", w.Workspace), zap.String("version", result.Version.ID),
-		zap.Uint64("serial", result.Version.Serial), zap.String("outcome", string(result.Outcome)))
+	in.recordWrite(w.Origin, result)
 	return result, nil
 }
 
@@ -98,6 +98,9 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 			return err
 		}
 		stored = true
+		if head.Lock != nil {
+			addLockHolder(&v.Author, head.Lock)
+		}
 		v.Number, v.Time = 1, time.Now().UTC().Truncate(time.Microsecond)
 		if w.Followed != nil {
 			if err := in.prepareToMakeLive(ctx, &v); err != nil {
@@ -165,7 +168,9 @@ func (in *Ingester) confirmRefusal(ctx context.Context, head ledger.Head, refusa
 func checkWritingRules(w Write, v record.Version, head ledger.Head) *Refusal {
 	last := head.Version
 	switch {
-	case w.Followed != nil && last != nil && last.Source.Kind == record.FromBackend:
+	case w.IfHead != "" && (last == nil || last.ID != w.IfHead):
+		return refuse(Stale, "the head is no longer %s", w.IfHead)
+	case w.Followed != nil && last != nil && (last.Source.Kind == record.FromBackend || last.Source.Kind == record.FromRollback):
 		return refuse(Stale, "the head was written through the http backend")
 	case v.Lineage == "":
 		return refuse(Stale, "the state is too old to have a lineage")

@@ -10,11 +10,13 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"go.uber.org/zap"
+
 	"github.com/statemill/statemill/internal/ingest"
 )
 
 func read(r io.Reader) error {
-	s, err := ingest.New(ingest.Config{MaxSize: maxSize}).Read(r)
+	s, err := ingest.New(ingest.Config{Log: zap.NewNop(), MaxSize: maxSize}).Read(r)
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ const (
 	historyStream   = "STATEMILL_HISTORY"
 	wakeStream      = "STATEMILL_WAKE"
 	registerStream  = "STATEMILL_REGISTERS"
+	activityStream  = "STATEMILL_ACTIVITY"
 	metaFormat      = "statemill.format"
 	metaIdentity    = "statemill.id"
 	renderedMaxAge  = 7 * 24 * time.Hour
@@ -46,6 +47,7 @@ type Ledger struct {
 	ledger    jetstream.Stream
 	events    jetstream.Stream
 	registers jetstream.Stream
+	activity  jetstream.Stream
 	lastProbe atomic.Pointer[writeProbe]
 }
 
@@ -70,7 +72,7 @@ func openStreams(ctx context.Context, js jetstream.JetStream, cat *catalog.Catal
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{js: js, catalog: cat, ledger: streams[ledgerStream], events: streams[eventStream], registers: streams[registerStream]}, nil
+	return &Ledger{js: js, catalog: cat, ledger: streams[ledgerStream], events: streams[eventStream], registers: streams[registerStream], activity: streams[activityStream]}, nil
 }
 
 // streams lists every stream, the ledger first. None allows direct reads, which any replica
@@ -104,6 +106,11 @@ func (c Config) streams(identity string) []jetstream.StreamConfig {
 		{
 			Name: events.RenderedStream, Subjects: []string{events.RenderedSubjects},
 			MaxBytes: queueBytes, MaxAge: renderedMaxAge, Discard: jetstream.DiscardOld,
+		},
+		// These expire too, so that no webhook can stop rendering. Delivery is given up long before.
+		{
+			Name: activityStream, Subjects: []string{activitySubjects},
+			MaxBytes: smallStreamSize, MaxAge: renderedMaxAge, Discard: jetstream.DiscardOld,
 		},
 	}
 	for i := range all {

@@ -48,25 +48,37 @@ func (q Queue) source() (stream, filter string) {
 		return ledgerStream, "statemill.ledger.*.*.version"
 	case Wake:
 		return wakeStream, "statemill.wake.>"
-	default:
+	case Recent, Bulk:
 		return historyStream, "statemill.history." + string(q) + ".>"
+	default:
+		return activityStream, activitySubjects
 	}
 }
 
 // Consumer returns the queue's consumer. A job whose worker is silent for a lease goes to another.
 func (l *Ledger) Consumer(ctx context.Context, q Queue, lease time.Duration) (jetstream.Consumer, error) {
+	return l.ConsumerSince(ctx, q, lease, time.Time{})
+}
+
+// ConsumerSince is Consumer for a webhook's queue, which has no job from before the webhook was made.
+func (l *Ledger) ConsumerSince(ctx context.Context, q Queue, lease time.Duration, since time.Time) (jetstream.Consumer, error) {
 	stream, filter := q.source()
+	config := jetstream.ConsumerConfig{
+		Durable:       string(q),
+		FilterSubject: filter,
+		AckPolicy:     jetstream.AckExplicitPolicy,
+		AckWait:       lease,
+		// Past MaxDeliver a job would vanish, and jobs that wait would use up MaxAckPending.
+		MaxDeliver:    -1,
+		MaxAckPending: -1,
+		MaxWaiting:    4096,
+	}
+	if !since.IsZero() {
+		// Once its webhook is deleted, nobody asks it for jobs, and NATS removes it.
+		config.DeliverPolicy, config.OptStartTime, config.InactiveThreshold = jetstream.DeliverByStartTimePolicy, &since, renderedMaxAge
+	}
 	consumer, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
-		return l.js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
-			Durable:       string(q),
-			FilterSubject: filter,
-			AckPolicy:     jetstream.AckExplicitPolicy,
-			AckWait:       lease,
-			// Past MaxDeliver a job would vanish, and jobs that wait would use up MaxAckPending.
-			MaxDeliver:    -1,
-			MaxAckPending: -1,
-			MaxWaiting:    4096,
-		})
+		return l.js.CreateOrUpdateConsumer(ctx, stream, config)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("setting up the %s queue: %w", q, err)
@@ -76,7 +88,12 @@ func (l *Ledger) Consumer(ctx context.Context, q Queue, lease time.Duration) (je
 
 // Enqueue asks for a version to be rendered, through Recent or Bulk.
 func (l *Ledger) Enqueue(ctx context.Context, q Queue, v record.Version) error {
-	data, err := record.Encode(record.Head{Version: &v})
+	return l.EnqueueWithEvent(ctx, q, v, "")
+}
+
+// EnqueueWithEvent is Enqueue for a render that is to be announced under an event's ID, unless that is "".
+func (l *Ledger) EnqueueWithEvent(ctx context.Context, q Queue, v record.Version, eventID string) error {
+	data, err := record.Encode(record.Job{Version: &v, EventID: eventID})
 	if err == nil {
 		err = l.publish(ctx, subject("history."+string(q), v.Workspace), data)
 	}
@@ -93,6 +110,9 @@ func QueueFor(v record.Version) Queue {
 	}
 	return Bulk
 }
+
+// IsLiveJob reports whether a job's subject is one of Live's.
+func IsLiveJob(subject string) bool { return strings.HasPrefix(subject, "statemill.ledger.") }
 
 // DecodeJob returns the version in a message from Live, Recent or Bulk.
 func DecodeJob(data []byte) (record.Version, error) {

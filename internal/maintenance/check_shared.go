@@ -19,7 +19,7 @@ import (
 // checkShared finds the problems in what belongs to no one workspace.
 func (c Verifier) checkShared(ctx context.Context) (problems []problem, _ error) {
 	w := workspace{ledger: c.Ledger, catalog: c.Catalog}
-	for _, check := range []func(context.Context, workspace) ([]problem, error){c.checkNATS, c.checkTokens, c.checkSchemas, checkFailures, checkTombstones} {
+	for _, check := range []func(context.Context, workspace) ([]problem, error){c.checkNATS, c.checkTokens, c.checkSchemas, checkWebhooks, checkFailures, checkTombstones} {
 		found, err := check(ctx, w)
 		if err != nil {
 			return nil, err
@@ -66,6 +66,15 @@ func (c Verifier) checkSchemas(ctx context.Context, w workspace) (problems []pro
 		}
 	}
 	return problems, err
+}
+
+func checkWebhooks(ctx context.Context, w workspace) ([]problem, error) {
+	return iters.Collect(iters.Map(w.catalog.Webhooks(ctx), func(hook catalog.ListedWebhook) (*problem, error) {
+		if hook.Damage == nil {
+			return nil, nil
+		}
+		return new(w.lost("", hook.Damage, fromBackup, "deletes the webhook", func(ctx context.Context) error { return w.catalog.DeleteWebhook(ctx, hook.Name) })), nil
+	}))
 }
 
 func checkFailures(ctx context.Context, w workspace) (problems []problem, _ error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"reflect"
 	"strings"
 	"time"
 
@@ -28,7 +27,7 @@ func (c *checker) checkVersion(ctx context.Context, v *version) ([]problem, erro
 	}
 	var problems []problem
 	// Without the raw state, a record can be trusted only if nothing contradicts it.
-	if c.readContent || v.recorded == nil || !reflect.DeepEqual(v.Version, *v.recorded) {
+	if c.readContent || v.recorded == nil || !v.Agrees(*v.recorded) {
 		p, err := c.checkRaw(ctx, v)
 		if err != nil {
 			return nil, err
@@ -40,7 +39,7 @@ func (c *checker) checkVersion(ctx context.Context, v *version) ([]problem, erro
 			problems = append(problems, *p)
 		}
 	}
-	if v.inLedger != nil && !reflect.DeepEqual(v.Version, *v.inLedger) {
+	if v.inLedger != nil && !v.Agrees(*v.inLedger) {
 		problems = append(problems, needsRecovery(v.ID, "its entry in the ledger does not describe its raw state"))
 	}
 	if p := c.checkRecord(v); p != nil {
@@ -135,7 +134,7 @@ func (c *checker) checkRecord(v *version) *problem {
 	case v.recordErr != nil:
 	case v.recorded == nil:
 		cause = "it has no record"
-	case !reflect.DeepEqual(v.Version, *v.recorded):
+	case !v.Agrees(*v.recorded):
 		cause = "its record differs from what the ledger, the index or its raw state says"
 	case !v.hasEntry():
 		cause = "it has no index entry"

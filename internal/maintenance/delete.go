@@ -238,7 +238,7 @@ func (d *Deletion) prepareWhole(ctx context.Context) (inventory, error) {
 			return ErrPublishing
 		}
 		message := fmt.Sprintf("the workspace is being deleted; `statemill delete %s` finishes that", d.ws)
-		c.Hold = &record.Hold{Reason: "deleting", Message: message, Stopped: true, Since: time.Now().UTC()}
+		c.Hold = &record.Hold{Reason: record.ReasonDeleting, Message: message, Stopped: true, Since: time.Now().UTC()}
 		return nil
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/ingest"
@@ -52,13 +54,13 @@ func (f fixture) stall(fault blobtest.Fault, work func() error) (stalled bool, f
 
 // writeHistory stores a past version as a server does.
 func (f fixture) writeHistory(serial uint64, at time.Time) error {
-	in := ingest.New(ingest.Config{Ledger: f.Ledger, Catalog: f.Catalog, MaxSize: 1 << 20})
+	in := ingest.New(ingest.Config{Ledger: f.Ledger, Catalog: f.Catalog, Log: zap.NewNop(), MaxSize: 1 << 20})
 	state, err := in.Read(bytes.NewReader(ledgertest.State("lineage", serial, "secret")))
 	if err != nil {
 		return err
 	}
 	defer state.Close()
-	_, err = in.History(f.t.Context(), api.PastVersion{Workspace: f.ws, Time: at}, ledger.Bulk, state)
+	_, err = in.History(f.t.Context(), api.PastVersion{Workspace: f.ws, Time: at}, state)
 	return err
 }
 

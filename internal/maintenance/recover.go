@@ -137,7 +137,11 @@ func (r *recovery) restore(ctx context.Context) error {
 			return catalog.UnlessDamage(err)
 		}
 		queued.Add(1)
-		return r.ledger.Enqueue(ctx, ledger.QueueFor(v.Version), v.Version)
+		eventID := ""
+		if v.Live() {
+			eventID = v.FirstEventID() // NATS has lost the job that would have announced it.
+		}
+		return r.ledger.EnqueueWithEvent(ctx, ledger.QueueFor(v.Version), v.Version, eventID)
 	})
 	r.result.Versions, r.result.Queued = int(versions.Load()), int(queued.Load())
 	if err != nil || len(live) == 0 {

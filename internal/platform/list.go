@@ -3,10 +3,11 @@ package platform
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -64,22 +65,8 @@ func readAll[T any](ctx context.Context, read pageReader[T], id func(T) string, 
 
 // Versions returns a workspace's state versions, newest first. It may leave out those from before since.
 func (c *Client) Versions(ctx context.Context, org, name string, since time.Time) ([]Version, error) {
-	read := func(number int) (versions []Version, page *tfe.Pagination, err error) {
-		err = c.call(ctx, "list the state versions", func() error {
-			list, err := c.api.StateVersions.List(ctx, &tfe.StateVersionListOptions{
-				Organization: org, Workspace: name, ListOptions: tfe.ListOptions{PageNumber: number, PageSize: pageSize},
-			})
-			if err != nil {
-				return err
-			}
-			for _, item := range list.Items {
-				versions = append(versions, newVersion(item))
-			}
-			page = list.Pagination
-			return nil
-		})
-		return versions, page, err
-	}
+	filter := url.Values{"filter[organization][name]": {org}, "filter[workspace][name]": {name}}
+	read := resourcePages(ctx, c, "list the state versions", "state-versions", filter, versionResource.version)
 	newestFirst := func(a, b Version) int { return b.CreatedAt.Compare(a.CreatedAt) }
 	// No order is promised, so later pages are left out only if the pages so far were newest first.
 	reachedSince := func(seen []Version) bool {
@@ -93,7 +80,7 @@ func (c *Client) Versions(ctx context.Context, org, name string, since time.Time
 
 // Workspaces returns an organisation's workspaces.
 func (c *Client) Workspaces(ctx context.Context, org string) ([]Workspace, error) {
-	read := resourcePages(ctx, c, "list the workspaces", "organizations/"+url.PathEscape(org)+"/workspaces", func(r workspaceResource) Workspace {
+	read := resourcePages(ctx, c, "list the workspaces", "organizations/"+url.PathEscape(org)+"/workspaces", nil, func(r workspaceResource) Workspace {
 		w := r.workspace()
 		w.Org = cmp.Or(w.Org, org)
 		return w
@@ -103,18 +90,20 @@ func (c *Client) Workspaces(ctx context.Context, org string) ([]Workspace, error
 
 // Organizations returns the names of the organisations that the token can see.
 func (c *Client) Organizations(ctx context.Context) ([]string, error) {
-	read := resourcePages(ctx, c, "list the organisations", "organizations", func(r struct{ ID string }) string { return r.ID })
+	read := resourcePages(ctx, c, "list the organisations", "organizations", nil, func(r struct{ ID string }) string { return r.ID })
 	return readAll(ctx, read, strings.ToLower, nil)
 }
 
 // resourcePages reads the pages of a listing that is decoded here, and not by go-tfe.
-func resourcePages[Resource, T any](ctx context.Context, c *Client, action, path string, convert func(Resource) T) pageReader[T] {
+func resourcePages[Resource, T any](ctx context.Context, c *Client, action, path string, filter url.Values, convert func(Resource) T) pageReader[T] {
 	return func(number int) (items []T, _ *tfe.Pagination, err error) {
 		var doc struct {
 			Data []Resource
 			Meta struct{ Pagination *tfe.Pagination }
 		}
-		err = c.decode(ctx, action, http.MethodGet, fmt.Sprintf("%s?page[number]=%d&page[size]=%d", path, number, pageSize), nil, &doc)
+		query := url.Values{"page[number]": {strconv.Itoa(number)}, "page[size]": {strconv.Itoa(pageSize)}}
+		maps.Copy(query, filter)
+		err = c.decode(ctx, action, http.MethodGet, path+"?"+query.Encode(), nil, &doc)
 		if err == nil && doc.Data == nil {
 			err = newError(action, errNotAPI)
 		}

@@ -30,6 +30,8 @@ type Version struct {
 	Status    VersionStatus
 	CreatedAt time.Time
 	RunID     string
+	// CreatedBy is a user's ID. It, Commit and CommitURL come only in a listing, and may be empty.
+	CreatedBy, Commit, CommitURL string
 	// Raw and JSON are where to download the state, and the others where to upload it. Each may be empty.
 	Raw, JSON, RawUpload, JSONUpload Link
 }
@@ -51,6 +53,36 @@ func newVersion(sv *tfe.StateVersion) Version {
 	default:
 		v.Status = Finalized // Releases that take content inline have no status.
 	}
+	return v
+}
+
+// versionResource is decoded here because go-tfe's StateVersion has no created-by.
+type versionResource struct {
+	ID         string
+	Attributes struct {
+		Serial     int64
+		Status     tfe.StateVersionStatus
+		CreatedAt  time.Time `json:"created-at"`
+		Raw        string    `json:"hosted-state-download-url"`
+		JSON       string    `json:"hosted-json-state-download-url"`
+		RawUpload  string    `json:"hosted-state-upload-url"`
+		JSONUpload string    `json:"hosted-json-state-upload-url"`
+		Commit     string    `json:"vcs-commit-sha"`
+		CommitURL  string    `json:"vcs-commit-url"`
+	}
+	Relationships struct {
+		Run       relation
+		CreatedBy relation `json:"created-by"`
+	}
+}
+
+func (r versionResource) version() Version {
+	a := r.Attributes
+	v := newVersion(&tfe.StateVersion{
+		ID: r.ID, Serial: a.Serial, Status: a.Status, CreatedAt: a.CreatedAt,
+		DownloadURL: a.Raw, JSONDownloadURL: a.JSON, UploadURL: a.RawUpload, JSONUploadURL: a.JSONUpload,
+	})
+	v.RunID, v.CreatedBy, v.Commit, v.CommitURL = r.Relationships.Run.Data.ID, r.Relationships.CreatedBy.Data.ID, a.Commit, a.CommitURL
 	return v
 }
 

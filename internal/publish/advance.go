@@ -36,6 +36,9 @@ func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
 		// This wake-up replaced the owner's, so it has to stay in case the owner dies.
 		return worker.Wait(min(left, recheckDelay))
 	}
+	if announced, err := p.announceStop(ctx, ws, stored, rev); announced || err != nil {
+		return err
+	}
 	cursor := stored
 	next, err := p.skipReceipted(ctx, ws, &cursor)
 	var up *upload
@@ -64,6 +67,9 @@ func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
 			return err
 		}
 		p.logHold(ws, stored.Hold, cursor.Hold)
+	}
+	if cursor.Stopped() && !stored.Stopped() {
+		return nil // The next call announces the stop.
 	}
 	return nextAttempt(cursor, blocked)
 }

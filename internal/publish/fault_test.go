@@ -202,7 +202,7 @@ func TestShutdownFinishesTheCurrentVersion(t *testing.T) {
 }
 
 func TestShutdownPastTheDrainStillUnlocks(t *testing.T) {
-	inEachMode(t, func(t *testing.T, w *workspace) {
+	inEachMode(t, func(_ *testing.T, w *workspace) {
 		w.worker.Drain = 0
 		reached, _ := w.server.Pause(platformtest.Fault{Step: platformtest.StepReadCurrent})
 		stop := w.start()
@@ -271,7 +271,7 @@ func TestNothingIsPublishedTwiceAfterNATSIsLost(t *testing.T) {
 }
 
 func TestReplicasUnderRandomFaults(t *testing.T) {
-	inEachMode(t, func(t *testing.T, base *workspace) {
+	inEachMode(t, func(_ *testing.T, base *workspace) {
 		base.server.Inject(platformtest.Fault{Every: 23, At: platformtest.After, Drop: true})
 		base.server.Inject(platformtest.Fault{Every: 31, Status: http.StatusBadGateway})
 		base.server.Inject(platformtest.Fault{Every: 41, Status: http.StatusTooManyRequests, Header: quickReset})

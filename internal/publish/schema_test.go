@@ -54,7 +54,7 @@ func TestAVersionWaitsForADamagedSchemaToBeRepaired(t *testing.T) {
 		w.must(err)
 		if failure.VersionID == v.ID && strings.Contains(failure.Message, "import it again with --replace") {
 			w.importSchemas()
-			w.must(render.Again(t.Context(), w.Ledger, v, false))
+			w.must(render.Again(t.Context(), w.Ledger, v, false, false))
 			retried++
 		}
 	}

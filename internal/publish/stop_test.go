@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
@@ -46,7 +47,7 @@ func TestNeverReplacesSomeoneElsesVersion(t *testing.T) {
 }
 
 func TestStateThatWasThereFirstIsLeftAlone(t *testing.T) {
-	inEachMode(t, func(t *testing.T, w *workspace) {
+	inEachMode(t, func(_ *testing.T, w *workspace) {
 		w.writeAsColleague(state(1))
 		w.start()
 		w.push(2)
@@ -182,7 +183,7 @@ func TestAnAdoptionDuringADeliveryClearsItsStop(t *testing.T) {
 }
 
 func TestAnAdoptedVersionIsNeverSentBack(t *testing.T) {
-	inEachMode(t, func(t *testing.T, w *workspace) {
+	inEachMode(t, func(_ *testing.T, w *workspace) {
 		theirs := w.writeAsColleague(state(1))
 		// Ingest crashed between the commit and the receipt.
 		w.appendWith(theirs.Raw, func(v *record.Version) { v.Source = record.Source{Kind: record.FromAdopt, ID: theirs.ID} })
@@ -190,4 +191,29 @@ func TestAnAdoptedVersionIsNeverSentBack(t *testing.T) {
 		w.awaitReceipt(w.push(2))
 		w.requirePlatform(1, 2)
 	})
+}
+
+func TestAStopAndItsEndAreAnnouncedOnce(t *testing.T) {
+	w := newWorkspace(t, platformtest.HCP)
+	w.start()
+	w.awaitReceipt(w.push(5))
+	// The first stop comes from the platform, and the second before it is called.
+	for _, bad := range [][]byte{state(4), []byte(`{"serial":6,"lineage":"lineage","encrypted_data":"abc"}`)} {
+		v := w.write(bad)
+		w.await("the stop is announced", func(c record.Cursor) bool { return !c.AnnouncedStop.IsZero() })
+		w.must(w.Ledger.Wake(t.Context(), w.ws))
+		w.awaitIdle()
+		w.must(w.control().Skip(t.Context(), v))
+		w.await("its end is announced", func(c record.Cursor) bool { return c.AnnouncedStop.IsZero() })
+	}
+	start, _, _, err := w.Ledger.EventRange(t.Context())
+	w.must(err)
+	var got []string
+	for e, err := range w.Ledger.Events(t.Context(), start) {
+		w.must(err)
+		got = append(got, string(e.Type)+" "+e.Reason)
+	}
+	if want := []string{"publishing.stopped serial_not_rising", "publishing.resumed ", "publishing.stopped encrypted", "publishing.resumed "}; !slices.Equal(got, want) {
+		t.Errorf("the events are %q, want %q", got, want)
+	}
 }

@@ -41,6 +41,8 @@ type Cursor struct {
 	LeaseEnd time.Time `json:"lease_end,omitzero"`
 	// InDoubt is set while the platform may hold a lock or a version of ours that is not recorded here.
 	InDoubt bool `json:"in_doubt,omitempty"`
+	// AnnouncedStop is the Since of the stop that was last announced as an event, until its end is too.
+	AnnouncedStop time.Time `json:"announced_stop,omitzero"`
 	// Rebuilt is set once the cursor has been checked against every receipt, as a new cursor must be.
 	Rebuilt bool `json:"rebuilt,omitempty"`
 }
@@ -67,6 +69,9 @@ type PlatformVersion struct {
 func (v Version) OnPlatform(id string) *PlatformVersion {
 	return &PlatformVersion{PlatformID: id, SHA256: v.SHA256, Serial: v.Serial, Lineage: v.Lineage}
 }
+
+// ReasonDeleting is the hold that a deletion puts on its workspace.
+const ReasonDeleting = "deleting"
 
 // Hold is a reason why a workspace is not being published.
 type Hold struct {

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -30,9 +31,23 @@ type Version struct {
 	Source    Source `json:"source"`
 	RunID     string `json:"run_id,omitempty"`
 	// Pins are the provider versions in force when the version arrived.
-	Pins map[string]string `json:"pins,omitempty"`
+	Pins   map[string]string `json:"pins,omitempty"`
+	Author Author            `json:"author,omitzero"`
+	// Labels are whatever the sender gave.
+	Labels map[string]string `json:"labels,omitempty"`
 	// PinOrigin is set for a live write that has pins, unless the first release stored it.
 	PinOrigin *PinOrigin `json:"pin_origin,omitempty"`
+}
+
+// Author says who made a version, as far as that is known.
+type Author struct {
+	// Token is the name of the token that wrote it.
+	Token string `json:"token,omitempty"`
+	// SourceUser is who wrote it according to a followed source.
+	SourceUser string `json:"source_user,omitempty"`
+	// Who and Operation are only what the client said, in its lock or in a backfill.
+	Who       string `json:"who,omitempty"`
+	Operation string `json:"operation,omitempty"`
 }
 
 // PinOrigin tells the pins that came with a state from those of its workspace.
@@ -45,6 +60,18 @@ type PinOrigin struct {
 
 // Live reports whether the version moved its workspace's head.
 func (v Version) Live() bool { return v.Number > 0 }
+
+// firstRelease returns the record as the first release would write it, without the fields that it does not know.
+func (v Version) firstRelease() Version {
+	v.Arrived, v.Author, v.Labels, v.PinOrigin = time.Time{}, Author{}, nil, nil
+	return v
+}
+
+// Agrees reports whether two copies of a record are the same. During an upgrade, a replica of the first
+// release may have written one of them.
+func (v Version) Agrees(other Version) bool {
+	return reflect.DeepEqual(v, other) || reflect.DeepEqual(v.firstRelease(), other) || reflect.DeepEqual(v, other.firstRelease())
+}
 
 // ArrivalTime is when a live version arrived.
 func (v Version) ArrivalTime() time.Time {
@@ -95,6 +122,8 @@ const (
 	FromPlatform SourceKind = "platform"
 	FromDir      SourceKind = "dir"
 	FromBucket   SourceKind = "bucket"
+	// FromRollback has the ID of the version whose content it repeats.
+	FromRollback SourceKind = "rollback"
 	// FromRepair marks a record that was lost, and was made again from the raw state.
 	FromRepair SourceKind = "repair"
 )
@@ -148,6 +177,7 @@ type Stage string
 const (
 	StageIngest Stage = "ingest"
 	StageRender Stage = "render"
+	StageNotify Stage = "notify"
 )
 
 // Failure is a job that was given up.
@@ -157,11 +187,14 @@ type Failure struct {
 	Stage Stage  `json:"stage"`
 	// Workspace is zero for an event that named none.
 	Workspace events.Workspace `json:"workspace,omitzero"`
-	// VersionID is set for a render.
+	// VersionID is set for a render, and for its event.
 	VersionID string    `json:"version_id,omitempty"`
 	Reason    string    `json:"reason"`
 	Message   string    `json:"message"`
 	Time      time.Time `json:"time"`
 	// EventSHA256 is the digest of a refused event, in hex. The first release did not record it.
 	EventSHA256 string `json:"event_sha256,omitempty"`
+	// Undelivered is what the webhook of that name did not take.
+	Webhook     string `json:"webhook,omitempty"`
+	Undelivered *Event `json:"undelivered,omitempty"`
 }

@@ -112,13 +112,13 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
 		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
 	}
 	start := time.Now()
-	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job.Deliveries))
+	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job))
 	s.Tracer.Record(telemetry.Render, v, start, err)
 	return err
 }
 
 // renderAndStore renders a version, and stores the JSON state or the reason that there is none.
-func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version, deliveries uint64) error {
+func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version, job worker.Job) error {
 	// Ingest may have stopped between the ledger and the record.
 	if err := s.Catalog.PutVersion(ctx, v); err != nil {
 		return err
@@ -131,7 +131,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 		}
 		v = *cmp.Or(stored, &v)
 	}
-	release, err := lane.admit(ctx, v.Size, deliveries)
+	release, err := lane.admit(ctx, v.Size, job.Deliveries)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 	refusal, refused := errors.AsType[*jsonstate.Error](err)
 	switch {
 	case err == nil:
-		if err := s.storeResult(ctx, v, record.Render{
+		if err := s.storeResult(ctx, job, v, record.Render{
 			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
 			Warning: s.logWarnings(v, report), Size: doc.Size(), SHA256: doc.SHA256(),
 		}, report, doc); err != nil {
@@ -156,7 +156,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 		return err
 	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:
 		// These are expected, so they are no failure for an operator to look into.
-		return s.storeResult(ctx, v, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
+		return s.storeResult(ctx, job, v, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
 	default:
 		return worker.GiveUp(refusal.Code, refusal)
 	}

@@ -76,11 +76,11 @@ func TestAStateThatCrashesItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
 func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 	t.Parallel()
 	env := ledgertest.New(t)
-	schemas, in := start(t, env), ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, MaxSize: 1 << 20})
+	schemas, in := start(t, env), ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Log: zap.NewNop(), MaxSize: 1 << 20})
 	state, err := in.Read(bytes.NewReader(fleet.State{Instances: 5}.Bytes()))
 	ledgertest.Must(t, err)
 	defer state.Close()
-	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Pins: fleet.Pins(), Time: time.Unix(1e9, 0)}, ledger.Bulk, state)
+	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Pins: fleet.Pins(), Time: time.Unix(1e9, 0)}, state)
 	ledgertest.Must(t, err)
 	awaitResult(t, env, kept.Version, jsonstate.Partial, "")
 	for _, step := range []struct {

@@ -16,12 +16,17 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Again queues a stored version to be rendered again. A bulk job gives way to all other work.
-func Again(ctx context.Context, l *ledger.Ledger, v record.Version, bulk bool) error {
+// Again queues a stored version to be rendered again. A bulk job gives way to all other work. With
+// notify, the render causes a new event.
+func Again(ctx context.Context, l *ledger.Ledger, v record.Version, bulk, notify bool) error {
+	queue, eventID := ledger.Recent, ""
 	if bulk {
-		return l.Enqueue(ctx, ledger.Bulk, v)
+		queue = ledger.Bulk
 	}
-	return l.Enqueue(ctx, ledger.Recent, v)
+	if notify {
+		eventID = record.EventID(record.VersionRendered, v.Workspace, record.NewID(v.ID))
+	}
+	return l.EnqueueWithEvent(ctx, queue, v, eventID)
 }
 
 // Rerenderer asks a server to render versions again.
@@ -29,6 +34,8 @@ type Rerenderer struct {
 	Client *client.Client
 	// Below, if set, leaves out the versions that have at least this fidelity.
 	Below *jsonstate.Fidelity
+	// Notify asks for an event for each render.
+	Notify bool
 }
 
 func (r Rerenderer) selects(v api.Version) bool {
@@ -41,7 +48,7 @@ func (r Rerenderer) One(ctx context.Context, ws events.Workspace, id string) (in
 	if err != nil || !r.selects(v) {
 		return 0, err
 	}
-	return 1, r.Client.Rerender(ctx, ws, v.ID, false)
+	return 1, r.Client.Rerender(ctx, ws, v.ID, false, r.Notify)
 }
 
 // All queues the selected versions of the workspaces that match as bulk work, and returns how many.
@@ -51,12 +58,9 @@ func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued in
 	group.SetLimit(8)
 	group.Go(func() error {
 		matched := false
-		for ws, err := range r.Client.Workspaces(ctx) {
+		for ws, err := range r.Client.Matching(ctx, covered) {
 			if err != nil {
 				return err
-			}
-			if !covered.Match(ws.Name) {
-				continue
 			}
 			matched = true
 			for v, err := range r.Client.Versions(ctx, ws.Name) {
@@ -67,7 +71,7 @@ func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued in
 					damaged = append(damaged, fmt.Errorf("%s@%s was not queued: %s", v.Workspace, v.ID, v.Render.Message))
 				} else if r.selects(v) {
 					queued++
-					group.Go(func() error { return r.Client.Rerender(ctx, v.Workspace, v.ID, true) })
+					group.Go(func() error { return r.Client.Rerender(ctx, v.Workspace, v.ID, true, r.Notify) })
 				}
 			}
 		}

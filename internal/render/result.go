@@ -34,7 +34,7 @@ func unlessDeleted(err error) error {
 }
 
 // storeResult stores a job's final result, and announces it.
-func (s *Stage) storeResult(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	earlier, err := s.Catalog.Render(ctx, v)
 	var marked []string
 	// A damaged result is about to be replaced.
@@ -51,7 +51,7 @@ func (s *Stage) storeResult(ctx context.Context, v record.Version, result record
 	if err := s.Catalog.PutRender(ctx, v, result, report, doc); err != nil {
 		return err
 	}
-	return s.announce(ctx, v, result)
+	return s.announce(ctx, v, result, eventID(job, v))
 }
 
 // providersWithWants lists those for which a version may have wants. A render that was cut short, or
@@ -96,11 +96,31 @@ func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker
 	if err := s.Catalog.PutFailure(ctx, failure, nil); err != nil {
 		return err
 	}
-	return s.announce(ctx, v, *result)
+	return s.announce(ctx, v, *result, eventID(job, v))
 }
 
-func (s *Stage) announce(ctx context.Context, v record.Version, result record.Render) error {
+// eventID returns "" for a job that causes no event. That depends on the job alone, so that a worker
+// that repeats it after a crash announces it too.
+func eventID(job worker.Job, v record.Version) string {
+	if ledger.IsLiveJob(job.Subject) {
+		return v.FirstEventID()
+	}
+	decoded, _ := record.Decode[record.Job](job.Data) // The version has been read from it.
+	return decoded.EventID
+}
+
+func (s *Stage) announce(ctx context.Context, v record.Version, result record.Render, eventID string) error {
 	var group errgroup.Group
+	if eventID != "" {
+		brief := v
+		brief.Pins, brief.PinOrigin = nil, nil
+		group.Go(func() error {
+			return s.Ledger.AddEvent(ctx, record.Event{
+				ID: eventID, Type: record.VersionRendered, Time: result.Time, Workspace: v.Workspace, Version: &brief,
+				Fidelity: result.Fidelity, Resources: result.Resources, Reason: result.Reason, Message: result.Message,
+			})
+		})
+	}
 	if v.Live() {
 		group.Go(func() error { return s.Ledger.Wake(ctx, v.Workspace) })
 	}

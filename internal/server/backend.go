@@ -35,6 +35,10 @@ func (s *Server) backendRoutes() []route {
 }
 
 func (s *Server) getState(x *call) error {
+	// Terraform reads from the address that it will write to. Refusing a label only then would halt an apply.
+	if _, err := x.origin(record.Source{}); err != nil {
+		return err
+	}
 	for deletedID := ""; ; {
 		head, err := s.Ledger.Head(x.ctx, x.ws)
 		switch {
@@ -54,16 +58,16 @@ func (s *Server) getState(x *call) error {
 }
 
 func (s *Server) postState(x *call) error {
+	origin, err := x.origin(record.Source{Kind: record.FromBackend})
+	if err != nil {
+		return err
+	}
 	state, err := s.readState(x)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
-	result, err := s.Ingester.Live(x.ctx, ingest.Write{
-		Origin: ingest.Origin{Workspace: x.ws, Source: record.Source{Kind: record.FromBackend}},
-		LockID: x.query("ID"),
-	}, state)
-	return x.reply(written(result, err))
+	return x.reply(written(s.Ingester.Live(x.ctx, ingest.Write{Origin: origin, LockID: x.query("ID")}, state)))
 }
 
 func readLock(x *call) (lock api.BackendLock, empty bool, err error) {
@@ -85,19 +89,25 @@ func (s *Server) lock(x *call) error {
 	if err == nil {
 		err = s.Ingester.Lock(x.ctx, x.ws, record.Lock(lock))
 	}
+	if err == nil {
+		s.audit(x, zap.InfoLevel, "a lock was taken", zap.String("lock", lock.ID), zap.String("claimed_who", lock.Who), zap.String("claimed_operation", api.OperationName(lock.Operation)))
+	}
 	return x.done(err)
 }
 
 func (s *Server) unlock(x *call) error {
-	lock, forced, err := readLock(x)
+	lock, noBody, err := readLock(x)
 	if err == nil {
 		err = s.Ingester.Unlock(x.ctx, x.ws, lock.ID)
 	}
 	if err != nil {
 		return err
 	}
-	if forced {
-		s.Log.Warn("a lock was forced open", zap.Stringer("workspace", x.ws), zap.String("token", x.grant.Name))
+	// Terraform forces an unlock with no body, and OpenTofu with only the ID. An ordinary one repeats the lock.
+	if noBody || lock == (api.BackendLock{ID: lock.ID}) {
+		s.audit(x, zap.WarnLevel, "a lock was forced open", zap.String("lock", lock.ID))
+	} else {
+		s.audit(x, zap.InfoLevel, "a lock was released", zap.String("lock", lock.ID))
 	}
 	return x.done(nil)
 }

@@ -13,7 +13,7 @@ func (s *Server) backfillRoutes() []route {
 	return []route{
 		{"POST " + workspacePath + "/history", auth.Write, s.addHistory},
 		{"GET " + workspacePath + "/known", auth.List, s.listKnown},
-		{"PUT " + workspacePath + "/source", auth.Write, s.setSourceKey},
+		{"PUT " + workspacePath + "/source", auth.Write, s.audited("a source's key was marked", s.setSourceKey)},
 	}
 }
 
@@ -26,16 +26,20 @@ func (s *Server) addHistory(x *call) error {
 	if err != nil {
 		return api.BadRequest("time must be when the state was written, such as 2021-03-04T05:06:07Z")
 	}
+	past := api.PastVersion{Workspace: x.ws, ID: x.query("id"), Time: writtenAt, Source: source, RunID: x.query("run_id"), Pins: x.pins(), Who: x.query("who")}
+	if past.Labels, err = x.labels(nil); err != nil {
+		return err
+	}
+	if past.Notify, err = x.flag("notify"); err != nil {
+		return err
+	}
 	state, err := s.readState(x)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
 	// This may wait for its turn. The body was read first, so that a slow sender delays nobody else.
-	result, err := s.Ingester.Backfill(x.ctx, api.PastVersion{
-		Workspace: x.ws, ID: x.query("id"), Time: writtenAt, Source: source, RunID: x.query("run_id"), Pins: x.pins(),
-	}, state)
-	return x.reply(written(result, err))
+	return x.reply(written(s.Ingester.Backfill(x.ctx, past, x.grant.Name, state)))
 }
 
 func (s *Server) listKnown(x *call) error {

@@ -147,14 +147,22 @@ const (
 	maxPageSize     = 1000
 )
 
-// replyPage answers with the first items of a listing. position gives the value of `after` that resumes behind an item.
-func replyPage[T any](x *call, items iter.Seq2[T, error], position func(T) string) error {
+func (x *call) pageSize() (int, error) {
 	limit := defaultPageSize
 	if text := x.query("limit"); text != "" {
 		limit, _ = strconv.Atoi(text)
 	}
 	if limit < 1 || limit > maxPageSize {
-		return api.BadRequest("limit must be from 1 to %d", maxPageSize)
+		return 0, api.BadRequest("limit must be from 1 to %d", maxPageSize)
+	}
+	return limit, nil
+}
+
+// replyPage answers with the first items of a listing. position gives the value of `after` that resumes behind an item.
+func replyPage[T any](x *call, items iter.Seq2[T, error], position func(T) string) error {
+	limit, err := x.pageSize()
+	if err != nil {
+		return err
 	}
 	return x.reply(api.ReadPage(items, limit, position))
 }

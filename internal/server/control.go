@@ -14,11 +14,11 @@ import (
 func (s *Server) controlRoutes() []route {
 	return []route{
 		{"GET /v1/status", auth.List, s.getStatus},
-		{"POST " + workspacePath + "/resume", auth.Write, s.resume},
-		{"POST " + versionPath + "/skip", auth.Write, s.withVersion(s.skip)},
+		{"POST " + workspacePath + "/resume", auth.Write, s.audited("publishing was resumed", s.resume)},
+		{"POST " + versionPath + "/skip", auth.Write, s.audited("a version was skipped", s.withVersion(s.skip))},
 		{"GET /v1/failures", auth.List, s.listFailures},
-		{"POST /v1/failures/{id}/retry", auth.Write, s.withFailure(s.retryFailure)},
-		{"DELETE /v1/failures/{id}", auth.Admin, s.withFailure(s.discardFailure)},
+		{"POST /v1/failures/{id}/retry", auth.Write, s.audited("a failed job was retried", s.withFailure(s.retryFailure))},
+		{"DELETE /v1/failures/{id}", auth.Admin, s.audited("a failed job was discarded", s.withFailure(s.discardFailure))},
 	}
 }
 
@@ -73,6 +73,9 @@ func (s *Server) discardFailure(x *call, f record.Failure) error {
 
 // retryFailure keeps the failure until the job has succeeded. For a render, the renderer removes it.
 func (s *Server) retryFailure(x *call, f record.Failure) error {
+	if f.Undelivered != nil {
+		return s.Notifier.RetryFailure(x.ctx, f)
+	}
 	if f.Stage != record.StageRender {
 		return s.Ingester.RetryEvent(x.ctx, f)
 	}
@@ -80,5 +83,5 @@ func (s *Server) retryFailure(x *call, f record.Failure) error {
 	if err != nil {
 		return err
 	}
-	return render.Again(x.ctx, s.Ledger, v, false)
+	return render.Again(x.ctx, s.Ledger, v, false, false)
 }

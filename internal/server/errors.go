@@ -11,6 +11,7 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -29,6 +30,8 @@ var knownErrors = []struct {
 	{schemacache.ErrInvalid, http.StatusBadRequest, "bad_request"},
 	{schemacache.ErrConflict, http.StatusConflict, "schema_conflict"},
 	{catalog.ErrDeleted, http.StatusNotFound, "not_found"},
+	{ledger.ErrBadCursor, http.StatusBadRequest, "bad_request"},
+	{ledger.ErrExpired, http.StatusGone, "cursor_expired"},
 	{publish.ErrNotWaiting, http.StatusConflict, "settled"},
 	{maintenance.ErrNothingStored, http.StatusNotFound, "not_found"},
 	{maintenance.ErrChanged, http.StatusConflict, "changed"},
@@ -90,6 +93,7 @@ func (s *Server) answerError(x *call, route route, err error) {
 	header := x.Header()
 	header.Del("Content-Length")
 	header.Del("Content-MD5")
+	header.Del("ETag")
 	switch body.Status {
 	case http.StatusUnauthorized:
 		header.Set("WWW-Authenticate", `Basic realm="statemill"`)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
@@ -71,6 +72,12 @@ func newFixture(t *testing.T, names ...string) fixture {
 		}
 		return done == 2*len(names)
 	})
+	ledgertest.Eventually(t, "every version has its event", func() bool {
+		start, _, _, err := f.Ledger.EventRange(ctx)
+		ledgertest.Must(t, err)
+		stored, err := iters.Collect(f.Ledger.Events(ctx, start))
+		return err == nil && len(stored) == 2*len(names)
+	})
 	stopRenderer()
 
 	_, err := f.Ledger.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
@@ -120,12 +127,21 @@ func (f fixture) call(token, route, name, query, body string) *httptest.Response
 	if route == "GET VERSION/diff" {
 		query += "&from=acme/" + name + "@" + f.oldest[name]
 	}
-	route = strings.NewReplacer("VERSION", versionPath, "WS", workspacePath, "failures/{id}", "failures/job-"+name).Replace(route)
-	route = strings.NewReplacer("{org}", "acme", "{name}", name, "{id}", api.Latest, "{token}", "none", "{$}", "").Replace(route)
-	method, path, _ := strings.Cut(route, " ")
+	return f.send(token, route, strings.NewReplacer("failures/{id}", "failures/job-"+name, "{name}", name, "{id}", api.Latest), query, body)
+}
+
+// send fills in a route's path, and checks the reply against the OpenAPI description.
+func (f fixture) send(token, route string, values *strings.Replacer, query, body string, headers ...string) *httptest.ResponseRecorder {
+	route = strings.NewReplacer("VERSION", versionPath, "WS", workspacePath).Replace(route)
+	filled := strings.NewReplacer("{org}", "acme", "{token}", "none", "{webhook}", "none", "{$}", "").Replace(values.Replace(route))
+	method, path, _ := strings.Cut(filled, " ")
 	req := httptest.NewRequest(method, path+"?"+query, strings.NewReader(body))
+	for n := 0; n < len(headers); n += 2 {
+		req.Header.Set(headers[n], headers[n+1])
+	}
 	req.Header.Set("Authorization", "Bearer "+token)
 	reply := httptest.NewRecorder()
 	f.Handler.ServeHTTP(reply, req)
+	checkReply(f.t, route, reply)
 	return reply
 }

@@ -24,18 +24,27 @@ func (s *Server) historyRoutes() []route {
 }
 
 func (s *Server) diff(x *call, to record.Version) error {
+	from, err := s.findFrom(x, to)
+	if err != nil {
+		return err
+	}
+	return explainUnrenderable(replyLinesThrough(x, new(lineQueue), s.history.Diff(x.ctx, from, to)))
+}
+
+// findFrom returns the version that the request names, or else the one before to, if there is one.
+func (s *Server) findFrom(x *call, to record.Version) (*record.Version, error) {
+	if !x.r.URL.Query().Has("from") {
+		return s.status.Previous(x.ctx, to)
+	}
 	ref, err := status.ParseRef(x.query("from"))
 	if err != nil {
-		return api.BadRequest("from: %v", err)
+		return nil, api.BadRequest("from: %v", err)
 	}
 	if err := x.requireWorkspace(ref.Workspace); err != nil {
-		return err
+		return nil, err
 	}
 	from, err := s.status.Find(x.ctx, ref.Workspace, ref.ID)
-	if err != nil {
-		return err
-	}
-	return explainUnrenderable(replyLinesThrough(x, new(lineQueue), s.history.Diff(x.ctx, &from, to)))
+	return &from, err
 }
 
 // explainUnrenderable gives a version that can never render the answer that its JSON state would get.
@@ -47,13 +56,13 @@ func explainUnrenderable(err error) error {
 }
 
 func (s *Server) log(x *call) error {
-	address := x.query("address")
-	if address == "" {
-		return api.BadRequest("address must name a resource, a module or an output, such as aws_instance.web")
-	}
 	// The log itself reports a damaged version.
 	if _, err := s.status.Find(x.ctx, x.ws, api.Latest); catalog.UnlessDamage(err) != nil {
 		return err
+	}
+	address := x.query("address")
+	if address == "" {
+		return replyLines(x, s.history.Summary(x.ctx, x.ws))
 	}
 	q := new(lineQueue)
 	return replyLinesThrough(x, q, s.history.Log(x.ctx, x.ws, address, q.backlog))

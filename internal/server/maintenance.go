@@ -45,7 +45,7 @@ func (s *Server) repair(x *call) error {
 	return replyLines(x, iters.Map(results, func(result api.Verified) (*api.Verified, error) {
 		for _, f := range result.Findings {
 			if f.Repaired {
-				s.Log.Warn("a finding was repaired", zap.String("token", x.grant.Name), zap.String("workspace", strings.Trim(result.Workspace.String(), "/")),
+				s.Ingester.Audit().Warn("a finding was repaired", zap.String("token", x.grant.Name), zap.String("workspace", strings.Trim(result.Workspace.String(), "/")),
 					zap.String("version", f.VersionID), zap.String("finding", f.Message))
 			}
 		}
@@ -70,7 +70,8 @@ func (s *Server) deleteVersions(x *call) error {
 
 func (s *Server) deleteVersion(x *call) error {
 	id := x.r.PathValue("id")
-	if id == api.Latest {
+	// An ID is not looked up, since a version whose record is damaged can be deleted too.
+	if id == api.Latest || !record.ValidID(id) {
 		return s.withVersion(func(x *call, v record.Version) error { return s.delete(x, maintenance.Selection{ID: v.ID}) })(x)
 	}
 	return s.delete(x, maintenance.Selection{ID: id})
@@ -95,7 +96,7 @@ func (s *Server) delete(x *call, selection maintenance.Selection) error {
 	if err != nil {
 		return err
 	}
-	s.Log.Info("versions were deleted", zap.String("token", x.grant.Name), zap.Stringer("workspace", x.ws),
+	s.audit(x, zap.InfoLevel, "versions were deleted",
 		zap.Int("versions", len(plan.Summary.Versions)), zap.Bool("whole", selection.IsWhole()))
 	return x.reply(plan.Summary, nil)
 }

@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	everyRole   = "outputs " + anyRole
 	anyRole     = "redacted read write schemas admin"
 	readers     = "read write admin"
 	writers     = "write admin"
@@ -32,7 +33,9 @@ var allowed = map[string]string{
 
 	"GET /v1/status": anyRole, "GET /v1/find": anyRole, "GET /v1/workspaces": anyRole,
 	"GET /v1/failures": anyRole, "POST /v1/failures/{id}/retry": writers, "DELETE /v1/failures/{id}": admins,
-	"POST /v1/events": writers, "POST /v1/hooks/platform": nobody, "POST /v1/hooks/bucket": anyRole,
+	"POST /v1/events": writers, "POST /v1/hooks/platform": nobody, "POST /v1/hooks/bucket": everyRole,
+	"GET /v1/events": anyRole, "GET /v1/openapi.json": everyRole,
+	"GET /v1/webhooks": admins, "POST /v1/webhooks": admins, "POST /v1/webhooks/{webhook}/test": admins, "DELETE /v1/webhooks/{webhook}": admins,
 	"GET /v1/schemas": anyRole, "GET /v1/schemas/missing": anyRole, "GET /v1/schemas/wants": anyRole,
 	"POST /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles,
 	"GET /v1/tokens": admins, "POST /v1/tokens": admins, "DELETE /v1/tokens/{token}": admins, "GET /v1/verify": admins,
@@ -42,19 +45,19 @@ var allowed = map[string]string{
 	"GET WS/state": readers, "POST WS/state": writers, "LOCK WS/state": writers, "UNLOCK WS/state": writers,
 	"PUT WS/state": writers, "POST WS/state/lock": writers, "DELETE WS/state/lock": writers,
 	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers, "PUT WS/source": writers,
-	"GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": schemaRoles,
+	"GET WS/outputs": "outputs " + readers, "GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": schemaRoles,
 
 	"GET VERSION": anyRole, "DELETE VERSION": admins, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": schemaRoles,
-	"GET VERSION/raw": readers, "GET VERSION/json": readers, "POST VERSION/skip": writers, "POST VERSION/rerender": writers,
+	"GET VERSION/raw": readers, "GET VERSION/json": readers, "POST VERSION/skip": writers, "POST VERSION/rerender": writers, "POST VERSION/rollback": writers,
 }
 
 // secretRoutes are the only routes that may return a secret.
-var secretRoutes = []string{"GET WS/state", "GET VERSION/raw", "GET VERSION/json"}
+var secretRoutes = []string{"GET WS/state", "GET VERSION/raw", "GET VERSION/json", "GET WS/outputs"}
 
 // listings show something of every workspace that the token covers.
 var listings = []string{
 	"GET /{$}", "GET /ui/schemas", "GET /ui/workspaces",
-	"GET /v1/find", "GET /v1/workspaces", "GET /v1/failures", "GET /v1/schemas/missing", "GET /v1/schemas/wants",
+	"GET /v1/events", "GET /v1/find", "GET /v1/workspaces", "GET /v1/failures", "GET /v1/schemas/missing", "GET /v1/schemas/wants",
 }
 
 func TestEveryRouteWithEveryRole(t *testing.T) {
@@ -64,7 +67,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		t.Errorf("there are %d routes, and %d in the table", len(f.routes()), len(allowed))
 	}
 	tokens := map[string]string{"none": ""}
-	for role := range strings.FieldsSeq(anyRole) {
+	for role := range strings.FieldsSeq(everyRole) {
 		tokens[role] = f.token(role, "*")
 	}
 	for _, route := range f.routes() {
@@ -96,7 +99,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		}
 	}
 	reads := f.Logs.FilterMessage("unredacted state was read")
-	if reads.Len() != len(secretRoutes)*len(strings.Fields(readers)) || reads.FilterField(zap.String("token", "as-write")).Len() != len(secretRoutes) {
+	if reads.Len() != len(secretRoutes)*len(strings.Fields(readers))+1 || reads.FilterField(zap.String("token", "as-write")).Len() != len(secretRoutes) {
 		t.Errorf("the log of reads is %v", reads.All())
 	}
 }
@@ -152,7 +155,7 @@ func TestATokenLearnsNothingOfOtherWorkspaces(t *testing.T) {
 		got := f.call(stagingOnly, route, "payroll", "", string(event))
 		var ok bool
 		switch {
-		case containsAny(route, "WS", "VERSION", "{org}", "/v1/tokens", "/v1/verify", "/v1/events"):
+		case containsAny(route, "WS", "VERSION", "{org}", "/v1/tokens", "/v1/webhooks", "/v1/verify", "POST /v1/events"):
 			ok = got.Code == http.StatusForbidden
 		case strings.Contains(route, "/v1/failures/{id}"):
 			// A 403 would confirm that the failure exists.

@@ -35,7 +35,7 @@ func (s *Server) schemaRoutes() []route {
 		{"GET " + versionPath + "/fits", auth.Schemas, s.withVersion(s.fitVersion)},
 		{"POST " + versionPath + "/rerender", auth.Write, s.withVersion(s.rerender)},
 		{"GET " + workspacePath + "/pins", auth.List, s.getPins},
-		{"PUT " + workspacePath + "/pins", auth.Schemas, s.setPins},
+		{"PUT " + workspacePath + "/pins", auth.Schemas, s.audited("pins were set", s.setPins)},
 	}
 }
 
@@ -71,7 +71,7 @@ func (s *Server) importSchemas(x *call) (err error) {
 	}
 	defer dump.Close()
 	entries, err := s.Loader.ImportSchemas(x.ctx, dump, opts)
-	log := s.Log.With(zap.String("token", x.grant.Name), zap.Bool("replace", opts.Replace))
+	log := s.Ingester.Audit().With(zap.String("token", x.grant.Name), zap.Bool("replace", opts.Replace))
 	for _, e := range entries {
 		log.Info("a schema was imported", zap.String("provider", e.Provider), zap.String("version", e.Version), zap.Bool("changed", e.Changed))
 	}
@@ -117,7 +117,11 @@ func (s *Server) rerender(x *call, v record.Version) error {
 	if err != nil {
 		return err
 	}
-	return x.done(render.Again(x.ctx, s.Ledger, v, bulk))
+	notify, err := x.flag("notify")
+	if err != nil {
+		return err
+	}
+	return x.done(render.Again(x.ctx, s.Ledger, v, bulk, notify))
 }
 
 func (s *Server) getPins(x *call) error {

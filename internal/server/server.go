@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
@@ -21,6 +22,7 @@ import (
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/notify"
 	"github.com/statemill/statemill/internal/publish"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
@@ -34,6 +36,7 @@ type Config struct {
 	Schemas  *schemacache.Cache
 	Loader   *loader.Loader
 	Ingester *ingest.Ingester
+	Notifier *notify.Notifier
 	Tokens   *auth.Tokens
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
@@ -96,7 +99,7 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes())
+		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
 }
 
 // ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.
@@ -157,4 +160,24 @@ func (s *Server) authorize(x *call, route route) (err error) {
 		return api.BadRequest("%v", err)
 	}
 	return x.requireWorkspace(x.ws)
+}
+
+// audit logs a change, or a read of secrets, with the request's token.
+func (s *Server) audit(x *call, level zapcore.Level, message string, fields ...zap.Field) {
+	who := []zap.Field{zap.String("token", x.grant.Name)}
+	if x.ws != (events.Workspace{}) {
+		who = append(who, zap.Stringer("workspace", x.ws))
+	}
+	s.Ingester.Audit().Log(level, message, append(who, fields...)...)
+}
+
+// audited is for a route that changes something, and has nothing to log but its path.
+func (s *Server) audited(message string, handle func(*call) error) func(*call) error {
+	return func(x *call) error {
+		err := handle(x)
+		if err == nil {
+			s.audit(x, zap.InfoLevel, message, zap.String("path", x.r.URL.Path))
+		}
+		return err
+	}
 }

@@ -58,7 +58,7 @@ func (s *Server) createToken(x *call) error {
 	if err != nil {
 		return err
 	}
-	s.Log.Info("a token was made", zap.String("token", x.grant.Name), zap.String("name", token.Name),
+	s.audit(x, zap.InfoLevel, "a token was made", zap.String("name", token.Name),
 		zap.String("role", token.Role), zap.String("workspaces", string(token.Workspaces)))
 	return x.reply(api.NewToken{Token: token, Secret: secret}, nil)
 }
@@ -69,6 +69,6 @@ func (s *Server) revokeToken(x *call) error {
 	if err := s.Tokens.Revoke(x.ctx, name); err != nil {
 		return err
 	}
-	s.Log.Info("a token was revoked", zap.String("token", x.grant.Name), zap.String("name", name))
+	s.audit(x, zap.InfoLevel, "a token was revoked", zap.String("name", name))
 	return x.done(nil)
 }

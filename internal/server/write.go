@@ -1,11 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"crypto/md5"
 	"encoding/base64"
 	"encoding/hex"
 	"io"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
@@ -27,6 +30,27 @@ func (s *Server) readState(x *call) (*ingest.State, error) {
 		return nil, err
 	}
 	return state, nil
+}
+
+// origin describes a write by this request, with its label=KEY=VALUE parameters.
+func (x *call) origin(source record.Source) (ingest.Origin, error) {
+	labels, err := x.labels(nil)
+	return ingest.Origin{Workspace: x.ws, Source: source, Author: x.author(), Labels: labels}, err
+}
+
+func (x *call) author() record.Author { return record.Author{Token: x.grant.Name} }
+
+// labels adds the request's labels to those of its body.
+func (x *call) labels(given map[string]string) (map[string]string, error) {
+	query, err := url.ParseQuery(x.r.URL.RawQuery)
+	if err != nil && strings.Contains(x.r.URL.RawQuery, "label=") {
+		return nil, api.BadRequest("a label cannot be read: write ; as %%3B, and %% as %%25")
+	}
+	labels, err := api.ParseLabels(append(api.FormatLabels(given), query["label"]...))
+	if err != nil {
+		return nil, api.BadRequest("%v", err)
+	}
+	return labels, cmp.Or(ingest.CheckLabels(given), ingest.CheckLabels(labels))
 }
 
 // contentMD5 turns a hex digest into the header's form.
@@ -51,6 +75,7 @@ func (s *Server) eventRoutes() []route {
 	return []route{
 		{"POST /v1/events", auth.Write, s.postEvent},
 		{"POST " + workspacePath + "/adopt", auth.Write, s.adopt},
+		{"POST " + versionPath + "/rollback", auth.Write, s.withVersion(s.rollback)},
 	}
 }
 
@@ -62,6 +87,10 @@ func (s *Server) postEvent(x *call) error {
 	}
 	x.ws = w.Workspace
 	if err := x.requireWorkspace(x.ws); err != nil {
+		return err
+	}
+	w.Author = x.author()
+	if w.Labels, err = x.labels(w.Labels); err != nil {
 		return err
 	}
 	state, err := s.Ingester.Read(body)
@@ -80,17 +109,39 @@ func (s *Server) adopt(x *call) error {
 	if !record.ValidID(platformID) {
 		return api.BadRequest("platform_id must be the ID of the platform's current state version")
 	}
+	origin, err := x.origin(record.Source{Kind: record.FromAdopt, ID: platformID})
+	if err != nil {
+		return err
+	}
+	origin.RunID = x.query("run_id")
 	state, err := s.readState(x)
 	if err != nil {
 		return err
 	}
 	defer state.Close()
-	result, err := s.Ingester.Live(x.ctx, ingest.Write{
-		Origin: ingest.Origin{Workspace: x.ws, Source: record.Source{Kind: record.FromAdopt, ID: platformID}, RunID: x.query("run_id")},
-		Force:  true,
-	}, state)
+	result, err := s.Ingester.Live(x.ctx, ingest.Write{Origin: origin, Force: true}, state)
 	if err == nil {
 		err = s.publishing.Adopt(x.ctx, result.Version, platformID)
 	}
 	return x.reply(written(result, err))
+}
+
+// rollback answers a dry run with the head, which the real request must name.
+func (s *Server) rollback(x *call, to record.Version) error {
+	origin, err := x.origin(record.Source{})
+	if err != nil {
+		return err
+	}
+	dryRun, err := x.flag("dry_run")
+	switch {
+	case err != nil:
+		return err
+	case dryRun:
+		head, err := s.Ingester.PlanRollback(x.ctx, to)
+		return x.reply(written(ingest.Result{Outcome: api.Unchanged, Version: head}, err))
+	case !record.ValidID(x.query("head")):
+		return api.BadRequest("head must be the ID of the version that the rollback replaces")
+	default:
+		return x.reply(written(s.Ingester.Rollback(x.ctx, to, x.query("head"), origin)))
+	}
 }

@@ -42,6 +42,8 @@ type Importer struct {
 	Workers int
 	// SkipDeleted leaves out the versions that were deleted from the store.
 	SkipDeleted bool
+	// Notify asks for an event for each version.
+	Notify bool
 	// Pins override those that are found for an item.
 	Pins schemacache.Pins
 	// Done is told of each item that Load has dealt with, from many goroutines.
@@ -172,6 +174,7 @@ func (l *Importer) load(ctx context.Context, it *Item) error {
 			return err
 		}
 	}
+	it.Notify = l.Notify
 	if len(l.Pins) > 0 {
 		found := it.Pins
 		it.Pins = map[string]string{}

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/pattern"
@@ -78,7 +80,7 @@ func listItems(ctx context.Context, runs *runSchemas, w Match, since time.Time) 
 			continue
 		}
 		it := &Item{
-			PastVersion: api.PastVersion{Workspace: ws, ID: v.ID, Time: v.CreatedAt, Source: api.Source{Kind: api.FromPlatform, ID: v.ID}, RunID: v.RunID},
+			PastVersion: api.PastVersion{Workspace: ws, ID: v.ID, Time: v.CreatedAt, Source: api.Source{Kind: api.FromPlatform, ID: v.ID}, RunID: v.RunID, Who: v.CreatedBy, Labels: commitLabels(v)},
 			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runs.client, v) },
 			HasJSON:     v.JSON.Offered(), TakesJSON: v.JSONUpload.Offered(),
 		}
@@ -91,6 +93,15 @@ func listItems(ctx context.Context, runs *runSchemas, w Match, since time.Time) 
 		items = append(items, it)
 	}
 	return items, nil
+}
+
+// commitLabels leaves out what no label may hold, since that is no reason to refuse a state.
+func commitLabels(v platform.Version) map[string]string {
+	labels := map[string]string{"commit": v.Commit, "commit_url": v.CommitURL}
+	maps.DeleteFunc(labels, func(key, value string) bool {
+		return value == "" || ingest.CheckLabels(map[string]string{key: value}) != nil
+	})
+	return labels
 }
 
 func checkDownloadable(v platform.Version) error {

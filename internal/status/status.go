@@ -4,8 +4,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
@@ -23,55 +21,6 @@ type Reader struct {
 
 // New returns a reader.
 func New(l *ledger.Ledger, c *catalog.Catalog) *Reader { return &Reader{ledger: l, catalog: c} }
-
-// ParseRef reads org/name@ID. The ID may be api.Latest.
-func ParseRef(text string) (api.Ref, error) {
-	name, id, _ := strings.Cut(text, "@")
-	ws, err := events.ParseWorkspace(name)
-	if err != nil || !record.ValidID(id) {
-		return api.Ref{}, fmt.Errorf("%.200q is not a version such as acme/prod@latest", text)
-	}
-	return api.Ref{Workspace: ws, ID: id}, nil
-}
-
-// Find returns the version with an ID, which may be api.Latest. If there is none, the error is api.NotFound's.
-func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
-	if id != api.Latest {
-		v, err := r.catalog.Version(ctx, ws, id)
-		if v == nil {
-			return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no version %.80q", ws, id))
-		}
-		return *v, nil
-	}
-	head, err := r.ledger.Head(ctx, ws)
-	if err != nil {
-		return record.Version{}, err
-	}
-	v, err := r.latest(ctx, ws, head)
-	if v == nil {
-		return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no versions", ws))
-	}
-	return v.Version, v.Damage
-}
-
-func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Listed, error) {
-	if head.Version != nil {
-		return r.endOfLine(ctx, *head.Version)
-	}
-	return r.newest(ctx, ws, func(catalog.Listed) bool { return true })
-}
-
-func (r *Reader) newest(ctx context.Context, ws events.Workspace, selects func(catalog.Listed) bool) (*catalog.Listed, error) {
-	for v, err := range r.catalog.Versions(ctx, ws, "") {
-		if err != nil {
-			return nil, err
-		}
-		if selects(v) {
-			return &v, nil
-		}
-	}
-	return nil, nil
-}
 
 // Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
 func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {

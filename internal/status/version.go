@@ -41,7 +41,7 @@ func (w View) Describe(ctx context.Context, v record.Version) (api.Version, erro
 	described := api.Version{
 		Workspace: v.Workspace, ID: v.ID, Number: v.Number, Serial: v.Serial, Lineage: v.Lineage, Time: v.Time,
 		Size: v.Size, SHA256: v.SHA256, MD5: v.MD5, Encrypted: v.Encrypted, Source: DescribeSource(v.Source), RunID: v.RunID, Pins: v.Pins,
-		Live: v.Live(), Render: describeRender(result), Publish: w.describePublish(v, receipt), Position: catalog.Position(v),
+		Author: DescribeAuthor(v.Author), Labels: v.Labels, Live: v.Live(), Render: describeRender(result), Publish: w.describePublish(v, receipt), Position: catalog.Position(v),
 	}
 	if renderErr != nil {
 		described.Render = damagedRender(renderErr)
@@ -70,6 +70,11 @@ func damagedRender(err error) api.Render {
 // DescribeSource returns a source as the API shows it.
 func DescribeSource(s record.Source) api.Source {
 	return api.Source{Kind: api.SourceKind(s.Kind), ID: s.ID}
+}
+
+// DescribeAuthor returns an author as the API shows it.
+func DescribeAuthor(a record.Author) api.Author {
+	return api.Author{Token: a.Token, SourceUser: a.SourceUser, Claimed: api.Claim{Who: a.Who, Operation: a.Operation}}
 }
 
 func describeRender(result *record.Render) api.Render {

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/record"
 )
@@ -52,7 +51,7 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 		data.From = new(record.Version)
 		*data.From, err = s.Status.Find(ctx, r.Workspace, id)
 	} else {
-		data.From, err = s.previous(ctx, to)
+		data.From, err = s.Status.Previous(ctx, to)
 	}
 	if err != nil {
 		return Page{}, err
@@ -74,13 +73,6 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 	}
 	data.Pager = newPager(r, next, "First", "More changes")
 	return Page{template: "comparison", Title: "Changes in " + r.Workspace.String(), Section: "workspaces", Data: data}, nil
-}
-
-func (s *Site) previous(ctx context.Context, v record.Version) (*record.Version, error) {
-	for older, err := range s.Status.Line(ctx, v.Workspace, catalog.Position(v)) {
-		return &older.Version, cmp.Or(err, older.Damage)
-	}
-	return nil, nil
 }
 
 func truncateChange(c api.Change) change {

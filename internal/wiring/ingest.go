@@ -1,7 +1,10 @@
 package wiring
 
 import (
+	"cmp"
 	"context"
+	"net/url"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -9,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ingest"
+	"github.com/statemill/statemill/internal/notify"
 	"github.com/statemill/statemill/internal/server"
 )
 
@@ -17,6 +21,7 @@ type Ingest struct {
 	AdminToken    string        `placeholder:"TOKEN" help:"The first token, which may do everything. If unset, serve makes one in the data folder."`
 	MaxStateSize  command.Size  `default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default})."`
 	ClientTimeout time.Duration `default:"30s" help:"How long a client may take over each 64 KiB of a body."`
+	PublicURL     string        `name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links (default: the one that it listens on)."`
 
 	Follow Follow `embed:""`
 }
@@ -25,6 +30,11 @@ func (i Ingest) build(s *services) (stage, error) {
 	if i.AdminToken == "" {
 		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
 	}
+	publicURL := strings.TrimRight(cmp.Or(i.PublicURL, s.url), "/")
+	if u, err := url.Parse(publicURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path+u.RawQuery+u.Fragment != "" {
+		return stage{}, command.Usagef("--public-url must be a URL with no path, such as https://statemill.example.com")
+	}
+	notifier := notify.New(notify.Config{Ledger: s.ledger, Catalog: s.catalog, Loader: s.loader, Workers: s.workers, Log: s.log.Named("notify"), PublicURL: publicURL})
 	log := s.log.Named("ingest")
 	in := ingest.New(ingest.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Workers: s.workers, Log: log, Metrics: s.metrics, Tracer: s.tracer, MaxSize: int64(i.MaxStateSize),
@@ -32,6 +42,7 @@ func (i Ingest) build(s *services) (stage, error) {
 	api := server.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Log: log, Metrics: s.metrics,
 		Ingester:      in,
+		Notifier:      notifier,
 		Tokens:        auth.New(i.AdminToken, s.blobs),
 		ClientTimeout: i.ClientTimeout,
 	}
@@ -43,6 +54,7 @@ func (i Ingest) build(s *services) (stage, error) {
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return in.Run(ctx) })
 		group.Go(func() error { return follow(ctx) })
+		group.Go(func() error { return notifier.Run(ctx) })
 		return group.Wait()
 	}}, nil
 }

@@ -52,6 +52,8 @@ type services struct {
 	ledger   *ledger.Ledger
 	workers  *worker.Pool
 	platform Platform
+	// url is where the process listens.
+	url string
 }
 
 // stage is something that a process runs.
@@ -101,6 +103,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 	if err != nil {
 		return err
 	}
+	s.url = url
 
 	var conn *nats.Conn
 	group, ctx := errgroup.WithContext(stop)

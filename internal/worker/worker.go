@@ -73,6 +73,8 @@ func (p *Pool) Lease() time.Duration { return p.config.Lease }
 type Queue struct {
 	Name        ledger.Queue
 	Concurrency int
+	// Since is set for a webhook's queue.
+	Since time.Time
 	// Handle must be idempotent. It returns nil, Wait, GiveUp, or any other error for a retry.
 	Handle func(context.Context, Job) error
 	// RecordFailure records a job that was given up, which is acknowledged only once RecordFailure succeeds. With no
@@ -85,7 +87,7 @@ const maxAttempts = 12
 
 // Run works until ctx ends, lets running jobs finish, and returns nil.
 func (p *Pool) Run(ctx context.Context, q Queue) error {
-	consumer, err := p.ledger.Consumer(ctx, q.Name, p.config.Lease)
+	consumer, err := p.ledger.ConsumerSince(ctx, q.Name, p.config.Lease, q.Since)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil

@@ -30,6 +30,8 @@ type Persist struct {
 	RunID string `json:"run_id,omitempty"`
 	// LockID is the workspace's lock, if the producer holds it.
 	LockID string `json:"lock_id,omitempty"`
+	// Labels are kept with the version, such as a commit or a pipeline's URL. There may be 20.
+	Labels map[string]string `json:"labels,omitempty"`
 	// Force makes the state the head even if it does not follow the current head.
 	Force bool `json:"force,omitzero"`
 

@@ -55,8 +55,10 @@
 {{- $_ := set $sharedFiles "STATEMILL_NATS_PASSWORD_FILE" (list $nats.passwordSecret "password") }}
 {{- end }}
 
+{{- $publicURL := $ingest.publicURL }}
+{{- with .Values.ingress.host }}{{ $publicURL = $publicURL | default (print "https://" .) }}{{ end }}
 {{- $env := dict
-  "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch))
+  "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch) "STATEMILL_PUBLIC_URL" $publicURL)
   "render" dict
   "publish" (dict "TFE_ADDRESS" $platform.address "STATEMILL_PUBLISH" (join "," .Values.publish.workspaces) "STATEMILL_DEDICATED_USER" (ternary "true" "" $platform.dedicatedUser)) }}
 {{- $files := dict

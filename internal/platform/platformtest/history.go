@@ -23,6 +23,7 @@ type Past struct {
 	Serial    int64
 	CreatedAt time.Time
 	Run       string
+	Commit    string
 	// State makes the raw state at each download, so that a long history takes no memory.
 	State func() []byte
 	// TakesJSON offers a URL for uploading JSON state, which no documented reply does.
@@ -31,7 +32,7 @@ type Past struct {
 
 // Seed adds a version with no checks, and returns its ID.
 func (s *Server) Seed(name string, p Past) string {
-	v := &version{generate: p.State, takesJSON: p.TakesJSON, Version: Version{
+	v := &version{generate: p.State, takesJSON: p.TakesJSON, commit: p.Commit, Version: Version{
 		ID: newID("sv"), Status: cmp.Or(p.Status, StatusFinalized), Serial: p.Serial, Run: p.Run, User: OtherUser,
 		CreatedAt: cmp.Or(p.CreatedAt, time.Now()).UTC(),
 	}}

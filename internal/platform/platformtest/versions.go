@@ -13,7 +13,8 @@ type version struct {
 	workspace *workspace
 	// finalizeAt is zero until raw state has arrived.
 	finalizeAt time.Time
-	// generate, if set, replaces Raw, and takesJSON offers an upload URL. Only Seed sets them.
+	// generate, if set, replaces Raw, and takesJSON offers an upload URL. Only Seed sets them and commit.
+	commit    string
 	generate  func() []byte
 	takesJSON bool
 }
@@ -130,7 +131,7 @@ func (s *Server) describeVersion(v *version) fields { return s.describeWithUploa
 // describeWithUploads is for the reply to a create, the only documented place that shows upload URLs.
 func (s *Server) describeWithUploads(v *version, uploads fields) fields {
 	attributes := fields{
-		"serial": v.Serial, "created-at": v.CreatedAt.Format("2006-01-02T15:04:05.000Z"), "size": len(v.Raw),
+		"serial": v.Serial, "created-at": v.CreatedAt.Format("2006-01-02T15:04:05.000Z"), "size": len(v.Raw), "vcs-commit-sha": v.commit,
 		"resources-processed":     v.Status == StatusFinalized,
 		"hosted-state-upload-url": nil, "hosted-json-state-upload-url": nil,
 		"hosted-state-download-url": nil, "hosted-json-state-download-url": nil,
@@ -148,7 +149,7 @@ func (s *Server) describeWithUploads(v *version, uploads fields) fields {
 			attributes["hosted-json-state-upload-url"] = s.signUpload(v, StepUploadJSON)
 		}
 	}
-	relationships := fields{"run": fields{"data": nil}}
+	relationships := fields{"run": fields{"data": nil}, "created-by": related("users", "user-"+v.User)}
 	if v.Run != "" {
 		relationships["run"] = related("runs", v.Run)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/notify"
 	"github.com/statemill/statemill/internal/render"
 	"github.com/statemill/statemill/internal/server"
 	"github.com/statemill/statemill/internal/worker"
@@ -23,6 +24,9 @@ import (
 
 // AdminToken is every server's admin token, and HookSecret the key of its run notifications.
 const AdminToken, HookSecret = "test-admin-token", "test-hook-secret"
+
+// PublicURL starts the links in every server's events.
+const PublicURL = "https://statemill.test"
 
 // Server is a running server and its parts. Nothing is rendered until StartRenderer is called.
 type Server struct {
@@ -42,8 +46,10 @@ func New(t testing.TB) *Server {
 	core, logs := observer.New(zap.DebugLevel)
 	log, schemas := zap.New(core), schemacache.New(env.Blobs, schemacache.Options{})
 	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
+	states := loader.New(env.Catalog, schemas)
 	s.Handler = server.New(server.Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: loader.New(env.Catalog, schemas),
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states,
+		Notifier: notify.New(notify.Config{Ledger: env.Ledger, Catalog: env.Catalog, Loader: states, Workers: s.Workers, Log: log, PublicURL: PublicURL}),
 		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
 		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},
 	})

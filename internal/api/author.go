@@ -1,0 +1,69 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Author says who made a version, as far as that is known.
+type Author struct {
+	// Token is the name of the token that wrote it.
+	Token string `json:"token,omitempty"`
+	// SourceUser is who wrote it according to a followed source.
+	SourceUser string `json:"source_user,omitempty"`
+	// Claimed is what the client said, which nothing has checked.
+	Claimed Claim `json:"claimed,omitzero"`
+}
+
+// Claim is what a client says of itself.
+type Claim struct {
+	Who string `json:"who,omitempty"`
+	// Operation is such as apply.
+	Operation string `json:"operation,omitempty"`
+}
+
+// String is for people. It is empty if nothing is known.
+func (a Author) String() string {
+	text := cmp.Or(a.Token, a.SourceUser)
+	if claim := strings.Trim(a.Claimed.Who+", "+a.Claimed.Operation, ", "); claim != "" {
+		text = strings.TrimSpace(text + " (claims " + claim + ")")
+	}
+	return text
+}
+
+// OperationName turns the operation in Terraform's lock, such as OperationTypeApply, into its command.
+func OperationName(operation string) string {
+	if name, found := strings.CutPrefix(operation, "OperationType"); found {
+		return strings.ToLower(name)
+	}
+	return operation
+}
+
+// ParseLabels reads texts of the form KEY=VALUE. It does not check their size.
+func ParseLabels(texts []string) (labels map[string]string, _ error) {
+	for _, text := range texts {
+		key, value, found := strings.Cut(text, "=")
+		if earlier, twice := labels[key]; twice && earlier != value {
+			return nil, fmt.Errorf("the label %.80q is given two values", key)
+		}
+		if !found {
+			return nil, fmt.Errorf("the label %.80q has no value: write it as KEY=VALUE", text)
+		}
+		if labels == nil {
+			labels = map[string]string{}
+		}
+		labels[key] = value
+	}
+	return labels, nil
+}
+
+// FormatLabels is the inverse of ParseLabels.
+func FormatLabels(labels map[string]string) (texts []string) {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		texts = append(texts, key+"="+labels[key])
+	}
+	return texts
+}

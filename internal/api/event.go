@@ -1,0 +1,85 @@
+package api
+
+import (
+	"time"
+
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Now may be given in place of a cursor, to get only the events that are yet to come.
+const Now = "now"
+
+// Event is a webhook's body, in the form that the Standard Webhooks specification recommends. It holds no value from a state.
+type Event struct {
+	ID        string    `json:"id"`
+	Type      string    `json:"type"`
+	Timestamp time.Time `json:"timestamp"`
+	Data      EventData `json:"data"`
+	// Cursor resumes the listing of events after this one. A webhook's body has none.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// EventData is what an event is about.
+type EventData struct {
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	Version   *EventVersion    `json:"version,omitempty"`
+	// Changes compares the version with the one before it. If that cannot be done, ChangesUnknown says why.
+	Changes        *Counts `json:"changes,omitempty"`
+	ChangesUnknown string  `json:"changes_unknown,omitempty"`
+	// Reason and Message say why there is no JSON state, or why publishing stopped.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Link leads to the web page.
+	Link string `json:"link"`
+}
+
+// EventVersion describes a version that was rendered.
+type EventVersion struct {
+	ID        string             `json:"id"`
+	Serial    uint64             `json:"serial"`
+	Time      time.Time          `json:"time"`
+	Live      bool               `json:"live"`
+	Source    Source             `json:"source"`
+	RunID     string             `json:"run_id,omitempty"`
+	Author    Author             `json:"author,omitzero"`
+	Labels    map[string]string  `json:"labels,omitempty"`
+	Fidelity  jsonstate.Fidelity `json:"fidelity,omitempty"`
+	Resources int                `json:"resources"`
+}
+
+// Counts says how many resource instances and outputs differ between two versions.
+type Counts struct {
+	Added   int `json:"added"`
+	Changed int `json:"changed"`
+	Removed int `json:"removed"`
+	Moved   int `json:"moved"`
+	Outputs int `json:"outputs"`
+}
+
+// Events is a page of events. Next is always set, and equals the request's cursor if there is nothing newer.
+type Events struct {
+	Items []Event `json:"items"`
+	Next  string  `json:"next"`
+}
+
+// WebhookRequest asks for a webhook.
+type WebhookRequest struct {
+	Name       string          `json:"name"`
+	URL        string          `json:"url"`
+	Workspaces pattern.Pattern `json:"workspaces"`
+}
+
+// Webhook describes a webhook. Of its URL it has only the host, since the rest can be a secret.
+type Webhook struct {
+	Name       string          `json:"name"`
+	Host       string          `json:"host"`
+	Workspaces pattern.Pattern `json:"workspaces"`
+	Created    time.Time       `json:"created"`
+	CreatedBy  string          `json:"created_by"`
+	// Secret is only in the reply that makes the webhook.
+	Secret string `json:"secret,omitempty"`
+	// Damage is set if the webhook cannot be read, and so is not called.
+	Damage string `json:"damage,omitempty"`
+}

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type rollbackCmd struct {
+	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
+	Version   string           `arg:"" help:"The version to go back to: an ID, latest~N or serial:N."`
+	Yes       bool             `env:"STATEMILL_ROLLBACK_YES" help:"Do not ask."`
+}
+
+const changesNoInfrastructure = "This changes only the state. No infrastructure is created, changed or destroyed, and Terraform forgets whatever the older state lacks."
+
+func (*rollbackCmd) Help() string {
+	return "The old content is written as a new version, with the next serial. " + changesNoInfrastructure + "\n\n" + example("statemill rollback acme/prod latest~1")
+}
+
+func (c *rollbackCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	// The ID is fixed first, because latest~1 would name another version after a write.
+	old, err := server.Version(ctx, c.Workspace, c.Version)
+	if err != nil {
+		return err
+	}
+	to := api.Ref{Workspace: c.Workspace, ID: old.ID}
+	head, err := server.PlanRollback(ctx, to)
+	if err != nil {
+		return err
+	}
+	_, err = changeFormat{Color: "auto"}.printChanges(console, server.Diff(ctx, api.Ref{Workspace: c.Workspace, ID: head.ID}, to))
+	// A head that cannot be read is a good reason for a rollback.
+	if api.StatusOf(err) != 0 && old.Render.Status == api.Rendered {
+		console.Notef("the differences cannot be shown: %v", err)
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintf(console.Out, "Plan: write the content of %s (serial %d) to %s as serial %d.\n%s\n", old.ID, old.Serial, c.Workspace, head.Serial+1, changesNoInfrastructure)
+	if !c.Yes && !confirm(ctx, console, "Roll back?") {
+		return errors.New("changed nothing; answer yes, or give --yes")
+	}
+	written, err := server.Rollback(ctx, to, head.ID)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(console.Out, "%s@%s: rolled back, serial %d. Run `terraform plan` to see how the infrastructure differs from it.\n", c.Workspace, written.ID, written.Serial)
+	return nil
+}

@@ -1,0 +1,46 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/statemill/statemill/internal/api"
+)
+
+// Events returns a page of the events after a cursor. With wait, the server holds an empty page back for a few seconds.
+func (c *Client) Events(ctx context.Context, after string, wait bool) (api.Events, error) {
+	return call[api.Events](ctx, c, request{method: http.MethodGet, path: "/v1/events", query: url.Values{"after": {after}, "wait": {strconv.FormatBool(wait)}}})
+}
+
+// Events is Client.Events.
+func (r *Retrying) Events(ctx context.Context, after string, wait bool) (api.Events, error) {
+	return withRetries(ctx, r, func() (api.Events, error) { return r.client.Events(ctx, after, wait) })
+}
+
+// CreateWebhook makes a webhook. The result has its secret.
+func (c *Client) CreateWebhook(ctx context.Context, webhook api.WebhookRequest) (api.Webhook, error) {
+	body, err := json.Marshal(webhook)
+	if err != nil {
+		return api.Webhook{}, err
+	}
+	return call[api.Webhook](ctx, c, request{method: http.MethodPost, path: "/v1/webhooks", body: Bytes(body)})
+}
+
+// Webhooks lists the webhooks.
+func (c *Client) Webhooks(ctx context.Context) iter.Seq2[api.Webhook, error] {
+	return list[api.Webhook](ctx, c, "/v1/webhooks", nil)
+}
+
+// TestWebhook has the server call a webhook once.
+func (c *Client) TestWebhook(ctx context.Context, name string) error {
+	return c.do(ctx, request{method: http.MethodPost, path: "/v1/webhooks/" + url.PathEscape(name) + "/test"})
+}
+
+// DeleteWebhook removes a webhook.
+func (c *Client) DeleteWebhook(ctx context.Context, name string) error {
+	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/webhooks/" + url.PathEscape(name)})
+}

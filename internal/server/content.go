@@ -1,0 +1,145 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// requireJSON says why a version has no JSON state, if it has none.
+func (s *Server) requireJSON(x *call, v record.Version) error {
+	result, err := s.Catalog.Render(x.ctx, v)
+	switch {
+	case err != nil:
+		return err
+	case result == nil:
+		if deleted, err := s.Catalog.IsDeleted(x.ctx, v.Workspace, v.ID); deleted || err != nil {
+			return cmp.Or(err, catalog.ErrDeleted)
+		}
+		return api.Errorf(http.StatusNotFound, "not_rendered", "%s@%s is not rendered yet", v.Workspace, v.ID)
+	case !result.HasJSON():
+		return api.Errorf(http.StatusNotFound, result.Reason, "%s@%s has no JSON state: %s", v.Workspace, v.ID, result.Message)
+	default:
+		return nil
+	}
+}
+
+func (s *Server) getReport(x *call, v record.Version) error {
+	redact, err := x.flag("redact")
+	if err == nil {
+		err = s.requireJSON(x, v)
+	}
+	switch {
+	case redact && catalog.UnlessDamage(err) == nil:
+		return x.reply(s.history.RedactionReport(x.ctx, v))
+	case err != nil:
+		return err
+	default:
+		return x.reply(s.Catalog.Report(x.ctx, v))
+	}
+}
+
+func (s *Server) getJSON(x *call, v record.Version) error {
+	redact, err := x.flag("redact")
+	if err == nil && !redact {
+		err = x.require(auth.Read)
+	}
+	if err == nil {
+		err = s.requireJSON(x, v)
+	}
+	if err != nil && (!redact || !catalog.IsDamage(err)) { // Redacted JSON state is made from the raw state.
+		return err
+	}
+	if redact {
+		doc, err := s.history.Redact(x.ctx, v)
+		if err != nil {
+			return err
+		}
+		defer doc.Close()
+		if x.notModified(doc.SHA256()) {
+			return nil
+		}
+		return x.sendSpool(doc)
+	}
+	result, doc, err := s.Catalog.OpenJSON(x.ctx, v)
+	if err != nil {
+		return err
+	}
+	return s.sendSecrets(x, v, doc, result.Size, result.SHA256)
+}
+
+func (s *Server) getRaw(x *call, v record.Version) error {
+	if redact, err := x.flag("redact"); err != nil || redact {
+		return api.BadRequest("raw state cannot be redacted; ask for the JSON state")
+	}
+	return s.sendRaw(x, v)
+}
+
+func (s *Server) sendRaw(x *call, v record.Version) error {
+	state, err := s.Catalog.OpenRaw(x.ctx, v)
+	if err != nil {
+		return err
+	}
+	x.Header().Set("Content-MD5", contentMD5(v.MD5))
+	return s.sendSecrets(x, v, state, v.Size, v.SHA256)
+}
+
+func (s *Server) getOutputs(x *call) error {
+	v, err := s.status.Find(x.ctx, x.ws, api.Latest)
+	if err != nil {
+		return err
+	}
+	state, err := s.Loader.Outputs(x.ctx, v)
+	// Terraform would take a 404 for a workspace with no state.
+	if refusal, refused := errors.AsType[*jsonstate.Error](err); refused {
+		return api.Errorf(http.StatusConflict, refusal.Code, "the outputs of %s cannot be read (%s); `statemill status` says more", x.ws, refusal.Code)
+	}
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(state)
+	if err != nil {
+		return err
+	}
+	return s.sendSecrets(x, v, io.NopCloser(bytes.NewReader(body)), int64(len(body)), fmt.Sprintf("%x", sha256.Sum256(body)))
+}
+
+// notModified sets the ETag from the content's SHA-256, and answers 304 if the client has that content.
+func (x *call) notModified(digest string) bool {
+	tag := `"` + digest + `"`
+	x.Header().Set("ETag", tag)
+	known := strings.Join(x.r.Header.Values("If-None-Match"), ",")
+	if !strings.Contains(known, tag) && known != "*" {
+		return false
+	}
+	x.Header().Del("Content-MD5")
+	x.WriteHeader(http.StatusNotModified)
+	return true
+}
+
+// sendSecrets is the only way that unredacted state leaves over HTTP, so that each read is logged.
+func (s *Server) sendSecrets(x *call, v record.Version, content io.ReadCloser, size int64, digest string) error {
+	defer content.Close()
+	if x.notModified(digest) {
+		return nil
+	}
+	s.audit(x, zap.InfoLevel, "unredacted state was read", zap.String("version", v.ID), zap.String("route", x.r.Pattern))
+	x.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	_, err := io.Copy(x, content)
+	return err
+}

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"encoding/json"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/notify"
+)
+
+const maxWebhookRequest = 16 << 10
+
+func (s *Server) notifyRoutes() []route {
+	return []route{
+		{"GET /v1/events", auth.List, s.listEvents},
+		{"GET /v1/webhooks", auth.Admin, requireAllWorkspaces(s.listWebhooks)},
+		{"POST /v1/webhooks", auth.Admin, requireAllWorkspaces(s.createWebhook)},
+		{"POST /v1/webhooks/{webhook}/test", auth.Admin, requireAllWorkspaces(s.testWebhook)},
+		{"DELETE /v1/webhooks/{webhook}", auth.Admin, requireAllWorkspaces(s.audited("a webhook was deleted", s.deleteWebhook))},
+	}
+}
+
+func (s *Server) listEvents(x *call) (err error) {
+	q := notify.Query{After: x.query("after"), Covers: x.grant.Workspaces.Match}
+	if q.Limit, err = x.pageSize(); err != nil {
+		return err
+	}
+	if q.Wait, err = x.flag("wait"); err != nil {
+		return err
+	}
+	return x.reply(s.Notifier.Events(x.ctx, q))
+}
+
+func (s *Server) listWebhooks(x *call) error { return x.reply(singlePage(s.Notifier.List(x.ctx))) }
+
+func (s *Server) createWebhook(x *call) error {
+	body, err := x.readAll(maxWebhookRequest)
+	if err != nil {
+		return err
+	}
+	var request api.WebhookRequest
+	if json.Unmarshal(body, &request) != nil {
+		return api.BadRequest("want JSON with a name, a url and workspaces, a pattern such as acme/prod-*")
+	}
+	made, err := s.Notifier.Create(x.ctx, request, x.grant.Name)
+	if err == nil {
+		s.audit(x, zap.InfoLevel, "a webhook was made", zap.String("name", made.Name), zap.String("workspaces", string(made.Workspaces)))
+	}
+	return x.reply(made, err)
+}
+
+func (s *Server) testWebhook(x *call) error {
+	return x.done(s.Notifier.Test(x.ctx, x.r.PathValue("webhook")))
+}
+
+func (s *Server) deleteWebhook(x *call) error {
+	return x.done(s.Notifier.Delete(x.ctx, x.r.PathValue("webhook")))
+}

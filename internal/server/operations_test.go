@@ -1,0 +1,154 @@
+package server_test
+
+import (
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// operation describes a route. A body or reply is a value of its Go type, or a mediaType.
+type operation struct {
+	summary string
+	// parameters has the names of query parameters, each of which is in the table below.
+	parameters  string
+	body, reply any
+}
+
+// mediaType is content that has no Go type.
+type mediaType string
+
+const (
+	anyJSON mediaType = "application/json"
+	html    mediaType = "text/html"
+	text    mediaType = "text/plain"
+	// stream is a persist event: a line of JSON, and then a state.
+	stream mediaType = "application/octet-stream"
+)
+
+// lines is a reply with one value of a type on each line.
+type lines struct{ of any }
+
+// done is the reply of a route that has no result.
+type done struct{}
+
+const paged, deleting = "after limit ", "dry_run newest "
+
+var (
+	writeState = operation{"Write a new version", "ID label", anyJSON, api.Written{}}
+	takeLock   = operation{"Take Terraform's lock", "", api.BackendLock{}, done{}}
+	unlock     = operation{"Release the lock or, with no body, force it open", "", api.BackendLock{}, done{}}
+)
+
+// operations is the source of openapi.json.
+var operations = map[string]operation{
+	"GET WS/state":  {"Read the head's raw state", "label", nil, anyJSON},
+	"POST WS/state": writeState, "PUT WS/state": writeState,
+	"LOCK WS/state": takeLock, "POST WS/state/lock": takeLock,
+	"UNLOCK WS/state": unlock, "DELETE WS/state/lock": unlock,
+	"GET WS/outputs": {"Read a state that has only the current version's outputs", "", nil, api.OutputState{}},
+
+	"POST /v1/events":       {"Send a persist event", "label", stream, api.Written{}},
+	"POST WS/adopt":         {"Make the platform's current state the head", "platform_id run_id label", anyJSON, api.Written{}},
+	"POST WS/history":       {"Store a past state", "id time source source_id run_id pin who label notify", anyJSON, api.Written{}},
+	"POST VERSION/rollback": {"Write this version's content as the next version. A dry run returns the head", "head dry_run label", nil, api.Written{}},
+	"GET WS/known":          {"List the IDs of a workspace's versions", paged + "deleted", nil, api.Page[api.Known]{}},
+	"PUT WS/source":         {"Say whether a bucket still has a key", "", api.SourceKey{}, done{}},
+
+	"GET /v1/workspaces": {"List workspaces", paged + "workspaces", nil, api.Page[api.Workspace]{}},
+	"GET WS":             {"Describe a workspace", "", nil, api.Workspace{}},
+	"GET WS/versions":    {"List versions, newest first", paged, nil, api.Page[api.Version]{}},
+	"GET VERSION":        {"Describe a version", "", nil, api.Version{}},
+	"GET VERSION/json":   {"Read a version's JSON state", "redact", nil, anyJSON},
+	"GET VERSION/raw":    {"Read a version's raw state", "", nil, anyJSON},
+	"GET VERSION/report": {"Read the report on a version's JSON state", "redact", nil, jsonstate.Report{}},
+	"GET VERSION/diff":   {"Compare a version with another, or with the one before it", "from", nil, lines{api.Change{}}},
+	"GET WS/log":         {"List every version, or those in which an address changed", "address", nil, lines{api.LogEntry{}}},
+	"GET /v1/find":       {"Search the current versions", "id type provider workspaces", nil, lines{api.Found{}}},
+
+	"GET /v1/events":                   {"List events, oldest first", paged + "wait", nil, api.Events{}},
+	"GET /v1/webhooks":                 {"List webhooks", "", nil, api.Page[api.Webhook]{}},
+	"POST /v1/webhooks":                {"Make a webhook", "", api.WebhookRequest{}, api.Webhook{}},
+	"POST /v1/webhooks/{webhook}/test": {"Call a webhook once", "", nil, done{}},
+	"DELETE /v1/webhooks/{webhook}":    {"Delete a webhook", "", nil, done{}},
+	"POST /v1/hooks/platform":          {"Take a signed run notification", "", anyJSON, done{}},
+	"POST /v1/hooks/bucket":            {"Bring the next poll of the followed buckets forward", "", nil, anyJSON},
+
+	"GET /v1/status":               {"Count queued and failed jobs", "", nil, api.Status{}},
+	"GET /v1/failures":             {"List the jobs that were given up", paged, nil, api.Page[api.Failure]{}},
+	"POST /v1/failures/{id}/retry": {"Run a failed job again", "", nil, done{}},
+	"DELETE /v1/failures/{id}":     {"Discard a failed job", "", nil, done{}},
+	"POST WS/resume":               {"Resume publishing", "", nil, done{}},
+	"POST VERSION/skip":            {"Leave a version unpublished", "", nil, done{}},
+	"POST VERSION/rerender":        {"Render a version again", "bulk notify", nil, done{}},
+
+	"GET /v1/schemas":         {"List the cached schemas", "", nil, api.Page[schemacache.Entry]{}},
+	"POST /v1/schemas":        {"Import the output of terraform providers schema -json", "pin source replace unversioned", anyJSON, api.Page[schemacache.Entry]{}},
+	"GET /v1/schemas/missing": {"List the schemas that stored versions lack", "", nil, api.Page[api.MissingSchema]{}},
+	"GET /v1/schemas/wants":   {"List the versions that lack a schema", paged, nil, api.Page[api.Want]{}},
+	"POST /v1/schemas/fits":   {"Measure how well the cached schemas fit a state", "pin", anyJSON, api.Page[schemacache.Fit]{}},
+	"GET VERSION/fits":        {"Measure how well the cached schemas fit a version", "pin", nil, api.Page[schemacache.Fit]{}},
+	"GET WS/pins":             {"Read a workspace's pins", "", nil, map[string]string{}},
+	"PUT WS/pins":             {"Set a workspace's pins", "", map[string]string{}, map[string]string{}},
+
+	"GET /v1/tokens":            {"List tokens", "", nil, api.Page[api.Token]{}},
+	"POST /v1/tokens":           {"Make a token", "", api.Token{}, api.NewToken{}},
+	"DELETE /v1/tokens/{token}": {"Revoke a token", "", nil, done{}},
+	"DELETE WS":                 {"Delete a workspace", deleting, nil, api.Deletion{}},
+	"DELETE WS/versions":        {"Delete old versions", deleting + "before", nil, api.Deletion{}},
+	"DELETE VERSION":            {"Delete one version", deleting, nil, api.Deletion{}},
+	"GET /v1/verify":            {"Check everything that is stored", "", nil, lines{api.Verified{}}},
+	"POST /v1/repair":           {"Repair everything", "accept_loss", nil, lines{api.Verified{}}},
+	"POST WS/repair":            {"Repair one workspace", "accept_loss", nil, lines{api.Verified{}}},
+	"GET /v1/openapi.json":      {"Read this description", "", nil, anyJSON},
+
+	"GET /{$}":                             {"The web page's overview", "", nil, html},
+	"GET /ui/workspaces":                   {"The web page's list of workspaces", "", nil, html},
+	"GET /ui/workspaces/{org}/{name}":      {"The web page of a workspace", "", nil, html},
+	"GET /ui/workspaces/{org}/{name}/diff": {"The web page of a comparison", "", nil, html},
+	"GET /ui/schemas":                      {"The web page of missing schemas", "", nil, html},
+}
+
+// probes are served by every process, to anyone.
+var probes = map[string]operation{
+	"GET /healthz": {"Answer 200 while the process runs", "", nil, text},
+	"GET /readyz":  {"Answer 200 if the process can do its work, and otherwise 503 with the reason", "", nil, text},
+	"GET /metrics": {"Read the Prometheus metrics", "", nil, text},
+}
+
+// parameter has a value of its type.
+type parameter struct {
+	example     any
+	description string
+}
+
+var parameters = map[string]parameter{
+	"ID":          {"", "The lock that the writer holds"},
+	"accept_loss": {false, "Give up what cannot be repaired"},
+	"address":     {"", "An instance, a resource, a module or output.NAME"},
+	"after":       {"", "The previous page's next. For events, a cursor or now"},
+	"before":      {"", "An RFC 3339 time"},
+	"bulk":        {false, "Give way to all other work"},
+	"deleted":     {false, "List the deleted versions instead"},
+	"dry_run":     {false, "Check the request, and change nothing"},
+	"from":        {"", "ORG/NAME@ID"},
+	"head":        {"", "The ID of the head that is to be replaced"},
+	"id":          {"", "For a search, an ID or an ARN. For a write, the version's ID"},
+	"label":       {[]string{}, "KEY=VALUE, to keep with a new version"},
+	"limit":       {0, "The size of a page, from 1 to 1000"},
+	"newest":      {"", "Refuse unless this is still the newest version in the plan"},
+	"notify":      {false, "Send an event when the version is rendered"},
+	"pin":         {[]string{}, "ADDRESS=VERSION"},
+	"platform_id": {"", "The platform's ID for the version"},
+	"provider":    {"", "A provider's address, or its last parts"},
+	"redact":      {false, "Hide the secrets"},
+	"replace":     {false, "Replace a different schema of the same version"},
+	"run_id":      {"", "The run that wrote the state"},
+	"source":      {"", "For a state, platform, dir or bucket. For a schema, where it came from"},
+	"source_id":   {"", "The source's own name for the version"},
+	"time":        {"", "When the state was written, in RFC 3339"},
+	"type":        {"", "A resource type"},
+	"unversioned": {false, "Accept a provider that no pin gives a version"},
+	"wait":        {false, "Hold an empty page back for a few seconds"},
+	"who":         {"", "Who wrote the state, according to its source"},
+	"workspaces":  {"", "A pattern such as acme/prod-*"},
+}
