@@ -40,7 +40,10 @@ func versionRow(v api.Version) []string {
 	if !v.Live {
 		publish = "history"
 	}
-	why := cmp.Or(v.Render.Message, v.Publish.Message, v.Render.Warning, describeRollback(v.Source))
+	why := cmp.Or(v.Render.Message, v.Publish.Message, v.Render.Warning)
+	if rollback := describeRollback(v.Source); rollback != "" {
+		why = strings.TrimSuffix(rollback+"; "+why, "; ")
+	}
 	if v.Aside {
 		why = strings.TrimSuffix("aside: it was never the current version; "+why, "; ")
 	}
