@@ -20,6 +20,9 @@ config:
     merge:
       # By default NATS syncs every two minutes, and a power cut loses writes that it has acknowledged.
       sync_interval: always
+      # Persist events hold state. To encrypt the files, add a random jetstream-key to the Secret, and
+      # uncomment this and NATS_JETSTREAM_KEY. docs/encryption.md says more.
+      # key: << $NATS_JETSTREAM_KEY >>
   merge:
     # The largest persist event that can come through NATS.
     max_payload: << 8MB >>
@@ -34,6 +37,9 @@ container:
     NATS_PASSWORD:
       valueFrom:
         secretKeyRef: {name: statemill-nats, key: password}
+    # NATS_JETSTREAM_KEY:
+    #   valueFrom:
+    #     secretKeyRef: {name: statemill-nats, key: jetstream-key}
     # The chart sorts these by name, and Kubernetes expands only a variable that comes earlier.
     NATS_CLUSTER_PASSWORD:
       valueFrom:

@@ -16,6 +16,25 @@ blobs:
   # Set these to use workload identity instead of a Secret. Only the three stages use this ServiceAccount.
   serviceAccountAnnotations: {}
 
+encryption:
+  # Key: key. It holds the output of `statemill keygen`, and the three stages encrypt state with it.
+  # To change keys, put the new one on the line above the old. docs/encryption.md has the steps.
+  keySecret: ""
+
+# People sign in to the web page through this OpenID Connect provider. It needs ingest.publicURL or
+# ingress.host, and must allow that address, with /ui/sign-in/callback, as a redirect URI.
+signIn:
+  issuer: ""
+  clientID: ""
+  # Key: secret.
+  clientSecret: ""
+  # The workspaces that each group may see, such as {platform: ["*"], payments: [acme/pay-*]}.
+  groups: {}
+  # With "", these are groups, and email,profile, and 8h.
+  groupsClaim: ""
+  scopes: ""
+  sessionLength: ""
+
 nats:
   url: nats://nats:4222
   # Copies of each stream. The pods apply this number even if the streams have more. With "", the
@@ -169,7 +188,7 @@ networkPolicy:
   scrapers:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
-  # What the stages may reach, besides DNS: NATS, the blob store, the platform and the followed buckets.
+  # What the stages may reach, besides DNS: NATS, the blob store, the platform, the followed buckets and identity providers.
   stageEgress:
     - to:
         - podSelector:

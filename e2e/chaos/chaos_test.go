@@ -81,7 +81,8 @@ func start(t *testing.T, seed uint64) *run {
 	bucket := s3test.Start(t)
 	r := &run{t: t, random: rand.New(rand.NewPCG(seed, 0)), cluster: startCluster(t)}
 	r.Stack = stack.New(t, stack.Options{
-		Platform: platformtest.Options{PendingIsCurrent: seed%2 == 1, FinalizeAfter: time.Duration(seed%3) * 10 * time.Millisecond},
+		Encrypted: seed%4 < 2,
+		Platform:  platformtest.Options{PendingIsCurrent: seed%2 == 1, FinalizeAfter: time.Duration(seed%3) * 10 * time.Millisecond},
 		Env: []string{
 			"STATEMILL_NATS_URL=" + r.cluster.urls(), "STATEMILL_NATS_REPLICAS=3", "STATEMILL_BLOB_URL=" + bucket.URL(bucket.Bucket(t)),
 			"STATEMILL_PUBLISH=acme", "STATEMILL_MIN_FIDELITY=exact", "STATEMILL_LEASE=" + lease.String(),

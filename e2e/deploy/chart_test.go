@@ -138,6 +138,7 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		"ingest.watchBuckets={/data}":                            "must be an s3://",
 		"ingest.watchOrg=acme":                                   "need ingest.watchBuckets",
 		"ingest.watchMap={a=b}":                                  "need ingest.watchBuckets",
+		"signIn.issuer=https://id.example":                       "signIn needs",
 		"ingress.host=state.example":                             "needs ingress.tlsSecret",
 		"platform.writeTokenSecret=a,platform.readTokenSecret=a": "only publish may hold",
 	} {

@@ -17,10 +17,10 @@ import (
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 )
 
-// natsValues is the part of deploy/nats-values.yaml that guards the route port.
+// natsValues is the part of deploy/nats-values.yaml that guards the route port and the files.
 type natsValues struct {
 	Config struct {
-		Cluster struct{ Merge map[string]any }
+		Cluster, JetStream struct{ Merge map[string]any }
 	}
 	Container struct{ Env map[string]any }
 	Extra     []map[string]any `yaml:"extraResources"`
@@ -64,4 +64,19 @@ func TestOnlyANodeWithThePasswordJoinsTheNATSCluster(t *testing.T) {
 	if !strings.Contains(first.Log(), "authentication error") {
 		t.Errorf("the first node refused nobody:\n%s", first.Log())
 	}
+}
+
+func TestTheCommentedLinesEncryptTheFilesOfNATS(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile("../../deploy/nats-values.yaml")
+	stack.Must(t, err)
+	var values natsValues
+	stack.Must(t, yaml.Unmarshal(regexp.MustCompile(`# (key: <<|NATS_JETSTREAM_KEY:|  +\w+:)`).ReplaceAll(text, []byte("$1")), &values))
+	variable := strings.Trim(fmt.Sprint(values.Config.JetStream.Merge["key"]), "<$> ")
+	if values.Container.Env[variable] == nil {
+		t.Fatalf("the container has no variable %s", variable)
+	}
+	path := filepath.Join(t.TempDir(), "nats.conf")
+	stack.Must(t, os.WriteFile(path, fmt.Appendf(nil, "listen: 127.0.0.1:-1\njetstream { store_dir: %q, key: $%s }", t.TempDir(), variable), 0o600))
+	stack.Start(t, stack.Binary(t, "nats-server"), regexp.MustCompile(`(?s)(Encryption:).*Server is ready`), []string{variable + "=k0123abcd"}, "--config", path)
 }

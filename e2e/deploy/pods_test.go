@@ -85,6 +85,8 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 		"statemill-admin": {"token": stack.AdminToken},
 		"platform-write":  {"token": platformtest.Token},
 		"platform-read":   {"token": platformtest.ReadOnlyToken},
+		"key":             {"key": s.CLI("keygen")},
+		"sign-in":         {"secret": "client-secret"},
 		"hook":            {"token": "hook-secret"},
 		"authorities":     {"ca.crt": string(s.Platform.CertPEM())},
 	}
@@ -125,6 +127,9 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	s.Await("acme/followed", api.Latest, stack.Rendered)
 	s.Await("acme/old", api.Latest, stack.Rendered)
 	s.Await("acme/app-qa", api.Latest, stack.Rendered)
+
+	s.Try("verify").Expect(t, 0, "and for new ones")
+	s.Send("", "GET /ui/sign-in", "").Expect(t, http.StatusOK, "your identity provider")
 
 	var exposed strings.Builder
 	for name, stage := range stages {

@@ -105,6 +105,7 @@ func storeOneOfEverything(t *testing.T) folders {
 	stack.Must(t, s.Client().SetPins(t.Context(), stack.Workspace(t, prod), fleet.Pins()))
 	s.CLI("webhooks", "create", "other", "--url", "http://127.0.0.1:1", "--workspaces", "nothing")
 	s.CLI("tokens", "create", "ci", "--role", "read", "--workspaces", "acme")
+	s.CLI("trust", "create", "ci", "--issuer", "https://127.0.0.1:1", "--audience", "a", "--claim", "sub=b", "--grant", "read:acme")
 	addHistory(t, s, prod, "unfit", []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"mode":"managed","type":"a_b","name":"c",`+
 		`"provider":"provider[\"registry.terraform.io/acme/a\"]","instances":[{"attributes":{}}]}]}`))
 	addHistory(t, s, other, "invalid", []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"instances":[{"status":"?"}]}]}`))
@@ -173,7 +174,7 @@ func flipBit(content []byte, at int) []byte {
 // Like the others, they must end with every version whole, and with the pipeline working.
 var needNoFinding = regexp.MustCompile(strings.Join([]string{
 	// The store is also valid without these, or with an earlier one.
-	`^(prod/pins.json|gone/source.json|webhooks/other.json|tokens/json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
+	`^(prod/pins.json|gone/source.json|webhooks/other.json|tokens/json|trust/ci.json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
 	`^prod/json/history.zst revert$`,
 	// NATS rebuilds its own indexes, and statemill creates queues and cursors again. Only the ledger's messages cannot be spared.
 	`^(EVENTS|HISTORY|ACTIVITY|WAKE|REGISTERS|RENDERED)/`,
@@ -248,7 +249,7 @@ func (c *damageCase) run() {
 	} else {
 		c.Push(other, state(2))
 	}
-	for _, listing := range []string{"status", "versions acme/prod", "failed", "tokens list", "webhooks list", "schemas list"} {
+	for _, listing := range []string{"status", "versions acme/prod", "failed", "tokens list", "trust list", "webhooks list", "schemas list"} {
 		c.CLI(strings.Fields(listing)...)
 	}
 

@@ -30,8 +30,10 @@ const AdminToken = "test-admin-token"
 // Options describes a stack.
 type Options struct {
 	// Split runs the three stage programs on a nats-server process, in place of serve.
-	Split    bool
-	Platform platformtest.Options
+	Split bool
+	// Encrypted gives the servers a key.
+	Encrypted bool
+	Platform  platformtest.Options
 	// Env holds settings for the servers, such as STATEMILL_PUBLISH=acme.
 	Env []string
 }
@@ -67,6 +69,9 @@ func New(t testing.TB, opts Options) *Stack {
 	)
 	if opts.Platform.TLS {
 		s.Env = append(s.Env, "SSL_CERT_FILE="+s.File(s.Platform.CertPEM()))
+	}
+	if opts.Encrypted {
+		s.Env = append(s.Env, "STATEMILL_KEY_FILE="+s.File([]byte(s.CLI("keygen"))))
 	}
 	s.Env = append(s.Env, opts.Env...)
 	return s

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,8 @@ func populate(t *testing.T) *stack.Stack {
 	return s
 }
 
+var userInfo = regexp.MustCompile(`//[^/]*@`)
+
 type browser struct {
 	t   *testing.T
 	ctx context.Context
@@ -96,11 +99,14 @@ func openBrowser(t *testing.T, origin, token string) browser {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithListener(func(event any) {
-		if e, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(e.Request.URL, origin) && !strings.HasPrefix(e.Request.URL, "data:") {
+		if e, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(userInfo.ReplaceAllString(e.Request.URL, "//"), origin) && !strings.HasPrefix(e.Request.URL, "data:") {
 			t.Errorf("the page asked for %s", e.Request.URL)
 		}
 	}))
 	t.Cleanup(cancel)
+	if token == "" {
+		return browser{t, ctx}
+	}
 	_, err = chromedp.Call(ctx, network.SetExtraHTTPHeaders, network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}})
 	stack.Must(t, err)
 	return browser{t, ctx}

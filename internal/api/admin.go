@@ -3,24 +3,8 @@ package api
 import (
 	"time"
 
-	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-// Token describes a token. It holds nothing of the secret.
-type Token struct {
-	Name       string          `json:"name"`
-	Role       string          `json:"role"`
-	Workspaces pattern.Pattern `json:"workspaces"`
-	Created    time.Time       `json:"created"`
-	CreatedBy  string          `json:"created_by"`
-}
-
-// NewToken is the reply to making a token, and the only place where its secret is shown.
-type NewToken struct {
-	Token
-	Secret string `json:"secret"`
-}
 
 // Deletion is what a deletion removes, or would.
 type Deletion struct {
@@ -62,6 +46,30 @@ type Verified struct {
 	Workspace events.Workspace `json:"workspace,omitzero"`
 	Versions  int              `json:"versions"`
 	Findings  []Finding        `json:"findings,omitempty"`
+	// Keys is on verify's last line, if the store is encrypted.
+	Keys []KeyUse `json:"keys,omitempty"`
+}
+
+// KeyUse says how much is encrypted with one key.
+type KeyUse struct {
+	// Key is the key's public half. It is empty for the blobs that are not encrypted.
+	Key   string `json:"key"`
+	Blobs int    `json:"blobs"`
+	// Current is set for the key that new blobs get.
+	Current bool `json:"current"`
+}
+
+// Rekeyed is how far a change of key has got.
+type Rekeyed struct {
+	// Key is the new key's public half.
+	Key            string `json:"key"`
+	Workspaces     int    `json:"workspaces"`
+	WorkspacesDone int    `json:"workspaces_done"`
+	// Encrypted and Unchanged count the blobs so far.
+	Encrypted int `json:"encrypted"`
+	Unchanged int `json:"unchanged"`
+	// Left says why blobs since the previous line could not be read.
+	Left []string `json:"left,omitempty"`
 }
 
 // Finding is something that a check noticed. Unless it is Damage, nothing is lost.

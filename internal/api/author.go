@@ -12,10 +12,32 @@ import (
 type Author struct {
 	// Token is the name of the token that wrote it.
 	Token string `json:"token,omitempty"`
+	// Job is set if that token was exchanged for an identity token.
+	Job CIJob `json:"job,omitzero"`
 	// SourceUser is who wrote it according to a followed source.
 	SourceUser string `json:"source_user,omitempty"`
 	// Claimed is what the client said, which nothing has checked.
 	Claimed Claim `json:"claimed,omitzero"`
+}
+
+// CIJob is what a verified identity token says of the job that it was issued to.
+type CIJob struct {
+	Subject    string `json:"subject,omitempty"`
+	Repository string `json:"repository,omitempty"`
+	Commit     string `json:"commit,omitempty"`
+	Run        string `json:"run,omitempty"`
+}
+
+// String is for people.
+func (j CIJob) String() string {
+	text := cmp.Or(j.Repository, j.Subject)
+	if j.Commit != "" {
+		text += fmt.Sprintf("@%.12s", j.Commit)
+	}
+	if j.Run != "" {
+		text += " run " + j.Run
+	}
+	return text
 }
 
 // Claim is what a client says of itself.
@@ -27,7 +49,7 @@ type Claim struct {
 
 // String is for people. It is empty if nothing is known.
 func (a Author) String() string {
-	text := cmp.Or(a.Token, a.SourceUser)
+	text := strings.TrimSpace(cmp.Or(a.Token, a.SourceUser) + " " + a.Job.String())
 	if claim := strings.Trim(a.Claimed.Who+", "+a.Claimed.Operation, ", "); claim != "" {
 		text = strings.TrimSpace(text + " (claims " + claim + ")")
 	}

@@ -4,8 +4,12 @@ package auth
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/record"
 )
 
 // Right is something that a route needs.
@@ -19,60 +23,106 @@ const (
 	Read
 	// Write covers locks and new versions.
 	Write
-	// Schemas covers the schema cache and pins.
+	// Schemas covers the schema cache.
 	Schemas
 	// Admin covers everything else.
 	Admin
 	// Outputs covers the current version's outputs, with their secrets.
 	Outputs
+	// Pins covers setting a workspace's pins.
+	Pins
 )
 
 // AnyToken is what a route needs if every role may use it.
 const AnyToken Right = 0
 
-// Role is a named set of rights.
-type Role string
-
-// The roles.
+// The roles, which are named sets of rights.
 const (
-	RoleRedacted Role = "redacted"
-	RoleOutputs  Role = "outputs"
-	RoleRead     Role = "read"
-	RoleWrite    Role = "write"
-	RoleSchemas  Role = "schemas"
-	RoleAdmin    Role = "admin"
+	RoleRedacted = "redacted"
+	RoleOutputs  = "outputs"
+	RoleRead     = "read"
+	RoleWrite    = "write"
+	RoleSchemas  = "schemas"
+	RoleAdmin    = "admin"
 )
 
+// roles has the weakest first.
+var roles = []string{RoleRedacted, RoleOutputs, RoleRead, RoleWrite, RoleSchemas, RoleAdmin}
+
 // rights has no entry for a role that only a later release knows, which therefore grants nothing.
-var rights = map[Role]Right{
+var rights = map[string]Right{
 	RoleRedacted: List,
 	RoleOutputs:  Outputs,
 	RoleRead:     List | Outputs | Read,
-	RoleWrite:    List | Outputs | Read | Write, // Terraform reads the state before it writes.
-	RoleSchemas:  List | Schemas,
-	RoleAdmin:    List | Outputs | Read | Write | Schemas | Admin,
+	RoleWrite:    List | Outputs | Read | Write | Pins, // Terraform reads the state before it writes.
+	RoleSchemas:  List | Schemas | Pins,
+	RoleAdmin:    List | Outputs | Read | Write | Schemas | Pins | Admin,
 }
 
-func (r Role) check() error {
-	if rights[r] == 0 {
-		return fmt.Errorf("%.40q is not a role: want redacted, outputs, read, write, schemas or admin", r)
+// WeakestRole names the role to ask for.
+func (r Right) WeakestRole() string {
+	return roles[slices.IndexFunc(roles, func(role string) bool { return rights[role]&r == r })]
+}
+
+// maxGrants keeps a token's record small.
+const maxGrants = 1000
+
+func checkGrants(grants []record.Grant) error {
+	if len(grants) == 0 || len(grants) > maxGrants {
+		return fmt.Errorf("it needs from 1 to %d grants", maxGrants)
+	}
+	for _, g := range grants {
+		if rights[g.Role] == 0 {
+			return fmt.Errorf("%.40q is not a role: want one of %s", g.Role, strings.Join(roles, ", "))
+		}
+		if _, err := pattern.Parse(string(g.Workspaces)); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// Grant is what a token may do.
-type Grant struct {
+// Access is what a token may do.
+type Access struct {
 	// Name identifies the token in logs.
-	Name       string
-	Rights     Right
-	Workspaces pattern.Pattern
+	Name   string
+	Grants []record.Grant
+	// Expires is zero for a token that lasts until it is revoked.
+	Expires time.Time
+	Job     record.CIJob
+	// ID tells a token that expires from every other, so that a lock can name it. It is no secret.
+	ID string
+	// key is where the token is stored.
+	key string
 }
 
-// Has reports whether the grant includes a right.
-func (g Grant) Has(right Right) bool { return g.Rights&right == right }
+// Scope returns the workspaces in which the token has a right.
+func (a Access) Scope(right Right) (scope pattern.Set) {
+	for _, g := range a.Grants {
+		if given := rights[g.Role]; given != 0 && given&right == right {
+			scope = append(scope, g.Workspaces)
+		}
+	}
+	return scope
+}
 
-// Everywhere reports whether the grant covers every workspace that there can be.
-func (g Grant) Everywhere() bool { return g.Workspaces.MatchesAll() }
+// ExpiryGrace is how long an expired token may still finish the work that it holds a lock for.
+const ExpiryGrace = 24 * time.Hour
 
-// ErrUnknown means that a token is not one of ours.
-var ErrUnknown = errors.New("the token is missing or not valid: send it as a Bearer token, or as the Basic password")
+// Why a token is refused.
+var (
+	ErrUnknown = errors.New("the token is missing or not valid: send it as a Bearer token, or as the Basic password")
+	ErrExpired = errors.New("the token has expired; get another with `statemill login` or `statemill tokens create`")
+)
+
+// checkExpiry returns the access along with ErrExpired during ExpiryGrace.
+func (a Access) checkExpiry(now time.Time) (Access, error) {
+	switch {
+	case a.Expires.IsZero(), now.Before(a.Expires):
+		return a, nil
+	case now.Sub(a.Expires) < ExpiryGrace:
+		return a, ErrExpired
+	default:
+		return Access{Name: a.Name}, ErrExpired
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -45,7 +47,7 @@ func withTwoReplicas(t *testing.T, test func(t *testing.T, store *countingBacken
 
 func create(t *testing.T, tokens *auth.Tokens, name string) string {
 	t.Helper()
-	secret, err := tokens.Create(t.Context(), record.Token{Name: name, Role: "read", Workspaces: "acme"})
+	secret, err := tokens.Create(t.Context(), record.Token{Name: name, Grant: record.Grant{Role: "read", Workspaces: "acme"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -66,7 +68,7 @@ func TestANewTokenWorksEverywhereAtOnceAndARevokedOneSoonStops(t *testing.T) {
 		wantCheck(t, there, other, nil)
 		secret := create(t, here, "ci")
 		for _, replica := range []*auth.Tokens{here, there} {
-			if grant, err := replica.Check(t.Context(), secret); err != nil || grant != (auth.Grant{Name: "ci", Rights: auth.List | auth.Outputs | auth.Read, Workspaces: "acme"}) {
+			if grant, err := replica.Check(t.Context(), secret); err != nil || grant.Name != "ci" || !slices.Equal(grant.Scope(auth.Read), pattern.Set{"acme"}) || len(grant.Scope(auth.Write)) > 0 {
 				t.Errorf("Check = %+v, %v", grant, err)
 			}
 		}
@@ -148,7 +150,11 @@ func TestOnlyAHashIsStored(t *testing.T) {
 func TestInvalidTokensAreNotCreated(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, _ *countingBackend, here, _ *auth.Tokens) {
 		create(t, here, "ci")
-		for token, want := range map[record.Token]error{
+		type request struct {
+			Name, Role string
+			Workspaces pattern.Pattern
+		}
+		for token, want := range map[request]error{
 			{Name: "ci", Role: "read", Workspaces: "*"}:     auth.ErrTaken,
 			{Name: "admin", Role: "read", Workspaces: "*"}:  auth.ErrInvalid,
 			{Name: "a\nb", Role: "read", Workspaces: "*"}:   auth.ErrInvalid,
@@ -156,7 +162,7 @@ func TestInvalidTokensAreNotCreated(t *testing.T) {
 			{Name: "new", Role: "read"}:                     auth.ErrInvalid,
 			{Name: "new", Role: "read", Workspaces: "a/[b"}: auth.ErrInvalid,
 		} {
-			if _, err := here.Create(t.Context(), token); !errors.Is(err, want) {
+			if _, err := here.Create(t.Context(), record.Token{Name: token.Name, Grant: record.Grant{Role: token.Role, Workspaces: token.Workspaces}}); !errors.Is(err, want) {
 				t.Errorf("Create(%+v) = %v, want %v", token, err, want)
 			}
 		}

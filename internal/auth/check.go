@@ -3,7 +3,9 @@ package auth
 import (
 	"context"
 	"crypto/subtle"
+	"path"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +30,10 @@ type Tokens struct {
 	listing  singleflight.Group
 	// revoked is when this replica last revoked a token.
 	revoked atomic.Pointer[time.Time]
+	// used has the time at which this replica last stored each token's use, by key.
+	used    sync.Map
+	logins  loginCache
+	issuers issuers
 }
 
 // table is the result of one listing of the tokens. read is when the listing began.
@@ -39,49 +45,80 @@ type table struct {
 
 // New returns the tokens in blobs, and an admin token that needs no blob store.
 func New(adminToken string, blobs *blobstore.Store) *Tokens {
-	t := &Tokens{adminKey: keyOf(adminToken), blobs: blobs}
+	t := &Tokens{adminKey: keyOf(adminToken), blobs: blobs, logins: loginCache{checked: map[string]checkedLogin{}}}
 	t.table.Store(&table{})
 	t.revoked.Store(&time.Time{})
 	return t
 }
 
-// Check returns a token's grant, or ErrUnknown. If the blob store cannot say whether a token has been
-// revoked, its error is returned.
-func (t *Tokens) Check(ctx context.Context, secret string) (Grant, error) {
-	key, now := keyOf(secret), time.Now()
-	if secret != "" && subtle.ConstantTimeCompare([]byte(key), []byte(t.adminKey)) == 1 {
-		return Grant{Name: adminName, Rights: rights[RoleAdmin], Workspaces: "*"}, nil
+// Check returns a token's access, or ErrUnknown or ErrExpired. During ExpiryGrace it returns both. If
+// the blob store cannot say whether a token has been revoked, its error is returned.
+func (t *Tokens) Check(ctx context.Context, secret string) (Access, error) {
+	key := keyOf(secret)
+	switch {
+	case secret != "" && subtle.ConstantTimeCompare([]byte(key), []byte(t.adminKey)) == 1:
+		return Access{Name: adminName, Grants: []record.Grant{{Role: RoleAdmin, Workspaces: "*"}}, key: key}, nil
+	case strings.HasPrefix(secret, loginPrefix):
+		return t.checkLogin(ctx, secret)
+	case !strings.HasPrefix(secret, secretPrefix):
+		return Access{}, ErrUnknown
 	}
-	if !strings.HasPrefix(secret, secretPrefix) {
-		return Grant{}, ErrUnknown
+	token, err := t.find(ctx, func(tokens map[string]record.Token) (record.Token, bool) {
+		token, found := tokens[key]
+		return token, found
+	})
+	if err != nil {
+		return Access{}, err
 	}
-	current := t.table.Load()
-	token, known := current.tokens[key]
-	if !known || current.err != nil || now.Sub(current.read) >= RevocationDelay || !current.read.After(*t.revoked.Load()) {
-		for current.read.Before(now) {
-			select {
-			case <-t.listing.DoChan("", func() (any, error) { return nil, t.refresh(context.WithoutCancel(ctx)) }):
-				current = t.table.Load()
-			case <-ctx.Done():
-				return Grant{}, ctx.Err()
-			}
-		}
-		if current.err != nil {
-			return Grant{}, current.err
-		}
-		token, known = current.tokens[key]
-		if !known {
-			return Grant{}, ErrUnknown
+	access := Access{Name: token.Name, Grants: token.AllGrants(), Expires: token.Expires, key: key}
+	if !token.Expires.IsZero() {
+		access.ID = accessID(key)
+	}
+	if access, err = access.checkExpiry(time.Now()); err == nil {
+		t.noteUse(ctx, key)
+	}
+	return access, err
+}
+
+// accessID returns part of the hash in a token's key.
+func accessID(key string) string {
+	name := strings.TrimSuffix(path.Base(key), ".json")
+	return name[len(name)-32:]
+}
+
+// isFresh reports whether a read that began at a time may still be relied on.
+func (t *Tokens) isFresh(read time.Time) bool {
+	return time.Since(read) < RevocationDelay && read.After(*t.revoked.Load())
+}
+
+func (t *Tokens) noteRevocation() { t.revoked.Store(new(time.Now())) }
+
+// find returns the token that choose picks, from a listing that is fresh.
+func (t *Tokens) find(ctx context.Context, choose func(map[string]record.Token) (record.Token, bool)) (record.Token, error) {
+	current, now := t.table.Load(), time.Now()
+	if token, known := choose(current.tokens); known && current.err == nil && t.isFresh(current.read) {
+		return token, nil
+	}
+	for current.read.Before(now) {
+		select {
+		case <-t.listing.DoChan("", func() (any, error) { return nil, t.refresh(context.WithoutCancel(ctx)) }):
+			current = t.table.Load()
+		case <-ctx.Done():
+			return record.Token{}, ctx.Err()
 		}
 	}
-	return Grant{Name: token.Name, Rights: rights[Role(token.Role)], Workspaces: token.Workspaces}, nil
+	token, known := choose(current.tokens)
+	if current.err == nil && !known {
+		return token, ErrUnknown
+	}
+	return token, current.err
 }
 
 func (t *Tokens) refresh(ctx context.Context) error {
 	old := t.table.Load()
 	time.Sleep(minListingInterval - time.Since(old.read))
 	fresh := &table{read: time.Now()}
-	fresh.tokens, _, fresh.err = t.load(ctx, old.tokens)
+	fresh.tokens, _, fresh.err = load(ctx, t.blobs, tokensDir, old.tokens)
 	if fresh.err != nil {
 		fresh.tokens = old.tokens
 	}

@@ -7,13 +7,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -30,6 +28,9 @@ var (
 const (
 	secretPrefix = "sm_"
 	tokensDir    = "tokens/"
+	usesDir      = "token-uses/"
+	// useInterval is how often a replica stores that a token has been used.
+	useInterval = time.Hour
 )
 
 // NewSecret returns the text of a new token. It has 128 random bits, so a fast hash is enough to store it.
@@ -40,98 +41,80 @@ func keyOf(secret string) string {
 	return fmt.Sprintf("%s%x.json", tokensDir, sha256.Sum256([]byte(secret)))
 }
 
-// load reads the tokens by key, except those already known. A record that cannot be decoded is left
-// out, and so grants nothing; its error is in damage.
-func (t *Tokens) load(ctx context.Context, known map[string]record.Token) (tokens map[string]record.Token, damage map[string]error, err error) {
-	keys, err := t.blobs.List(ctx, tokensDir)
-	if err != nil {
-		return nil, nil, err
+func useKey(tokenKey string) string { return usesDir + path.Base(tokenKey) }
+
+// noteUse never fails a request: if the store takes no writes, the time is stored an hour later.
+func (t *Tokens) noteUse(ctx context.Context, key string) {
+	now := time.Now()
+	if last, found := t.used.LoadOrStore(key, now); found && (now.Sub(last.(time.Time)) < useInterval || !t.used.CompareAndSwap(key, last, now)) {
+		return
 	}
-	tokens, damage = make(map[string]record.Token, len(keys)), map[string]error{}
-	for _, key := range keys {
-		if token, ok := known[key]; ok {
-			tokens[key] = token
-			continue
-		}
-		data, err := t.blobs.Get(ctx, key)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue // It has just been revoked.
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		if token, err := record.Decode[record.Token](data); err == nil {
-			tokens[key] = token
-		} else {
-			damage[key] = fmt.Errorf("reading blob %s: %w", key, err)
-		}
-	}
-	return tokens, damage, nil
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = put(ctx, t.blobs, useKey(key), now.UTC().Truncate(time.Second))
+}
+
+// Listed is a stored token. LastUsed is zero if no use is known.
+type Listed struct {
+	record.Token
+	LastUsed time.Time
 }
 
 // List returns the stored tokens by name, and an error for each record that is damaged.
-func (t *Tokens) List(ctx context.Context) (tokens []record.Token, damage []error, err error) {
-	stored, byKey, err := t.load(ctx, nil)
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		damage = append(damage, byKey[key])
+func (t *Tokens) List(ctx context.Context) (tokens []Listed, damage []error, _ error) {
+	stored, byKey, errTokens := load[record.Token](ctx, t.blobs, tokensDir, nil)
+	uses, _, errUses := load[time.Time](ctx, t.blobs, usesDir, nil)
+	for key, token := range stored {
+		tokens = append(tokens, Listed{token, uses[useKey(key)]})
 	}
-	return slices.SortedFunc(maps.Values(stored), func(a, b record.Token) int {
-		return cmp.Or(strings.Compare(a.Name, b.Name), a.Created.Compare(b.Created))
-	}), damage, err
+	slices.SortFunc(tokens, func(a, b Listed) int { return cmp.Or(strings.Compare(a.Name, b.Name), a.Created.Compare(b.Created)) })
+	return tokens, sortedByKey(byKey), cmp.Or(errTokens, errUses)
 }
 
-// DeleteDamaged removes the records that are damaged, which already grant nothing.
-func (t *Tokens) DeleteDamaged(ctx context.Context) error {
-	_, damage, err := t.load(ctx, nil)
-	for key, cause := range damage {
-		if err == nil && errors.Is(cause, record.ErrCorrupt) {
-			err = t.blobs.Delete(ctx, key)
+// Create stores a token with its Grants, and returns its secret, which nothing can show again.
+func (t *Tokens) Create(ctx context.Context, token record.Token) (secret string, err error) {
+	token.Grants = token.AllGrants()
+	switch err := checkGrants(token.Grants); {
+	case err != nil:
+		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
+	case !record.ValidID(token.Name) || token.Name == adminName:
+		return "", fmt.Errorf("%w: its name must be 1 to 64 letters, digits, - and _, and not %q", ErrInvalid, adminName)
+	case !token.Expires.IsZero() && !token.Expires.After(time.Now()):
+		return "", fmt.Errorf("%w: it would have expired already, by the server's clock", ErrInvalid)
+	}
+	stored, _, err := load[record.Token](ctx, t.blobs, tokensDir, nil)
+	if err != nil {
+		return "", err
+	}
+	for _, other := range stored {
+		if other.Name == token.Name {
+			return "", ErrTaken
 		}
 	}
-	return err
-}
-
-// Create stores a token, and returns its secret, which nothing can show again.
-func (t *Tokens) Create(ctx context.Context, token record.Token) (secret string, err error) {
-	_, err = pattern.Parse(string(token.Workspaces))
-	if err = cmp.Or(Role(token.Role).check(), err); err != nil {
-		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	if !record.ValidID(token.Name) || token.Name == adminName {
-		return "", fmt.Errorf("%w: its name must be 1 to 64 letters, digits, - and _, and not %q", ErrInvalid, adminName)
-	}
-	stored, _, err := t.List(ctx)
-	if err != nil {
-		return "", err
-	}
-	if slices.ContainsFunc(stored, func(other record.Token) bool { return other.Name == token.Name }) {
-		return "", ErrTaken
-	}
-	data, err := record.Encode(token)
-	if err != nil {
-		return "", err
+	token.Grant = token.Grants[0]
+	if !token.Expires.IsZero() {
+		token.Role = ""
 	}
 	secret = NewSecret()
-	return secret, t.blobs.Put(ctx, keyOf(secret), data)
+	return secret, put(ctx, t.blobs, keyOf(secret), token)
 }
 
 // Revoke removes the token with a name, or both if two were made at the same moment. It takes effect
 // here at once, and elsewhere within RevocationDelay.
 func (t *Tokens) Revoke(ctx context.Context, name string) error {
-	stored, _, err := t.load(ctx, nil)
+	stored, _, err := load[record.Token](ctx, t.blobs, tokensDir, nil)
 	if err != nil {
 		return err
 	}
-	err = ErrNotFound
+	defer t.noteRevocation()
+	result := ErrNotFound
 	for key, token := range stored {
 		if token.Name != name {
 			continue
 		}
-		if err = t.blobs.Delete(ctx, key); err != nil {
+		if result = cmp.Or(t.blobs.Delete(ctx, key), t.blobs.Delete(ctx, useKey(key))); result != nil {
 			break
 		}
 	}
-	now := time.Now()
-	t.revoked.Store(&now)
-	return err
+	return result
 }

@@ -162,6 +162,9 @@ func syncDir(dir string) error {
 	return errors.Join(d.Sync(), d.Close())
 }
 
+// RemoveScratch removes what writes that were cut short have left. A write that is under way fails.
+func (f *Folder) RemoveScratch() error { return os.RemoveAll(f.path(scratchDir)) }
+
 func (f *Folder) removeOldScratch() {
 	entries, _ := os.ReadDir(f.path(scratchDir))
 	for _, entry := range entries {

@@ -11,15 +11,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"unicode"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 const (
-	identityKey   = "statemill.json"
 	workspacesDir = "workspaces/"
 	recordDir     = "versions/"
 	receiptDir    = "receipts/"
@@ -30,10 +31,19 @@ const (
 )
 
 // Catalog reads and writes one blob store. What is not stored gives an error that matches fs.ErrNotExist.
-type Catalog struct{ blobs *blobstore.Store }
+type Catalog struct {
+	blobs    *blobstore.Store
+	keys     keyring.Ring
+	storeKey atomic.Pointer[keyReading]
+}
 
-// New returns the catalog in blobs.
-func New(blobs *blobstore.Store) *Catalog { return &Catalog{blobs: blobs} }
+// New returns the catalog in blobs, for a process that has no key.
+func New(blobs *blobstore.Store) *Catalog { return NewEncrypted(blobs, nil) }
+
+// NewEncrypted returns a catalog that encrypts its secrets, if there are any keys.
+func NewEncrypted(blobs *blobstore.Store, keys keyring.Ring) *Catalog {
+	return &Catalog{blobs: blobs, keys: keys}
+}
 
 // IsDamage reports whether an error means that a blob is missing or corrupt, and not that the store failed.
 func IsDamage(err error) bool {
@@ -50,6 +60,10 @@ func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error
 	if err != nil {
 		return value, err
 	}
+	return decode[T](key, data)
+}
+
+func decode[T any](key string, data []byte) (value T, err error) {
 	if value, err = record.Decode[T](data); err != nil {
 		return value, fmt.Errorf("reading blob %s: %w", key, err)
 	}
@@ -73,24 +87,6 @@ func optional[T any](value T, err error) (*T, error) {
 		return nil, err
 	}
 	return &value, nil
-}
-
-type identity struct {
-	ID string `json:"id"`
-}
-
-// Identity returns the ID that ties this store to its ledger, or "" if it has none yet.
-func (c *Catalog) Identity(ctx context.Context) (string, error) {
-	found, err := optional(get[identity](ctx, c, identityKey))
-	if found == nil {
-		return "", err
-	}
-	return found.ID, nil
-}
-
-// SetIdentity ties this store to a ledger.
-func (c *Catalog) SetIdentity(ctx context.Context, id string) error {
-	return put(ctx, c, identityKey, identity{id})
 }
 
 // escape writes A as !a, so that names that differ in case stay apart on any disk.

@@ -29,7 +29,7 @@ var ErrOtherBytes = errors.New("it is already stored, with other bytes")
 // CreateRaw stores a new version's raw state from a finished spool, or returns ErrOtherBytes.
 // Repeating it with the same state succeeds.
 func (c *Catalog) CreateRaw(ctx context.Context, v record.Version, state *spool.Spool) error {
-	err := c.blobs.Create(ctx, rawKey(v), state.Compressed())
+	err := c.writeSecret(ctx, rawKey(v), state.Compressed(), c.blobs.Create)
 	if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -42,7 +42,7 @@ func (c *Catalog) CreateRaw(ctx context.Context, v record.Version, state *spool.
 
 // ReplaceRaw overwrites a stored version's raw state with a good copy, or returns ErrDeleted.
 func (c *Catalog) ReplaceRaw(ctx context.Context, v record.Version, state *spool.Spool) error {
-	if err := c.blobs.Write(ctx, rawKey(v), state.Compressed()); err != nil {
+	if err := c.writeSecret(ctx, rawKey(v), state.Compressed(), c.blobs.Write); err != nil {
 		return err
 	}
 	return c.eraseIfDeleted(ctx, v)
@@ -82,7 +82,7 @@ func (c *Catalog) scan(ctx context.Context, v record.Version, key string, read f
 
 // open starts reading one of a version's blobs. If a deletion has removed it, the error is ErrDeleted.
 func (c *Catalog) open(ctx context.Context, v record.Version, key string) (io.ReadCloser, error) {
-	blob, err := c.blobs.Open(ctx, key)
+	blob, err := c.openSecret(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = cmp.Or(c.requireNotDeleted(ctx, v), err)
 	}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -27,7 +28,7 @@ func failureKey(id string) string { return failedDir + escape(id) + ".json" }
 func (c *Catalog) PutFailure(ctx context.Context, f record.Failure, event []byte) error {
 	if f.Stage == record.StageIngest {
 		f.EventSHA256 = fmt.Sprintf("%x", sha256.Sum256(event))
-		if err := c.blobs.Put(ctx, failedEventsDir+escape(f.ID), event); err != nil {
+		if err := c.writeSecret(ctx, failedEventsDir+escape(f.ID), bytes.NewReader(event), c.blobs.Write); err != nil {
 			return err
 		}
 	}
@@ -45,7 +46,7 @@ func (c *Catalog) Failure(ctx context.Context, id string) (*record.Failure, erro
 // FailedEvent returns the event that a failure of ingest refused.
 func (c *Catalog) FailedEvent(ctx context.Context, f record.Failure) ([]byte, error) {
 	key := failedEventsDir + escape(f.ID)
-	event, err := c.blobs.Get(ctx, key)
+	event, err := c.getSecret(ctx, key)
 	if err == nil && f.EventSHA256 != "" && f.EventSHA256 != fmt.Sprintf("%x", sha256.Sum256(event)) {
 		return nil, fmt.Errorf("reading blob %s: %w", key, record.ErrCorrupt)
 	}

@@ -36,7 +36,7 @@ func (c *Catalog) PutRender(ctx context.Context, v record.Version, result record
 	if doc != nil {
 		blob = io.MultiReader(blob, doc.Compressed())
 	}
-	if err := c.blobs.Write(ctx, renderKey(v), blob); err != nil {
+	if err := c.writeSecret(ctx, renderKey(v), blob, c.blobs.Write); err != nil {
 		return err
 	}
 	return c.eraseIfDeleted(ctx, v)
@@ -71,7 +71,7 @@ func readFrame[T any](blob io.Reader, key string) (value T, err error) {
 
 // Render returns a version's result, or nil if it has not been rendered.
 func (c *Catalog) Render(ctx context.Context, v record.Version) (*record.Render, error) {
-	blob, err := c.blobs.Open(ctx, renderKey(v))
+	blob, err := c.openSecret(ctx, renderKey(v))
 	if err != nil {
 		return optional(record.Render{}, err)
 	}

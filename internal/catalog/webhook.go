@@ -22,7 +22,7 @@ func (c *Catalog) CreateWebhook(ctx context.Context, w record.Webhook) error {
 	if err != nil {
 		return err
 	}
-	return c.blobs.Create(ctx, webhookKey(w.Name), bytes.NewReader(data))
+	return c.writeSecret(ctx, webhookKey(w.Name), bytes.NewReader(data), c.blobs.Create)
 }
 
 // Webhook returns one webhook, or nil if there is none.
@@ -30,7 +30,11 @@ func (c *Catalog) Webhook(ctx context.Context, name string) (*record.Webhook, er
 	if !record.ValidID(name) {
 		return nil, nil
 	}
-	return optional(get[record.Webhook](ctx, c, webhookKey(name)))
+	data, err := c.getSecret(ctx, webhookKey(name))
+	if err != nil {
+		return optional(record.Webhook{}, err)
+	}
+	return optional(decode[record.Webhook](webhookKey(name), data))
 }
 
 // ListedWebhook is a webhook in a listing. If Damage is set, it has only its name.

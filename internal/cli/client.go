@@ -15,7 +15,7 @@ import (
 
 // client connects to the server that the flags name, or else to the one on the data folder.
 func (g *globals) client() (*client.Client, error) {
-	local := cmp.Or(g.dataFile(wiring.ServerURLFile), "http://"+wiring.DefaultListen)
+	local := g.localServer()
 	server, token := cmp.Or(g.Server, local), g.Token
 	// The local admin token is never sent to another machine.
 	if token == "" && (server == local || isLoopback(server)) {
@@ -29,6 +29,10 @@ func (g *globals) client() (*client.Client, error) {
 		return nil, errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN")
 	}
 	return client.New(server, token)
+}
+
+func (g *globals) localServer() string {
+	return cmp.Or(g.dataFile(wiring.ServerURLFile), "http://"+wiring.DefaultListen)
 }
 
 // dataFile returns the text of a small file in the data folder, or "" if it cannot be read.

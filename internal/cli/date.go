@@ -34,3 +34,18 @@ func parseAge(text string) (age time.Duration, ok bool) {
 	}
 	return 0, false
 }
+
+// lifetime is an age, or a duration such as 15m. Taking months for minutes would only shorten it.
+type lifetime struct{ time.Duration }
+
+func (l *lifetime) UnmarshalText(text []byte) error {
+	length, ok := parseAge(string(text))
+	if !ok {
+		length, _ = time.ParseDuration(string(text))
+	}
+	if length < time.Second {
+		return errors.New("want a length of time such as 90d, 12h or 15m")
+	}
+	l.Duration = length
+	return nil
+}

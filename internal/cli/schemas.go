@@ -12,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/internal/wiring"
@@ -49,7 +50,7 @@ type localStore struct {
 }
 
 func (s localStore) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
-	return status.MissingSchemas(ctx, s.catalog, "*")
+	return status.MissingSchemas(ctx, s.catalog, pattern.Set{"*"})
 }
 
 func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {

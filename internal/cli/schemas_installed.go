@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/schemafetch"
 	"github.com/statemill/statemill/internal/schemafetch/registry"
@@ -126,7 +128,15 @@ func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.C
 	if err := f.ListCached(ctx); err != nil {
 		return err
 	}
-	add := func(r schemafetch.Release) error { return f.AddInstalledUnlessCached(ctx, c.Dir, r) }
+	add := func(r schemafetch.Release) error {
+		err := f.AddInstalledUnlessCached(ctx, c.Dir, r)
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusForbidden && !c.Replace.Replace {
+			console.Notef("%s is not cached, and %v. To cache it, run `statemill schemas fetch %s@%s` with a token that has that role. "+
+				"Versions that lack it are then rendered again", r, refusal, r.Provider, r.Version)
+			return nil
+		}
+		return err
+	}
 	if attemptAll(ctx, console, slices.Values(lock.Releases()), add) != nil {
 		return fmt.Errorf("the pins of %s were not changed", c.Workspace)
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
@@ -21,35 +22,88 @@ func (*tokensCmd) Help() string {
 	return "These need an admin token for every workspace.\n\n" + example("statemill tokens create ci --role write --workspaces 'acme/*'")
 }
 
+// grant is a flag's ROLE:GLOB.
+type grant struct{ api.Grant }
+
+func (g *grant) UnmarshalText(text []byte) (err error) {
+	g.Grant, err = api.ParseGrant(string(text))
+	return err
+}
+
+func apiGrants(flags []grant) (grants []api.Grant) {
+	for _, g := range flags {
+		grants = append(grants, g.Grant)
+	}
+	return grants
+}
+
 type tokensCreateCmd struct {
-	Name       string          `arg:"" help:"What logs and listings call the token."`
-	Role       auth.Role       `required:"" enum:"redacted,outputs,read,write,schemas,admin" placeholder:"ROLE" help:"One of ${enum}."`
-	Workspaces pattern.Pattern `required:"" env:"STATEMILL_TOKENS_WORKSPACES" placeholder:"GLOB" help:"The workspaces that it covers, such as acme/prod-*, or * for all."`
+	Name       string            `arg:"" help:"What logs and listings call the token."`
+	Grant      []grant           `sep:"none" env:"STATEMILL_TOKENS_GRANT" placeholder:"ROLE:GLOB" help:"A role in some workspaces, such as write:acme/prod. Repeat it for more."`
+	Role       []string          `sep:"none" enum:"redacted,outputs,read,write,schemas,admin" placeholder:"ROLE" help:"The role in each of --workspaces: one of ${enum}."`
+	Workspaces []pattern.Pattern `sep:"none" env:"STATEMILL_TOKENS_WORKSPACES" placeholder:"GLOB" help:"The workspaces for --role, such as acme/prod-*, or * for all. Repeat it for more."`
+	Expires    lifetime          `env:"STATEMILL_TOKENS_EXPIRES" placeholder:"TIME" help:"How long it lasts, such as 90d (default: until it is revoked)."`
 }
 
 func (*tokensCreateCmd) Help() string {
-	return "outputs sees only the current outputs. Every other role sees listings and redacted state. read adds state with its secrets, write adds to that locks and new versions, " +
+	return "outputs sees only the current outputs. Every other role sees listings and redacted state. read adds state with its secrets, write adds to that locks, new versions and pins, " +
 		"schemas adds the schema cache and pins, and admin may do everything.\n\n" +
-		example("statemill tokens create ci --role write --workspaces 'acme/*' > ci-token")
+		example("statemill tokens create ci --grant write:acme/app --grant outputs:acme/network --expires 90d > ci-token")
 }
 
 func (c *tokensCreateCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	made, err := server.CreateToken(ctx, api.Token{Name: c.Name, Role: string(c.Role), Workspaces: c.Workspaces})
+	switch {
+	case len(c.Role) > 1:
+		return command.Usagef("--role is given twice; for several roles, repeat --grant ROLE:GLOB")
+	case (len(c.Role) == 0) != (len(c.Workspaces) == 0), len(c.Role)+len(c.Grant) == 0:
+		return command.Usagef("give --grant ROLE:GLOB, or both --role and --workspaces")
+	}
+	token := api.Token{Name: c.Name, Grants: apiGrants(c.Grant)}
+	for _, workspaces := range c.Workspaces {
+		token.Grants = append(token.Grants, api.Grant{Role: c.Role[0], Workspaces: workspaces})
+	}
+	if c.Expires.Duration > 0 {
+		token.Expires = time.Now().Add(c.Expires.Duration)
+	}
+	// A server of the first release reads only these. It refuses a request without them, and so cannot drop a grant or an expiry.
+	if len(token.Grants) == 1 && token.Expires.IsZero() {
+		token.Role, token.Workspaces = token.Grants[0].Role, token.Grants[0].Workspaces
+	}
+	made, err := server.CreateToken(ctx, token)
 	if err != nil {
 		return err
 	}
-	console.Notef("made %s, with the role %s in %s. Keep the token: it cannot be shown again", made.Name, made.Role, made.Workspaces)
+	until := ""
+	if !made.Expires.IsZero() {
+		until = " until " + timestamp(made.Expires)
+	}
+	console.Notef("made %s, with %s%s. Keep the token: it cannot be shown again", made.Name, api.FormatGrants(token.Grants), until)
 	_, err = fmt.Fprintln(console.Out, made.Secret)
 	return err
 }
 
 type tokensListCmd struct{ listing }
 
-func (*tokensListCmd) Help() string { return example("statemill tokens list") }
+func (*tokensListCmd) Help() string {
+	return "A token with several grants has its roles and workspaces in the same order. LAST USED may be up to an hour too early.\n\n" + example("statemill tokens list")
+}
 
 func (c *tokensListCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	n, err := printList(console.Out, c.listing, server.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY", func(t api.Token) []string {
-		return []string{t.Name, t.Role, string(t.Workspaces), timestamp(t.Created), t.CreatedBy}
+	n, err := printList(console.Out, c.listing, server.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY\tEXPIRES\tLAST USED", func(t api.Token) []string {
+		roles, workspaces, expires, used := t.Role, string(t.Workspaces), "never", "-"
+		for _, g := range t.Grants[min(1, len(t.Grants)):] {
+			roles, workspaces = roles+","+g.Role, workspaces+","+string(g.Workspaces)
+		}
+		if !t.Expires.IsZero() {
+			expires = timestamp(t.Expires)
+			if t.Expires.Before(time.Now()) {
+				expires += " (expired)"
+			}
+		}
+		if !t.LastUsed.IsZero() {
+			used = timestamp(t.LastUsed)
+		}
+		return []string{t.Name, roles, workspaces, timestamp(t.Created), t.CreatedBy, expires, used}
 	})
 	if err == nil && n == 0 {
 		console.Notef("there is only the admin token; `statemill tokens create` makes others")

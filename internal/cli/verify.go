@@ -24,6 +24,7 @@ import (
 type verifyCmd struct {
 	Offline bool           `help:"Read the blob store directly, as for a backup. The ledger is not checked."`
 	Storage wiring.Storage `embed:"" group:"With --offline"`
+	Keys    wiring.Keys    `embed:"" group:"With --offline"`
 	listing
 }
 
@@ -51,6 +52,11 @@ func (c listing) printFindings(console *command.Console, results iter.Seq2[api.V
 		}
 		if result.Versions > 0 {
 			workspaces, versions = workspaces+1, versions+result.Versions
+		}
+		for _, use := range result.Keys {
+			if !c.JSON {
+				fmt.Fprintln(console.Out, describeKeyUse(use))
+			}
 		}
 		for _, f := range result.Findings {
 			if f.Repaired {
@@ -83,11 +89,15 @@ func (c *verifyCmd) results(ctx context.Context, g *globals) (iter.Seq2[api.Veri
 		}
 		return client.Verify(ctx), nil
 	}
+	keys, err := c.Keys.Ring()
+	if err != nil {
+		return nil, err
+	}
 	blobs, err := c.Storage.OpenBlobs(ctx, g.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	cat := catalog.New(blobs)
+	cat := catalog.NewEncrypted(blobs, keys)
 	if identity, err := cat.Identity(ctx); identity == "" {
 		workspaces, listErr := iters.Collect(cat.Workspaces(ctx, events.Workspace{}))
 		if len(workspaces) == 0 {

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"net/http"
 	"net/url"
@@ -102,21 +101,7 @@ func (c *Client) Repair(ctx context.Context, ws events.Workspace, acceptLoss boo
 	return lines[api.Verified](ctx, c, r)
 }
 
-// CreateToken makes a token with a name, a role and a pattern.
-func (c *Client) CreateToken(ctx context.Context, token api.Token) (api.NewToken, error) {
-	body, err := json.Marshal(token)
-	if err != nil {
-		return api.NewToken{}, err
-	}
-	return call[api.NewToken](ctx, c, request{method: http.MethodPost, path: "/v1/tokens", body: Bytes(body)})
-}
-
-// Tokens lists the stored tokens.
-func (c *Client) Tokens(ctx context.Context) iter.Seq2[api.Token, error] {
-	return list[api.Token](ctx, c, "/v1/tokens", nil)
-}
-
-// RevokeToken removes the token with a name.
-func (c *Client) RevokeToken(ctx context.Context, name string) error {
-	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/tokens/" + url.PathEscape(name)})
+// Rekey encrypts everything with the server's first key, and yields its progress.
+func (c *Client) Rekey(ctx context.Context) iter.Seq2[api.Rekeyed, error] {
+	return lines[api.Rekeyed](ctx, c, request{method: http.MethodPost, path: "/v1/rekey"})
 }

@@ -19,7 +19,7 @@ import (
 
 // Find searches the current version of each workspace in a token's scope, unless it was deleted at its source. It needs none of the memory
 // budget to yield, so the caller's loop may wait for a client.
-func (r *Reader) Find(ctx context.Context, scope pattern.Pattern, search api.Search) iter.Seq2[api.Found, error] {
+func (r *Reader) Find(ctx context.Context, scope pattern.Set, search api.Search) iter.Seq2[api.Found, error] {
 	// More than the processors can use, because each also waits for the ledger and the blob store.
 	width := runtime.GOMAXPROCS(0) + 8
 	return parallel.FlatMap(ctx, width, r.catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]api.Found, error) {

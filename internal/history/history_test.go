@@ -211,7 +211,9 @@ func TestFindSearchesTheLatestVersionsInScope(t *testing.T) {
 		"an ID in an older version":   {"*", api.Search{ID: "replaced", Workspaces: "*"}, []string{incomplete}},
 		"an ID that is also a secret": {"*", api.Search{ID: "hush", Workspaces: "*"}, []string{incomplete}},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, f.Find(t.Context(), c.scope, c.search), describeFound, c.want...) })
+		t.Run(name, func(t *testing.T) {
+			expect(t, f.Find(t.Context(), pattern.Set{c.scope}, c.search), describeFound, c.want...)
+		})
 	}
 }
 
@@ -222,7 +224,7 @@ func TestFindReportsWhatItCouldNotSearch(t *testing.T) {
 	f.Append(t, events.Workspace{Org: "acme", Name: "encrypted"}, encrypted)
 	noSchema := strings.NewReplacer("terraform.io/builtin/terraform", "example.com/acme/cloud", "terraform_data", "cloud_vm").Replace(resource("vm", "a"))
 	f.Append(t, prod, state(1, resource("app", "a"), noSchema))
-	expect(t, f.Find(t.Context(), "*", api.Search{ID: "a", Workspaces: "*"}), describeFound,
+	expect(t, f.Find(t.Context(), pattern.Set{"*"}, api.Search{ID: "a", Workspaces: "*"}), describeFound,
 		"acme/damaged skipped", "acme/encrypted skipped", "acme/prod terraform_data.app a", "acme/prod skipped")
 }
 
@@ -247,7 +249,7 @@ func TestADamagedRecordIsSkipped(t *testing.T) {
 			t.Errorf("want the version's serial and the damaged blob in %+v", entry)
 		}
 	}
-	expect(t, f.Find(ctx, "*", api.Search{ID: "b", Workspaces: "*"}), describeFound,
+	expect(t, f.Find(ctx, pattern.Set{"*"}, api.Search{ID: "b", Workspaces: "*"}), describeFound,
 		"acme/behind skipped", "acme/past skipped", "acme/prod terraform_data.app b")
 }
 
@@ -261,7 +263,7 @@ func TestAVersionWhoseSchemaIsDamagedIsSkipped(t *testing.T) {
 		first, needsSchema := f.Append(t, prod, state(1, resource("app", "a"))), f.Append(t, prod, fleet.State{Instances: 3, Serial: 2}.Bytes())
 		f.Append(t, events.Workspace{Org: "acme", Name: "staging"}, state(1, resource("app", "a")))
 		expect(t, f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry, needsSchema.ID+" skipped", ".."+first.ID+" +terraform_data.app id:>")
-		expect(t, f.Find(ctx, "*", api.Search{ID: "a", Workspaces: "*"}), describeFound, "acme/prod skipped", "acme/staging terraform_data.app a")
+		expect(t, f.Find(ctx, pattern.Set{"*"}, api.Search{ID: "a", Workspaces: "*"}), describeFound, "acme/prod skipped", "acme/staging terraform_data.app a")
 	}
 }
 
@@ -293,7 +295,7 @@ func TestAStoreFaultAtAnyCallIsAnErrorAndLeaksNoMemoryBudget(t *testing.T) {
 			return collect(f.Log(ctx, prod, "terraform_data.app", noBacklog), describeEntry)
 		},
 		"find": func() ([]string, error) {
-			return collect(f.Find(ctx, "*", api.Search{ID: "b", Workspaces: "*"}), describeFound)
+			return collect(f.Find(ctx, pattern.Set{"*"}, api.Search{ID: "b", Workspaces: "*"}), describeFound)
 		},
 	} {
 		whole, err := query()

@@ -81,7 +81,7 @@ func (f fixture) backfill(p api.PastVersion, raw []byte) (ingest.Result, error) 
 	}
 	defer s.Close()
 	p.Workspace, p.Source.Kind = f.ws, api.FromDir
-	return f.in.Backfill(f.t.Context(), p, "token", s)
+	return f.in.Backfill(f.t.Context(), p, record.Author{Token: "token"}, s)
 }
 
 func (f fixture) lock(id string) error {

@@ -15,13 +15,14 @@ import (
 )
 
 // Backfill stores a past state that a token has sent. It gives way to live versions, and the wait also paces the sender.
-func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, token string, s *State) (Result, error) {
+func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, author record.Author, s *State) (Result, error) {
 	done, err := in.Workers.Priority.Bulk(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	defer done()
-	return in.history(ctx, p, record.Author{Token: token, Who: shorten(p.Who)}, ledger.Bulk, s)
+	author.Who = shorten(p.Who)
+	return in.history(ctx, p, author, ledger.Bulk, s)
 }
 
 // History stores a past state that statemill has read from its source, ahead of any backfill.

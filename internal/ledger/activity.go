@@ -20,6 +20,9 @@ const activitySubjects = "statemill.activity.>"
 // WebhookQueue holds every event, for one webhook to take at its own pace.
 func WebhookQueue(w record.Webhook) Queue { return Queue("webhook-" + w.Name + "-" + w.ID) }
 
+// EveryWebhookQueue is a glob over the names of the webhooks' queues.
+const EveryWebhookQueue Queue = "webhook-*"
+
 // WebhookChanges returns the register that is written whenever a webhook is made or deleted, so that
 // replicas need not poll the blob store.
 func (l *Ledger) WebhookChanges() Register[time.Time] { return NewRegister[time.Time](l, "webhooks") }

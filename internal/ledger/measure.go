@@ -35,7 +35,7 @@ func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 
 // BacklogWithin is Backlog for the jobs of some workspaces. In Live, it also counts a job that was
 // finished before an earlier one.
-func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Pattern) (api.Backlog, error) {
+func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) (api.Backlog, error) {
 	backlog := api.Backlog{Queue: string(q)}
 	name, filter := q.source()
 	// In every queue, the workspace's name starts at the filter's first wildcard.

@@ -49,11 +49,15 @@ func (c Verifier) checkNATS(ctx context.Context, w workspace) (problems []proble
 }
 
 func (c Verifier) checkTokens(ctx context.Context, w workspace) (problems []problem, _ error) {
-	_, damage, err := c.Tokens.List(ctx)
+	_, damage, errTokens := c.Tokens.List(ctx)
+	_, ruleDamage, errRules := c.Tokens.Rules(ctx)
+	for _, cause := range ruleDamage {
+		problems = append(problems, w.lost("", cause, fromBackup, "deletes the trust rule", c.Tokens.DeleteDamaged))
+	}
 	for _, cause := range damage {
 		problems = append(problems, w.lost("", cause, fromBackup, "deletes the token", c.Tokens.DeleteDamaged))
 	}
-	return problems, err
+	return problems, cmp.Or(errTokens, errRules)
 }
 
 func (c Verifier) checkSchemas(ctx context.Context, w workspace) (problems []problem, _ error) {

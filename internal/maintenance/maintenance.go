@@ -47,10 +47,14 @@ type turn struct {
 // Lease implements ledger.Leased.
 func (t *turn) Lease() (owner *string, end *time.Time) { return &t.Owner, &t.End }
 
-// exclusively runs work while no other deletion or repair runs in the workspace. It waits long enough
+// exclusively runs work while no other deletion, repair or rekey runs in the workspace. It waits long enough
 // for the lease of one that was killed to end. work's context ends if the lease is lost.
 func (w workspace) exclusively(ctx context.Context, work func(context.Context) error) error {
-	register := ledger.NewRegister[turn](w.ledger, "maintenance."+w.ws.Org+"."+w.ws.Name)
+	name := "maintenance"
+	if w.ws != (events.Workspace{}) {
+		name += "." + w.ws.Org + "." + w.ws.Name
+	}
+	register := ledger.NewRegister[turn](w.ledger, name)
 	isHeld := func(err error) bool { return errors.Is(err, ledger.ErrLeaseHeld) || errors.Is(err, ledger.ErrConflict) }
 	start := time.Now()
 	worthWaiting := func(err error) bool { return isHeld(err) && time.Since(start) <= leaseLength }
@@ -62,7 +66,7 @@ func (w workspace) exclusively(ctx context.Context, work func(context.Context) e
 		return ledger.Acquire(ctx, register, current, rev, leaseLength)
 	})
 	if isHeld(err) {
-		return fmt.Errorf("%w by another deletion or repair; wait for it to end", ErrLocked)
+		return fmt.Errorf("%w by another deletion, repair or rekey; wait for it to end", ErrLocked)
 	}
 	if err != nil {
 		return err

@@ -21,7 +21,9 @@ const maxRounds = 4
 // those that remain. acceptLoss applies only to what is shared, so that no head goes back unnamed.
 func (c Verifier) Repair(ctx context.Context, acceptLoss bool) iter.Seq2[api.Verified, error] {
 	return c.eachWorkspace(ctx, func() ([]api.Finding, error) {
-		return repairInRounds(ctx, acceptLoss, c.checkShared, fixEach)
+		return repairInRounds(ctx, acceptLoss, c.checkShared, func(ctx context.Context, problems []problem) error {
+			return DeleteShared(ctx, c.Ledger, func(ctx context.Context) error { return fixEach(ctx, problems) })
+		})
 	}, func(check *checker) ([]api.Finding, error) { return check.repair(ctx, false) })
 }
 

@@ -44,6 +44,11 @@ func (c Verifier) Verify(ctx context.Context) iter.Seq2[api.Verified, error] {
 // eachWorkspace calls shared first, because a render depends on the schemas, and yields its findings last.
 func (c Verifier) eachWorkspace(ctx context.Context, shared func() ([]api.Finding, error), each func(*checker) ([]api.Finding, error)) iter.Seq2[api.Verified, error] {
 	return func(yield func(api.Verified, error) bool) {
+		keys, err := c.keysInUse(ctx)
+		if err != nil {
+			yield(api.Verified{}, err)
+			return
+		}
 		sharedFindings, errShared := shared()
 		schemaDamage, errSchemas := c.Schemas.Verify(ctx)
 		workspaces, errList := allWorkspaces(ctx, c.Ledger, c.Catalog)
@@ -61,7 +66,7 @@ func (c Verifier) eachWorkspace(ctx context.Context, shared func() ([]api.Findin
 				return
 			}
 		}
-		yield(api.Verified{Findings: sharedFindings}, nil)
+		yield(api.Verified{Findings: sharedFindings, Keys: keys}, nil)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -41,6 +43,8 @@ type Config struct {
 	// ClientPassword lets them send persist events and consume Rendered events, and nothing else.
 	ClientPassword string
 	TLS            *tls.Config
+	// Keys, if there are any, encrypt the files.
+	Keys keyring.Ring
 }
 
 // Server is a running NATS server. After a write to its disk has failed, it restarts by itself.
@@ -48,6 +52,8 @@ type Server struct {
 	config   Config
 	log      *zap.Logger
 	password string
+	// key encrypts JetStream's files, unless it is empty.
+	key string
 
 	current atomic.Pointer[instance]
 	// stop ends the restarts, and supervisor waits for that.
@@ -69,7 +75,12 @@ func (i *instance) close() {
 
 // Start returns once the server is ready.
 func Start(config Config, log *zap.Logger) (*Server, error) {
-	s := &Server{config: config, log: log.Named("nats"), password: rand.Text()}
+	log = log.Named("nats")
+	key, err := prepareKey(config.Dir, config.Keys, log)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, log: log, password: rand.Text(), key: key}
 	first, err := s.startInstance()
 	if err != nil {
 		return nil, err
@@ -87,9 +98,10 @@ func Start(config Config, log *zap.Logger) (*Server, error) {
 func (s *Server) startInstance() (*instance, error) {
 	config := s.config
 	options := &server.Options{
-		ServerName: "statemill",
-		JetStream:  true,
-		StoreDir:   config.Dir,
+		ServerName:   "statemill",
+		JetStream:    true,
+		StoreDir:     config.Dir,
+		JetStreamKey: s.key,
 		// The default syncs every two minutes, and loses acknowledged writes in a power cut.
 		SyncAlways: true,
 		// Each stream has a limit of its own. The default is a share of the free disk, and a
@@ -159,9 +171,14 @@ func listen(options *server.Options, config Config) error {
 	return nil
 }
 
-// RemoveConsumer deletes a consumer's files from the folder of a server that is not running.
-func RemoveConsumer(dir, stream, consumer string) error {
-	return os.RemoveAll(filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream, "obs", consumer))
+// RemoveConsumers deletes the files of the consumers that a glob matches, from the folder of a server that is not running.
+func RemoveConsumers(dir, stream, glob string) error {
+	dir = filepath.Join(dir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream, "obs")
+	names, err := fs.Glob(os.DirFS(dir), glob)
+	for _, name := range names {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, name)))
+	}
+	return err
 }
 
 // Connect returns statemill's own connection, which outlasts a restart.

@@ -2,6 +2,7 @@
 package pattern
 
 import (
+	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -21,8 +22,14 @@ func Parse(text string) (Pattern, error) {
 	if _, err := path.Match(text, ""); err != nil || org == "" || slashed && name == "" || strings.Contains(name, "/") {
 		return "", fmt.Errorf("%.200q is not a workspace pattern such as acme/prod-*", text)
 	}
+	if strings.ContainsAny(text, "{},| ") {
+		return "", fmt.Errorf("%.200q would match nothing: a pattern has *, ? and [a-z], but no lists or spaces; give each name or pattern separately", text)
+	}
 	return Pattern(text), nil
 }
+
+// UnmarshalJSON checks nothing, since a stored pattern may be one that Parse has come to refuse.
+func (p *Pattern) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, (*string)(p)) }
 
 // UnmarshalText is Parse.
 func (p *Pattern) UnmarshalText(text []byte) (err error) {
@@ -50,6 +57,24 @@ func (s Set) Match(ws events.Workspace) bool {
 
 // MatchesAll reports whether the pattern covers every workspace that there can be.
 func (p Pattern) MatchesAll() bool { return p == "*" || p == "*/*" }
+
+// MatchesAll reports whether the set covers every workspace that there can be.
+func (s Set) MatchesAll() bool { return slices.ContainsFunc(s, Pattern.MatchesAll) }
+
+// MatchText reports whether all of a text matches a pattern in which * stands for any text, and nothing else is special.
+func MatchText(glob, text string) bool {
+	parts := strings.Split(glob, "*")
+	rest, found := strings.CutPrefix(text, parts[0])
+	if len(parts) == 1 {
+		return glob == text
+	}
+	for _, part := range parts[1 : len(parts)-1] {
+		if found {
+			_, rest, found = strings.Cut(rest, part)
+		}
+	}
+	return found && strings.HasSuffix(rest, parts[len(parts)-1])
+}
 
 // AnyCase returns the pattern that matches a name, or an organisation's name, however it is capitalised.
 func AnyCase(name string) Pattern {

@@ -19,6 +19,8 @@ type Lock struct {
 	Version   string
 	Created   time.Time
 	Path      string
+	// TokenID is statemill's own. It is set if the token that took the lock expires.
+	TokenID string `json:",omitempty"`
 }
 
 // The IDs of the locks that statemill takes itself. They are fixed, so that a later run can take over

@@ -12,8 +12,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/statemill/statemill/internal/pattern"
 )
 
 // Format is the version of the blob store's layout, and of every record.
@@ -34,11 +32,15 @@ func Encode[T any](value T) ([]byte, error) { return EncodeWithTime(value, time.
 // EncodeWithTime adds a time beside the value. It is for a value that has no room for one, such as a map.
 func EncodeWithTime[T any](value T, written time.Time) ([]byte, error) {
 	text, err := json.Marshal(value)
-	data := fmt.Appendf(nil, `{"format":%d,"value":%s`, Format, text)
+	return envelope(Format, text, written), err
+}
+
+func envelope(format int, value []byte, written time.Time) []byte {
+	data := fmt.Appendf(nil, `{"format":%d,"value":%s`, format, value)
 	if !written.IsZero() {
 		data = fmt.Appendf(data, `,"time":%q`, written.UTC().Format(time.RFC3339))
 	}
-	return fmt.Appendf(data, checksumField, crc32.ChecksumIEEE(data)), err
+	return fmt.Appendf(data, checksumField, crc32.ChecksumIEEE(data))
 }
 
 // Decode is the inverse of Encode. It refuses a newer format, which it could misread. It accepts a
@@ -49,7 +51,9 @@ func Decode[T any](data []byte) (T, error) {
 }
 
 // DecodeWithTime is the inverse of EncodeWithTime.
-func DecodeWithTime[T any](data []byte) (value T, written time.Time, err error) {
+func DecodeWithTime[T any](data []byte) (T, time.Time, error) { return decode[T](data, Format) }
+
+func decode[T any](data []byte, newestFormat int) (value T, written time.Time, err error) {
 	var envelope struct {
 		Format   int             `json:"format"`
 		Value    json.RawMessage `json:"value"`
@@ -63,7 +67,7 @@ func DecodeWithTime[T any](data []byte) (value T, written time.Time, err error) 
 	switch {
 	case envelope.Checksum != nil && string(data[len(body):]) != fmt.Sprintf(checksumField, crc32.ChecksumIEEE(body)):
 		return value, written, ErrCorrupt
-	case envelope.Format > Format:
+	case envelope.Format > newestFormat:
 		return value, written, fmt.Errorf("it has storage format %d, and this statemill reads up to %d: upgrade it", envelope.Format, Format)
 	case err != nil, envelope.Format < 1, len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0, json.Unmarshal(envelope.Value, &value) != nil:
 		return value, written, ErrCorrupt
@@ -78,13 +82,3 @@ var idPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
 
 // ValidID reports whether id can name a version, a run, a failure or a token.
 func ValidID(id string) bool { return idPattern.MatchString(id) }
-
-// Token describes a stored token. It never changes, and holds nothing of the secret.
-type Token struct {
-	Name       string          `json:"name"`
-	Role       string          `json:"role"`
-	Workspaces pattern.Pattern `json:"workspaces"`
-	Created    time.Time       `json:"created"`
-	// CreatedBy is the name of the token that made this one.
-	CreatedBy string `json:"created_by"`
-}

@@ -43,6 +43,8 @@ type Version struct {
 type Author struct {
 	// Token is the name of the token that wrote it.
 	Token string `json:"token,omitempty"`
+	// Job is set if that token was exchanged for an identity token.
+	Job CIJob `json:"job,omitzero"`
 	// SourceUser is who wrote it according to a followed source.
 	SourceUser string `json:"source_user,omitempty"`
 	// Who and Operation are only what the client said, in its lock or in a backfill.

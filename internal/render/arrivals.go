@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/retry"
 	"github.com/statemill/statemill/internal/status"
@@ -52,7 +53,7 @@ func (s *Stage) countMissing(ctx context.Context) {
 		if start.Before(next) {
 			return nil
 		}
-		missing, err := status.MissingSchemas(ctx, s.Catalog, "*")
+		missing, err := status.MissingSchemas(ctx, s.Catalog, pattern.Set{"*"})
 		if err == nil {
 			s.missing.Set(float64(len(missing)))
 			next = start.Add(min(50*time.Since(start), 5*time.Minute))

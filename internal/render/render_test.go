@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/loader"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/render"
 	"github.com/statemill/statemill/internal/status"
@@ -92,7 +93,7 @@ func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 		ledgertest.Must(t, err)
 		awaitResult(t, env, kept.Version, step.want, "")
 		ledgertest.Eventually(t, "the list of missing schemas is up to date", func() bool {
-			missing, err := status.MissingSchemas(t.Context(), env.Catalog, "*")
+			missing, err := status.MissingSchemas(t.Context(), env.Catalog, pattern.Set{"*"})
 			return err == nil && len(missing) == step.missing
 		})
 	}

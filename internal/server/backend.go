@@ -2,9 +2,11 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -34,6 +36,8 @@ func (s *Server) backendRoutes() []route {
 	}
 }
 
+func isBackend(pattern string) bool { return strings.Contains(pattern, workspacePath+"/state") }
+
 func (s *Server) getState(x *call) error {
 	// Terraform reads from the address that it will write to. Refusing a label only then would halt an apply.
 	if _, err := x.origin(record.Source{}); err != nil {
@@ -59,7 +63,7 @@ func (s *Server) getState(x *call) error {
 
 func (s *Server) postState(x *call) error {
 	origin, err := x.origin(record.Source{Kind: record.FromBackend})
-	if err != nil {
+	if err = cmp.Or(x.requireGraceLock(x.query("ID")), err); err != nil {
 		return err
 	}
 	state, err := s.readState(x)
@@ -86,8 +90,13 @@ func readLock(x *call) (lock api.BackendLock, empty bool, err error) {
 
 func (s *Server) lock(x *call) error {
 	lock, _, err := readLock(x)
+	if x.graceLock != "" {
+		err = auth.ErrExpired
+	}
 	if err == nil {
-		err = s.Ingester.Lock(x.ctx, x.ws, record.Lock(lock))
+		err = s.Ingester.Lock(x.ctx, x.ws, record.Lock{
+			ID: lock.ID, Operation: lock.Operation, Info: lock.Info, Who: lock.Who, Version: lock.Version, Created: lock.Created, Path: lock.Path, TokenID: x.access.ID,
+		})
 	}
 	if err == nil {
 		s.audit(x, zap.InfoLevel, "a lock was taken", zap.String("lock", lock.ID), zap.String("claimed_who", lock.Who), zap.String("claimed_operation", api.OperationName(lock.Operation)))
@@ -97,7 +106,7 @@ func (s *Server) lock(x *call) error {
 
 func (s *Server) unlock(x *call) error {
 	lock, noBody, err := readLock(x)
-	if err == nil {
+	if err = cmp.Or(err, x.requireGraceLock(lock.ID)); err == nil {
 		err = s.Ingester.Unlock(x.ctx, x.ws, lock.ID)
 	}
 	if err != nil {
@@ -110,4 +119,12 @@ func (s *Server) unlock(x *call) error {
 		s.audit(x, zap.InfoLevel, "a lock was released", zap.String("lock", lock.ID))
 	}
 	return x.done(nil)
+}
+
+// describeLock returns a lock as Terraform sent it, or nil for nil.
+func describeLock(l *record.Lock) *api.BackendLock {
+	if l == nil {
+		return nil
+	}
+	return &api.BackendLock{ID: l.ID, Operation: l.Operation, Info: l.Info, Who: l.Who, Version: l.Version, Created: l.Created, Path: l.Path}
 }

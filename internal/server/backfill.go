@@ -39,7 +39,7 @@ func (s *Server) addHistory(x *call) error {
 	}
 	defer state.Close()
 	// This may wait for its turn. The body was read first, so that a slow sender delays nobody else.
-	return x.reply(written(s.Ingester.Backfill(x.ctx, past, x.grant.Name, state)))
+	return x.reply(written(s.Ingester.Backfill(x.ctx, past, x.author(), state)))
 }
 
 func (s *Server) listKnown(x *call) error {

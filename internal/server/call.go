@@ -19,9 +19,16 @@ import (
 // call is one HTTP request and its reply. Read and Write are the two bodies, with deadlines.
 type call struct {
 	http.ResponseWriter
-	r     *http.Request
-	ctx   context.Context
-	grant auth.Grant
+	r   *http.Request
+	ctx context.Context
+	// access is what the token may do, and needs what the route asks of it.
+	access auth.Access
+	needs  auth.Right
+	// graceLock is set if the token has expired, to the ID of the lock that it still holds.
+	graceLock string
+	// inSession is set if the token came in a cookie. next is the page that a sign-in leads to.
+	inSession bool
+	next      string
 	// ws is the workspace in the path, if there is one.
 	ws events.Workspace
 	// code is the status that was sent, or 0.
@@ -113,20 +120,6 @@ func (x *call) reply(body any, err error) error {
 
 // done is reply for a request that has no result.
 func (x *call) done(err error) error { return x.reply(struct{}{}, err) }
-
-func (x *call) require(right auth.Right) error {
-	if !x.grant.Has(right) {
-		return api.Errorf(http.StatusForbidden, "forbidden", "the role of token %q does not allow this", x.grant.Name)
-	}
-	return nil
-}
-
-func (x *call) requireWorkspace(ws events.Workspace) error {
-	if !x.grant.Workspaces.Match(ws) {
-		return api.Errorf(http.StatusForbidden, "forbidden", "token %q does not cover %s", x.grant.Name, ws)
-	}
-	return nil
-}
 
 func (x *call) query(name string) string { return x.r.URL.Query().Get(name) }
 

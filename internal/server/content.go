@@ -57,7 +57,7 @@ func (s *Server) getReport(x *call, v record.Version) error {
 func (s *Server) getJSON(x *call, v record.Version) error {
 	redact, err := x.flag("redact")
 	if err == nil && !redact {
-		err = x.require(auth.Read)
+		err = x.require(auth.Read, x.ws)
 	}
 	if err == nil {
 		err = s.requireJSON(x, v)

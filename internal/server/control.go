@@ -1,11 +1,13 @@
 package server
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/render"
 )
@@ -23,9 +25,9 @@ func (s *Server) controlRoutes() []route {
 }
 
 func (s *Server) getStatus(x *call) error {
-	status, err := s.status.Pipeline(x.ctx, x.grant.Workspaces)
+	status, err := s.status.Pipeline(x.ctx, x.scope())
 	status.MaxStateSize = s.Ingester.MaxSize
-	if err == nil && s.Sources != nil && x.grant.Everywhere() {
+	if err == nil && s.Sources != nil && x.scope().MatchesAll() {
 		status.Sources, err = s.Sources(x.ctx)
 	}
 	return x.reply(status, err)
@@ -47,7 +49,7 @@ func (s *Server) skip(x *call, v record.Version) error {
 }
 
 func (s *Server) listFailures(x *call) error {
-	return replyPage(x, s.status.Failures(x.ctx, x.grant.Workspaces, x.query("after")), func(f api.Failure) string { return f.ID })
+	return replyPage(x, s.status.Failures(x.ctx, x.scope(), x.query("after")), func(f api.Failure) string { return f.ID })
 }
 
 // withFailure finds the failure that the path names, and answers for a handler that succeeds.
@@ -60,7 +62,7 @@ func (s *Server) withFailure(handle func(*call, record.Failure) error) func(*cal
 		if err != nil {
 			return err
 		}
-		if f == nil || !x.grant.Workspaces.Match(f.Workspace) {
+		if f == nil || !x.scope().Match(f.Workspace) {
 			return api.NotFound("there is no failed job %.80q; `statemill failed` lists them", x.r.PathValue("id"))
 		}
 		return x.done(handle(x, *f))
@@ -68,7 +70,7 @@ func (s *Server) withFailure(handle func(*call, record.Failure) error) func(*cal
 }
 
 func (s *Server) discardFailure(x *call, f record.Failure) error {
-	return s.Catalog.DeleteFailure(x.ctx, f.ID)
+	return maintenance.DeleteShared(x.ctx, s.Ledger, func(ctx context.Context) error { return s.Catalog.DeleteFailure(ctx, f.ID) })
 }
 
 // retryFailure keeps the failure until the job has succeeded. For a render, the renderer removes it.
@@ -77,7 +79,7 @@ func (s *Server) retryFailure(x *call, f record.Failure) error {
 		return s.Notifier.RetryFailure(x.ctx, f)
 	}
 	if f.Stage != record.StageRender {
-		return s.Ingester.RetryEvent(x.ctx, f)
+		return maintenance.DeleteShared(x.ctx, s.Ledger, func(ctx context.Context) error { return s.Ingester.RetryEvent(ctx, f) })
 	}
 	v, err := s.status.Find(x.ctx, f.Workspace, f.VersionID)
 	if err != nil {

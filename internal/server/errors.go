@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
@@ -24,9 +25,18 @@ var knownErrors = []struct {
 	code   string
 }{
 	{auth.ErrUnknown, http.StatusUnauthorized, "unauthorized"},
+	{auth.ErrExpired, http.StatusUnauthorized, "token_expired"},
+	{auth.ErrIdentity, http.StatusUnauthorized, "unauthorized"},
+	{auth.ErrNoAccess, http.StatusForbidden, "forbidden"},
+	{auth.ErrIssuer, http.StatusServiceUnavailable, "issuer_unavailable"},
+	{auth.ErrInvalidRule, http.StatusBadRequest, "bad_request"},
+	{auth.ErrRuleTaken, http.StatusConflict, "name_taken"},
+	{auth.ErrNoRule, http.StatusNotFound, "not_found"},
 	{auth.ErrInvalid, http.StatusBadRequest, "bad_request"},
 	{auth.ErrTaken, http.StatusConflict, "name_taken"},
 	{auth.ErrNotFound, http.StatusNotFound, "not_found"},
+	{keyring.ErrMissing, http.StatusInternalServerError, "key_missing"},
+	{maintenance.ErrNoKey, http.StatusConflict, "no_key"},
 	{schemacache.ErrInvalid, http.StatusBadRequest, "bad_request"},
 	{schemacache.ErrConflict, http.StatusConflict, "schema_conflict"},
 	{catalog.ErrDeleted, http.StatusNotFound, "not_found"},
@@ -57,7 +67,7 @@ type errorBody struct {
 
 func errorReply(err error) errorBody {
 	if refusal, ok := errors.AsType[*ingest.Refusal](err); ok {
-		return errorBody{api.Errorf(refusalStatus[refusal.Reason], string(refusal.Reason), "%s", refusal.Message), (*api.BackendLock)(refusal.Holder)}
+		return errorBody{api.Errorf(refusalStatus[refusal.Reason], string(refusal.Reason), "%s", refusal.Message), describeLock(refusal.Holder)}
 	}
 	for _, known := range knownErrors {
 		if errors.Is(err, known.err) {
@@ -86,9 +96,12 @@ func (s *Server) answerError(x *call, route route, err error) {
 	}
 	// Terraform never shows a reply's body, so the log is where its user finds the reason.
 	s.Log.Log(level, "a request failed", zap.String("route", route.pattern), zap.String("workspace", strings.Trim(x.ws.String(), "/")),
-		zap.String("token", x.grant.Name), zap.Int("status", body.Status), zap.Error(err))
+		zap.String("token", x.access.Name), zap.Int("status", body.Status), zap.Error(err))
 	if x.code != 0 {
 		panic(http.ErrAbortHandler) // Part of the body has been sent, so only a broken connection can say that it is incomplete.
+	}
+	if isPage(route.pattern) && s.errorPage(x, route, body.Error) == nil {
+		return
 	}
 	header := x.Header()
 	header.Del("Content-Length")
@@ -96,10 +109,12 @@ func (s *Server) answerError(x *call, route route, err error) {
 	header.Del("ETag")
 	switch body.Status {
 	case http.StatusUnauthorized:
-		header.Set("WWW-Authenticate", `Basic realm="statemill"`)
+		x.challenge()
 	case http.StatusServiceUnavailable:
 		header.Set("Retry-After", "2")
 	}
 	x.WriteHeader(body.Status)
 	_ = x.reply(body, nil) // The client has gone if this fails.
 }
+
+func (x *call) challenge() { x.Header().Set("WWW-Authenticate", `Basic realm="statemill"`) }

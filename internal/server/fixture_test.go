@@ -3,6 +3,7 @@ package server_test
 import (
 	"fmt"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +50,12 @@ type fixture struct {
 // workspace's name, so that a test can search a reply for it.
 func newFixture(t *testing.T, names ...string) fixture {
 	t.Helper()
-	f, ctx := fixture{Server: servertest.New(t), t: t, oldest: map[string]string{}}, t.Context()
+	return fillFixture(t, servertest.New(t), names...)
+}
+
+func fillFixture(t *testing.T, s *servertest.Server, names ...string) fixture {
+	t.Helper()
+	f, ctx := fixture{Server: s, t: t, oldest: map[string]string{}}, t.Context()
 	stopRenderer := f.StartRenderer(t)
 	for _, name := range names {
 		f.oldest[name] = f.Append(t, workspace(name), stateOf(name, 1)).ID
@@ -96,12 +102,15 @@ func newFixture(t *testing.T, names ...string) fixture {
 	return f
 }
 
-// routes returns every route, with WS and VERSION for the two long paths. Reads come first, so that
+// routes returns every route but the entrances, with WS and VERSION for the two long paths. Reads come first, so that
 // they see the fixture before any write has changed it.
 func (f fixture) routes() []string {
 	var reads, writes []string
 	for _, route := range f.Handler.RoutePatterns() {
 		route = strings.NewReplacer(versionPath, "VERSION", workspacePath, "WS").Replace(route)
+		if slices.Contains(entrances, route) {
+			continue
+		}
 		if strings.HasPrefix(route, "GET ") {
 			reads = append(reads, route)
 		} else {
@@ -133,7 +142,7 @@ func (f fixture) call(token, route, name, query, body string) *httptest.Response
 // send fills in a route's path, and checks the reply against the OpenAPI description.
 func (f fixture) send(token, route string, values *strings.Replacer, query, body string, headers ...string) *httptest.ResponseRecorder {
 	route = strings.NewReplacer("VERSION", versionPath, "WS", workspacePath).Replace(route)
-	filled := strings.NewReplacer("{org}", "acme", "{token}", "none", "{webhook}", "none", "{$}", "").Replace(values.Replace(route))
+	filled := strings.NewReplacer("{org}", "acme", "{token}", "none", "{rule}", "none", "{webhook}", "none", "{$}", "").Replace(values.Replace(route))
 	method, path, _ := strings.Cut(filled, " ")
 	req := httptest.NewRequest(method, path+"?"+query, strings.NewReader(body))
 	for n := 0; n < len(headers); n += 2 {

@@ -40,7 +40,7 @@ func (s *Server) findFrom(x *call, to record.Version) (*record.Version, error) {
 	if err != nil {
 		return nil, api.BadRequest("from: %v", err)
 	}
-	if err := x.requireWorkspace(ref.Workspace); err != nil {
+	if err := x.require(auth.List, ref.Workspace); err != nil {
 		return nil, err
 	}
 	from, err := s.status.Find(x.ctx, ref.Workspace, ref.ID)
@@ -76,5 +76,5 @@ func (s *Server) find(x *call) (err error) {
 	if search.Workspaces, err = pattern.Parse(cmp.Or(x.query("workspaces"), "*")); err != nil {
 		return api.BadRequest("workspaces: %v", err)
 	}
-	return replyLines(x, s.history.Find(x.ctx, x.grant.Workspaces, search))
+	return replyLines(x, s.history.Find(x.ctx, x.scope(), search))
 }

@@ -28,7 +28,7 @@ type Hooks struct {
 
 func (s *Server) hookRoutes() []route {
 	return []route{
-		{"POST /v1/hooks/platform", checksSignature, s.receiveNotification},
+		{"POST /v1/hooks/platform", noToken, s.receiveNotification},
 		{"POST /v1/hooks/bucket", auth.AnyToken, s.receiveBucketEvent},
 	}
 }

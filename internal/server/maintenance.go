@@ -18,6 +18,7 @@ func (s *Server) maintenanceRoutes() []route {
 	return []route{
 		{"GET /v1/verify", auth.Admin, requireAllWorkspaces(s.verify)},
 		{"POST /v1/repair", auth.Admin, requireAllWorkspaces(s.repair)},
+		{"POST /v1/rekey", auth.Admin, requireAllWorkspaces(s.audited("the store was encrypted with the first key", s.rekey))},
 		{"POST " + workspacePath + "/repair", auth.Admin, s.repair},
 		{"DELETE " + workspacePath, auth.Admin, s.deleteWorkspace},
 		{"DELETE " + workspacePath + "/versions", auth.Admin, s.deleteVersions},
@@ -30,6 +31,10 @@ func (s *Server) verifier() maintenance.Verifier {
 }
 
 func (s *Server) verify(x *call) error { return replyLines(x, s.verifier().Verify(x.ctx)) }
+
+func (s *Server) rekey(x *call) error {
+	return replyLines(x, maintenance.Rekey(x.ctx, s.Ledger, s.Catalog))
+}
 
 func (s *Server) repair(x *call) error {
 	acceptLoss, err := x.flag("accept_loss")
@@ -45,7 +50,7 @@ func (s *Server) repair(x *call) error {
 	return replyLines(x, iters.Map(results, func(result api.Verified) (*api.Verified, error) {
 		for _, f := range result.Findings {
 			if f.Repaired {
-				s.Ingester.Audit().Warn("a finding was repaired", zap.String("token", x.grant.Name), zap.String("workspace", strings.Trim(result.Workspace.String(), "/")),
+				s.Ingester.Audit().Warn("a finding was repaired", zap.String("token", x.access.Name), zap.String("workspace", strings.Trim(result.Workspace.String(), "/")),
 					zap.String("version", f.VersionID), zap.String("finding", f.Message))
 			}
 		}
@@ -91,7 +96,7 @@ func (s *Server) delete(x *call, selection maintenance.Selection) error {
 	case x.r.URL.Query().Has("newest") && plan.Summary.Newest() != "" && plan.Summary.Newest() != x.query("newest"):
 		err = maintenance.ErrChanged
 	default:
-		err = plan.Run(x.ctx, "statemill delete, with token "+x.grant.Name)
+		err = plan.Run(x.ctx, "statemill delete, with token "+x.access.Name)
 	}
 	if err != nil {
 		return err

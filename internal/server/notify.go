@@ -1,12 +1,14 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/maintenance"
 	"github.com/statemill/statemill/internal/notify"
 )
 
@@ -23,7 +25,7 @@ func (s *Server) notifyRoutes() []route {
 }
 
 func (s *Server) listEvents(x *call) (err error) {
-	q := notify.Query{After: x.query("after"), Covers: x.grant.Workspaces.Match}
+	q := notify.Query{After: x.query("after"), Covers: x.scope().Match}
 	if q.Limit, err = x.pageSize(); err != nil {
 		return err
 	}
@@ -44,7 +46,7 @@ func (s *Server) createWebhook(x *call) error {
 	if json.Unmarshal(body, &request) != nil {
 		return api.BadRequest("want JSON with a name, a url and workspaces, a pattern such as acme/prod-*")
 	}
-	made, err := s.Notifier.Create(x.ctx, request, x.grant.Name)
+	made, err := s.Notifier.Create(x.ctx, request, x.access.Name)
 	if err == nil {
 		s.audit(x, zap.InfoLevel, "a webhook was made", zap.String("name", made.Name), zap.String("workspaces", string(made.Workspaces)))
 	}
@@ -56,5 +58,5 @@ func (s *Server) testWebhook(x *call) error {
 }
 
 func (s *Server) deleteWebhook(x *call) error {
-	return x.done(s.Notifier.Delete(x.ctx, x.r.PathValue("webhook")))
+	return x.done(maintenance.DeleteShared(x.ctx, s.Ledger, func(ctx context.Context) error { return s.Notifier.Delete(ctx, x.r.PathValue("webhook")) }))
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"filippo.io/age"
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
@@ -98,15 +99,17 @@ func TestTheOpenAPIFileIsUpToDate(t *testing.T) {
 	if served := f.call(servertest.AdminToken, "GET /v1/openapi.json", "", "", "").Body.Bytes(); !bytes.Equal(served, want) {
 		t.Error("openapi.json is out of date: run `make golden`")
 	}
-	if len(operations) != len(f.routes()) {
-		t.Errorf("there are %d routes, and %d are described", len(f.routes()), len(operations))
+	if routes := len(f.Handler.RoutePatterns()); len(operations) != routes {
+		t.Errorf("there are %d routes, and %d are described", routes, len(operations))
 	}
 }
 
 // The tests of roles check a success of each GET, and the errors. This checks a success of every other route.
 func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, "app", "other")
+	key, err := age.GenerateX25519Identity()
+	ledgertest.Must(t, err)
+	f := fillFixture(t, servertest.New(t, key), "app", "other")
 	f.Handler.Hooks.PollBuckets = f.Ledger.HintPoll
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer receiver.Close()
@@ -127,6 +130,8 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 		{"POST /v1/webhooks/{webhook}/test", "", "", ""}, {"DELETE /v1/webhooks/{webhook}", "", "", ""},
 		{"POST /v1/hooks/platform", "", "", string(notice)}, {"POST /v1/hooks/bucket", "", "", ""},
 		{"POST /v1/tokens", "", "", `{"name":"none","role":"read","workspaces":"*"}`}, {"DELETE /v1/tokens/{token}", "", "", ""},
+		{"POST /v1/trust", "", "", `{"name":"none","issuer":"https://127.0.0.1:1","audience":"a","claims":{"sub":"b"},"grants":[{"role":"read","workspaces":"*"}]}`},
+		{"GET /v1/trust", "", "", ""}, {"DELETE /v1/trust/{rule}", "", "", ""}, {"POST /v1/rekey", "", "", ""},
 		{"POST /v1/failures/{id}/retry", "job-app", "", ""}, {"DELETE /v1/failures/{id}", "job-other", "", ""},
 		{"GET WS/log", "", "", ""}, {"GET WS/versions", "", "", ""}, {"POST WS/repair", "", "", ""}, {"POST /v1/repair", "", "", ""},
 		{"DELETE VERSION", "serial:0", "", ""}, {"DELETE WS/versions", "", "before=2999-01-01T00:00:00Z", ""}, {"DELETE WS", "", "", ""},
@@ -151,6 +156,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 	for _, message := range []string{
 		"took in a state", "a lock was taken", "a lock was released", "a lock was forced open", "versions were deleted",
 		"a token was made", "a token was revoked", "a webhook was made", "a webhook was deleted", "pins were set", "a version was skipped",
+		"a trust rule was made", "a trust rule was deleted", "the store was encrypted with the first key",
 	} {
 		entries := f.Logs.FilterMessage(message).All()
 		if len(entries) == 0 {

@@ -56,6 +56,10 @@ func (d describer) operation(path string, o operation, roles string) object {
 	failure := d.content(api.Error{})
 	failure[string(html)], failure[string(text)] = object{}, object{}
 	responses := object{"200": object{"description": "Success", "content": d.content(o.reply)}, "default": object{"description": "An error", "content": failure}}
+	if o.reply == (redirect{}) {
+		delete(responses, "200")
+		responses["303"] = object{"description": "The browser is sent on"}
+	}
 	described := object{"summary": o.summary, "responses": responses}
 	if roles == nobody {
 		described["security"] = []object{}

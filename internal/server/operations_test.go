@@ -21,12 +21,16 @@ const (
 	anyJSON mediaType = "application/json"
 	html    mediaType = "text/html"
 	text    mediaType = "text/plain"
+	form    mediaType = "application/x-www-form-urlencoded"
 	// stream is a persist event: a line of JSON, and then a state.
 	stream mediaType = "application/octet-stream"
 )
 
 // lines is a reply with one value of a type on each line.
 type lines struct{ of any }
+
+// redirect is a reply that sends a browser on.
+type redirect struct{}
 
 // done is the reply of a route that has no result.
 type done struct{}
@@ -93,6 +97,11 @@ var operations = map[string]operation{
 	"GET /v1/tokens":            {"List tokens", "", nil, api.Page[api.Token]{}},
 	"POST /v1/tokens":           {"Make a token", "", api.Token{}, api.NewToken{}},
 	"DELETE /v1/tokens/{token}": {"Revoke a token", "", nil, done{}},
+	"POST /v1/tokens/exchange":  {"Exchange an identity token for a short-lived token. It needs no other", "", api.Exchange{}, api.NewToken{}},
+	"GET /v1/trust":             {"List trust rules", "", nil, api.Page[api.TrustRule]{}},
+	"POST /v1/trust":            {"Make a trust rule", "", api.TrustRule{}, api.TrustRule{}},
+	"DELETE /v1/trust/{rule}":   {"Delete a trust rule, and revoke its tokens", "", nil, done{}},
+	"POST /v1/rekey":            {"Encrypt everything with the server's first key", "", nil, lines{api.Rekeyed{}}},
 	"DELETE WS":                 {"Delete a workspace", deleting, nil, api.Deletion{}},
 	"DELETE WS/versions":        {"Delete old versions", deleting + "before", nil, api.Deletion{}},
 	"DELETE VERSION":            {"Delete one version", deleting, nil, api.Deletion{}},
@@ -105,6 +114,11 @@ var operations = map[string]operation{
 	"GET /ui/workspaces":                   {"The web page's list of workspaces", "", nil, html},
 	"GET /ui/workspaces/{org}/{name}":      {"The web page of a workspace", "", nil, html},
 	"GET /ui/workspaces/{org}/{name}/diff": {"The web page of a comparison", "", nil, html},
+	"GET /ui/sign-in":                      {"The web page for signing in", "", nil, html},
+	"POST /ui/sign-in":                     {"Start a session with a token", "", form, redirect{}},
+	"GET /ui/sign-in/provider":             {"Go to the identity provider", "", nil, redirect{}},
+	"GET /ui/sign-in/callback":             {"Come back from the identity provider, and start a session", "", nil, redirect{}},
+	"POST /ui/sign-out":                    {"End a session", "", nil, redirect{}},
 	"GET /ui/schemas":                      {"The web page of missing schemas", "", nil, html},
 }
 

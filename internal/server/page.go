@@ -3,8 +3,7 @@ package server
 import (
 	"context"
 	"net/http"
-
-	"go.uber.org/zap"
+	"strings"
 
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/web"
@@ -21,21 +20,15 @@ func (s *Server) pageRoutes() []route {
 	}
 }
 
-// page serves a view, or its error as a page.
+func isPage(pattern string) bool { return pattern == "GET /{$}" || strings.Contains(pattern, " /ui/") }
+
 func (s *Server) page(view func(context.Context, web.Request) (web.Page, error)) func(*call) error {
 	return func(x *call) error {
-		var page web.Page
-		err := s.catchPanic(x, func(x *call) (err error) {
-			page, err = view(x.ctx, web.Request{Scope: x.grant.Workspaces, Workspace: x.ws, Query: x.r.URL.Query()})
-			return err
-		})
-		if err == nil {
-			return page.Write(x, http.StatusOK)
+		page, err := view(x.ctx, web.Request{Scope: x.scope(), Workspace: x.ws, Query: x.r.URL.Query()})
+		if err != nil {
+			return explainUnrenderable(err)
 		}
-		failure := errorReply(explainUnrenderable(err)).Error
-		if failure.Status >= http.StatusInternalServerError && x.ctx.Err() == nil {
-			s.Log.Error("a page failed", zap.String("route", x.r.Pattern), zap.Error(err))
-		}
-		return web.ErrorPage(failure).Write(x, failure.Status)
+		page.Visitor = x.visitor()
+		return page.Write(x, http.StatusOK)
 	}
 }

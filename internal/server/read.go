@@ -43,7 +43,7 @@ func (s *Server) listWorkspaces(x *call) error {
 	if err != nil {
 		return api.BadRequest("%v", err)
 	}
-	matches := func(ws events.Workspace) bool { return x.grant.Workspaces.Match(ws) && wanted.Match(ws) }
+	matches := func(ws events.Workspace) bool { return x.scope().Match(ws) && wanted.Match(ws) }
 	return replyPage(x, s.status.Workspaces(x.ctx, after, matches), func(ws api.Workspace) string { return ws.Name.String() })
 }
 

@@ -39,16 +39,22 @@ var allowed = map[string]string{
 	"GET /v1/schemas": anyRole, "GET /v1/schemas/missing": anyRole, "GET /v1/schemas/wants": anyRole,
 	"POST /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles,
 	"GET /v1/tokens": admins, "POST /v1/tokens": admins, "DELETE /v1/tokens/{token}": admins, "GET /v1/verify": admins,
+	"GET /v1/trust": admins, "POST /v1/trust": admins, "DELETE /v1/trust/{rule}": admins, "POST /v1/rekey": admins,
 	"POST /v1/repair": admins, "POST WS/repair": admins,
 
 	"GET WS": anyRole, "DELETE WS": admins, "GET WS/versions": anyRole, "DELETE WS/versions": admins,
 	"GET WS/state": readers, "POST WS/state": writers, "LOCK WS/state": writers, "UNLOCK WS/state": writers,
 	"PUT WS/state": writers, "POST WS/state/lock": writers, "DELETE WS/state/lock": writers,
 	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers, "PUT WS/source": writers,
-	"GET WS/outputs": "outputs " + readers, "GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": schemaRoles,
+	"GET WS/outputs": "outputs " + readers, "GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": "write " + schemaRoles,
 
 	"GET VERSION": anyRole, "DELETE VERSION": admins, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": schemaRoles,
 	"GET VERSION/raw": readers, "GET VERSION/json": readers, "POST VERSION/skip": writers, "POST VERSION/rerender": writers, "POST VERSION/rollback": writers,
+}
+
+// entrances give a token or a session, and so need none. They have tests of their own.
+var entrances = []string{
+	"POST /v1/tokens/exchange", "GET /ui/sign-in", "POST /ui/sign-in", "GET /ui/sign-in/provider", "GET /ui/sign-in/callback", "POST /ui/sign-out",
 }
 
 // secretRoutes are the only routes that may return a secret.
@@ -155,7 +161,7 @@ func TestATokenLearnsNothingOfOtherWorkspaces(t *testing.T) {
 		got := f.call(stagingOnly, route, "payroll", "", string(event))
 		var ok bool
 		switch {
-		case containsAny(route, "WS", "VERSION", "{org}", "/v1/tokens", "/v1/webhooks", "/v1/verify", "POST /v1/events"):
+		case containsAny(route, "WS", "VERSION", "{org}", "/v1/tokens", "/v1/trust", "/v1/rekey", "/v1/webhooks", "/v1/verify", "POST /v1/events"):
 			ok = got.Code == http.StatusForbidden
 		case strings.Contains(route, "/v1/failures/{id}"):
 			// A 403 would confirm that the failure exists.

@@ -35,7 +35,7 @@ func (s *Server) schemaRoutes() []route {
 		{"GET " + versionPath + "/fits", auth.Schemas, s.withVersion(s.fitVersion)},
 		{"POST " + versionPath + "/rerender", auth.Write, s.withVersion(s.rerender)},
 		{"GET " + workspacePath + "/pins", auth.List, s.getPins},
-		{"PUT " + workspacePath + "/pins", auth.Schemas, s.audited("pins were set", s.setPins)},
+		{"PUT " + workspacePath + "/pins", auth.Pins, s.audited("pins were set", s.setPins)},
 	}
 }
 
@@ -62,8 +62,8 @@ func (s *Server) importSchemas(x *call) (err error) {
 		return err
 	}
 	// All workspaces share the schemas, which decide what is redacted.
-	if opts.Replace && !x.grant.Everywhere() {
-		return api.Errorf(http.StatusForbidden, "forbidden", "replacing a schema needs a token for every workspace (`--workspaces '*'`), and %q is for %s", x.grant.Name, x.grant.Workspaces)
+	if opts.Replace && !x.scope().MatchesAll() {
+		return forbidden("replacing a schema needs a token for every workspace, with the role schemas (`--workspaces '*'`), and %q is not one", x.access.Name)
 	}
 	dump, err := x.spoolBody(maxSchemaSize)
 	if err != nil {
@@ -71,7 +71,7 @@ func (s *Server) importSchemas(x *call) (err error) {
 	}
 	defer dump.Close()
 	entries, err := s.Loader.ImportSchemas(x.ctx, dump, opts)
-	log := s.Ingester.Audit().With(zap.String("token", x.grant.Name), zap.Bool("replace", opts.Replace))
+	log := s.Ingester.Audit().With(zap.String("token", x.access.Name), zap.Bool("replace", opts.Replace))
 	for _, e := range entries {
 		log.Info("a schema was imported", zap.String("provider", e.Provider), zap.String("version", e.Version), zap.Bool("changed", e.Changed))
 	}
@@ -82,11 +82,11 @@ func (s *Server) importSchemas(x *call) (err error) {
 }
 
 func (s *Server) listMissing(x *call) error {
-	return x.reply(singlePage(status.MissingSchemas(x.ctx, s.Catalog, x.grant.Workspaces)))
+	return x.reply(singlePage(status.MissingSchemas(x.ctx, s.Catalog, x.scope())))
 }
 
 func (s *Server) listWants(x *call) error {
-	return replyPage(x, s.status.Wants(x.ctx, x.grant.Workspaces, x.query("after")), func(w api.Want) string { return w.Position })
+	return replyPage(x, s.status.Wants(x.ctx, x.scope(), x.query("after")), func(w api.Want) string { return w.Position })
 }
 
 // fitVersion lets `schemas fetch` search without the state, so the job that runs providers never holds a secret.

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,6 +23,7 @@ import (
 	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/notify"
 	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -43,6 +43,7 @@ type Config struct {
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
 	ClientTimeout time.Duration
 	Hooks         Hooks
+	Sessions      Sessions
 	// Sources is nil if nothing is followed.
 	Sources func(context.Context) ([]api.FollowedSource, error)
 }
@@ -81,9 +82,6 @@ func New(config Config) *Server {
 	return s
 }
 
-// checksSignature takes the place of a right on a route that has no token, and checks a signature itself.
-const checksSignature auth.Right = -1
-
 // route is a handler and the right that it needs. If the pattern names a workspace, the token
 // must also cover that.
 type route struct {
@@ -99,7 +97,7 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.pageRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
+		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.pageRoutes(), s.signInRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
 }
 
 // ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.
@@ -135,36 +133,12 @@ func (s *Server) serve(route route) http.Handler {
 	})
 }
 
-func (s *Server) authorize(x *call, route route) (err error) {
-	// A browser that has shown the web page adds its password to forms that other sites post here.
-	if new(http.CrossOriginProtection).Check(x.r) != nil {
-		return api.Errorf(http.StatusForbidden, "forbidden", "a page on another site may not write here")
-	}
-	if route.needs == checksSignature {
-		return nil
-	}
-	_, token, basic := x.r.BasicAuth()
-	if scheme, rest, _ := strings.Cut(x.r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
-		token = rest
-	}
-	if x.grant, err = s.Tokens.Check(x.ctx, token); err != nil {
-		return err
-	}
-	if err := x.require(route.needs); err != nil {
-		return err
-	}
-	if !strings.Contains(route.pattern, "{org}") {
-		return nil
-	}
-	if x.ws, err = events.ParseWorkspace(x.r.PathValue("org") + "/" + x.r.PathValue("name")); err != nil {
-		return api.BadRequest("%v", err)
-	}
-	return x.requireWorkspace(x.ws)
-}
-
 // audit logs a change, or a read of secrets, with the request's token.
 func (s *Server) audit(x *call, level zapcore.Level, message string, fields ...zap.Field) {
-	who := []zap.Field{zap.String("token", x.grant.Name)}
+	who := []zap.Field{zap.String("token", x.access.Name)}
+	if job := x.access.Job; job != (record.CIJob{}) {
+		who = append(who, zap.Stringer("job", api.CIJob(job)))
+	}
 	if x.ws != (events.Workspace{}) {
 		who = append(who, zap.Stringer("workspace", x.ws))
 	}

@@ -2,7 +2,7 @@ package server
 
 import (
 	"encoding/json"
-	"net/http"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,55 +12,78 @@ import (
 	"github.com/statemill/statemill/internal/record"
 )
 
-const maxTokenRequest = 4 << 10
+const (
+	maxTokenRequest = 128 << 10
+	damagedName     = "(damaged; see statemill verify)"
+)
 
 func (s *Server) tokenRoutes() []route {
 	return []route{
 		{"GET /v1/tokens", auth.Admin, requireAllWorkspaces(s.listTokens)},
 		{"POST /v1/tokens", auth.Admin, requireAllWorkspaces(s.createToken)},
 		{"DELETE /v1/tokens/{token}", auth.Admin, requireAllWorkspaces(s.revokeToken)},
+		{"POST /v1/tokens/exchange", noToken, s.exchange},
+		{"GET /v1/trust", auth.Admin, requireAllWorkspaces(s.listRules)},
+		{"POST /v1/trust", auth.Admin, requireAllWorkspaces(s.createRule)},
+		{"DELETE /v1/trust/{rule}", auth.Admin, requireAllWorkspaces(s.audited("a trust rule was deleted", s.deleteRule))},
 	}
 }
 
-// requireAllWorkspaces refuses a token that covers only some workspaces, since the route would let it reach others.
-func requireAllWorkspaces(handle func(*call) error) func(*call) error {
-	return func(x *call) error {
-		if !x.grant.Everywhere() {
-			return api.Errorf(http.StatusForbidden, "forbidden", "this needs a token for every workspace, and %q is for %s", x.grant.Name, x.grant.Workspaces)
-		}
-		return handle(x)
+// readJSON decodes a small body. want describes it.
+func (x *call) readJSON(value any, want string) error {
+	body, err := x.readAll(maxTokenRequest)
+	if err == nil && json.Unmarshal(body, value) != nil {
+		return api.BadRequest("want JSON with %s", want)
 	}
+	return err
+}
+
+func convertGrants[To, From api.Grant | record.Grant](grants []From) []To {
+	converted := make([]To, len(grants))
+	for i, g := range grants {
+		converted[i] = To(g)
+	}
+	return converted
+}
+
+func describeToken(t record.Token) api.Token {
+	grants := convertGrants[api.Grant](t.AllGrants())
+	return api.Token{Name: t.Name, Role: grants[0].Role, Workspaces: grants[0].Workspaces, Grants: grants, Created: t.Created, CreatedBy: t.CreatedBy, Expires: t.Expires}
 }
 
 func (s *Server) listTokens(x *call) error {
 	tokens, damage, err := s.Tokens.List(x.ctx)
 	described := make([]api.Token, len(tokens))
 	for i, token := range tokens {
-		described[i] = api.Token(token)
+		described[i] = describeToken(token.Token)
+		described[i].LastUsed = token.LastUsed
 	}
 	for range damage {
-		described = append(described, api.Token{Name: "(damaged; see statemill verify)", Workspaces: "*"})
+		described = append(described, api.Token{Name: damagedName, Workspaces: "*"})
 	}
 	return x.reply(singlePage(described, err))
 }
 
 func (s *Server) createToken(x *call) error {
-	body, err := x.readAll(maxTokenRequest)
+	var request api.Token
+	if err := x.readJSON(&request, "a name, and grants or a role and workspaces, a pattern such as acme/prod-*"); err != nil {
+		return err
+	}
+	token := record.Token{
+		Name: request.Name, Grant: record.Grant{Role: request.Role, Workspaces: request.Workspaces}, Grants: convertGrants[record.Grant](request.Grants),
+		Created: time.Now().UTC().Truncate(time.Second), CreatedBy: x.access.Name, Expires: request.Expires.UTC(),
+	}
+	if token.Grant != (record.Grant{}) && token.Grant != token.AllGrants()[0] {
+		return api.BadRequest("give either grants, or a role and workspaces")
+	}
+	secret, err := s.Tokens.Create(x.ctx, token)
 	if err != nil {
 		return err
 	}
-	var token api.Token
-	if err := json.Unmarshal(body, &token); err != nil {
-		return api.BadRequest("want JSON with a name, a role and workspaces, a pattern such as acme/prod-*")
-	}
-	token.Created, token.CreatedBy = time.Now().UTC().Truncate(time.Second), x.grant.Name
-	secret, err := s.Tokens.Create(x.ctx, record.Token(token))
-	if err != nil {
-		return err
-	}
-	s.audit(x, zap.InfoLevel, "a token was made", zap.String("name", token.Name),
-		zap.String("role", token.Role), zap.String("workspaces", string(token.Workspaces)))
-	return x.reply(api.NewToken{Token: token, Secret: secret}, nil)
+	made := describeToken(token)
+	s.audit(x, zap.InfoLevel, "a token was made", zap.String("name", made.Name),
+		zap.String("role", made.Role), zap.String("workspaces", string(made.Workspaces)), zap.String("grants", api.FormatGrants(made.Grants)))
+	return x.reply(api.NewToken{Token: made, Secret: secret}, nil)
 }
 
 func (s *Server) revokeToken(x *call) error {
@@ -71,4 +94,58 @@ func (s *Server) revokeToken(x *call) error {
 	}
 	s.audit(x, zap.InfoLevel, "a token was revoked", zap.String("name", name))
 	return x.done(nil)
+}
+
+func (s *Server) exchange(x *call) error {
+	var request api.Exchange
+	if err := x.readJSON(&request, "an id_token"); err != nil {
+		return err
+	}
+	secret, login, err := s.Tokens.Exchange(x.ctx, strings.TrimSpace(request.IDToken))
+	if err != nil {
+		return err
+	}
+	made := describeToken(record.Token{Name: login.Name, Grants: login.Grants, Created: time.Now().UTC().Truncate(time.Second), Expires: login.Expires})
+	x.access.Name, x.access.Job = login.Name, login.Job
+	s.audit(x, zap.InfoLevel, "an identity token was exchanged", zap.String("grants", api.FormatGrants(made.Grants)))
+	return x.reply(api.NewToken{Token: made, Secret: secret}, nil)
+}
+
+func describeRule(r record.TrustRule) api.TrustRule {
+	return api.TrustRule{
+		Name: r.Name, Issuer: r.Issuer, Audience: r.Audience, Claims: r.Claims, Grants: convertGrants[api.Grant](r.Grants),
+		LifetimeSeconds: r.LifetimeSeconds, Created: r.Created, CreatedBy: r.CreatedBy,
+	}
+}
+
+func (s *Server) listRules(x *call) error {
+	rules, damage, err := s.Tokens.Rules(x.ctx)
+	for range damage {
+		rules = append(rules, record.TrustRule{Name: damagedName, Claims: map[string]string{}})
+	}
+	described := make([]api.TrustRule, len(rules))
+	for i, rule := range rules {
+		described[i] = describeRule(rule)
+	}
+	return x.reply(singlePage(described, err))
+}
+
+func (s *Server) createRule(x *call) error {
+	var r api.TrustRule
+	if err := x.readJSON(&r, "a name, an issuer, an audience, claims and grants"); err != nil {
+		return err
+	}
+	rule, err := s.Tokens.CreateRule(x.ctx, record.TrustRule{
+		Name: r.Name, Issuer: r.Issuer, Audience: r.Audience, Claims: r.Claims, Grants: convertGrants[record.Grant](r.Grants),
+		LifetimeSeconds: r.LifetimeSeconds, Created: time.Now().UTC().Truncate(time.Second), CreatedBy: x.access.Name,
+	})
+	if err == nil {
+		s.audit(x, zap.InfoLevel, "a trust rule was made", zap.String("name", r.Name), zap.String("issuer", r.Issuer),
+			zap.Strings("claims", api.FormatLabels(r.Claims)), zap.String("grants", api.FormatGrants(r.Grants)))
+	}
+	return x.reply(describeRule(rule), err)
+}
+
+func (s *Server) deleteRule(x *call) error {
+	return x.done(s.Tokens.DeleteRule(x.ctx, x.r.PathValue("rule")))
 }

@@ -38,7 +38,7 @@ func (x *call) origin(source record.Source) (ingest.Origin, error) {
 	return ingest.Origin{Workspace: x.ws, Source: source, Author: x.author(), Labels: labels}, err
 }
 
-func (x *call) author() record.Author { return record.Author{Token: x.grant.Name} }
+func (x *call) author() record.Author { return record.Author{Token: x.access.Name, Job: x.access.Job} }
 
 // labels adds the request's labels to those of its body.
 func (x *call) labels(given map[string]string) (map[string]string, error) {
@@ -86,7 +86,7 @@ func (s *Server) postEvent(x *call) error {
 		return err
 	}
 	x.ws = w.Workspace
-	if err := x.requireWorkspace(x.ws); err != nil {
+	if err := x.require(auth.Write, x.ws); err != nil {
 		return err
 	}
 	w.Author = x.author()

@@ -8,9 +8,11 @@ import (
 	"errors"
 	"hash"
 	"io"
+	"math"
 	"os"
 	"sync"
 
+	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -54,6 +56,9 @@ func (s *Spool) Finish() error {
 	s.enc.Reset(nil)
 	encoders.Put(s.enc)
 	s.enc = nil
+	if err == nil && s.compressed.file != nil {
+		err = s.compressed.encrypter.Close()
+	}
 	return err
 }
 
@@ -69,8 +74,16 @@ func (s *Spool) Compressed() io.Reader {
 	if s.compressed.file == nil {
 		return memory
 	}
-	return io.MultiReader(memory, io.NewSectionReader(s.compressed.file, 0, s.compressed.fileSize))
+	rest, err := age.Decrypt(io.NewSectionReader(s.compressed.file, 0, math.MaxInt64), s.compressed.key)
+	if err != nil {
+		rest = failingReader{err}
+	}
+	return io.MultiReader(memory, rest)
 }
+
+type failingReader struct{ err error }
+
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
 
 // Close discards the stream.
 func (s *Spool) Close() error {
@@ -84,29 +97,43 @@ func (s *Spool) Close() error {
 	return err
 }
 
-// spillBuffer keeps the start of a stream in memory, and the rest in a private file.
+// spillBuffer keeps the start of a stream in memory, and the rest in a private file. The file's key is
+// only ever in memory.
 type spillBuffer struct {
-	memory   []byte
-	file     *os.File
-	fileSize int64
-	unlinked bool
+	memory    []byte
+	file      *os.File
+	key       *age.X25519Identity
+	encrypter io.WriteCloser
+	unlinked  bool
 }
 
-func (o *spillBuffer) Write(p []byte) (n int, err error) {
+func (o *spillBuffer) Write(p []byte) (int, error) {
 	if o.file == nil {
 		if len(o.memory)+len(p) <= memoryLimit {
 			o.memory = append(o.memory, p...)
 			return len(p), nil
 		}
-		if o.file, err = os.CreateTemp("", "statemill-"); err != nil {
+		if err := o.createFile(); err != nil {
 			return 0, err
 		}
-		// The file is unlinked at once, so that a crash leaves no secret behind. Windows allows that only once it is closed.
-		o.unlinked = os.Remove(o.file.Name()) == nil
 	}
-	n, err = o.file.Write(p)
-	o.fileSize += int64(n)
-	return n, err
+	return o.encrypter.Write(p)
+}
+
+func (o *spillBuffer) createFile() (err error) {
+	if o.key, err = age.GenerateX25519Identity(); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp("", "statemill-")
+	if err != nil {
+		return err
+	}
+	if o.encrypter, err = age.Encrypt(file, o.key.Recipient()); err != nil {
+		return errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	// The file is unlinked at once, so that a crash leaves nothing behind. Windows allows that only once it is closed.
+	o.file, o.unlinked = file, os.Remove(file.Name()) == nil
+	return nil
 }
 
 // Fill returns a finished spool of all that r holds.

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -82,7 +83,7 @@ func (c *collector) add(desc *prometheus.Desc, value float64, labels ...string) 
 }
 
 func (c *collector) read(ctx context.Context) error {
-	pipeline, err := c.reader.Pipeline(ctx, "*")
+	pipeline, err := c.reader.Pipeline(ctx, pattern.Set{"*"})
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version,
 var namesOtherWorkspace = regexp.MustCompile(`^the event is for \S+,`)
 
 // Failures describes the failed jobs of the workspaces in scope, in order of ID, after an ID if one is given.
-func (r *Reader) Failures(ctx context.Context, scope pattern.Pattern, after string) iter.Seq2[api.Failure, error] {
+func (r *Reader) Failures(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Failure, error] {
 	return iters.Map(r.catalog.Failures(ctx, after), func(f record.Failure) (*api.Failure, error) {
 		if !scope.Match(f.Workspace) {
 			return nil, nil
@@ -64,7 +64,7 @@ func (r *Reader) Failures(ctx context.Context, scope pattern.Pattern, after stri
 }
 
 // Wants describes the versions in scope that lack a schema, after a Position if one is given.
-func (r *Reader) Wants(ctx context.Context, scope pattern.Pattern, after string) iter.Seq2[api.Want, error] {
+func (r *Reader) Wants(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Want, error] {
 	return iters.Map(r.catalog.Wants(ctx, "", after), func(w catalog.Want) (*api.Want, error) {
 		if !scope.Match(w.Workspace) {
 			return nil, nil
@@ -77,7 +77,7 @@ func (r *Reader) Wants(ctx context.Context, scope pattern.Pattern, after string)
 }
 
 // MissingSchemas counts, in order of provider, the versions in scope that lack each schema. It needs no ledger.
-func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Pattern) ([]api.MissingSchema, error) {
+func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) ([]api.MissingSchema, error) {
 	found := map[[2]string]api.MissingSchema{}
 	for w, err := range cat.Wants(ctx, "", "") {
 		if err != nil {

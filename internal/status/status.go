@@ -78,7 +78,7 @@ func (r *Reader) IsDeletedAtSource(ctx context.Context, current record.Version) 
 }
 
 // Pipeline describes the jobs of the workspaces in scope and, if that is all of them, the streams.
-func (r *Reader) Pipeline(ctx context.Context, scope pattern.Pattern) (status api.Status, err error) {
+func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
 	if !scope.MatchesAll() {
 		return r.pipelineWithin(ctx, scope)
 	}
@@ -96,7 +96,7 @@ func (r *Reader) Pipeline(ctx context.Context, scope pattern.Pattern) (status ap
 	return status, err
 }
 
-func (r *Reader) pipelineWithin(ctx context.Context, scope pattern.Pattern) (api.Status, error) {
+func (r *Reader) pipelineWithin(ctx context.Context, scope pattern.Set) (api.Status, error) {
 	status := api.Status{Streams: []api.Usage{}}
 	for _, queue := range ledger.Queues() {
 		backlog, err := r.ledger.BacklogWithin(ctx, queue, scope)

@@ -74,7 +74,7 @@ func DescribeSource(s record.Source) api.Source {
 
 // DescribeAuthor returns an author as the API shows it.
 func DescribeAuthor(a record.Author) api.Author {
-	return api.Author{Token: a.Token, SourceUser: a.SourceUser, Claimed: api.Claim{Who: a.Who, Operation: a.Operation}}
+	return api.Author{Token: a.Token, Job: api.CIJob(a.Job), SourceUser: a.SourceUser, Claimed: api.Claim{Who: a.Who, Operation: a.Operation}}
 }
 
 func describeRender(result *record.Render) api.Render {

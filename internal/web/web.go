@@ -32,7 +32,7 @@ type Site struct {
 // Request is a visit by a token that has been checked.
 type Request struct {
 	// Scope is the workspaces that the token covers. Workspace is the one in the path, if any.
-	Scope     pattern.Pattern
+	Scope     pattern.Set
 	Workspace events.Workspace
 	Query     url.Values
 }
@@ -47,7 +47,23 @@ type Page struct {
 	// Section is the entry of the menu that it belongs to.
 	Section string
 	Data    any
+	// Visitor is who is signed in, if there is a session to end.
+	Visitor string
 }
+
+// SignIn is what the page for signing in shows.
+type SignIn struct {
+	// Next is the page to go to afterwards.
+	Next, Message string
+	HasProvider   bool
+}
+
+// SignInPage is the view for a visitor who has not signed in.
+func SignInPage(data SignIn) Page {
+	return Page{template: "signin", Title: "Sign in", Section: signInSection, Data: data}
+}
+
+const signInSection = "sign-in"
 
 // ErrorPage is the view of a request that failed.
 func ErrorPage(failure *api.Error) Page {
@@ -104,6 +120,10 @@ func (p Page) Write(w http.ResponseWriter, code int) error {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", contentSecurityPolicy())
 	w.Header().Set("Referrer-Policy", "no-referrer")
+	if p.Visitor != "" || p.Section == signInSection {
+		// Otherwise a browser posts its forms with no origin, and over plain HTTP they look like another site's.
+		w.Header().Set("Referrer-Policy", "same-origin")
+	}
 	w.WriteHeader(code)
 	_, err := html.WriteTo(w)
 	return err

@@ -23,6 +23,7 @@ type Ingest struct {
 	ClientTimeout time.Duration `default:"30s" help:"How long a client may take over each 64 KiB of a body."`
 	PublicURL     string        `name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links (default: the one that it listens on)."`
 
+	SignIn SignIn `embed:""`
 	Follow Follow `embed:""`
 }
 
@@ -33,6 +34,10 @@ func (i Ingest) build(s *services) (stage, error) {
 	publicURL := strings.TrimRight(cmp.Or(i.PublicURL, s.url), "/")
 	if u, err := url.Parse(publicURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path+u.RawQuery+u.Fragment != "" {
 		return stage{}, command.Usagef("--public-url must be a URL with no path, such as https://statemill.example.com")
+	}
+	sessions, err := i.SignIn.sessions(publicURL)
+	if err != nil {
+		return stage{}, err
 	}
 	notifier := notify.New(notify.Config{Ledger: s.ledger, Catalog: s.catalog, Loader: s.loader, Workers: s.workers, Log: s.log.Named("notify"), PublicURL: publicURL})
 	log := s.log.Named("ingest")
@@ -45,6 +50,7 @@ func (i Ingest) build(s *services) (stage, error) {
 		Notifier:      notifier,
 		Tokens:        auth.New(i.AdminToken, s.blobs),
 		ClientTimeout: i.ClientTimeout,
+		Sessions:      sessions,
 	}
 	follow, err := i.Follow.build(s, &api)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
 	"github.com/statemill/statemill/internal/ledger"
@@ -36,6 +37,7 @@ type Process struct {
 	Traces    bool          `help:"Send OpenTelemetry traces to the collector that OTEL_EXPORTER_OTLP_ENDPOINT names."`
 
 	Storage  `group:"Storage"`
+	Keys     `group:"Storage"`
 	NATS     `group:"NATS"`
 	Platform `group:"Platform"`
 }
@@ -67,6 +69,7 @@ type stage struct {
 type composition struct {
 	log     *zap.Logger
 	data    DataDir
+	keys    keyring.Ring
 	connect func() (*nats.Conn, error)
 	// embedded is nil with an outside NATS server.
 	embedded *natsd.Server
@@ -91,7 +94,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 	gate := &startupGate{blobs: &watchedBackend{Backend: backend}}
 	blobs := blobstore.New(gate.blobs)
 	defer blobs.Close()
-	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.New(blobs), schemas: p.Schemas(blobs), platform: p.Platform}
+	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform}
 	s.loader = loader.New(s.catalog, s.schemas)
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
@@ -126,6 +129,9 @@ func (p Process) run(stop context.Context, composition composition) error {
 			if err == nil && composition.embedded != nil {
 				_, err = s.ledger.Consumer(ctx, q, p.Lease)
 			}
+		}
+		if err == nil {
+			err = s.startEncrypting(ctx, backend)
 		}
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/natsd"
 	"github.com/statemill/statemill/internal/telemetry"
@@ -22,6 +23,9 @@ func (s *services) readiness(running context.Context, embedded *natsd.Server) fu
 			return &telemetry.NotReady{Reason: ledgerFault(err), Cause: err}
 		}
 		identity, err := s.catalog.Identity(ctx)
+		if errors.Is(err, keyring.ErrMissing) {
+			return &telemetry.NotReady{Reason: "the blob store is encrypted with a key that is not in --key-file", Cause: err}
+		}
 		if err != nil {
 			return &telemetry.NotReady{Reason: "the blob store cannot be read", Cause: err}
 		}

@@ -44,6 +44,10 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 	if s.NATSListen != "" && (s.Process.NATSURL != "" || s.NATSClientPassword == "") {
 		return command.Usagef("--nats-listen needs a password, and does not go with --nats-url")
 	}
+	keys, err := s.Process.Ring()
+	if err != nil {
+		return err
+	}
 	log := s.Process.logger(logs)
 	dir, release, err := data.lock()
 	if err != nil {
@@ -66,7 +70,7 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 		if err != nil {
 			return err
 		}
-		embedded, err = natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig}, log)
+		embedded, err = natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig, Keys: keys}, log)
 		if err != nil {
 			return err
 		}
@@ -78,7 +82,7 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 	}
 
 	return s.Process.run(ctx, composition{
-		log: log, data: data, connect: connect, embedded: embedded,
+		log: log, data: data, keys: keys, connect: connect, embedded: embedded,
 		stages: []stageSettings{s.Ingest, s.Render, s.Publish},
 		listening: func(url string) error {
 			return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)

@@ -26,10 +26,15 @@ func (a *stageProgram[S]) Run(ctx context.Context, console *command.Console) err
 	if a.Process.NATSURL == "" {
 		return command.Usagef("a stage needs --nats-url or STATEMILL_NATS_URL; `statemill serve` has NATS built in")
 	}
+	keys, err := a.Process.Ring()
+	if err != nil {
+		return err
+	}
 	log := a.Process.logger(console.Err)
 	return a.Process.run(ctx, composition{
 		log:     log,
 		data:    a.Data,
+		keys:    keys,
 		connect: func() (*nats.Conn, error) { return a.Process.dial(log) },
 		stages:  []stageSettings{a.Settings},
 	})

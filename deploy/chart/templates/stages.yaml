@@ -18,23 +18,33 @@
 {{- end }}
 
 {{- /* These are flags because one variable cannot hold several values that may contain commas. */}}
-{{- $watchFlags := list }}
+{{- $flags := list }}
 {{- range $ingest.watchBuckets }}
 {{- if not (regexMatch "^(s3|gs|azblob)://" (toString .)) }}
 {{- fail "each of ingest.watchBuckets must be an s3://, gs:// or azblob:// URL" }}
 {{- end }}
-{{- $watchFlags = append $watchFlags (print "--watch-bucket=" (include "statemill.literal" .)) }}
+{{- $flags = append $flags (print "--watch-bucket=" (include "statemill.literal" .)) }}
 {{- end }}
 {{- with $ingest.watchOrg }}
-{{- $watchFlags = append $watchFlags (print "--watch-org=" (include "statemill.literal" .)) }}
+{{- $flags = append $flags (print "--watch-org=" (include "statemill.literal" .)) }}
 {{- end }}
 {{- range $ingest.watchMap }}
-{{- $watchFlags = append $watchFlags (print "--watch-map=" (include "statemill.literal" .)) }}
+{{- $flags = append $flags (print "--watch-map=" (include "statemill.literal" .)) }}
 {{- end }}
 {{- with $ingest.watchInterval }}
-{{- $watchFlags = append $watchFlags (print "--watch-interval=" (include "statemill.literal" .)) }}
+{{- $flags = append $flags (print "--watch-interval=" (include "statemill.literal" .)) }}
 {{- end }}
-{{- $commands := dict "ingest" (prepend $watchFlags "ingest") "render" (list "render") "publish" (list "publish") }}
+{{- $signIn := .Values.signIn }}
+{{- $signInGiven := compact (list $signIn.issuer $signIn.clientID $signIn.groups) }}
+{{- if and $signInGiven (or (lt (len $signInGiven) 3) (not (or $ingest.publicURL .Values.ingress.host))) }}
+{{- fail "signIn needs issuer, clientID and groups, and either ingest.publicURL or ingress.host" }}
+{{- end }}
+{{- range $group, $patterns := $signIn.groups }}
+{{- range $patterns }}
+{{- $flags = append $flags (print "--sign-in-group=" (include "statemill.literal" (print $group "=" .) | replace ";" "\\;")) }}
+{{- end }}
+{{- end }}
+{{- $commands := dict "ingest" (prepend $flags "ingest") "render" (list "render") "publish" (list "publish") }}
 
 {{- $sharedEnv := dict
   "STATEMILL_LISTEN" ":8480"
@@ -46,6 +56,7 @@
   "STATEMILL_TRACES" (empty .Values.tracesEndpoint | ternary "" "true")
   "OTEL_EXPORTER_OTLP_ENDPOINT" .Values.tracesEndpoint }}
 {{- $sharedFiles := dict
+  "STATEMILL_KEY_FILE" (list .Values.encryption.keySecret "key")
   "STATEMILL_NATS_CREDS" (list $nats.credsSecret "nats.creds")
   "STATEMILL_NATS_CA" (list $nats.caSecret "ca.crt")
   "STATEMILL_NATS_CERT" (list $nats.certSecret "tls.crt")
@@ -58,12 +69,15 @@
 {{- $publicURL := $ingest.publicURL }}
 {{- with .Values.ingress.host }}{{ $publicURL = $publicURL | default (print "https://" .) }}{{ end }}
 {{- $env := dict
-  "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch) "STATEMILL_PUBLIC_URL" $publicURL)
+  "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch) "STATEMILL_PUBLIC_URL" $publicURL
+    "STATEMILL_SIGN_IN_ISSUER" $signIn.issuer "STATEMILL_SIGN_IN_CLIENT_ID" $signIn.clientID "STATEMILL_SIGN_IN_GROUPS_CLAIM" $signIn.groupsClaim
+    "STATEMILL_SIGN_IN_SCOPES" $signIn.scopes "STATEMILL_SESSION_LENGTH" $signIn.sessionLength)
   "render" dict
   "publish" (dict "TFE_ADDRESS" $platform.address "STATEMILL_PUBLISH" (join "," .Values.publish.workspaces) "STATEMILL_DEDICATED_USER" (ternary "true" "" $platform.dedicatedUser)) }}
 {{- $files := dict
   "ingest" (dict
     "STATEMILL_ADMIN_TOKEN_FILE" (list (required "set ingest.adminTokenSecret" $ingest.adminTokenSecret) "token")
+    "STATEMILL_SIGN_IN_CLIENT_SECRET_FILE" (list $signIn.clientSecret "secret")
     "STATEMILL_HOOK_SECRET_FILE" (list $ingest.hookSecret "token")
     "TFE_TOKEN_FILE" (list $platform.readTokenSecret "token"))
   "render" dict

@@ -6,6 +6,7 @@ package pipeline_test
 
 import (
 	"bytes"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -36,8 +37,10 @@ type bench struct {
 	client *http.Client
 }
 
+var encrypted = flag.Bool("encrypted", false, "give the servers a key")
+
 func start(b *testing.B, split bool) bench {
-	s := stack.Run(b, stack.Options{Split: split, Platform: platformtest.Options{KeepOnlyCurrent: true}, Env: []string{"STATEMILL_PUBLISH=acme/live-*"}})
+	s := stack.Run(b, stack.Options{Split: split, Encrypted: *encrypted, Platform: platformtest.Options{KeepOnlyCurrent: true}, Env: []string{"STATEMILL_PUBLISH=acme/live-*"}})
 	s.CacheFleetSchemas()
 	for w := range workspaces {
 		s.Platform.CreateWorkspace(name(w))

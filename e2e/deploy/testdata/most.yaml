@@ -22,3 +22,10 @@ retention: {enabled: true, workspaces: "acme/*", age: 90d, tokenSecret: retentio
 ingress: {host: statemill.example, tlsSecret: statemill-tls, className: nginx}
 monitoring: {prometheus: true, dashboard: true, labels: {release: prometheus}}
 podLabels: {team: infra}
+encryption: {keySecret: key}
+signIn:
+  issuer: https://127.0.0.1:1
+  clientID: statemill
+  clientSecret: sign-in
+  groups: {platform: ["*"], "cn=a;b,ou=$(x)": [acme/a, acme/b]}
+  sessionLength: 1h

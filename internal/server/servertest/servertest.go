@@ -6,11 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
@@ -39,10 +41,13 @@ type Server struct {
 	Client *client.Client
 }
 
-// New starts a server with nothing stored.
-func New(t testing.TB) *Server {
+// New starts a server with nothing stored. With keys, it encrypts.
+func New(t testing.TB, keys ...*age.X25519Identity) *Server {
 	t.Helper()
 	env, metrics := ledgertest.New(t), prometheus.NewRegistry()
+	if len(keys) > 0 {
+		env.Catalog = catalog.NewEncrypted(env.Blobs, keys)
+	}
 	core, logs := observer.New(zap.DebugLevel)
 	log, schemas := zap.New(core), schemacache.New(env.Blobs, schemacache.Options{})
 	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
@@ -52,6 +57,7 @@ func New(t testing.TB) *Server {
 		Notifier: notify.New(notify.Config{Ledger: env.Ledger, Catalog: env.Catalog, Loader: states, Workers: s.Workers, Log: log, PublicURL: PublicURL}),
 		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
 		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},
+		Sessions: server.Sessions{Length: time.Hour},
 	})
 	listener := httptest.NewServer(s.Handler)
 	t.Cleanup(listener.Close)

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
+)
+
+type trustCmd struct {
+	Create trustCreateCmd `cmd:"" help:"Let CI jobs exchange their identity tokens for short-lived tokens."`
+	List   trustListCmd   `cmd:"" help:"List the trust rules."`
+	Delete trustDeleteCmd `cmd:"" help:"Delete a trust rule, and revoke the tokens that it gave."`
+}
+
+const trustExample = "statemill trust create infra --issuer https://token.actions.githubusercontent.com --audience statemill " +
+	"--claim repository=acme/infra --claim ref=refs/heads/main --grant write:acme/prod"
+
+func (*trustCmd) Help() string {
+	return "These need an admin token for every workspace.\n\n" + example(trustExample)
+}
+
+type trustCreateCmd struct {
+	Name     string   `arg:"" help:"What logs and listings call the rule."`
+	Issuer   string   `required:"" env:"STATEMILL_TRUST_ISSUER" placeholder:"URL" help:"The identity tokens' iss."`
+	Audience string   `required:"" env:"STATEMILL_TRUST_AUDIENCE" placeholder:"TEXT" help:"The identity tokens' aud."`
+	Claim    []string `sep:"none" env:"STATEMILL_TRUST_CLAIM" placeholder:"NAME=VALUE" help:"A claim that must match, in which * stands for any text. Give at least one."`
+	Grant    []grant  `required:"" sep:"none" env:"STATEMILL_TRUST_GRANT" placeholder:"ROLE:GLOB" help:"A role in some workspaces. Repeat it for more."`
+	Expires  lifetime `env:"STATEMILL_TRUST_EXPIRES" placeholder:"TIME" help:"How long each token lasts, up to a day (default: 1h)."`
+}
+
+func (*trustCreateCmd) Help() string {
+	return "A job that matches several rules gets all of their grants.\n\n" + example(trustExample)
+}
+
+func (c *trustCreateCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	rule := api.TrustRule{
+		Name: c.Name, Issuer: c.Issuer, Audience: c.Audience, Claims: map[string]string{}, Grants: apiGrants(c.Grant),
+		LifetimeSeconds: int64(c.Expires.Seconds()),
+	}
+	for _, claim := range c.Claim {
+		name, value, found := strings.Cut(claim, "=")
+		if !found {
+			return command.Usagef("--claim %.80q is not NAME=VALUE", claim)
+		}
+		if _, repeated := rule.Claims[name]; repeated {
+			return command.Usagef("the claim %.80q is given twice; make a rule for each value", name)
+		}
+		rule.Claims[name] = value
+	}
+	made, err := server.CreateTrustRule(ctx, rule)
+	if err == nil {
+		console.Notef("made %s. A job that matches it gets %s for %s, with `statemill login`", made.Name, api.FormatGrants(made.Grants), describeLifetime(made))
+	}
+	return err
+}
+
+func describeLifetime(r api.TrustRule) string {
+	return (time.Duration(r.LifetimeSeconds) * time.Second).String()
+}
+
+type trustListCmd struct{ listing }
+
+func (*trustListCmd) Help() string { return example("statemill trust list") }
+
+func (c *trustListCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	n, err := printList(console.Out, c.listing, server.TrustRules(ctx), "NAME\tISSUER\tAUDIENCE\tCLAIMS\tGRANTS\tLIFETIME", func(r api.TrustRule) []string {
+		return []string{r.Name, r.Issuer, r.Audience, describeLabels(r.Claims), api.FormatGrants(r.Grants), describeLifetime(r)}
+	})
+	if err == nil && n == 0 {
+		console.Notef("there are no trust rules; `statemill trust create` makes one")
+	}
+	return err
+}
+
+type trustDeleteCmd struct {
+	Name string `arg:"" help:"The rule's name."`
+}
+
+func (*trustDeleteCmd) Help() string { return example("statemill trust delete infra") }
+
+func (c *trustDeleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	err := server.DeleteTrustRule(ctx, c.Name)
+	if err == nil {
+		console.Notef("deleted %s; every replica refuses its tokens within %s", c.Name, auth.RevocationDelay)
+	}
+	return err
+}

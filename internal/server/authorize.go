@@ -1,0 +1,111 @@
+package server
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// noToken takes the place of a right on a route that checks a signature or an identity itself.
+const noToken auth.Right = -1
+
+func (s *Server) authorize(x *call, route route) (err error) {
+	// A browser that has shown the web page adds its password to forms that other sites post here.
+	if new(http.CrossOriginProtection).Check(x.r) != nil {
+		return forbidden("a page on another site may not write here")
+	}
+	if route.needs == noToken {
+		return nil
+	}
+	x.needs = route.needs
+	x.access, err = s.Tokens.Check(x.ctx, x.credential(route))
+	inGrace := errors.Is(err, auth.ErrExpired) && x.access.ID != "" && isBackend(route.pattern)
+	if err != nil && !inGrace {
+		return err
+	}
+	if !strings.Contains(route.pattern, "{org}") {
+		if len(x.scope()) == 0 {
+			return forbidden("token %q needs the role %s for this", x.access.Name, x.needs.WeakestRole())
+		}
+		return nil
+	}
+	if x.ws, err = events.ParseWorkspace(x.r.PathValue("org") + "/" + x.r.PathValue("name")); err != nil {
+		return api.BadRequest("%v", err)
+	}
+	if inGrace {
+		if err := s.requireOwnLock(x); err != nil {
+			return err
+		}
+	}
+	return x.require(x.needs, x.ws)
+}
+
+// credential returns the request's token. A session's cookie counts only for the web page.
+func (x *call) credential(route route) string {
+	if cookie, err := x.r.Cookie(sessionCookie); err == nil && isPage(route.pattern) {
+		x.inSession = true
+		return cookie.Value
+	}
+	_, token, basic := x.r.BasicAuth()
+	if scheme, rest, _ := strings.Cut(x.r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
+		token = rest
+	}
+	return token
+}
+
+// requireOwnLock lets an expired token finish its apply, if it took the lock that the workspace has.
+func (s *Server) requireOwnLock(x *call) error {
+	head, err := s.Ledger.HeadUnchecked(x.ctx, x.ws)
+	if err != nil {
+		return err
+	}
+	if head.Lock == nil || head.Lock.TokenID != x.access.ID {
+		return auth.ErrExpired
+	}
+	x.graceLock = head.Lock.ID
+	return nil
+}
+
+// requireGraceLock keeps an expired token to its own lock, which the ledger then checks as it writes.
+func (x *call) requireGraceLock(id string) error {
+	if x.graceLock != "" && id != x.graceLock {
+		return auth.ErrExpired
+	}
+	return nil
+}
+
+// scope returns the workspaces in which the token has the route's right.
+func (x *call) scope() pattern.Set { return x.access.Scope(x.needs) }
+
+func (x *call) require(right auth.Right, ws events.Workspace) error {
+	if !x.access.Scope(right).Match(ws) {
+		return forbidden("token %q does not cover %s with the role %s, which this needs", x.access.Name, ws, right.WeakestRole())
+	}
+	return nil
+}
+
+func (x *call) requireEverywhere() error {
+	if !x.scope().MatchesAll() {
+		return forbidden("this needs a token for every workspace, with the role %s (`--grant '%[1]s:*'`), and %q is not one", x.needs.WeakestRole(), x.access.Name)
+	}
+	return nil
+}
+
+// requireAllWorkspaces refuses a token that covers only some workspaces, since the route would let it reach others.
+func requireAllWorkspaces(handle func(*call) error) func(*call) error {
+	return func(x *call) error {
+		if err := x.requireEverywhere(); err != nil {
+			return err
+		}
+		return handle(x)
+	}
+}
+
+func forbidden(format string, args ...any) error {
+	return api.Errorf(http.StatusForbidden, "forbidden", format, args...)
+}
