@@ -184,3 +184,21 @@ func TestABadPackageIsReportedAndNotCached(t *testing.T) {
 		})
 	}
 }
+
+func TestSyncWithAWriteTokenPinsAndSaysWhatFetchesTheSchema(t *testing.T) {
+	t.Parallel()
+	r := registryWithRandom(t)
+	s := stack.Run(t, stack.Options{Env: []string{"SSL_CERT_FILE=" + r.cert}})
+	project, state := applyProject(t, "3.6.3")
+	token := strings.TrimSpace(s.CLI("tokens", "create", "ci", "--grant", "write:acme/prod"))
+	s.Try("schemas", "sync", "acme/other", project.Dir, "--token", token).Expect(t, 1, "the role write")
+	synced := s.Try("schemas", "sync", "acme/prod", project.Dir, "--token", token)
+	synced.Expect(t, 0, "needs the role schemas")
+	s.Push("acme/prod", read(t, state))
+	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Partial))
+
+	_, advice, _ := strings.Cut(synced.Err, "`statemill ")
+	advice, _, _ = strings.Cut(advice, "`")
+	s.CLI(append(strings.Fields(advice), "--mirror", r.mirrorURL())...)
+	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Exact))
+}

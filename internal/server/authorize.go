@@ -30,7 +30,7 @@ func (s *Server) authorize(x *call, route route) (err error) {
 	}
 	if !strings.Contains(route.pattern, "{org}") {
 		if len(x.scope()) == 0 {
-			return forbidden("token %q needs the role %s for this", x.access.Name, x.needs.WeakestRole())
+			return forbidden("the role of token %q does not allow this; it needs the role %s", x.access.Name, x.needs.WeakestRole())
 		}
 		return nil
 	}
@@ -83,10 +83,14 @@ func (x *call) requireGraceLock(id string) error {
 func (x *call) scope() pattern.Set { return x.access.Scope(x.needs) }
 
 func (x *call) require(right auth.Right, ws events.Workspace) error {
-	if !x.access.Scope(right).Match(ws) {
-		return forbidden("token %q does not cover %s with the role %s, which this needs", x.access.Name, ws, right.WeakestRole())
+	switch {
+	case x.access.Scope(right).Match(ws):
+		return nil
+	case x.access.Scope(auth.AnyToken).Match(ws):
+		return forbidden("the role of token %q does not allow this; it needs the role %s in %s", x.access.Name, right.WeakestRole(), ws)
+	default:
+		return forbidden("token %q does not cover %s; it needs the role %s there", x.access.Name, ws, right.WeakestRole())
 	}
-	return nil
 }
 
 func (x *call) requireEverywhere() error {

@@ -1,0 +1,22 @@
+package spool
+
+import (
+	"bytes"
+	"io"
+	"math"
+	"testing"
+)
+
+func TestTheFileIsEncrypted(t *testing.T) {
+	t.Parallel()
+	var s Spool
+	defer s.Close()
+	secret := []byte("planted-secret")
+	if _, err := s.compressed.Write(bytes.Repeat(secret, memoryLimit/8)); err != nil {
+		t.Fatal(err)
+	}
+	stored, err := io.ReadAll(io.NewSectionReader(s.compressed.file, 0, math.MaxInt64))
+	if err != nil || len(stored) < memoryLimit || bytes.Contains(stored, secret) {
+		t.Errorf("the file has %d bytes, and the secret %d times: %v", len(stored), bytes.Count(stored, secret), err)
+	}
+}
