@@ -140,7 +140,9 @@ func (f *Folder) makeDir(dir string) error {
 			return err
 		}
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	// MkdirAll returns ErrExist if dir is pruned between its two steps. That must not be mistaken
+	// for a key that exists. The next use of dir fails with ErrNotExist, and inDir tries again.
+	if err := os.MkdirAll(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	// The root's parent is not ours, and may not be readable.

@@ -1,8 +1,11 @@
 package blobstore_test
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/statemill/statemill/internal/blobstore"
@@ -33,4 +36,26 @@ func TestFolderIsPrivate(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestCreateSucceedsWhileOtherKeysEmptyItsFolder(t *testing.T) {
+	t.Parallel()
+	folder := blobstore.NewFolder(t.TempDir())
+	var writers sync.WaitGroup
+	for i := range 4 {
+		writers.Go(func() {
+			key := fmt.Sprint("shared/folder/", i)
+			for range 1000 {
+				if err := folder.Create(t.Context(), key, strings.NewReader(key)); err != nil {
+					t.Errorf("Create(%s) = %v", key, err)
+					return
+				}
+				if err := folder.Delete(t.Context(), key); err != nil {
+					t.Errorf("Delete(%s) = %v", key, err)
+					return
+				}
+			}
+		})
+	}
+	writers.Wait()
 }
