@@ -17,17 +17,20 @@ func recordKey(ws events.Workspace, id string) string {
 	return workspaceDir(ws) + recordDir + escape(id) + ".json"
 }
 
-// PutVersion stores a version's record unless it has one, or returns ErrDeleted.
+// PutVersion stores a version's record unless it has one, or returns ErrDeleted. It returns
+// ErrOtherBytes for a history version whose ID another write has taken, as can happen after a deletion.
 func (c *Catalog) PutVersion(ctx context.Context, v record.Version) error {
-	found, err := c.blobs.Exists(ctx, recordKey(v.Workspace, v.ID))
-	if err != nil || found {
-		return err
+	stored, err := c.Version(ctx, v.Workspace, v.ID)
+	if stored == nil && err == nil {
+		if err := c.writeRecord(ctx, v, c.blobs.Create); !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		stored, err = c.Version(ctx, v.Workspace, v.ID)
 	}
-	err = c.writeRecord(ctx, v, c.blobs.Create)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
+	if stored != nil && !v.Live() && stored.SHA256 != v.SHA256 {
+		return ErrOtherBytes
 	}
-	return err
+	return UnlessDamage(err)
 }
 
 // ReplaceVersion overwrites a version's record with a good one, or returns ErrDeleted.

@@ -112,7 +112,7 @@ func (in *Ingester) requireSurvived(ctx context.Context, before ledger.Head, v r
 	if deleted {
 		return errRaced
 	}
-	return cmp.Or(err, racedIfDeleted(in.Catalog.CheckRaw(ctx, v)))
+	return cmp.Or(err, racedIfGone(in.Catalog.CheckRaw(ctx, v)))
 }
 
 // Known yields a workspace's versions newest first, after a Position if one is given. It reads no

@@ -106,7 +106,7 @@ func (in *Ingester) storeRaw(ctx context.Context, v record.Version, s *State) er
 	case errors.Is(err, catalog.ErrStillDeleting):
 		return refuse(Stale, "version %s cannot be stored again yet: %v; `statemill repair %s` finishes it", v.ID, err, v.Workspace)
 	}
-	return err
+	return racedIfGone(err)
 }
 
 func otherBytes(v record.Version) *Refusal {
@@ -139,10 +139,19 @@ func (in *Ingester) repeat(ctx context.Context, v record.Version, s *State) (Res
 }
 
 func racedIfDeleted(err error) error {
-	if errors.Is(err, catalog.ErrDeleted) {
+	if errors.Is(err, catalog.ErrDeleted) || errors.Is(err, catalog.ErrOtherBytes) {
 		return errRaced
 	}
 	return err
+}
+
+// racedIfGone is for reading raw state that this write has just stored or found. If that is missing or
+// different, a deletion has removed it, and another write of the same ID may have cleared the tombstone.
+func racedIfGone(err error) error {
+	if catalog.IsDamage(err) {
+		return errRaced
+	}
+	return racedIfDeleted(err)
 }
 
 // storeRecord is the last step of every write, once the version is in its queue.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
@@ -54,13 +55,17 @@ func (f fixture) stall(fault blobtest.Fault, work func() error) (stalled bool, f
 
 // writeHistory stores a past version as a server does.
 func (f fixture) writeHistory(serial uint64, at time.Time) error {
+	return f.writeHistoryAs("", serial, at)
+}
+
+func (f fixture) writeHistoryAs(id string, serial uint64, at time.Time) error {
 	in := ingest.New(ingest.Config{Ledger: f.Ledger, Catalog: f.Catalog, Log: zap.NewNop(), MaxSize: 1 << 20})
 	state, err := in.Read(bytes.NewReader(ledgertest.State("lineage", serial, "secret")))
 	if err != nil {
 		return err
 	}
 	defer state.Close()
-	_, err = in.History(f.t.Context(), api.PastVersion{Workspace: f.ws, Time: at}, state)
+	_, err = in.History(f.t.Context(), api.PastVersion{Workspace: f.ws, ID: id, Time: at}, state)
 	return err
 }
 
@@ -150,6 +155,63 @@ func TestADeletionDuringAHistoryWriteLosesNoAcknowledgedVersion(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A deletion removes what the first write has stored so far, and the second write clears the tombstone.
+func TestOfTwoHistoryWritesAroundADeletionOneWins(t *testing.T) {
+	t.Parallel()
+	for name, first := range map[string]blobtest.Fault{
+		"after the raw state":    {Match: "/raw/", After: true},
+		"before the index entry": {Match: "Write workspaces/", Skip: 1},
+		"before the record":      {Match: "Write workspaces/", Skip: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			atEveryStall(t, func(f fixture, second blobtest.Fault) bool { return f.writeAroundDeletion(first, second) })
+		})
+	}
+}
+
+// The write finds raw state under its ID, which is gone when it comes to compare the bytes.
+func TestAHistoryWriteDoesNotTakeAVanishedOrphanForDamage(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	orphan := record.Version{Workspace: f.ws, ID: f.addOrphan()}
+	write := func() error { return f.writeHistoryAs(orphan.ID, 2, pastTime) }
+	_, finish := f.stall(blobtest.Fault{Match: "Open workspaces/", Skip: 1}, write)
+	must(t, f.Catalog.DeleteRaw(t.Context(), orphan))
+	if err := finish(); err == nil || catalog.IsDamage(err) {
+		t.Errorf("the write gave %v, want an error that the sender retries", err)
+	}
+	must(t, write())
+	equal(t, "the versions", f.listedSerials(), []uint64{2})
+}
+
+func (f fixture) writeAroundDeletion(firstFault, secondFault blobtest.Fault) (stalled bool) {
+	f.addLive(1)
+	write := func(serial uint64) error { return f.writeHistoryAs("past", serial, pastTime.Add(time.Hour)) }
+	_, finishFirst := f.stall(firstFault, func() error { return write(2) })
+	must(f.t, f.delete(pastTime))
+	stalled, finishSecond := f.stall(secondFault, func() error { return write(3) })
+
+	var acknowledged []uint64
+	for i, err := range []error{finishFirst(), finishSecond()} {
+		serial := uint64(2 + i)
+		if catalog.IsDamage(err) {
+			f.t.Errorf("the write of serial %d reported damage: %v", serial, err)
+		}
+		if _, refused := errors.AsType[*ingest.Refusal](err); err != nil && !refused {
+			err = write(serial) // The sender tries again.
+		}
+		if err == nil {
+			acknowledged = append(acknowledged, serial)
+		}
+	}
+	stored, err := f.Catalog.Version(f.t.Context(), f.ws, "past")
+	must(f.t, err)
+	equal(f.t, "the acknowledged serials", acknowledged, []uint64{stored.Serial})
+	must(f.t, f.Catalog.CheckRaw(f.t.Context(), *stored))
+	return stalled
 }
 
 func TestDeletingOldVersionsRemovesOrphansUnlessAWriterHoldsTheLock(t *testing.T) {

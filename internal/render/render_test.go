@@ -3,6 +3,7 @@ package render_test
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -97,4 +98,30 @@ func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 			return err == nil && len(missing) == step.missing
 		})
 	}
+}
+
+// A write that a deletion interrupted leaves such a job, if another write then takes its ID.
+func TestAJobForOtherBytesThanItsIDHasChangesNothing(t *testing.T) {
+	t.Parallel()
+	env := ledgertest.New(t)
+	start(t, env)
+	in := ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Log: zap.NewNop(), MaxSize: 1 << 20})
+	state, err := in.Read(bytes.NewReader(ledgertest.State("lineage", 1, "value")))
+	ledgertest.Must(t, err)
+	defer state.Close()
+	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Time: time.Unix(1e9, 0)}, state)
+	ledgertest.Must(t, err)
+	awaitResult(t, env, kept.Version, jsonstate.Exact, "")
+
+	other := kept.Version
+	other.SHA256 = strings.Repeat("0", 64)
+	ledgertest.Must(t, env.Ledger.Enqueue(t.Context(), ledger.Bulk, other))
+	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Bulk, time.Second)
+	ledgertest.Must(t, err)
+	ledgertest.Eventually(t, "the job has ended", func() bool {
+		info, err := consumer.Info(t.Context())
+		return err == nil && info.Delivered.Consumer > 0 && info.NumAckPending == 0
+	})
+	awaitFailures(t, env, 0)
+	awaitResult(t, env, kept.Version, jsonstate.Exact, "")
 }

@@ -25,9 +25,9 @@ func failureID(job string) string { return fmt.Sprintf("r-%.10x", sha256.Sum256(
 
 func versionFailureID(v record.Version) string { return failureID(v.Workspace.String() + "@" + v.ID) }
 
-// unlessDeleted ends the job of a version that has been deleted meanwhile.
+// unlessDeleted ends the job of a version that has been deleted meanwhile, even if its ID is in use again.
 func unlessDeleted(err error) error {
-	if errors.Is(err, catalog.ErrDeleted) {
+	if errors.Is(err, catalog.ErrDeleted) || errors.Is(err, catalog.ErrOtherBytes) {
 		return nil
 	}
 	return err
