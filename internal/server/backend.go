@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 
 	"go.uber.org/zap"
@@ -50,10 +51,12 @@ func (s *Server) getState(x *call) error {
 			return err
 		case head.Version == nil:
 			return api.NotFound("%s has no state", x.ws)
+		case head.Version.ID == deletedID && head.Lock != nil && head.Lock.ID == record.DeletionLock:
+			return api.Errorf(http.StatusServiceUnavailable, "unavailable", "%s is being deleted; if that was interrupted, `statemill delete %[1]s` finishes it", x.ws)
 		case head.Version.ID == deletedID:
 			return fmt.Errorf("the head of %s was deleted: %w", x.ws, ledger.ErrLost)
 		}
-		// If a deletion removes the version meanwhile, it has first moved the head.
+		// A deletion moves the head before it erases the version, but a job that meets the tombstone erases it at once.
 		if err := s.sendRaw(x, *head.Version); !errors.Is(err, catalog.ErrDeleted) {
 			return err
 		}

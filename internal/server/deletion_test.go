@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/server/servertest"
@@ -98,6 +100,37 @@ func TestAReadAtAnyStepOfADeletionSeesNoDamage(t *testing.T) {
 		if got := d.read("GET WS/state"); got.Code != http.StatusNotFound || call == 0 && !interrupted {
 			t.Fatalf("after the deletion, which was interrupted: %t, got %d %s", interrupted, got.Code, got.Body)
 		}
+	}
+}
+
+// A render job that ends after the head's tombstone is written erases the head, before the deletion has moved it.
+func TestAHeadThatAJobErasesDuringADeletionIsNotTakenForDamage(t *testing.T) {
+	t.Parallel()
+	d, ctx := newDeletionTest(t), t.Context()
+	d.fill()
+	head, err := d.Ledger.Head(ctx, workspace(d.name))
+	ledgertest.Must(t, err)
+	d.Faults.Inject(blobtest.Fault{Match: "Delete workspaces/acme/prod/versions/" + head.Version.ID, After: true, Stop: true})
+	if got := d.call(servertest.AdminToken, "DELETE WS", d.name, "dry_run=false", ""); got.Code == http.StatusOK || !d.Faults.Heal() {
+		t.Fatalf("the deletion was not interrupted: %d %s", got.Code, got.Body)
+	}
+	doc := ledgertest.Spool(t, []byte("{}"))
+	err = d.Catalog.PutRender(ctx, *head.Version, record.Render{Size: doc.Size(), SHA256: doc.SHA256()}, &jsonstate.Report{}, doc)
+	if !errors.Is(err, catalog.ErrDeleted) {
+		t.Fatalf("the job gave %v", err)
+	}
+
+	for route := range readsOfAWorkspace {
+		got := d.read(route)
+		if route != "GET WS/state" {
+			d.requireNoDamage(route, "after the job", got)
+		} else if got.Code != http.StatusServiceUnavailable || !strings.Contains(got.Body.String(), "`statemill delete acme/prod`") {
+			t.Errorf("the state: got %d %s", got.Code, got.Body)
+		}
+	}
+	d.delete()
+	if got := d.read("GET WS/state"); got.Code != http.StatusNotFound {
+		t.Errorf("after the deletion was run again, got %d %s", got.Code, got.Body)
 	}
 }
 
