@@ -1,7 +1,6 @@
 package blobstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -111,13 +110,18 @@ func (f *Folder) write(ctx context.Context, key string, r io.Reader, rename func
 		return err
 	}
 	// The caller will rely on a file that exists already, and its writer may not have synced the folder yet.
-	return cmp.Or(syncDir(dir), err)
+	// If the folder is gone, the key has been deleted since.
+	if syncErr := syncDir(dir); syncErr != nil && !errors.Is(syncErr, fs.ErrNotExist) {
+		return syncErr
+	}
+	return err
 }
 
 // inDir runs do once dir exists. Delete prunes empty folders, here or in another process, so dir
-// can vanish at any moment before do puts something in it.
+// can vanish at any moment before do puts something in it. Among many deletions that can happen several
+// times in a row, so the limit is only for causes that last, such as a scratch file that was removed.
 func (f *Folder) inDir(dir string, do func() error) (err error) {
-	for range 5 {
+	for range 100 {
 		if err = f.makeDir(dir); err == nil {
 			err = do()
 		}

@@ -1,6 +1,7 @@
 package blobstore_test
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -52,6 +53,24 @@ func TestCreateSucceedsWhileOtherKeysEmptyItsFolder(t *testing.T) {
 				}
 				if err := folder.Delete(t.Context(), key); err != nil {
 					t.Errorf("Delete(%s) = %v", key, err)
+					return
+				}
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func TestWriteSucceedsWhileItsKeyIsDeleted(t *testing.T) {
+	t.Parallel()
+	folder := blobstore.NewFolder(t.TempDir())
+	var writers sync.WaitGroup
+	for range 4 {
+		writers.Go(func() {
+			const key = "shared/folder/key"
+			for range 500 {
+				if err := cmp.Or(folder.Write(t.Context(), key, strings.NewReader(key)), folder.Delete(t.Context(), key)); err != nil {
+					t.Error(err)
 					return
 				}
 			}
