@@ -1,7 +1,9 @@
 package stack
 
 import (
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -175,10 +177,15 @@ func (p *Process) CPU() time.Duration {
 	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
 
-// FreePorts returns ports on loopback, for a server that cannot choose its own.
+// FreePorts returns ports on loopback, for a server that cannot choose its own. They lie below the range
+// that the system hands out, so that no connection and no server that does choose takes one meanwhile.
 func FreePorts(t testing.TB, n int) (ports []int) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+	const first, end = 10000, 32768
+	for len(ports) < n {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+rand.IntN(end-first)))
+		if errors.Is(err, syscall.EADDRINUSE) {
+			continue
+		}
 		Must(t, err)
 		defer listener.Close()
 		ports = append(ports, listener.Addr().(*net.TCPAddr).Port)
