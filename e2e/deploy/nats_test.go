@@ -61,9 +61,8 @@ func TestOnlyANodeWithThePasswordJoinsTheNATSCluster(t *testing.T) {
 	ledgertest.Eventually(t, "two nodes have joined, and the third is refused", func() bool {
 		return strings.Contains(first.Log(), joined) && strings.Contains(stranger.Log(), "Authorization Violation")
 	})
-	if !strings.Contains(first.Log(), "authentication error") {
-		t.Errorf("the first node refused nobody:\n%s", first.Log())
-	}
+	// The second node may have been the first to refuse it.
+	ledgertest.Eventually(t, "the first node has refused it too", func() bool { return strings.Contains(first.Log(), "authentication error") })
 }
 
 func TestTheCommentedLinesEncryptTheFilesOfNATS(t *testing.T) {
