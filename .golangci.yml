@@ -80,12 +80,13 @@ linters:
             - pkg: github.com/statemill/statemill/internal/render
             - pkg: github.com/statemill/statemill/internal/publish
             - pkg: github.com/statemill/statemill/internal/notify
+            - pkg: github.com/statemill/statemill/internal/index$
             - pkg: github.com/statemill/statemill/internal/follow
             - pkg: github.com/statemill/statemill/internal/backfill
             - pkg: github.com/statemill/statemill/internal/replay
             - pkg: github.com/statemill/statemill/internal/maintenance
         shared-work:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry}/**", "!$test", "!**/*test/*.go"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry}/**", "!$test", "!**/*test/*.go"]
           deny:
             - pkg: github.com/statemill/statemill/internal/ingest
             - pkg: github.com/statemill/statemill/internal/source
@@ -96,13 +97,13 @@ linters:
             - pkg: github.com/statemill/statemill/internal/loader
             - pkg: github.com/statemill/statemill/internal/telemetry
         outside-world:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client}/**", "!$test", "!**/*test/*.go"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client}/**", "!$test", "!**/*test/*.go"]
           deny:
             - pkg: github.com/statemill/statemill/internal/platform
             - pkg: github.com/statemill/statemill/internal/schemafetch
             - pkg: github.com/statemill/statemill/internal/client
         storage:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
           deny:
             - pkg: github.com/statemill/statemill/internal/worker
             - pkg: github.com/statemill/statemill/internal/ledger
@@ -110,7 +111,7 @@ linters:
             - pkg: github.com/statemill/statemill/internal/blobstore
             - pkg: github.com/statemill/statemill/internal/natsd
         types:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
           deny:
             - pkg: github.com/statemill/statemill/internal/record
             - pkg: github.com/statemill/statemill/internal/api

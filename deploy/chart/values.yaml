@@ -11,13 +11,13 @@ image:
 blobs:
   # Required: an s3://, gs:// or azblob:// URL.
   url: ""
-  # The Secret's keys, such as AWS_ACCESS_KEY_ID, become environment variables of the three stages.
+  # The Secret's keys, such as AWS_ACCESS_KEY_ID, become environment variables of the stages and the index.
   credentialsSecret: ""
-  # Set these to use workload identity instead of a Secret. Only the three stages use this ServiceAccount.
+  # Set these to use workload identity instead of a Secret. Only the stages and the index use this ServiceAccount.
   serviceAccountAnnotations: {}
 
 encryption:
-  # Key: key. It holds the output of `statemill keygen`, and the three stages encrypt state with it.
+  # Key: key. It holds the output of `statemill keygen`, and the stages and the index encrypt with it.
   # To change keys, put the new one on the line above the old. docs/encryption.md has the steps.
   keySecret: ""
 
@@ -115,6 +115,19 @@ publish:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 1Gi}
+
+# One pod answers query, changes and find --history. Its volume needs no backup, since it is built again from the bucket.
+index:
+  enabled: true
+  # Allow 2 KB for each resource instance, and for each change to one. Kubernetes does not let an upgrade change these two.
+  size: 10Gi
+  # With "", it is the cluster's default.
+  storageClass: ""
+  env: {}
+  tmpSize: 64Mi
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 2Gi}
 
 autoscaling:
   cpuPercent: 70

@@ -47,7 +47,7 @@ func TestBuildahBuildsTheFinalStageAndItRunsWithoutRoot(t *testing.T) {
 		t.Errorf("the image's user is %q", user)
 	}
 	container := buildah("from", "--pull-never", "statemill")
-	for _, program := range []string{"statemill", "ingest", "render", "publish"} {
+	for _, program := range []string{"statemill", "ingest", "render", "publish", "index"} {
 		if help := buildah("run", container, program, "--help"); !strings.HasPrefix(help, "Usage: "+program) {
 			t.Errorf("%s --help printed %.200s", program, help)
 		}

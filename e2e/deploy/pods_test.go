@@ -31,7 +31,7 @@ import (
 type secrets map[string]map[string]string
 
 // process returns a pod's command and variables, with its secrets in a folder and its addresses on loopback.
-func (all secrets) process(t *testing.T, o object, ingestURL string) (command, env []string) {
+func (all secrets) process(t *testing.T, o object, running map[string]*stack.Process) (command, env []string) {
 	t.Helper()
 	dir, pod := t.TempDir(), o.pod().Spec
 	for _, volume := range pod.Volumes {
@@ -44,7 +44,11 @@ func (all secrets) process(t *testing.T, o object, ingestURL string) (command, e
 			stack.Must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(value), 0o600)))
 		}
 	}
-	local := strings.NewReplacer("/secrets/", dir+"/secrets/", "/tmp/", dir+"/", "http://statemill-ingest:8480", ingestURL, ":8480", "127.0.0.1:0")
+	replacements := []string{"/secrets/", dir + "/secrets/", "/tmp/", dir + "/", "/data", dir + "/data", ":8480", "127.0.0.1:0"}
+	for name, stage := range running {
+		replacements = append(replacements, "http://statemill-"+name+":8480", stage.Address)
+	}
+	local := strings.NewReplacer(replacements...)
 	env = []string{"HOME=" + dir, "TMPDIR=" + dir, "CHECKPOINT_DISABLE=1", "AWS_EC2_METADATA_DISABLED=true"}
 	container := pod.Containers[0]
 	for _, v := range container.Env {
@@ -100,10 +104,12 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 		"--set-literal", "blobs.url="+bucket.URL(bucket.Bucket(t)), "--set-json", fmt.Sprintf("ingest.watchBuckets=[%q]", bucket.URL(followed)))
 
 	stages := map[string]*stack.Process{}
-	for _, o := range objects {
-		if o.Kind == "Deployment" {
-			command, env := given.process(t, o, "")
-			stages[command[0]] = stack.Start(t, stack.Binary(t, command[0]), stack.Listening, env, command[1:]...)
+	for _, kind := range []string{"StatefulSet", "Deployment"} {
+		for _, o := range objects {
+			if o.Kind == kind {
+				command, env := given.process(t, o, stages)
+				stages[command[0]] = stack.Start(t, stack.Binary(t, command[0]), stack.Listening, env, command[1:]...)
+			}
 		}
 	}
 	s.Ingest = stages["ingest"]
@@ -112,7 +118,7 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	}
 	for _, o := range objects {
 		if o.Kind == "Job" || o.Kind == "CronJob" {
-			command, env := given.process(t, o, s.URL())
+			command, env := given.process(t, o, stages)
 			cmd := exec.CommandContext(t.Context(), stack.Binary(t, command[0]), command[1:]...)
 			cmd.Env = env
 			if result := stack.Capture(t, cmd); result.Code != 0 {
@@ -128,6 +134,7 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	s.Await("acme/old", api.Latest, stack.Rendered)
 	s.Await("acme/app-qa", api.Latest, stack.Rendered)
 
+	s.Try("query", "SELECT name FROM workspaces").Expect(t, 0, "acme/app-qa")
 	s.Try("verify").Expect(t, 0, "and for new ones")
 	s.Send("", "GET /ui/sign-in", "").Expect(t, http.StatusOK, "your identity provider")
 

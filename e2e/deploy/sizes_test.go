@@ -17,8 +17,8 @@ func TestTheChartPassesAStreamSizeOnlyIfOneIsSet(t *testing.T) {
 			}
 			return n
 		}
-		if unset, set := count(), count("--set", setting); unset != 0 || set != 3 {
-			t.Errorf("%d stages get %s by default and %d with %s, want 0 and 3", unset, variable, set, setting)
+		if unset, set := count(), count("--set", setting); unset != 0 || set != 4 {
+			t.Errorf("%d stages get %s by default and %d with %s, want 0 and 4", unset, variable, set, setting)
 		}
 	}
 }

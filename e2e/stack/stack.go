@@ -31,6 +31,8 @@ const AdminToken = "test-admin-token"
 type Options struct {
 	// Split runs the three stage programs on a nats-server process, in place of serve.
 	Split bool
+	// Indexed adds the index program to those. serve has it built in.
+	Indexed bool
 	// Encrypted gives the servers a key.
 	Encrypted bool
 	Platform  platformtest.Options
@@ -45,8 +47,8 @@ type Stack struct {
 	Platform *platformtest.Server
 	// Env is the environment of the servers and the CLI.
 	Env []string
-	// With serve, the three stages are one process, and NATS is nil.
-	Ingest, Render, Publish, NATS *Process
+	// With serve, the stages are one process, and NATS is nil.
+	Ingest, Render, Publish, Index, NATS *Process
 
 	t testing.TB
 }
@@ -83,11 +85,15 @@ func Run(t testing.TB, opts Options) *Stack {
 	s := New(t, opts)
 	if !opts.Split {
 		s.Ingest = s.Start("statemill", "serve")
-		s.Render, s.Publish = s.Ingest, s.Ingest
+		s.Render, s.Publish, s.Index = s.Ingest, s.Ingest, s.Ingest
 		return s
 	}
 	s.NATS = NATS(t, "listen: 127.0.0.1:-1")
 	s.Env = append(s.Env, "STATEMILL_NATS_URL=nats://"+s.NATS.Address)
+	if opts.Indexed {
+		s.Index = s.Start("index")
+		s.Env = append(s.Env, "STATEMILL_INDEX_URL="+s.Index.Address)
+	}
 	s.Ingest, s.Render, s.Publish = s.Start("ingest"), s.Start("render"), s.Start("publish")
 	return s
 }
@@ -221,6 +227,15 @@ func (s *Stack) Await(workspace, id string, holds func(api.Version) bool) (v api
 		return err == nil && holds(v)
 	})
 	return v
+}
+
+// AwaitIndex waits until the index has caught up.
+func (s *Stack) AwaitIndex() {
+	s.t.Helper()
+	ledgertest.Eventually(s.t, "the index has caught up", func() bool {
+		status, err := s.Client().Status(s.t.Context())
+		return err == nil && status.Index.State == api.IndexCurrent
+	})
 }
 
 // Rendered is a condition for Await: the render has ended, with or without JSON state.

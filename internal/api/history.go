@@ -3,9 +3,6 @@ package api
 import (
 	"encoding/json"
 	"time"
-
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/pkg/events"
 )
 
 // Action is what happened to a resource instance, an output or an attribute.
@@ -99,30 +96,5 @@ type LogEntry struct {
 	Counts *Counts `json:"counts,omitempty"`
 	Aside  bool    `json:"aside,omitempty"`
 	// Skipped says why the version could not be read.
-	Skipped string `json:"skipped,omitempty"`
-}
-
-// Search describes resource instances. One must match every field that is set.
-type Search struct {
-	// ID is compared with the attributes id and arn.
-	ID   string
-	Type string
-	// Provider is a full address, or its last one or two parts.
-	Provider   string
-	Workspaces pattern.Pattern
-}
-
-// Found is an instance that matches a search or, with Skipped set, a part of a workspace that could
-// not be searched.
-type Found struct {
-	Workspace  events.Workspace `json:"workspace"`
-	VersionID  string           `json:"version_id"`
-	Address    string           `json:"address,omitempty"`
-	DeposedKey string           `json:"deposed_key,omitempty"`
-	Type       string           `json:"type,omitempty"`
-	Provider   string           `json:"provider,omitempty"`
-	// ID and ARN are left out if they are sensitive.
-	ID      string `json:"id,omitempty"`
-	ARN     string `json:"arn,omitempty"`
 	Skipped string `json:"skipped,omitempty"`
 }

@@ -115,6 +115,11 @@ func workspaceDir(ws events.Workspace) string {
 	return workspacesDir + escape(ws.Org) + "/" + escape(ws.Name) + "/"
 }
 
+// CompareWorkspaces gives the order in which workspaces are listed.
+func CompareWorkspaces(a, b events.Workspace) int {
+	return strings.Compare(workspaceDir(a), workspaceDir(b))
+}
+
 // Workspaces yields every workspace that has anything stored, in a stable order, starting after
 // the given one. The zero Workspace starts from the first.
 func (c *Catalog) Workspaces(ctx context.Context, after events.Workspace) iter.Seq2[events.Workspace, error] {

@@ -1,123 +1,95 @@
 package cli
 
 import (
-	"bufio"
-	"encoding/json"
+	"context"
 	"fmt"
-	"io"
-	"os"
-	"unicode/utf8"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/diff"
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/pattern"
 )
 
-// changeFormat is the flags of a command that prints changes.
-type changeFormat struct {
-	listing
-	Color string `enum:"auto,always,never" default:"auto" help:"When to use colour: ${enum}. auto means on a terminal, unless NO_COLOR is set."`
+type changesCmd struct {
+	Since      date            `env:"STATEMILL_CHANGES_SINCE" default:"24h" placeholder:"AGE|DATE" help:"An age such as 12h or 7d, a day, or a time (default: ${default})."`
+	Workspaces pattern.Pattern `env:"STATEMILL_CHANGES_WORKSPACES" default:"*" placeholder:"GLOB" help:"Only these workspaces, such as acme/prod-*."`
+	changeFormat
 }
 
-// changePrinter writes changes like a plan. Flush returns the first error.
-type changePrinter struct {
-	*bufio.Writer
-	colour bool
+func (*changesCmd) Help() string {
+	return "It lists the versions that changed anything, newest first. `statemill diff` shows the values.\n\n" +
+		example("statemill changes --since 24h", "statemill changes --since 2025-01-31 --workspaces 'acme/prod-*' --json")
 }
 
-func (f changeFormat) printer(w io.Writer) changePrinter {
-	wanted := isTerminal(w) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	return changePrinter{bufio.NewWriterSize(w, 64<<10), f.Color == "always" || f.Color == "auto" && wanted}
-}
-
-// ANSI's codes for the styles.
-const (
-	bold   = "1"
-	faint  = "2"
-	red    = "31"
-	green  = "32"
-	yellow = "33"
-	cyan   = "36"
-)
-
-// colorize also makes text safe for a terminal, so all text from a state must go through it.
-func (p changePrinter) colorize(style, text string) string {
-	text = printable.Escape(text)
-	if !p.colour || style == "" {
-		return text
-	}
-	return "\x1b[" + style + "m" + text + "\x1b[0m"
-}
-
-func styleOf(action api.Action) string {
-	switch action {
-	case api.Added:
-		return green
-	case api.Removed:
-		return red
-	case api.Changed:
-		return yellow
-	case api.Moved:
-		return cyan
-	default:
-		return ""
-	}
-}
-
-func (p changePrinter) symbol(action api.Action) string {
-	return p.colorize(styleOf(action), action.Symbol())
-}
-
-func (p changePrinter) json(item any) {
-	encoder := json.NewEncoder(printable.JSONWriter(p))
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(item) // Only the writer can fail, and Flush returns its error.
-}
-
-// maxPathWidth keeps one long path from pushing every value of its resource to the right.
-const maxPathWidth = 40
-
-func (p changePrinter) change(c api.Change) {
-	c = diff.AsShown(c)
-	fmt.Fprintln(p, p.symbol(c.Action), p.colorize(bold, c.Title()))
-	width := 0
-	for _, a := range c.Attributes {
-		if n := utf8.RuneCountInString(a.Path); n <= maxPathWidth {
-			width = max(width, n)
+func (c *changesCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	out, gaps := c.printer(console.Out), gapNotes{console: console, format: "%s may have changes that are not listed: %s", limit: shownGaps}
+	var tally diff.Tally
+	for entry, err := range server.Changes(ctx, c.Workspaces, c.Since.Time) {
+		if err != nil {
+			return err
 		}
-	}
-	for _, a := range c.Attributes {
-		fmt.Fprintf(p, "    %s %-*s =", p.symbol(a.Action), width, p.colorize("", a.Path))
-		switch lines := diff.Lines(a); {
-		case a.Sensitive:
-			fmt.Fprintln(p, "", p.colorize(faint, "(sensitive value)"))
-		case a.FormattingOnly:
-			fmt.Fprintln(p, "", p.colorize(faint, "("+diff.FormattingNote+")"))
-		case lines != nil:
-			fmt.Fprintln(p)
-			for _, line := range lines {
-				fmt.Fprintln(p, "       ", p.colorize(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
-			}
-		case a.Action == api.Changed:
-			before, after := diff.Values(a)
-			fmt.Fprintln(p, "", p.colorize("", before), p.colorize(yellow, "->"), p.colorize("", after))
+		for _, change := range entry.Changes {
+			tally.Count(change)
+		}
+		switch {
+		case entry.Skipped != "" && entry.ID != "":
+			gaps.add(entry.Workspace, entry.ID+" cannot be read: "+entry.Skipped)
+		case entry.Skipped != "":
+			gaps.add(entry.Workspace, entry.Skipped)
+		case c.JSON:
+			out.json(entry)
 		default:
-			before, after := diff.Values(a)
-			fmt.Fprintln(p, "", p.colorize("", before+after))
+			out.briefEntry(entry)
 		}
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+	gaps.finish()
+	switch {
+	case tally.Total() > 0:
+	case gaps.count > 0:
+		console.Notef("the index has no change since %s", timestamp(c.Since.Time))
+	default:
+		console.Notef("nothing has changed since %s", timestamp(c.Since.Time))
+	}
+	notePartial(console, tally)
+	return nil
+}
+
+// briefEntry prints a line for each change, with the attributes' paths and no values.
+func (p changePrinter) briefEntry(e api.WorkspaceEntry) {
+	heading := e.Workspace.String() + "  " + entryHeading(e.LogEntry)
+	if e.From == "" {
+		heading += "  (its oldest version)"
+	}
+	fmt.Fprintln(p, p.colorize(cyan, heading))
+	for _, c := range e.Changes {
+		if c.MovedTo != "" {
+			continue
+		}
+		c = diff.AsShown(c)
+		fmt.Fprintln(p, " ", p.symbol(c.Action), p.colorize("", c.Title())+p.colorize(faint, describePaths(c.Attributes)))
 	}
 	fmt.Fprintln(p)
 }
 
-func (p changePrinter) summary(t diff.Tally) {
-	if t.Total() == 0 {
-		fmt.Fprintln(p, "No differences.")
-		return
+func describePaths(attributes []api.Attribute) string {
+	const shown = 5
+	var paths []string
+	for _, a := range attributes[:min(len(attributes), shown)] {
+		if a.Sensitive {
+			a.Path += " (sensitive)"
+		}
+		paths = append(paths, a.Path)
 	}
-	moved := ""
-	if t.Moved > 0 {
-		moved = fmt.Sprintf(", %d moved", t.Moved)
+	if more := len(attributes) - shown; more > 0 {
+		paths = append(paths, fmt.Sprintf("and %d more", more))
 	}
-	fmt.Fprintf(p, "%s %d added, %d changed, %d removed%s. %s %d changed.\n",
-		p.colorize(bold, "Resources:"), t.Added, t.Changed, t.Removed, moved, p.colorize(bold, "Outputs:"), t.Outputs)
+	if paths == nil {
+		return ""
+	}
+	return ": " + strings.Join(paths, ", ")
 }

@@ -30,7 +30,7 @@ type subcommand struct {
 
 func subcommands() []subcommand {
 	return []subcommand{
-		{"Running", "serve", &serveCmd{}, "Run all three stages in one process, with NATS built in."},
+		{"Running", "serve", &serveCmd{}, "Run all the stages in one process, with NATS built in."},
 		{"Running", "show", &showCmd{}, "Render one state file as JSON state, with no server."},
 		{"Running", "schemas", &schemasCmd{}, "Fill and inspect the schema cache."},
 
@@ -45,7 +45,9 @@ func subcommands() []subcommand {
 		{"Reading", "output", &outputCmd{}, "Print a workspace's outputs."},
 		{"Reading", "diff", &diffCmd{}, "Show what changed between two state files or versions."},
 		{"Reading", "log", &logCmd{}, "Show who made each version, or the versions in which a resource changed."},
-		{"Reading", "find", &findCmd{}, "Find the workspaces that have an ID, an ARN, a resource type or a provider."},
+		{"Reading", "find", &findCmd{}, "Find instances by ID, ARN, type, provider or attribute, now or in the past."},
+		{"Reading", "changes", &changesCmd{}, "List what was added, changed, moved and removed across workspaces."},
+		{"Reading", "query", &queryCmd{}, "Ask the index a question in SQL."},
 		{"Reading", "export", &exportCmd{}, "Write JSON states to a folder or bucket, or print one resource per line."},
 		{"Reading", "events", &eventsCmd{}, "Print what happened, or follow it as it does."},
 

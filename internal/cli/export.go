@@ -26,13 +26,14 @@ type exportCmd struct {
 	Workspaces  pattern.Pattern `arg:"" default:"*" help:"The workspaces, such as acme/prod or acme/prod-* (default: all of them)."`
 	To          string          `env:"STATEMILL_EXPORT_TO" placeholder:"DIR|URL" help:"Write files to this folder, or s3://, gs:// or azblob:// URL."`
 	Resources   bool            `env:"STATEMILL_EXPORT_RESOURCES" help:"Write one resource instance per line, to standard output unless --to is given."`
+	Parquet     bool            `env:"STATEMILL_EXPORT_PARQUET" help:"With --resources and --to, write Parquet files, for DuckDB, Athena or BigQuery."`
 	AllVersions bool            `env:"STATEMILL_EXPORT_ALL_VERSIONS" help:"Export every version, and not only the latest."`
 	Unredacted  bool            `env:"STATEMILL_EXPORT_UNREDACTED" help:"Keep the secrets in."`
 }
 
 func (*exportCmd) Help() string {
 	return example("statemill export --to states", "statemill export acme/prod --all-versions --to s3://audit/states",
-		"statemill export --resources | jq -r .type | sort | uniq -c")
+		"statemill export --resources | jq -r .type | sort | uniq -c", "statemill export --resources --parquet --to s3://analytics/resources")
 }
 
 // exportWidth is how many files are written at once.
@@ -41,6 +42,9 @@ const exportWidth = 4
 func (c *exportCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	if c.To == "" && !c.Resources {
 		return command.Usagef("give --to DIR or --to URL for files, or --resources for lines on standard output")
+	}
+	if c.Parquet && (c.To == "" || !c.Resources) {
+		return command.Usagef("--parquet needs --resources, and --to DIR or --to URL")
 	}
 	client, err := g.client()
 	if err != nil {
@@ -149,10 +153,14 @@ func (e *export) name(v api.Version) string {
 		name += "." + v.ID
 	}
 	e.names[strings.ToLower(name)] = true
-	if e.Resources {
+	switch {
+	case e.Parquet:
+		return name + ".parquet"
+	case e.Resources:
 		return name + ".jsonl"
+	default:
+		return name + ".json"
 	}
-	return name + ".json"
 }
 
 // unreadableError means that the server could not give one version whole, so that the others are still worth exporting.
@@ -180,9 +188,13 @@ func (e *export) copy(ctx context.Context, v api.Version, name string, doc io.Re
 	case e.target == nil:
 		return writeResourceLines(e.console.Out, v, doc)
 	case e.Resources:
+		write := writeResourceLines
+		if e.Parquet {
+			write = writeResourceParquet
+		}
 		r, w := io.Pipe()
 		defer r.Close()
-		go func() { w.CloseWithError(writeResourceLines(w, v, doc)) }()
+		go func() { w.CloseWithError(write(w, v, doc)) }()
 		return e.target.Write(ctx, name, r)
 	default:
 		return e.target.Write(ctx, name, doc)

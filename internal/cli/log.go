@@ -74,13 +74,17 @@ func describeRollback(source api.Source) string {
 	return "a rollback to " + source.ID
 }
 
-func (p changePrinter) entry(e api.LogEntry) {
+func entryHeading(e api.LogEntry) string {
 	heading := fmt.Sprintf("version %s  serial %d  %s  %s", e.ID, e.Serial, timestamp(e.Time), e.Source.Kind)
 	heading = strings.Join(slices.DeleteFunc([]string{heading, e.RunID, e.Author.String()}, func(part string) bool { return part == "" }), "  ")
 	if len(e.Labels) > 0 {
 		heading += "  claimed labels: " + describeLabels(e.Labels)
 	}
-	fmt.Fprintln(p, p.colorize(cyan, heading))
+	return heading
+}
+
+func (p changePrinter) entry(e api.LogEntry) {
+	fmt.Fprintln(p, p.colorize(cyan, entryHeading(e)))
 	// The log has only one half of a move into or out of its address.
 	movedFrom := map[string]bool{}
 	for _, change := range e.Changes {

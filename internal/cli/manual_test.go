@@ -39,8 +39,8 @@ func manual(t *testing.T) map[string]string {
 
 var (
 	// call finds statemill at the start of a command, and takes its arguments.
-	call = regexp.MustCompile("(?m)(?:^\t?|\\| |&& |\\.\\.\\. |\\$\\(|`)statemill ((?:'[^']*'|[^\n`|>#)&'])+)")
-	word = regexp.MustCompile(`'[^']*'|\S+`)
+	call = regexp.MustCompile("(?m)(?:^\t?|\\| |&& |\\.\\.\\. |\\$\\(|`)statemill ((?:'[^']*'|\"[^\"]*\"|[^\n`|<>#)&'\"])+)")
+	word = regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
 )
 
 // checkCalls parses each call in a text, and returns how many there are. In prose, a command may
@@ -51,7 +51,7 @@ func checkCalls(t *testing.T, where, text string) int {
 	for _, c := range calls {
 		args := word.FindAllString(c[1], -1)
 		for i, arg := range args {
-			args[i] = strings.Trim(arg, "'")
+			args[i] = strings.Trim(arg, `'"`)
 		}
 		_, err := newParser(t).Parse(args)
 		if err != nil && (c[0][0] != '`' || !strings.HasPrefix(err.Error(), "expected")) {
@@ -81,7 +81,7 @@ func TestTheManualsCommandsParseAndItsLinksResolve(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
 			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
 			_, err := os.Stat(target)
-			if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; err != nil || link[2] != "" && !strings.Contains(strings.ToLower(pages[target]), heading) {
+			if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; err != nil || link[2] != "" && !strings.Contains(strings.ToLower(strings.ReplaceAll(pages[target], "?", "")), heading) {
 				t.Errorf("%s: %s is a broken link", path, link[0])
 			}
 		}

@@ -63,10 +63,26 @@ func describePipeline(status api.Status) string {
 		failed = fmt.Sprintf("%d (see `statemill failed`)", status.Failed)
 	}
 	lines := []string{"Queued jobs: " + strings.Join(queues, ", "), "Failed jobs: " + failed}
+	if status.Index != nil && status.Index.State != api.IndexOff {
+		lines = append(lines, "Index: "+describeIndex(*status.Index))
+	}
 	for _, s := range status.Sources {
 		lines = append(lines, describeSource(s)...)
 	}
 	return strings.Join(lines, "\n")
+}
+
+func describeIndex(index api.IndexStatus) string {
+	switch index.State {
+	case api.IndexCurrent:
+		return "up to date"
+	case api.IndexBehind:
+		lag := time.Duration(index.LagSeconds) * time.Second
+		progress := fmt.Sprintf("%d of %s up to date, lag %s", index.Workspaces-index.Behind, pluralize(index.Workspaces, "workspace"), lag)
+		return strings.TrimSuffix(progress+"; "+printable.Escape(index.Message), "; ")
+	default:
+		return printable.Escape(index.Message)
+	}
 }
 
 func describeSource(s api.FollowedSource) []string {

@@ -158,8 +158,3 @@ func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.Chang
 func (c *Client) Log(ctx context.Context, ws events.Workspace, address string) iter.Seq2[api.LogEntry, error] {
 	return lines[api.LogEntry](ctx, c, request{method: http.MethodGet, path: workspacePath(ws) + "/log", query: url.Values{"address": {address}}})
 }
-
-// Find searches the latest version of each workspace that the token may see.
-func (c *Client) Find(ctx context.Context, s api.Search) iter.Seq2[api.Found, error] {
-	return lines[api.Found](ctx, c, request{method: http.MethodGet, path: "/v1/find", query: url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}}})
-}

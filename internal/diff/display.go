@@ -133,6 +133,11 @@ func (t *Tally) Count(c api.Change) {
 	}
 }
 
+// Counts returns the tally as the API shows it.
+func (t Tally) Counts() api.Counts {
+	return api.Counts{Added: t.Added, Changed: t.Changed, Removed: t.Removed, Moved: t.Moved, Outputs: t.Outputs}
+}
+
 // Total is the number of changes.
 func (t Tally) Total() int { return t.Added + t.Changed + t.Moved + t.Removed + t.Outputs }
 

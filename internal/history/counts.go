@@ -43,7 +43,7 @@ func (r *Reader) Count(ctx context.Context, from *record.Version, to record.Vers
 		}
 		tally.Count(change)
 	}
-	return &api.Counts{Added: tally.Added, Changed: tally.Changed, Removed: tally.Removed, Moved: tally.Moved, Outputs: tally.Outputs}, "", nil
+	return new(tally.Counts()), "", nil
 }
 
 // step is a version and, if it is on the line, the one before it there.
@@ -84,14 +84,17 @@ func (r *Reader) steps(ctx context.Context, ws events.Workspace) iter.Seq2[step,
 }
 
 // Summary yields an entry for every version of a workspace, newest first. It holds none of the memory budget while it yields.
-func (r *Reader) Summary(ctx context.Context, ws events.Workspace) iter.Seq2[api.LogEntry, error] {
+// It does not read the versions for which known, by ID, has the counts.
+func (r *Reader) Summary(ctx context.Context, ws events.Workspace, known map[string]api.LogEntry) iter.Seq2[api.LogEntry, error] {
 	const width = 4
 	return parallel.FlatMap(ctx, width, r.steps(ctx, ws), func(ctx context.Context, s step) (_ []api.LogEntry, err error) {
-		entry := describe(s.Version, api.LogEntry{Aside: s.Aside})
-		switch {
+		entry := Describe(s.Version, api.LogEntry{Aside: s.Aside})
+		switch counted := known[s.ID]; {
 		case s.Aside:
 		case s.Damage != nil:
 			entry.Skipped = catalog.DescribeDamage(s.Damage)
+		case counted.Counts != nil && (s.before == nil && counted.From == "" || s.before != nil && counted.From == s.before.ID):
+			entry.From, entry.Counts = counted.From, counted.Counts
 		case s.before == nil:
 			entry.Counts, entry.Skipped, err = r.Count(ctx, nil, s.Version)
 		case s.before.Damage != nil:
@@ -104,8 +107,8 @@ func (r *Reader) Summary(ctx context.Context, ws events.Workspace) iter.Seq2[api
 	})
 }
 
-// describe adds to an entry what a version's record says.
-func describe(v record.Version, entry api.LogEntry) api.LogEntry {
+// Describe adds to an entry what a version's record says.
+func Describe(v record.Version, entry api.LogEntry) api.LogEntry {
 	entry.ID, entry.Serial, entry.Time, entry.Source, entry.RunID = v.ID, v.Serial, v.Time, status.DescribeSource(v.Source), v.RunID
 	entry.Author, entry.Labels = status.DescribeAuthor(v.Author), v.Labels
 	return entry

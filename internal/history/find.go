@@ -2,15 +2,13 @@ package history
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"net/http"
 	"runtime"
-	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/compact"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/pkg/events"
@@ -19,13 +17,20 @@ import (
 
 // Find searches the current version of each workspace in a token's scope, unless it was deleted at its source. It needs none of the memory
 // budget to yield, so the caller's loop may wait for a client.
-func (r *Reader) Find(ctx context.Context, scope pattern.Set, search api.Search) iter.Seq2[api.Found, error] {
-	// More than the processors can use, because each also waits for the ledger and the blob store.
-	width := runtime.GOMAXPROCS(0) + 8
-	return parallel.FlatMap(ctx, width, r.catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]api.Found, error) {
-		if !scope.Match(ws) || !search.Workspaces.Match(ws) {
+func (r *Reader) Find(ctx context.Context, scope pattern.Set, m *Matcher) iter.Seq2[api.Found, error] {
+	return r.FindIn(ctx, iters.Map(r.catalog.Workspaces(ctx, events.Workspace{}), func(ws events.Workspace) (*events.Workspace, error) {
+		if !scope.Match(ws) || !m.Workspaces.Match(ws) {
 			return nil, nil
 		}
+		return &ws, nil
+	}), m)
+}
+
+// FindIn is Find for the given workspaces.
+func (r *Reader) FindIn(ctx context.Context, workspaces iter.Seq2[events.Workspace, error], m *Matcher) iter.Seq2[api.Found, error] {
+	// More than the processors can use, because each also waits for the ledger and the blob store.
+	width := runtime.GOMAXPROCS(0) + 8
+	return parallel.FlatMap(ctx, width, workspaces, func(ctx context.Context, ws events.Workspace) ([]api.Found, error) {
 		v, err := r.status.Find(ctx, ws, api.Latest)
 		if api.StatusOf(err) == http.StatusNotFound {
 			return nil, nil
@@ -47,7 +52,7 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Set, search api.Search)
 			return nil, err
 		}
 		var found []api.Found
-		skipped, err := r.withState(ctx, v, func(state *jsonstate.State) { found = findIn(state, search, where) })
+		skipped, err := r.withState(ctx, v, func(state *jsonstate.State) { found = m.matchState(state, where) })
 		if skipped != "" {
 			where.Skipped = skipped
 			return []api.Found{where}, nil
@@ -56,60 +61,20 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Set, search api.Search)
 	})
 }
 
-// findIn compares the ID with redacted values only. A quick look in the unredacted text would let
-// the time taken tell whether a guess at a secret was right.
-func findIn(state *jsonstate.State, search api.Search, where api.Found) []api.Found {
-	var all []api.Found
+func (m *Matcher) matchState(state *jsonstate.State, where api.Found) (all []api.Found) {
 	var text []byte
-	provider, withoutSchema, hidden := "/"+strings.ToLower(search.Provider), 0, 0
+	var doubts Doubts
 	for _, item := range state.Items() {
-		if item.Type == "" || search.Type != "" && item.Type != search.Type || search.Provider != "" && !strings.HasSuffix("/"+item.Provider, provider) {
+		if !m.Considers(item.Type, item.Provider) {
 			continue
 		}
 		text = item.AppendRedacted(text[:0])
-		found := where
-		found.ID, found.ARN = identifiers(compact.Value(text).Get("values"))
-		switch {
-		case search.ID == "", search.ID == found.ID, search.ID == found.ARN:
-			found.Address, found.DeposedKey, found.Type, found.Provider = item.Address, item.DeposedKey, item.Type, item.Provider
-			all = append(all, found)
-		case item.Fidelity == jsonstate.Partial && found.ID == "":
-			withoutSchema++
-		case (found.ID == "" || found.ARN == "") && hidesIdentifier(compact.Value(text).Get("sensitive_values")):
-			hidden++
+		if i := ParseInstance(text); m.Match(i, i.IdentifierDoubt(item.Fidelity == jsonstate.Partial), &doubts) {
+			all = append(all, i.Describe(where))
 		}
 	}
-	var reasons []string
-	if withoutSchema > 0 {
-		reasons = append(reasons, fmt.Sprintf("no cached schema fits %d of its instances, so their IDs count as sensitive", withoutSchema))
-	}
-	if hidden > 0 {
-		reasons = append(reasons, fmt.Sprintf("the ID or ARN of %d of its instances is hidden as sensitive", hidden))
-	}
-	if reasons != nil {
-		where.Skipped = strings.Join(reasons, ", and ")
+	if where.Skipped = doubts.String(); where.Skipped != "" {
 		all = append(all, where)
 	}
 	return all
-}
-
-func hidesIdentifier(marks compact.Value) bool {
-	return string(marks) == "true" || string(marks.Get("id")) == "true" || string(marks.Get("arn")) == "true"
-}
-
-func identifiers(values compact.Value) (id, arn string) {
-	for name, value := range values.Children() {
-		switch string(name) {
-		case `"arn"`:
-			arn, _ = value.Text()
-		case `"id"`:
-			// Attributes are in order of name, so there is no more to find.
-			id, isText := value.Text()
-			if !isText && !value.Unset() && !value.IsObject() && !value.IsArray() {
-				id = string(value)
-			}
-			return id, arn
-		}
-	}
-	return "", arn
 }

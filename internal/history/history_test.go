@@ -16,6 +16,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/history"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/pattern"
@@ -50,6 +51,14 @@ func newFixture(t *testing.T) fixture {
 	env := ledgertest.New(t)
 	states := loader.New(env.Catalog, schemacache.New(env.Blobs, schemacache.Options{}))
 	return fixture{env, history.New(env.Catalog, states, status.New(env.Ledger, env.Catalog), zap.NewNop())}
+}
+
+func (f fixture) Find(ctx context.Context, scope pattern.Set, search api.Search) iter.Seq2[api.Found, error] {
+	m, err := history.NewMatcher(search)
+	if err != nil {
+		return iters.Of[api.Found](nil, err)
+	}
+	return f.Reader.Find(ctx, scope, m)
 }
 
 // noBacklog is the Backlog of a caller that keeps up.

@@ -27,10 +27,15 @@ type Backlog func() (cleared <-chan struct{})
 //
 // It holds part of the memory budget while it yields, so the caller's loop must not wait for a client.
 func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string, backlog Backlog) iter.Seq2[api.LogEntry, error] {
+	return r.LogAmong(ctx, ws, r.status.Line(ctx, ws, ""), address, backlog)
+}
+
+// LogAmong is Log for a part of the line. That must have every version that changed the address, with the one before it.
+func (r *Reader) LogAmong(ctx context.Context, ws events.Workspace, line iter.Seq2[catalog.Listed, error], address string, backlog Backlog) iter.Seq2[api.LogEntry, error] {
 	return func(yield func(api.LogEntry, error) bool) {
 		w := logWalk{Reader: r, address: address, held: r.loader.NewReservation(), backlog: backlog, yield: yield}
 		defer w.held.Release()
-		if err := w.run(ctx, ws); err != nil && !errors.Is(err, errStopped) {
+		if err := w.run(ctx, ws, line); err != nil && !errors.Is(err, errStopped) {
 			yield(api.LogEntry{}, err)
 		}
 	}
@@ -52,14 +57,14 @@ type logWalk struct {
 	newerSide diff.Side
 }
 
-func (w *logWalk) run(ctx context.Context, ws events.Workspace) (err error) {
+func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[catalog.Listed, error]) (err error) {
 	// The walk meets the same fault in that version, and reports it.
 	panicked := parallel.Catch(func() { w.current, err = w.currentSecrets(ctx, ws) }) != nil
 	w.hideAll = panicked || catalog.IsDamage(err) || errors.As(err, new(*schemacache.DamageError))
 	if err != nil && !w.hideAll {
 		return err
 	}
-	for listed, err := range w.status.Line(ctx, ws, "") {
+	for listed, err := range line {
 		if err != nil {
 			return err
 		}
@@ -146,7 +151,7 @@ func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) 
 }
 
 func (w *logWalk) emit(v record.Version, entry api.LogEntry) error {
-	entry = describe(v, entry)
+	entry = Describe(v, entry)
 	if w.hideAll && entry.Skipped != "" {
 		entry.Skipped += "; no value is shown while the current version cannot be read"
 	}

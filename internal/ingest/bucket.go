@@ -79,10 +79,15 @@ func (in *Ingester) SetDeletedAtSource(ctx context.Context, ws events.Workspace,
 	if err != nil {
 		return err
 	}
-	return in.Catalog.UpdateSourceNote(ctx, ws, func(note *record.SourceNote) {
-		note.DeletedAfter = ""
-		if deleted {
-			note.DeletedAfter = current.ID
-		}
+	changed, deletedAfter := false, ""
+	if deleted {
+		deletedAfter = current.ID
+	}
+	err = in.Catalog.UpdateSourceNote(ctx, ws, func(note *record.SourceNote) {
+		changed, note.DeletedAfter = note.DeletedAfter != deletedAfter, deletedAfter
 	})
+	if changed {
+		in.noteChange(ctx, ws)
+	}
+	return err
 }

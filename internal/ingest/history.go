@@ -6,6 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/iters"
@@ -55,7 +57,12 @@ func (in *Ingester) history(ctx context.Context, p api.PastVersion, author recor
 // ContentID is the ID of a past state that has no other, given its SHA-256 in hex.
 func ContentID(digest string) string { return "h-" + digest[:20] }
 
-func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue ledger.Queue, notify bool, s *State) (Result, error) {
+func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue ledger.Queue, notify bool, s *State) (_ Result, err error) {
+	defer func() {
+		if err == nil {
+			in.noteChange(ctx, v.Workspace)
+		}
+	}()
 	if v.ID == "" {
 		v.ID = ContentID(v.SHA256)
 	}
@@ -95,6 +102,13 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 		return Result{}, err
 	}
 	return result, in.requireSurvived(ctx, before, v)
+}
+
+// noteChange wakes the index. No write depends on that, and the index finds the change later if this fails.
+func (in *Ingester) noteChange(ctx context.Context, ws events.Workspace) {
+	if err := in.Ledger.NoteChange(ctx, ws); err != nil {
+		in.Log.Warn("cannot tell the index of a change", zap.Stringer("workspace", ws), zap.Error(err))
+	}
 }
 
 // requireSurvived is the last step of a history write, which no conditional write protects. A deletion

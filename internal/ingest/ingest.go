@@ -133,6 +133,7 @@ func (in *Ingester) repeat(ctx context.Context, v record.Version, s *State) (Res
 	}
 	if err == nil && result.Repaired {
 		in.Log.Warn("a write repaired a damaged version", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID))
+		in.noteChange(ctx, v.Workspace)
 		err = in.Ledger.Enqueue(ctx, ledger.QueueFor(v), v)
 	}
 	return result, racedIfDeleted(err)

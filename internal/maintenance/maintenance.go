@@ -38,27 +38,14 @@ type workspace struct {
 	ws      events.Workspace
 }
 
-// turn says which process is deleting from a workspace or repairing it.
-type turn struct {
-	Owner string    `json:"owner,omitempty"`
-	End   time.Time `json:"end,omitzero"`
-}
-
-// Lease implements ledger.Leased.
-func (t *turn) Lease() (owner *string, end *time.Time) { return &t.Owner, &t.End }
-
 // exclusively runs work while no other deletion, repair or rekey runs in the workspace. It waits long enough
 // for the lease of one that was killed to end. work's context ends if the lease is lost.
 func (w workspace) exclusively(ctx context.Context, work func(context.Context) error) error {
-	name := "maintenance"
-	if w.ws != (events.Workspace{}) {
-		name += "." + w.ws.Org + "." + w.ws.Name
-	}
-	register := ledger.NewRegister[turn](w.ledger, name)
+	register := w.ledger.Maintenance(w.ws)
 	isHeld := func(err error) bool { return errors.Is(err, ledger.ErrLeaseHeld) || errors.Is(err, ledger.ErrConflict) }
 	start := time.Now()
 	worthWaiting := func(err error) bool { return isHeld(err) && time.Since(start) <= leaseLength }
-	lease, err := retry.Do(ctx, retry.Policy{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}, worthWaiting, func() (*ledger.Lease[turn], error) {
+	lease, err := retry.Do(ctx, retry.Policy{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}, worthWaiting, func() (*ledger.Lease[ledger.Turn], error) {
 		current, rev, err := register.Get(ctx)
 		if err != nil {
 			return nil, err
@@ -74,7 +61,7 @@ func (w workspace) exclusively(ctx context.Context, work func(context.Context) e
 	err = work(lease.Context())
 	cleanup, cancel := worker.WithGracePeriod(ctx, time.Second)
 	defer cancel()
-	_ = lease.Release(cleanup, func(*turn, bool) {}) // If this fails, the lease runs out.
+	_ = lease.Release(cleanup, func(*ledger.Turn, bool) {}) // If this fails, the lease runs out.
 	return err
 }
 

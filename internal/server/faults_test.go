@@ -12,7 +12,8 @@ import (
 // Terraform takes a 404 for an empty workspace, and a script takes a short listing for a whole one.
 func TestAStoreFaultIsNeverAnsweredAsMissingData(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, "payroll")
+	// An index would meet the faults in place of the requests.
+	f := fillFixture(t, servertest.New(t), "payroll")
 	for _, route := range []string{
 		"GET WS/state", "GET WS", "GET WS/versions", "GET WS/pins", "GET VERSION", "GET VERSION/raw", "GET VERSION/json", "GET VERSION/report",
 		"GET /v1/workspaces", "GET /v1/status", "GET /v1/failures", "GET /v1/schemas/missing", "GET /v1/schemas/wants",

@@ -50,7 +50,7 @@ type fixture struct {
 // workspace's name, so that a test can search a reply for it.
 func newFixture(t *testing.T, names ...string) fixture {
 	t.Helper()
-	return fillFixture(t, servertest.New(t), names...)
+	return fillFixture(t, servertest.NewIndexed(t), names...)
 }
 
 func fillFixture(t *testing.T, s *servertest.Server, names ...string) fixture {

@@ -1,25 +1,22 @@
 package server
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/status"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// historyRoutes compare and search versions in the server, for tokens that may not see their secrets.
+// historyRoutes compare versions in the server, for tokens that may not see their secrets.
 func (s *Server) historyRoutes() []route {
 	return []route{
 		{"GET " + versionPath + "/diff", auth.List, s.withVersion(s.diff)},
 		{"GET " + workspacePath + "/log", auth.List, s.log},
-		{"GET /v1/find", auth.List, s.find},
 	}
 }
 
@@ -62,19 +59,8 @@ func (s *Server) log(x *call) error {
 	}
 	address := x.query("address")
 	if address == "" {
-		return replyLines(x, s.history.Summary(x.ctx, x.ws))
+		return replyLines(x, s.index.Summary(x.ctx, x.ws))
 	}
 	q := new(lineQueue)
-	return replyLinesThrough(x, q, s.history.Log(x.ctx, x.ws, address, q.backlog))
-}
-
-func (s *Server) find(x *call) (err error) {
-	search := api.Search{ID: x.query("id"), Type: x.query("type"), Provider: x.query("provider")}
-	if search == (api.Search{}) {
-		return api.BadRequest("give an id, a type or a provider to find")
-	}
-	if search.Workspaces, err = pattern.Parse(cmp.Or(x.query("workspaces"), "*")); err != nil {
-		return api.BadRequest("workspaces: %v", err)
-	}
-	return replyLines(x, s.history.Find(x.ctx, x.scope(), search))
+	return replyLinesThrough(x, q, s.index.Log(x.ctx, x.ws, address, q.backlog))
 }

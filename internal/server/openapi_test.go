@@ -109,7 +109,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 	t.Parallel()
 	key, err := age.GenerateX25519Identity()
 	ledgertest.Must(t, err)
-	f := fillFixture(t, servertest.New(t, key), "app", "other")
+	f := fillFixture(t, servertest.NewIndexed(t, key), "app", "other")
 	f.Handler.Hooks.PollBuckets = f.Ledger.HintPoll
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer receiver.Close()
@@ -133,6 +133,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 		{"POST /v1/trust", "", "", `{"name":"none","issuer":"https://127.0.0.1:1","audience":"a","claims":{"sub":"b"},"grants":[{"role":"read","workspaces":"*"}]}`},
 		{"GET /v1/trust", "", "", ""}, {"DELETE /v1/trust/{rule}", "", "", ""}, {"POST /v1/rekey", "", "", ""},
 		{"POST /v1/failures/{id}/retry", "job-app", "", ""}, {"DELETE /v1/failures/{id}", "job-other", "", ""},
+		{"POST /v1/query", "", "", `{"sql":"SELECT * FROM resources"}`}, {"POST /v1/find/secret", "", "", `{"value":"` + secret + `"}`},
 		{"GET WS/log", "", "", ""}, {"GET WS/versions", "", "", ""}, {"POST WS/repair", "", "", ""}, {"POST /v1/repair", "", "", ""},
 		{"DELETE VERSION", "serial:0", "", ""}, {"DELETE WS/versions", "", "before=2999-01-01T00:00:00Z", ""}, {"DELETE WS", "", "", ""},
 	} {
@@ -156,7 +157,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 	for _, message := range []string{
 		"took in a state", "a lock was taken", "a lock was released", "a lock was forced open", "versions were deleted",
 		"a token was made", "a token was revoked", "a webhook was made", "a webhook was deleted", "pins were set", "a version was skipped",
-		"a trust rule was made", "a trust rule was deleted", "the store was encrypted with the first key",
+		"a trust rule was made", "a trust rule was deleted", "the store was encrypted with the first key", "raw state was searched for a secret",
 	} {
 		entries := f.Logs.FilterMessage(message).All()
 		if len(entries) == 0 {

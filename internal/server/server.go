@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/history"
+	"github.com/statemill/statemill/internal/index"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/loader"
@@ -38,6 +39,7 @@ type Config struct {
 	Ingester *ingest.Ingester
 	Notifier *notify.Notifier
 	Tokens   *auth.Tokens
+	Index    index.Location
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
@@ -53,6 +55,7 @@ type Server struct {
 	Config
 	status     *status.Reader
 	history    *history.Reader
+	index      index.Reader
 	publishing publish.Control
 	mux        *http.ServeMux
 	requests   *prometheus.CounterVec
@@ -75,7 +78,8 @@ func New(config Config) *Server {
 		}, []string{"route"}),
 	}
 	s.history = history.New(config.Catalog, config.Loader, s.status, config.Log)
-	config.Metrics.MustRegister(s.status.Collector(config.Log))
+	s.index = index.Reader{Location: config.Index, History: s.history}
+	config.Metrics.MustRegister(s.status.Collector(config.Log), s.index.Collector())
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))
 	}
@@ -97,7 +101,7 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.pageRoutes(), s.signInRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
+		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.inventoryRoutes(), s.pageRoutes(), s.signInRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
 }
 
 // ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.

@@ -47,6 +47,18 @@ func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) 
 	}
 }
 
+// Knowing returns a reader that takes the records of one workspace from a map by Position, if they are in it.
+func (r *Reader) Knowing(records map[string]record.Version) *Reader {
+	return &Reader{ledger: r.ledger, catalog: r.catalog, known: records}
+}
+
+func (r *Reader) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
+	if v, found := r.known[entry.Position]; found {
+		return &catalog.Listed{Version: v, Entry: entry}, nil
+	}
+	return r.catalog.Listed(ctx, ws, entry)
+}
+
 // Line is Placed without the versions that are aside.
 func (r *Reader) Line(ctx context.Context, ws events.Workspace, after string) iter.Seq2[catalog.Listed, error] {
 	return iters.Map(r.Placed(ctx, ws, after), func(v Placed) (*catalog.Listed, error) {
@@ -108,7 +120,7 @@ func (r *Reader) stretches(ctx context.Context, ws events.Workspace, after strin
 		for entry, err := range r.catalog.Index(ctx, ws, after) {
 			var live *catalog.Listed
 			if entry.Live {
-				live, err = r.catalog.Listed(ctx, ws, entry)
+				live, err = r.listed(ctx, ws, entry)
 			} else if err == nil {
 				history = append(history, entry)
 			}
@@ -137,7 +149,7 @@ func (r *Reader) mayFollowLive(ctx context.Context, ws events.Workspace) (func(t
 
 // stretch is a live version, and the history between it and the next. With no live version, all of it is on the line.
 type stretch struct {
-	catalog   *catalog.Catalog
+	reader    *Reader
 	workspace events.Workspace
 	live      *catalog.Listed
 	// history is newest first. highest[n] is the highest serial from history[n] on.
@@ -147,7 +159,7 @@ type stretch struct {
 }
 
 func (r *Reader) newStretch(ws events.Workspace, history []catalog.Entry, live *catalog.Listed) *stretch {
-	s := &stretch{catalog: r.catalog, workspace: ws, live: live, history: history, highest: make([]uint64, len(history)+1), records: map[int]*catalog.Listed{}}
+	s := &stretch{reader: r, workspace: ws, live: live, history: history, highest: make([]uint64, len(history)+1), records: map[int]*catalog.Listed{}}
 	for n, entry := range slices.Backward(history) {
 		s.highest[n] = max(entry.Serial, s.highest[n+1])
 	}
@@ -158,7 +170,7 @@ func (r *Reader) newStretch(ws events.Workspace, history []catalog.Entry, live *
 func (s *stretch) read(ctx context.Context, n int) (v *catalog.Listed, err error) {
 	v, known := s.records[n]
 	if !known {
-		v, err = s.catalog.Listed(ctx, s.workspace, s.history[n])
+		v, err = s.reader.listed(ctx, s.workspace, s.history[n])
 		s.records[n] = v
 	}
 	return v, err

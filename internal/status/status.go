@@ -17,6 +17,8 @@ import (
 type Reader struct {
 	ledger  *ledger.Ledger
 	catalog *catalog.Catalog
+	// known has records that need not be read, by Position.
+	known map[string]record.Version
 }
 
 // New returns a reader.

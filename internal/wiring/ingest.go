@@ -22,6 +22,7 @@ type Ingest struct {
 	MaxStateSize  command.Size  `default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default})."`
 	ClientTimeout time.Duration `default:"30s" help:"How long a client may take over each 64 KiB of a body."`
 	PublicURL     string        `name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links (default: the one that it listens on)."`
+	IndexURL      string        `name:"index-url" placeholder:"URL" help:"The index program to pass queries to. With serve, it takes the place of the built-in index."`
 
 	SignIn SignIn `embed:""`
 	Follow Follow `embed:""`
@@ -51,6 +52,9 @@ func (i Ingest) build(s *services) (stage, error) {
 		Tokens:        auth.New(i.AdminToken, s.blobs),
 		ClientTimeout: i.ClientTimeout,
 		Sessions:      sessions,
+	}
+	if api.Index, err = i.indexLocation(s); err != nil {
+		return stage{}, err
 	}
 	follow, err := i.Follow.build(s, &api)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/index"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/loader"
 	"github.com/statemill/statemill/internal/natsd"
@@ -54,6 +55,9 @@ type services struct {
 	ledger   *ledger.Ledger
 	workers  *worker.Pool
 	platform Platform
+	data     DataDir
+	// index is nil unless the process has it built in.
+	index *index.Index
 	// url is where the process listens.
 	url string
 }
@@ -94,7 +98,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 	gate := &startupGate{blobs: &watchedBackend{Backend: backend}}
 	blobs := blobstore.New(gate.blobs)
 	defer blobs.Close()
-	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform}
+	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform, data: composition.data}
 	s.loader = loader.New(s.catalog, s.schemas)
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/index/database"
 	"github.com/statemill/statemill/internal/natsd"
 )
 
@@ -28,11 +30,12 @@ const (
 	ServerURLFile  = "server-url"
 )
 
-// Serve is the settings of all three stages in one process.
+// Serve is the settings of all the stages in one process.
 type Serve struct {
 	Process            Process `embed:""`
 	NATSListen         string  `name:"nats-listen" group:"NATS" and:"nats-client" placeholder:"HOST:PORT" help:"Open the embedded NATS server to producers and consumers."`
 	NATSClientPassword string  `name:"nats-client-password" group:"NATS" and:"nats-client" placeholder:"PASSWORD" help:"Their password, as the user \"client\"."`
+	Index              bool    `default:"true" negatable:"" help:"Keep the index, for query, changes and find --history. --no-index removes its file."`
 
 	Ingest  Ingest  `embed:"" group:"Ingest"`
 	Render  Render  `embed:"" group:"Render"`
@@ -81,9 +84,17 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 		}
 	}
 
+	stages := []stageSettings{s.Ingest, s.Render, s.Publish}
+	if s.Index && s.Ingest.IndexURL == "" {
+		stages = slices.Insert(stages, 0, stageSettings(builtInIndex(dir)))
+	} else if err := database.Remove(filepath.Join(dir, IndexFile)); err != nil {
+		// It would otherwise keep what is deleted from now on.
+		return fmt.Errorf("removing the index: %w", err)
+	}
+
 	return s.Process.run(ctx, composition{
 		log: log, data: data, keys: keys, connect: connect, embedded: embedded,
-		stages: []stageSettings{s.Ingest, s.Render, s.Publish},
+		stages: stages,
 		listening: func(url string) error {
 			return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
 		},

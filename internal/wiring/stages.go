@@ -58,3 +58,8 @@ func RenderMain() int {
 func PublishMain() int {
 	return runStageProgram[Publish]("publish", "statemill's publish stage: versions to HCP Terraform or Terraform Enterprise.", "127.0.0.1:8482")
 }
+
+// IndexMain runs the index program and returns its exit code.
+func IndexMain() int {
+	return runStageProgram[Index]("index", "statemill's index: the inventory that answers find, changes and query.", "127.0.0.1:8483")
+}

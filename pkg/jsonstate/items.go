@@ -15,6 +15,8 @@ type State struct {
 	strings func() *secrets.Set
 	secrets func() *Secrets
 	writers *sync.Pool
+	// reporting is held while a report is made, which may read schemas.
+	reporting *sync.Mutex
 	// alsoHide is what [State.Hiding] added.
 	alsoHide []*Secrets
 }
@@ -32,8 +34,15 @@ func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string
 	strings := sync.OnceValue(func() *secrets.Set { return j.fork().collectStrings() })
 	return &State{
 		job: j, strings: strings, secrets: sync.OnceValue(func() *Secrets { return j.newSecrets(strings()) }),
-		writers: &sync.Pool{New: func() any { return &document{job: j.fork()} }},
+		writers: &sync.Pool{New: func() any { return &document{job: j.fork()} }}, reporting: new(sync.Mutex),
 	}, nil
+}
+
+// Report returns the report that [Render] would.
+func (s *State) Report(ctx context.Context) (*Report, error) {
+	s.reporting.Lock()
+	defer s.reporting.Unlock()
+	return s.job.fork().report(ctx)
 }
 
 // Secrets returns what the state marks as sensitive.

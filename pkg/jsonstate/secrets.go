@@ -1,7 +1,10 @@
 package jsonstate
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,6 +22,49 @@ type Secrets struct {
 	// paths has the sensitive_attributes of each address's objects, and outputs the names of the sensitive outputs.
 	paths   map[string][]scan.Value
 	outputs map[string]bool
+}
+
+// Without returns what s marks and other does not, or nil if that is nothing. Either may be nil.
+func (s *Secrets) Without(other *Secrets) *Secrets {
+	if s == nil {
+		return nil
+	}
+	other = cmp.Or(other, new(Secrets))
+	rest, count := &Secrets{paths: maps.Clone(s.paths), outputs: maps.Clone(s.outputs)}, 0
+	rest.strings, count = s.strings.Without(other.strings)
+	same := func(a, b scan.Value) bool { return bytes.Equal(a.AppendCompact(nil), b.AppendCompact(nil)) }
+	maps.DeleteFunc(rest.paths, func(address string, paths []scan.Value) bool {
+		return slices.EqualFunc(paths, other.paths[address], same)
+	})
+	maps.DeleteFunc(rest.outputs, func(name string, _ bool) bool { return other.outputs[name] })
+	if count+len(rest.paths)+len(rest.outputs) == 0 {
+		return nil
+	}
+	return rest
+}
+
+// MayHide reports whether hiding these secrets could change an item that is already redacted, given
+// its address and the JSON of its value or values. It may say so wrongly, but never misses one.
+func (s *Secrets) MayHide(address string, values []byte) bool {
+	if name, isOutput := strings.CutPrefix(address, "output."); isOutput && s.outputs[name] || s.paths[address] != nil {
+		return true
+	}
+	parsed, err := scan.Parse(values)
+	return err != nil || hasCopy(&secrets.Searcher{Known: []*secrets.Set{s.strings}}, parsed)
+}
+
+func hasCopy(search *secrets.Searcher, v scan.Value) bool {
+	for element := range v.Elements() {
+		if hasCopy(search, element) {
+			return true
+		}
+	}
+	for name, member := range v.Members() {
+		if hasCopy(search, name) || hasCopy(search, member) {
+			return true
+		}
+	}
+	return search.HasCopy(v.Bytes())
 }
 
 // loadSensitiveNames learns what any release calls sensitive, which may be more than the one that was chosen does.

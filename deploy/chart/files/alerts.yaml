@@ -88,6 +88,20 @@ groups:
         annotations:
           summary: "{{ $value }} provider schemas are missing. Run `statemill schemas fetch --missing`."
 
+      - alert: StatemillIndexDown
+        expr: max by (namespace) (statemill_index_up) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The index does not answer, so `query` and `changes` fail.
+
+      - alert: StatemillIndexBehind
+        expr: max by (namespace) (statemill_index_lag_seconds) > 1800
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The index is {{ $value | humanizeDuration }} behind. `statemill status` shows its progress."
+
       - alert: StatemillSourceNotPolled
         # The time of the last poll is 0 for a source that has never had a good one.
         expr: |

@@ -105,6 +105,9 @@ spec:
       {{- end }}
       volumeMounts:
         - {name: tmp, mountPath: /tmp}
+        {{- if eq .component "index" }}
+        - {name: data, mountPath: /data}
+        {{- end }}
         {{- if $files }}
         - {name: secrets, mountPath: /secrets, readOnly: true}
         {{- end }}

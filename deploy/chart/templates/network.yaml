@@ -2,10 +2,14 @@
 {{- if $policy.enabled }}
 {{- $release := include "statemill.release" . | fromYaml }}
 {{- $jobs := dict "matchLabels" $release "matchExpressions" (list (dict "key" "app.kubernetes.io/component" "operator" "In" "values" (list "schema-fetch" "backfill" "retention"))) }}
-{{- range $stage := list "ingest" "render" "publish" }}
+{{- $indexed := (.Values.index | default dict).enabled | default false }}
+{{- $ingestPods := dict "podSelector" (dict "matchLabels" (include "statemill.selector" (list $ "ingest") | fromYaml)) }}
+{{- range $stage := compact (list "ingest" "render" "publish" (ternary "index" "" $indexed)) }}
 {{- $callers := $policy.scrapers }}
 {{- if eq $stage "ingest" }}
 {{- $callers = concat $callers $policy.clients (list (dict "podSelector" $jobs)) }}
+{{- else if eq $stage "index" }}
+{{- $callers = append $callers $ingestPods }}
 {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -25,6 +29,13 @@ spec:
   {{- end }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+    {{- if and $indexed (eq $stage "ingest") }}
+    - to:
+        - podSelector:
+            matchLabels:
+              {{- include "statemill.selector" (list $ "index") | nindent 14 }}
+      ports: [{port: 8480}]
+    {{- end }}
     {{- range $policy.stageEgress }}
     - {{ toJson . }}
     {{- end }}

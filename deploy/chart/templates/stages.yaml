@@ -44,7 +44,8 @@
 {{- $flags = append $flags (print "--sign-in-group=" (include "statemill.literal" (print $group "=" .) | replace ";" "\\;")) }}
 {{- end }}
 {{- end }}
-{{- $commands := dict "ingest" (prepend $flags "ingest") "render" (list "render") "publish" (list "publish") }}
+{{- $commands := dict "ingest" (prepend $flags "ingest") "render" (list "render") "publish" (list "publish") "index" (list "index") }}
+{{- $indexed := (.Values.index | default dict).enabled | default false }}
 
 {{- $sharedEnv := dict
   "STATEMILL_LISTEN" ":8480"
@@ -71,7 +72,9 @@
 {{- $env := dict
   "ingest" (dict "TFE_ADDRESS" $platform.address "STATEMILL_WATCH" (join "," $ingest.watch) "STATEMILL_PUBLIC_URL" $publicURL
     "STATEMILL_SIGN_IN_ISSUER" $signIn.issuer "STATEMILL_SIGN_IN_CLIENT_ID" $signIn.clientID "STATEMILL_SIGN_IN_GROUPS_CLAIM" $signIn.groupsClaim
-    "STATEMILL_SIGN_IN_SCOPES" $signIn.scopes "STATEMILL_SESSION_LENGTH" $signIn.sessionLength)
+    "STATEMILL_SIGN_IN_SCOPES" $signIn.scopes "STATEMILL_SESSION_LENGTH" $signIn.sessionLength
+    "STATEMILL_INDEX_URL" (ternary (printf "http://%s-index:8480" (include "statemill.name" $)) "" $indexed))
+  "index" (dict "STATEMILL_DATA_DIR" "/data")
   "render" dict
   "publish" (dict "TFE_ADDRESS" $platform.address "STATEMILL_PUBLISH" (join "," .Values.publish.workspaces) "STATEMILL_DEDICATED_USER" (ternary "true" "" $platform.dedicatedUser)) }}
 {{- $files := dict
@@ -80,6 +83,7 @@
     "STATEMILL_SIGN_IN_CLIENT_SECRET_FILE" (list $signIn.clientSecret "secret")
     "STATEMILL_HOOK_SECRET_FILE" (list $ingest.hookSecret "token")
     "TFE_TOKEN_FILE" (list $platform.readTokenSecret "token"))
+  "index" (dict "STATEMILL_ADMIN_TOKEN_FILE" (list $ingest.adminTokenSecret "token"))
   "render" dict
   "publish" (dict "TFE_TOKEN_FILE" (list $platform.writeTokenSecret "token")) }}
 
@@ -115,6 +119,46 @@ spec:
   selector:
     matchLabels:
       {{- include "statemill.selector" (list $ $stage) | nindent 6 }}
+{{- end }}
+{{- if $indexed }}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  {{- include "statemill.metadata" (list $ "index") | nindent 2 }}
+spec:
+  replicas: 1
+  serviceName: {{ include "statemill.name" $ }}-index
+  # With the default, a pod that is not ready would not be replaced by an upgrade.
+  podManagementPolicy: Parallel
+  # A volume that is left behind would keep what is deleted later.
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Retain}
+  selector:
+    matchLabels:
+      {{- include "statemill.selector" (list $ "index") | nindent 6 }}
+  template:
+    {{- include "statemill.pod" (dict "root" $ "component" "index" "values" .Values.index "stage" true "command" (get $commands "index")
+      "env" (merge (get $env "index") $sharedEnv) "files" (merge (get $files "index") $sharedFiles)
+      "envSecret" $.Values.blobs.credentialsSecret) | nindent 4 }}
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.index.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ quote .Values.index.size }}}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "statemill.metadata" (list $ "index") | nindent 2 }}
+spec:
+  selector:
+    {{- include "statemill.selector" (list $ "index") | nindent 4 }}
+  ports:
+    - {name: http, port: 8480, targetPort: http}
 {{- end }}
 ---
 apiVersion: v1

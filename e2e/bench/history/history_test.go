@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package history_test times diff, find and log as whole commands.
+// Package history_test times diff, find and log as whole commands, with no index.
 package history_test
 
 import (
@@ -65,7 +65,7 @@ func BenchmarkDiff(b *testing.B) {
 
 // serve starts a server with the states that describe gives, all rendered.
 func serve(b *testing.B, count, writers int, describe func(n int) (string, fleet.State)) *stack.Stack {
-	s := stack.Run(b, stack.Options{})
+	s := stack.Run(b, stack.Options{Env: []string{"STATEMILL_INDEX=false"}})
 	s.CacheFleetSchemas()
 	client := s.Client()
 	var group errgroup.Group

@@ -37,10 +37,13 @@ type bench struct {
 	client *http.Client
 }
 
-var encrypted = flag.Bool("encrypted", false, "give the servers a key")
+var (
+	encrypted = flag.Bool("encrypted", false, "give the servers a key")
+	indexed   = flag.Bool("index", true, "keep the index, in serve")
+)
 
 func start(b *testing.B, split bool) bench {
-	s := stack.Run(b, stack.Options{Split: split, Encrypted: *encrypted, Platform: platformtest.Options{KeepOnlyCurrent: true}, Env: []string{"STATEMILL_PUBLISH=acme/live-*"}})
+	s := stack.Run(b, stack.Options{Split: split, Encrypted: *encrypted, Platform: platformtest.Options{KeepOnlyCurrent: true}, Env: []string{"STATEMILL_PUBLISH=acme/live-*", fmt.Sprint("STATEMILL_INDEX=", *indexed)}})
 	s.CacheFleetSchemas()
 	for w := range workspaces {
 		s.Platform.CreateWorkspace(name(w))

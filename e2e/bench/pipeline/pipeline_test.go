@@ -14,6 +14,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
+	"github.com/statemill/statemill/internal/wiring"
 )
 
 func BenchmarkThroughput(b *testing.B) {
@@ -22,6 +23,11 @@ func BenchmarkThroughput(b *testing.B) {
 	versions := float64(len(latencies))
 	b.ReportMetric(versions/latencies[len(latencies)-1].Seconds(), "versions/s")
 	b.ReportMetric(float64(s.Platform.Requests().API)/versions, "API-calls/version")
+	if *indexed {
+		ended := time.Now()
+		s.AwaitIndex()
+		b.ReportMetric(time.Since(ended).Seconds(), "index-catch-up-s")
+	}
 	b.ReportMetric(s.Ingest.PeakMiB(), "peak-MiB")
 	s.Ingest.Stop()
 	b.ReportMetric(s.Ingest.CPU().Seconds()*1000/versions, "CPU-ms/version")
@@ -33,7 +39,7 @@ func BenchmarkThroughput(b *testing.B) {
 		}
 	}
 	stack.Must(b, filepath.WalkDir(s.Dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil || entry.IsDir() || entry.Name() == wiring.IndexFile {
 			return err
 		}
 		info, err := entry.Info()

@@ -22,6 +22,8 @@ type Fault struct {
 	Skip  int64
 	// After lets the call take effect before the fault, as when its reply is lost.
 	After bool
+	// Always makes every later call that matches fail too.
+	Always bool
 	// Stop also fails every later call, as if the process had been killed there.
 	Stop bool
 	// Stall, if set, holds the call until it is closed. The call then goes on, unless its context ended first.
@@ -56,7 +58,7 @@ func (f *Faulty) Heal() (wasReached bool) {
 func (f *Faulty) call(ctx context.Context, name string, do func() error) error {
 	i := f.current.Load()
 	switch {
-	case i != nil && i.Stop && i.matched.Load() > i.Skip:
+	case i != nil && (i.Stop || i.Always && strings.Contains(name, i.Match)) && i.matched.Load() > i.Skip:
 		return ErrInjected
 	case i == nil || !strings.Contains(name, i.Match) || i.matched.Add(1) != i.Skip+1:
 		return do()

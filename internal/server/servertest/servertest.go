@@ -3,6 +3,7 @@ package servertest
 
 import (
 	"net/http/httptest"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/auth"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/index"
 	"github.com/statemill/statemill/internal/ingest"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/loader"
@@ -39,10 +41,24 @@ type Server struct {
 	URL     string
 	// Client has the admin token.
 	Client *client.Client
+	// Index is nil, and so is StopIndex, unless the server came from NewIndexed.
+	Index     *index.Index
+	StopIndex func()
 }
 
-// New starts a server with nothing stored. With keys, it encrypts.
+// New starts a server with nothing stored, and no index. With keys, it encrypts.
 func New(t testing.TB, keys ...*age.X25519Identity) *Server {
+	t.Helper()
+	return start(t, false, keys)
+}
+
+// NewIndexed is New with an index, which stores the result of each version by itself.
+func NewIndexed(t testing.TB, keys ...*age.X25519Identity) *Server {
+	t.Helper()
+	return start(t, true, keys)
+}
+
+func start(t testing.TB, indexed bool, keys []*age.X25519Identity) *Server {
 	t.Helper()
 	env, metrics := ledgertest.New(t), prometheus.NewRegistry()
 	if len(keys) > 0 {
@@ -52,8 +68,15 @@ func New(t testing.TB, keys ...*age.X25519Identity) *Server {
 	log, schemas := zap.New(core), schemacache.New(env.Blobs, schemacache.Options{})
 	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
 	states := loader.New(env.Catalog, schemas)
+	if indexed {
+		s.Index = index.New(index.Config{
+			Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Priority: s.Workers.Priority, Log: log,
+			Path: filepath.Join(t.TempDir(), "index.db"), Poll: 20 * time.Millisecond, Sweep: time.Hour, QueryTimeout: time.Minute,
+		})
+		s.StopIndex = ledgertest.Start(t, s.Index.Run)
+	}
 	s.Handler = server.New(server.Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states,
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Index: index.Location{Local: s.Index},
 		Notifier: notify.New(notify.Config{Ledger: env.Ledger, Catalog: env.Catalog, Loader: states, Workers: s.Workers, Log: log, PublicURL: PublicURL}),
 		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
 		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},

@@ -143,3 +143,14 @@ func (s *Set) In(text []byte) bool {
 	}
 	return false
 }
+
+// Without returns the secrets that a search for the other set would not find. other may be nil.
+func (s *Set) Without(other *Set) (rest *Set, count int) {
+	var c Collector
+	for _, secret := range s.sorted {
+		if !other.In(secret) {
+			c.Add(secret)
+		}
+	}
+	return c.Set(), len(c.certain)
+}

@@ -1,0 +1,10 @@
+// Command index runs statemill's index stage alone, on an outside NATS server.
+package main
+
+import (
+	"os"
+
+	"github.com/statemill/statemill/internal/wiring"
+)
+
+func main() { os.Exit(wiring.IndexMain()) }

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Search describes resource instances. One must match every field that is set.
+type Search struct {
+	// ID is compared with the attributes id and arn.
+	ID   string
+	Type string
+	// Provider is a full address, or its last one or two parts.
+	Provider string
+	// Where has conditions of the form PATH=VALUE.
+	Where      []string
+	Workspaces pattern.Pattern
+	// History searches every version on the line, and not only the current one.
+	History bool
+}
+
+// Found is an instance that matches a search or, with Skipped set, a part of a workspace that could
+// not be searched.
+type Found struct {
+	// Workspace is absent only in a search of the history, for a reason that holds for every workspace.
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	// VersionID is the current version or, in a search of the history, the first that matched.
+	VersionID  string `json:"version_id"`
+	Address    string `json:"address,omitempty"`
+	DeposedKey string `json:"deposed_key,omitempty"`
+	Type       string `json:"type,omitempty"`
+	Provider   string `json:"provider,omitempty"`
+	// ID and ARN are left out if they are sensitive.
+	ID  string `json:"id,omitempty"`
+	ARN string `json:"arn,omitempty"`
+	// Since and Until are set in a search of the history. Until is the time of the first version that no longer matched, if there is one.
+	Since   time.Time `json:"since,omitzero"`
+	Until   time.Time `json:"until,omitzero"`
+	Skipped string    `json:"skipped,omitempty"`
+}
+
+// WorkspaceEntry is a version among the changes of many workspaces. With no ID, it only says that the workspace's may be incomplete.
+type WorkspaceEntry struct {
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	LogEntry
+}
+
+// Query asks the index a question in SQL.
+type Query struct {
+	SQL string `json:"sql"`
+}
+
+// Table is the answer to a Query.
+type Table struct {
+	Columns []string            `json:"columns"`
+	Rows    [][]json.RawMessage `json:"rows"`
+	// Incomplete gives the reasons for which the index may lack something.
+	Incomplete []string `json:"incomplete,omitempty"`
+}
+
+// IndexStatus says how far the index has got with the workspaces that a token covers.
+type IndexStatus struct {
+	State      IndexState `json:"state"`
+	Workspaces int        `json:"workspaces"`
+	// Behind counts the workspaces that it has not caught up with, and LagSeconds is how long the first has waited.
+	Behind     int     `json:"behind"`
+	LagSeconds float64 `json:"lag_seconds"`
+	// Message says what is wrong, if anything is.
+	Message string `json:"message,omitempty"`
+}
+
+// IndexState is the index's condition.
+type IndexState string
+
+// The conditions of the index.
+const (
+	IndexOff         IndexState = "off"
+	IndexUnavailable IndexState = "unavailable"
+	IndexBehind      IndexState = "behind"
+	IndexCurrent     IndexState = "current"
+)
+
+// SecretSearch asks which versions hold a value.
+type SecretSearch struct {
+	Value      string          `json:"value"`
+	Workspaces pattern.Pattern `json:"workspaces,omitempty"`
+}
+
+// Searched is a line of the reply to a SecretSearch. The first has only Total, and each of the rest is a version.
+type Searched struct {
+	Total     int              `json:"total,omitempty"`
+	Workspace events.Workspace `json:"workspace,omitzero"`
+	VersionID string           `json:"version_id,omitempty"`
+	Serial    uint64           `json:"serial"`
+	Time      time.Time        `json:"time,omitzero"`
+	Holds     bool             `json:"holds"`
+	// Skipped says why the version could not be searched.
+	Skipped string `json:"skipped,omitempty"`
+}

@@ -1,0 +1,210 @@
+// Package database keeps one SQLite file whose content can be made again. What is deleted from it
+// leaves no trace in the file or its journal, and with a key both are encrypted.
+package database
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/crypto/xts"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+	"modernc.org/sqlite/vfs"
+)
+
+const pageSize = 16 << 10
+
+// ErrUnusable means that the file is gone or damaged, or has another format or key. Remove it and start again.
+var ErrUnusable = errors.New("the file is missing or damaged, or has another format or key")
+
+// Config describes a database.
+type Config struct {
+	Path string
+	// Secret is what the file's key is derived from. With "", the file is not encrypted.
+	Secret string
+	// Schema is the SQL that sets up a new file, and Format its version.
+	Schema string
+	Format int
+}
+
+// DB is safe for many goroutines, and for one process.
+type DB struct {
+	path            string
+	opened          fs.FileInfo
+	files           *vfs.FS
+	address         string
+	writer, readers *sql.DB
+	querySlots      chan struct{}
+	damaged, closed atomic.Bool
+	// A write keeps out all reads, because SQLite's write-ahead log would keep deleted rows. It waits for
+	// users' queries first, so that a slow one does not delay statemill's own reads through a waiting write.
+	queries, reads sync.RWMutex
+}
+
+// Open opens the file, or makes it.
+func Open(ctx context.Context, config Config) (_ *DB, err error) {
+	limitMemory()
+	disk := files{path: config.Path}
+	if config.Secret != "" {
+		key, err := hkdf.Key(sha256.New, []byte(config.Secret), nil, "statemill index", 64)
+		if err == nil {
+			disk.cipher, err = xts.NewCipher(aes.NewCipher, key)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	db := &DB{path: config.Path, querySlots: make(chan struct{}, maxQueries)}
+	if db.opened, err = create(config.Path); err != nil {
+		return nil, err
+	}
+	var name string
+	if name, db.files, err = vfs.Register(disk); err != nil {
+		return nil, err
+	}
+	db.address = "file:" + mainName + "?vfs=" + name + "&_dqs=0&_pragma=temp_store(memory)"
+	// Open only fails for a driver that it does not know.
+	db.writer, _ = sql.Open("sqlite", fmt.Sprintf("%s&_pragma=page_size(%d)&_pragma=secure_delete(on)&_pragma=cache_size(-16000)&_journal_mode=TRUNCATE&_synchronous=NORMAL", db.address, pageSize))
+	db.readers, _ = sql.Open("sqlite", db.address+"&mode=ro")
+	db.writer.SetMaxOpenConns(1)
+	db.readers.SetMaxOpenConns(maxReaders)
+	db.readers.SetMaxIdleConns(maxReaders)
+	if err := db.Write(ctx, func(tx *sql.Tx) error { return setUp(tx, config) }); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+const maxReaders = 4
+
+func create(path string) (fs.FileInfo, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.Stat()
+}
+
+func setUp(tx *sql.Tx, config Config) error {
+	var format, tables int
+	if err := tx.QueryRow("SELECT user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version").Scan(&format, &tables); err != nil {
+		return err
+	}
+	if tables == 0 {
+		_, err := tx.Exec(fmt.Sprintf("%s; PRAGMA user_version = %d", config.Schema, config.Format))
+		return err
+	}
+	if format != config.Format {
+		return ErrUnusable
+	}
+	return nil
+}
+
+// Remove deletes a database that is not open, if there is one.
+func Remove(path string) error {
+	for _, name := range []string{path, path + journalSuffix} {
+		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+var errClosed = errors.New("the file has been closed")
+
+// Close waits for the calls that are running.
+func (db *DB) Close() error {
+	db.queries.Lock()
+	defer db.queries.Unlock()
+	db.reads.Lock()
+	defer db.reads.Unlock()
+	db.closed.Store(true)
+	return errors.Join(db.readers.Close(), db.writer.Close(), db.files.Close())
+}
+
+// Check returns ErrUnusable if the file has been removed or replaced, or a call has found it damaged.
+func (db *DB) Check() error {
+	now, err := os.Stat(db.path)
+	if db.damaged.Load() || errors.Is(err, fs.ErrNotExist) || err == nil && (!os.SameFile(now, db.opened) || now.Size() == 0) {
+		return ErrUnusable
+	}
+	return err
+}
+
+func codeOf(err error) int {
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok {
+		return failure.Code() & 0xff
+	}
+	return sqlite3.SQLITE_OK
+}
+
+func (db *DB) noteDamage(err error) error {
+	if code := codeOf(err); code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB || errors.Is(err, ErrUnusable) {
+		db.damaged.Store(true)
+		return ErrUnusable
+	}
+	return err
+}
+
+// Write runs change in one transaction. ctx does not interrupt it.
+func (db *DB) Write(ctx context.Context, change func(*sql.Tx) error) error {
+	db.queries.Lock()
+	defer db.queries.Unlock()
+	db.reads.Lock()
+	defer db.reads.Unlock()
+	return db.transaction(context.WithoutCancel(ctx), db.writer, change)
+}
+
+// Read runs read on one state of the file. read delays all writes, so it must not wait for anything else.
+func (db *DB) Read(ctx context.Context, read func(*sql.Tx) error) error {
+	db.reads.RLock()
+	defer db.reads.RUnlock()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A transaction with a context would be ended in the background, after the lock has been released.
+	return db.transaction(context.WithoutCancel(ctx), db.readers, read)
+}
+
+func (db *DB) transaction(ctx context.Context, pool *sql.DB, do func(*sql.Tx) error) error {
+	if db.closed.Load() {
+		return errClosed
+	}
+	tx, err := pool.BeginTx(ctx, nil)
+	if err != nil {
+		return db.noteDamage(err)
+	}
+	defer func() { _ = tx.Rollback() }() // After a commit it does nothing.
+	if err = do(tx); err == nil {
+		err = tx.Commit()
+	}
+	return db.noteDamage(err)
+}
+
+// Each scans every row of a query into the same places, and calls visit after each.
+func Each(tx *sql.Tx, query string, args, places []any, visit func() error) error {
+	rows, err := tx.Query(query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(places...); err != nil {
+			return err
+		}
+		if err := visit(); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}

@@ -1,0 +1,144 @@
+-- Users are promised the views alone. After any change to this file, raise format in index.go.
+
+CREATE TABLE _workspace (
+  n                 INTEGER PRIMARY KEY,
+  name              TEXT NOT NULL UNIQUE,
+  -- The _version at the end of the line.
+  current           INTEGER NOT NULL,
+  -- The _version whose secrets are hidden in every row, or 0.
+  hidden_with       INTEGER NOT NULL,
+  -- The revision of the workspace's last deletion or repair. Once that changes, every record is read again.
+  maintenance       INTEGER NOT NULL,
+  complete          INTEGER NOT NULL,
+  deleted_at_source INTEGER NOT NULL,
+  -- Why the current version's instances are not known, or NULL.
+  skipped           TEXT
+);
+CREATE INDEX _workspace_doubtful ON _workspace (n) WHERE NOT complete OR skipped IS NOT NULL;
+
+CREATE TABLE _version (
+  n                 INTEGER PRIMARY KEY,
+  workspace         INTEGER NOT NULL,
+  -- This sorts newest first.
+  position          TEXT NOT NULL,
+  id                TEXT NOT NULL,
+  serial            INTEGER NOT NULL,
+  time              TEXT NOT NULL,
+  aside             INTEGER NOT NULL,
+  -- The readable _version that it was compared with, 0 if there is none, or NULL if it has no rows yet.
+  before            INTEGER,
+  -- Why it cannot be read, and a number from the type fault.
+  skipped           TEXT,
+  fault             INTEGER NOT NULL,
+  -- The short names of its providers, and a digest of their cached schemas. The digest is empty until it has been read.
+  provider_names    TEXT NOT NULL,
+  schemas           TEXT NOT NULL,
+  fidelity          TEXT,
+  terraform_version TEXT,
+  resources         INTEGER,
+  added             INTEGER,
+  changed           INTEGER,
+  removed           INTEGER,
+  moved             INTEGER,
+  outputs           INTEGER,
+  author            TEXT,
+  labels            JSON TEXT NOT NULL,
+  record            JSON TEXT NOT NULL
+);
+CREATE INDEX _version_by_id ON _version (workspace, id);
+CREATE INDEX _version_by_time ON _version (time);
+CREATE INDEX _version_doubtful ON _version (workspace) WHERE skipped IS NOT NULL OR fidelity = 'partial';
+
+-- The providers of the version that a workspace's hidden_with names.
+CREATE TABLE _provider (
+  workspace INTEGER NOT NULL,
+  provider  TEXT NOT NULL,
+  version   TEXT,
+  chosen    TEXT,
+  also_fit  JSON TEXT NOT NULL,
+  PRIMARY KEY (workspace, provider)
+) WITHOUT ROWID;
+
+-- A row for each instance or output that differs between a version and the one before it. A row depends
+-- on those two and on the current version's secrets, so a version can be added or deleted anywhere.
+CREATE TABLE _item (
+  n            INTEGER PRIMARY KEY,
+  workspace    INTEGER NOT NULL,
+  version      INTEGER NOT NULL,
+  -- The _version of the item's next row, or NULL.
+  until        INTEGER,
+  -- This is 0 for an output.
+  kind         INTEGER NOT NULL,
+  -- This is empty if only its nulls or its marks differ. A row that is removed has no _body.
+  action       TEXT NOT NULL,
+  -- Set if it hides something only because of the current version.
+  borrowed     INTEGER NOT NULL,
+  -- A history.Doubt.
+  doubt        INTEGER NOT NULL,
+  -- Set if no schema fits one side of the change.
+  partial      INTEGER NOT NULL,
+  -- The address's CRC-32, for an index of a quarter of the size.
+  address_hash INTEGER NOT NULL,
+  address      TEXT NOT NULL,
+  id           TEXT,
+  arn          TEXT,
+  deposed_key  TEXT,
+  -- How many characters of the address are its module.
+  module       INTEGER NOT NULL,
+  name         TEXT NOT NULL,
+  -- The other address of a move.
+  moved        TEXT
+);
+CREATE INDEX _item_by_version ON _item (version);
+CREATE INDEX _item_by_address ON _item (workspace, address_hash);
+CREATE INDEX _item_by_kind ON _item (kind, until);
+CREATE INDEX _item_by_id ON _item (id) WHERE id IS NOT NULL;
+CREATE INDEX _item_by_arn ON _item (arn) WHERE arn IS NOT NULL;
+CREATE INDEX _item_doubtful ON _item (until) WHERE doubt > 0;
+
+CREATE TABLE _kind (
+  n        INTEGER PRIMARY KEY,
+  type     TEXT NOT NULL,
+  provider TEXT NOT NULL,
+  mode     TEXT NOT NULL,
+  UNIQUE (type, provider, mode)
+);
+
+-- The large parts of an _item, which are kept apart so that a search need not read past them.
+CREATE TABLE _body (
+  n       INTEGER PRIMARY KEY,
+  marks   JSON TEXT,
+  value   JSON TEXT,
+  changes JSON TEXT
+);
+
+CREATE VIEW workspaces AS
+SELECT w.name, v.id AS version_id, v.serial, v.time, v.terraform_version, v.fidelity, v.resources, w.deleted_at_source, w.skipped
+FROM _workspace w JOIN _version v ON v.n = w.current;
+
+CREATE VIEW versions AS
+SELECT w.name AS workspace, v.id, v.serial, v.time, v.author, v.labels, v.added, v.changed, v.removed, v.moved, v.aside, v.fidelity, v.skipped
+FROM _version v JOIN _workspace w ON w.n = v.workspace;
+
+CREATE VIEW resources AS
+SELECT w.name AS workspace, i.address, i.deposed_key, substr(i.address, 1, i.module) AS module, k.mode, k.type, i.name, k.provider, i.id, i.arn,
+  b.value AS attributes, b.marks AS sensitive_values
+FROM _kind k JOIN _item i ON i.kind = k.n JOIN _workspace w ON w.n = i.workspace LEFT JOIN _body b ON b.n = i.n
+WHERE i.until IS NULL AND i.action != 'removed' AND w.skipped IS NULL AND NOT w.deleted_at_source;
+
+CREATE VIEW resource_history AS
+SELECT w.name AS workspace, i.address, i.deposed_key, substr(i.address, 1, i.module) AS module, k.mode, k.type, i.name, k.provider, i.id, i.arn,
+  b.value AS attributes, b.marks AS sensitive_values, s.time AS since, u.time AS until, s.id AS since_version, u.id AS until_version
+FROM _kind k JOIN _item i ON i.kind = k.n JOIN _workspace w ON w.n = i.workspace JOIN _version s ON s.n = i.version
+  LEFT JOIN _version u ON u.n = i.until LEFT JOIN _body b ON b.n = i.n
+WHERE i.action != 'removed';
+
+CREATE VIEW outputs AS
+SELECT w.name AS workspace, i.name, b.marks = 'true' AS sensitive, b.value
+FROM _item i JOIN _workspace w ON w.n = i.workspace JOIN _body b ON b.n = i.n
+WHERE i.until IS NULL AND i.kind = 0 AND w.skipped IS NULL AND NOT w.deleted_at_source;
+
+CREATE VIEW providers AS
+SELECT w.name AS workspace, p.provider, p.version, p.chosen, p.also_fit
+FROM _provider p JOIN _workspace w ON w.n = p.workspace
+WHERE w.skipped IS NULL AND NOT w.deleted_at_source;

@@ -1,0 +1,89 @@
+package server
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// inventoryRoutes search many workspaces at once.
+func (s *Server) inventoryRoutes() []route {
+	return []route{
+		{"GET /v1/find", auth.List, s.find},
+		{"POST /v1/find/secret", auth.Admin, s.findSecret},
+		{"GET /v1/changes", auth.List, s.changes},
+		{"POST /v1/query", auth.List, requireAllWorkspaces(s.runQuery)},
+	}
+}
+
+func parseWorkspaces(text string) (pattern.Pattern, error) {
+	wanted, err := pattern.Parse(cmp.Or(text, "*"))
+	if err != nil {
+		return "", api.BadRequest("workspaces: %v", err)
+	}
+	return wanted, nil
+}
+
+func (s *Server) find(x *call) (err error) {
+	search := api.Search{ID: x.query("id"), Type: x.query("type"), Provider: x.query("provider"), Where: x.r.URL.Query()["where"]}
+	if search.History, err = x.flag("history"); err != nil {
+		return err
+	}
+	if search.Workspaces, err = parseWorkspaces(x.query("workspaces")); err != nil {
+		return err
+	}
+	return replyLines(x, s.index.Find(x.ctx, x.scope(), search))
+}
+
+// findSecret takes the value in the body, because proxies log URLs.
+func (s *Server) findSecret(x *call) error {
+	body, err := x.readAll(1 << 20)
+	if err != nil {
+		return err
+	}
+	var search api.SecretSearch
+	if json.Unmarshal(body, &search) != nil || search.Value == "" {
+		return api.BadRequest(`the body is a JSON object such as {"value":"the secret"}`)
+	}
+	wanted, err := parseWorkspaces(string(search.Workspaces))
+	if err != nil {
+		return err
+	}
+	s.audit(x, zap.InfoLevel, "raw state was searched for a secret", zap.String("workspaces", string(wanted)))
+	covered := func(ws events.Workspace) bool { return x.scope().Match(ws) && wanted.Match(ws) }
+	return replyLines(x, s.history.FindSecret(x.ctx, covered, search.Value))
+}
+
+func (s *Server) changes(x *call) error {
+	since, err := time.Now().Add(-24*time.Hour), error(nil)
+	if text := x.query("since"); text != "" {
+		since, err = time.Parse(time.RFC3339, text)
+	}
+	if err != nil {
+		return api.BadRequest("since must be a time such as 2025-01-31T00:00:00Z")
+	}
+	wanted, err := parseWorkspaces(x.query("workspaces"))
+	if err != nil {
+		return err
+	}
+	return replyLines(x, s.index.Changes(x.ctx, x.scope(), wanted, since))
+}
+
+func (s *Server) runQuery(x *call) error {
+	body, err := x.readAll(64 << 10)
+	if err != nil {
+		return err
+	}
+	var query api.Query
+	if json.Unmarshal(body, &query) != nil || query.SQL == "" {
+		return api.BadRequest(`the body is a JSON object such as {"sql":"SELECT name FROM workspaces"}`)
+	}
+	return x.reply(s.index.Query(x.ctx, query.SQL))
+}
