@@ -38,6 +38,12 @@ func buckets(serial int, password string, all ...[3]string) []byte {
 		serial, password, strings.Join(resources, ","))
 }
 
+func cacheBucketSchema(s *stack.Stack, version string) {
+	const schema = `{"format_version":"1.0","provider_schemas":{"` + fleet.Provider + `":{"resource_schemas":{"aws_s3_bucket":{"block":{"attributes":` +
+		`{"id":{"type":"string"},"tags":{"type":["map","string"]}}}}}}}}`
+	s.CLI("schemas", "import", s.File([]byte(schema)), "--pin", fleet.Provider+"="+version)
+}
+
 func shell(t *testing.T, s *stack.Stack, dir, script string) stack.Result {
 	cmd := exec.CommandContext(t.Context(), "bash", "-euc", script)
 	cmd.Dir, cmd.Env = dir, append(s.Command().Env, "PATH="+filepath.Dir(stack.Binary(t, "statemill"))+":"+filepath.Dir(tftest.Program(t, "duckdb")))
@@ -47,8 +53,8 @@ func shell(t *testing.T, s *stack.Stack, dir, script string) stack.Result {
 func TestTheGuidesCommandsPrintWhatItShows(t *testing.T) {
 	t.Parallel()
 	s, dir := stack.Run(t, stack.Options{}), t.TempDir()
-	s.CacheFleetSchemas()
-	s.CLI("schemas", "import", s.File(fleet.Schemas()), "--pin", fleet.Provider+"=4.67.0")
+	cacheBucketSchema(s, "4.67.0")
+	cacheBucketSchema(s, fleet.Version)
 	assets := [3]string{"assets", "acme-assets", ""}
 	for _, past := range []struct {
 		workspace, id, time, pin string
@@ -102,6 +108,7 @@ func TestDuckDBReadsTheParquetExportAndAgreesWithQuery(t *testing.T) {
 	t.Parallel()
 	s, dir := stack.Run(t, stack.Options{}), t.TempDir()
 	s.CacheFleetSchemas()
+	cacheBucketSchema(s, "4.67.0")
 	for name, state := range map[string][]byte{
 		"acme/fleet": fleet.State{Instances: 250, Serial: 1}.Bytes(), "acme/empty": buckets(1, "password"),
 		"other/web":     buckets(1, "a-copied-secret", [3]string{"assets", "é<\"", "a-copied-secret"}),

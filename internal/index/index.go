@@ -93,6 +93,8 @@ type indexer struct {
 	// lastVersion is the highest number that a row of _version has been given.
 	lastVersion atomic.Int64
 	schemas     atomic.Pointer[schemaSnapshot]
+	// resume is when the workers may go on.
+	resume atomic.Pointer[time.Time]
 	// watch holds its one value while nobody is using it.
 	watch chan *watch
 }
@@ -113,6 +115,7 @@ func (x *Index) runOnFile(ctx context.Context) error {
 	defer db.Close()
 	in := &indexer{Config: x.Config, db: db, backlog: newBacklog(), watch: make(chan *watch, 1)}
 	in.watch <- &watch{changes: x.Ledger.Watch()}
+	in.resume.Store(new(time.Time))
 	var last int64
 	if err := db.Read(ctx, func(tx *sql.Tx) error { return tx.QueryRow("SELECT coalesce(max(n), 0) FROM _version").Scan(&last) }); err != nil {
 		return err
@@ -134,7 +137,6 @@ func (x *Index) runOnFile(ctx context.Context) error {
 
 func (in *indexer) work(ctx context.Context) {
 	for {
-		// The turn is taken after the workspace, so that an idle worker keeps none from a backfill.
 		ws, err := in.backlog.take(ctx)
 		if err != nil {
 			return
@@ -147,15 +149,37 @@ func (in *indexer) work(ctx context.Context) {
 }
 
 func (in *indexer) updateInTurn(ctx context.Context, ws events.Workspace) (result outcome, err error) {
-	done, err := in.Priority.Bulk(ctx)
+	done, err := in.awaitTurn(ctx)
 	if err != nil {
 		return result, err
 	}
 	defer done()
+	defer in.giveWay(time.Now())
 	in.backlog.begin(ws)
 	if caught := parallel.Catch(func() { result, err = in.update(ctx, ws) }); caught != nil {
 		in.Log.Error("indexing a workspace panicked", zap.Stringer("workspace", ws), zap.Error(caught))
 		return result, errors.New("statemill panicked; its log has the stack")
 	}
 	return result, err
+}
+
+func (in *indexer) awaitTurn(ctx context.Context) (done func(), err error) {
+	for {
+		if err := retry.Sleep(ctx, time.Until(*in.resume.Load())); err != nil {
+			return nil, err
+		}
+		if done, err = in.Priority.Bulk(ctx); err != nil || !time.Now().Before(*in.resume.Load()) {
+			return done, err
+		}
+		done()
+	}
+}
+
+// giveWay makes the workers pause after an update that ran beside live work, so that the index then takes about
+// a quarter of one processor. The versions that arrive meanwhile are cheaper to index together.
+func (in *indexer) giveWay(began time.Time) {
+	const factor, maxPause = 3, time.Second
+	if in.Priority.LiveSince(began) {
+		in.resume.Store(new(time.Now().Add(min(factor*time.Since(began), maxPause))))
+	}
 }

@@ -202,12 +202,12 @@ func (w *writer) version(workspace int64, v *version) {
 	}
 }
 
-// providers stores each provider's most used schema. A pin that is not cached counts for more than another version that fits.
+// providers stores each provider's most used schema. A pin counts in its place if it is not cached, or there is none.
 func (w *writer) providers(workspace int64, report *jsonstate.Report) {
 	for _, p := range report.Providers {
 		var used jsonstate.SchemaUse
 		switch {
-		case slices.ContainsFunc(report.Missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider && m.Version != "" }):
+		case p.Pinned != "" && len(p.Schemas) == 0, slices.ContainsFunc(report.Missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider && m.Version != "" }):
 			used = jsonstate.SchemaUse{Version: p.Pinned, Chosen: "pinned"}
 		case len(p.Schemas) > 0:
 			used = p.Schemas[0]

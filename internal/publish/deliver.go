@@ -192,6 +192,8 @@ func (p *Publisher) storeReceipt(ctx context.Context, v record.Version, receipt 
 	if err := p.Catalog.PutReceipt(ctx, v, receipt); err != nil {
 		return err
 	}
+	// This counts as recent live work. The wait for the platform does not, since it needs no processor.
+	p.Pool.Priority.Live()()
 	p.metrics.published.WithLabelValues(strconv.FormatBool(receipt.WithJSON)).Inc()
 	p.metrics.lag.Observe(time.Since(v.ArrivalTime()).Seconds())
 	p.Log.Info("published", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.Uint64("serial", v.Serial),

@@ -42,6 +42,11 @@ func (p *Priority) Live() (done func()) {
 	}
 }
 
+// LiveSince reports whether a live job has been running at any moment since a time.
+func (p *Priority) LiveSince(t time.Time) bool {
+	return p.running.Load() > 0 || p.ended.Load().After(t)
+}
+
 // Bulk waits for a bulk job's turn, which lasts until done is called.
 func (p *Priority) Bulk(ctx context.Context) (done func(), err error) {
 	if p.running.Load() == 0 && time.Since(*p.ended.Load()) > quietAfterLive {

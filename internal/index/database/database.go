@@ -79,6 +79,10 @@ func Open(ctx context.Context, config Config) (_ *DB, err error) {
 	db.readers.SetMaxOpenConns(maxReaders)
 	db.readers.SetMaxIdleConns(maxReaders)
 	if err := db.Write(ctx, func(tx *sql.Tx) error { return setUp(tx, config) }); err != nil {
+		// Under another key, the journal too is noise, on which SQLite can fail in several ways.
+		if codeOf(err) != sqlite3.SQLITE_OK && db.opened.Size() > 0 {
+			err = fmt.Errorf("%w: %w", ErrUnusable, err)
+		}
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
