@@ -163,11 +163,11 @@ func (in *indexer) listSchemas(ctx context.Context) (*schemaSnapshot, error) {
 
 // digest identifies the schemas of the providers in a list with spaces. It is never empty.
 func (s *schemaSnapshot) digest(names string) string {
-	digest := "."
+	var digests []string
 	for name := range strings.FieldsSeq(names) {
-		digest += s.digests[name] + "."
+		digests = append(digests, s.digests[name])
 	}
-	return digest
+	return "." + strings.Join(digests, ".")
 }
 
 // noteSchemas adds the workspaces that were indexed with other schemas. snapshot may be nil.
