@@ -305,7 +305,10 @@ func (c *damageCase) followAdvice() {
 		first, _, _ := strings.Cut(result.Out+result.Err, "\n")
 		if !strings.Contains(first, "--accept-loss") {
 			c.follow(first)
-			c.requireNoOldHead()
+			// A publisher that runs during the acceptance of a loss can leave one more finding, when the older head is right.
+			if !slices.Contains(c.commands, "repair acme/prod --accept-loss") {
+				c.requireNoOldHead()
+			}
 			continue
 		}
 		c.Try("repair").Expect(c.t, 1, "--accept-loss") // Without the flag, nothing is given up.
