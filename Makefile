@@ -19,8 +19,9 @@ test:
 race:
 	CGO_ENABLED=1 go test -race -count 1 -timeout 20m ./internal/... ./pkg/...
 
+# With STAY=1 it adds a made-up history, and keeps the server running.
 demo: build
-	go run ./examples/demo
+	go run ./examples/demo $(if $(STAY),-stay)
 
 dist:
 	scripts/dist

@@ -28,7 +28,7 @@ const (
 func main() {
 	binary := flag.String("statemill", "bin/statemill", "the program to run")
 	project := flag.String("project", "examples/demo/project", "the example's folder")
-	stay := flag.Bool("stay", false, "keep the server running until interrupted")
+	stay := flag.Bool("stay", false, "add a made-up history, and keep the server running until interrupted")
 	flag.Parse()
 	log.SetFlags(0)
 	if err := run(*binary, *project, *stay); err != nil {
@@ -91,10 +91,16 @@ func run(binary, project string, stay bool) error {
 	if err := describe(platform); err != nil {
 		return err
 	}
-	if stay {
-		fmt.Printf("\nOpen %s with any user name and the password %s. Press Ctrl-C to stop.\n", url, token)
-		<-ctx.Done()
+	if !stay {
+		return nil
 	}
+	versions, err := addCompany(ctx, url, token)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nAdded %d MADE-UP versions in %d workspaces.\n", versions, len(company))
+	fmt.Printf("Open %s with any user name and the password %s. Press Ctrl-C to stop.\n", url, token)
+	<-ctx.Done()
 	return nil
 }
 

@@ -11,7 +11,9 @@ import (
 // Search describes resource instances. One must match every field that is set.
 type Search struct {
 	// ID is compared with the attributes id and arn.
-	ID   string
+	ID string
+	// Text is a part of the address, the ID or the ARN, in any case. Only the web page's search has it.
+	Text string
 	Type string
 	// Provider is a full address, or its last one or two parts.
 	Provider string

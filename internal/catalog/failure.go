@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -81,11 +81,17 @@ func (c *Catalog) CountFailures(ctx context.Context) (int, error) {
 // Failures yields the kept failures in order of ID, after the given ID if there is one. One whose
 // record is damaged has only its ID, and says so.
 func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[record.Failure, error] {
-	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)}), func(key string) (*record.Failure, error) {
+	const width = 16
+	keys := c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)})
+	return parallel.FlatMap(ctx, width, keys, func(ctx context.Context, key string) ([]record.Failure, error) {
 		f, err := c.Failure(ctx, failureID(key))
-		if IsDamage(err) {
-			return &record.Failure{ID: failureID(key), Reason: record.ReasonDamaged, Message: DescribeDamage(err)}, nil
+		switch {
+		case IsDamage(err):
+			return []record.Failure{{ID: failureID(key), Reason: record.ReasonDamaged, Message: DescribeDamage(err)}}, nil
+		case f == nil:
+			return nil, err
+		default:
+			return []record.Failure{*f}, nil
 		}
-		return f, err
 	})
 }

@@ -147,7 +147,9 @@ func TestNoEncodedSecretSurvivesInAnyRedactedOutput(t *testing.T) {
 			}
 		}
 		for path, want := range map[string]string{
-			"/ui/workspaces/WS": ids[0], "/ui/workspaces/WS/diff": publicMark, "/ui/workspaces/WS/diff?to=FIRST": publicMark,
+			"/ui/workspaces/WS": "copy0", "/ui/workspaces/WS?version=FIRST": "copy0", "/ui/workspaces/WS/versions": ids[0], "/ui/search?q=copy": "copy0",
+			"/ui/workspaces/WS/resource?address=terraform_data.copy0": "History", "/ui/workspaces/WS/resource?address=terraform_data.copy0&version=FIRST": "History",
+			"/ui/workspaces/WS/diff": publicMark, "/ui/workspaces/WS/diff?to=FIRST": publicMark,
 			"/ui/workspaces/WS/diff?to=SECOND": publicMark, "/v1/workspaces/WS/versions/FIRST/json?redact": publicMark,
 		} {
 			check(path, get(t, s, fill(path)), want)

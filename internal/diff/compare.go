@@ -44,48 +44,79 @@ type comparer struct {
 	found                         []api.Attribute
 }
 
-func (c *comparer) compare(p pair) (api.Change, bool) {
-	items := [2]*jsonstate.Item{p.before, p.after}
-	for side, item := range items {
-		c.plain[side] = c.plain[side][:0]
-		if item != nil {
-			c.plain[side] = item.AppendJSON(c.plain[side])
-		}
+// describe returns a pair's change in full, and whether there is one.
+func (c *comparer) describe(p pair) (api.Change, bool) {
+	change, differs := c.compare(p)
+	if p.partner != nil {
+		c.describeMove(&change, p)
 	}
-	if bytes.Equal(c.plain[0], c.plain[1]) {
-		return api.Change{}, false
-	}
+	return change, differs
+}
+
+// outline is describe without the attributes. If both states have the item, it leaves their JSON in c.plain.
+func (c *comparer) outline(p pair) (api.Change, bool) {
 	item := p.item()
 	change := api.Change{Address: item.Address, DeposedKey: item.DeposedKey, Type: item.Type, Action: api.Changed}
-	member, flag, root := "values", "tainted", ""
-	if item.Type == "" {
-		member, flag, root = "value", "sensitive", "value"
+	for _, side := range []*jsonstate.Item{p.before, p.after, p.partner} {
+		change.Partial = change.Partial || side != nil && side.Fidelity == jsonstate.Partial
 	}
-	var values [2]value
-	var flags [2]bool
-	for side, plain := range c.plain {
-		values[side].plain, flags[side] = compact.Value(plain).Get(member), string(compact.Value(plain).Get(flag)) == "true"
+	var otherAddress string
+	if p.partner != nil {
+		otherAddress = p.partner.Address
 	}
 	switch {
 	case p.before == nil:
-		change.Action = api.Added
+		change.Action, change.MovedFrom = api.Added, otherAddress
+		return change, true
 	case p.after == nil:
-		change.Action = api.Removed
-	case flags[0] == flags[1] && c.same(values[0].plain, values[1].plain):
+		change.Action, change.MovedTo = api.Removed, otherAddress
+		return change, true
+	}
+	c.plain[0], c.plain[1] = p.before.AppendJSON(c.plain[0][:0]), p.after.AppendJSON(c.plain[1][:0])
+	if bytes.Equal(c.plain[0], c.plain[1]) {
+		return change, false
+	}
+	member, flag, _ := membersOf(item)
+	before, after := compact.Value(c.plain[0]), compact.Value(c.plain[1])
+	return change, !c.same(before.Get(member), after.Get(member)) || isSet(before, flag) != isSet(after, flag)
+}
+
+// membersOf names the two members of an item's JSON that are compared, and the path of the first.
+func membersOf(item *jsonstate.Item) (member, flag, root string) {
+	if item.Type == "" {
+		return "value", "sensitive", "value"
+	}
+	return "values", "tainted", ""
+}
+
+func isSet(item compact.Value, flag string) bool { return string(item.Get(flag)) == "true" }
+
+func (c *comparer) compare(p pair) (api.Change, bool) {
+	change, differs := c.outline(p)
+	if !differs {
 		return api.Change{}, false
-	default:
+	}
+	items := [2]*jsonstate.Item{p.before, p.after}
+	member, flag, root := membersOf(p.item())
+	var values [2]value
+	var flags [2]bool
+	if change.Action == api.Changed {
 		c.findSecrets(p)
 	}
 	for side, item := range items {
-		if item != nil {
-			c.redacted[side] = item.AppendRedacted(c.redacted[side][:0], c.states...)
-			values[side].redacted = compact.Value(c.redacted[side]).Get(member)
-			change.Partial = change.Partial || item.Fidelity == jsonstate.Partial
+		if item == nil {
+			continue
 		}
+		if change.Action != api.Changed {
+			c.plain[side] = item.AppendJSON(c.plain[side][:0])
+		}
+		c.redacted[side] = item.AppendRedacted(c.redacted[side][:0], c.states...)
+		values[side] = value{plain: compact.Value(c.plain[side]).Get(member), redacted: compact.Value(c.redacted[side]).Get(member)}
+		flags[side] = change.Action == api.Changed && isSet(c.plain[side], flag)
 	}
 
 	c.found, c.path = []api.Attribute{}, append(c.path[:0], root...)
-	if change.Action == api.Changed && flags[0] != flags[1] {
+	if flags[0] != flags[1] {
 		c.found = append(c.found, api.Attribute{
 			Path: "(" + flag + ")", Action: api.Changed, Old: strconv.AppendBool(nil, flags[0]), New: strconv.AppendBool(nil, flags[1]),
 		})

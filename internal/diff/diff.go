@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -30,6 +31,11 @@ func All(state *jsonstate.State) Side {
 	if n := slices.IndexFunc(items, func(i jsonstate.Item) bool { return i.Type != "" }); n > 0 {
 		items = slices.Concat(items[n:], items[:n])
 	}
+	return Side{state: state, items: items}
+}
+
+// Only returns the side that has some of a state's items. The secrets of the whole state stay hidden.
+func Only(state *jsonstate.State, items []jsonstate.Item) Side {
 	return Side{state: state, items: items}
 }
 
@@ -69,28 +75,51 @@ const batchSize = 128
 
 // Changes yields what differs, resources first and in the order of the JSON state. Its only error is ctx's.
 func Changes(ctx context.Context, before, after Side) iter.Seq2[api.Change, error] {
+	return func(yield func(api.Change, error) bool) {
+		eachPair(ctx, before, after, pairUp(before, after), (*comparer).describe)(yield)
+	}
+}
+
+// Page counts all changes, and returns some of them. A move is one change, which is its added half. It
+// is faster than Changes, because it looks for the attributes only of those that it returns.
+func Page(ctx context.Context, before, after Side, skip, limit int) (_ []api.Change, tally Tally, _ error) {
+	type outlined struct {
+		pair   pair
+		change api.Change
+	}
+	var wanted []pair
+	for o, err := range eachPair(ctx, before, after, pairUp(before, after), func(c *comparer, p pair) (outlined, bool) {
+		change, differs := c.outline(p)
+		return outlined{p, change}, differs && change.MovedTo == ""
+	}) {
+		if err != nil {
+			return nil, tally, err
+		}
+		if tally.Count(o.change); tally.Total() > skip && len(wanted) < limit {
+			wanted = append(wanted, o.pair)
+		}
+	}
+	changes, err := iters.Collect(eachPair(ctx, before, after, wanted, (*comparer).describe))
+	return changes, tally, err
+}
+
+// eachPair yields, in order, the results that work keeps.
+func eachPair[T any](ctx context.Context, before, after Side, pairs []pair, work func(*comparer, pair) (_ T, keep bool)) iter.Seq2[T, error] {
 	var states []*jsonstate.State
 	for _, side := range []Side{before, after} {
 		if side.state != nil {
 			states = append(states, side.state)
 		}
 	}
-	batches := func(yield func([]pair, error) bool) {
-		slices.Chunk(pairUp(before, after), batchSize)(func(batch []pair) bool { return yield(batch, nil) })
-	}
-	return parallel.FlatMap(ctx, runtime.GOMAXPROCS(0), batches, func(_ context.Context, batch []pair) ([]api.Change, error) {
+	batches := iters.Of(slices.Collect(slices.Chunk(pairs, batchSize)), nil)
+	return parallel.FlatMap(ctx, runtime.GOMAXPROCS(0), batches, func(_ context.Context, batch []pair) (kept []T, _ error) {
 		c := comparer{states: states}
-		var changes []api.Change
 		for _, p := range batch {
-			change, differs := c.compare(p)
-			if p.partner != nil {
-				c.describeMove(&change, p)
-			}
-			if differs {
-				changes = append(changes, change)
+			if result, keep := work(&c, p); keep {
+				kept = append(kept, result)
 			}
 		}
-		return changes, nil
+		return kept, nil
 	})
 }
 

@@ -55,7 +55,7 @@ func Lines(a api.Attribute) []Line {
 	if a.Action != api.Changed || a.FormattingOnly {
 		return nil
 	}
-	before, after := splitLines(a.Old), splitLines(a.New)
+	before, after := SplitLines(a.Old), SplitLines(a.New)
 	if before == nil || after == nil || len(before)+len(after) == 2 {
 		return nil
 	}
@@ -91,7 +91,8 @@ func Lines(a api.Attribute) []Line {
 	return lines
 }
 
-func splitLines(v json.RawMessage) []string {
+// SplitLines returns the lines of a string, indented if it holds a JSON document. It returns nil for any other value.
+func SplitLines(v json.RawMessage) []string {
 	text, ok := compact.Value(v).Text()
 	if !ok {
 		return nil

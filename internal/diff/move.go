@@ -90,15 +90,11 @@ func (c *comparer) describeMove(change *api.Change, p pair) {
 	whole, otherHalf := pair{before: p.partner, after: p.after}, pair{before: p.partner}
 	if p.after == nil {
 		whole, otherHalf = pair{before: p.before, after: p.partner}, pair{after: p.partner}
-		change.MovedTo = p.partner.Address
-	} else {
-		change.MovedFrom = p.partner.Address
 	}
 	if changed, differs := c.compare(whole); differs {
 		change.MovedChanges = changed.Attributes
 	}
 	other, _ := c.compare(otherHalf)
-	change.Partial = change.Partial || other.Partial
 	hideLike(change.Attributes, other.Attributes)
 }
 

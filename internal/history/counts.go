@@ -36,12 +36,9 @@ func (r *Reader) Count(ctx context.Context, from *record.Version, to record.Vers
 			return nil, v.ID + ": " + skipped, err
 		}
 	}
-	var tally diff.Tally
-	for change, err := range diff.Changes(ctx, sides[0], sides[1]) {
-		if err != nil {
-			return nil, "", err
-		}
-		tally.Count(change)
+	_, tally, err := diff.Page(ctx, sides[0], sides[1], 0, 0)
+	if err != nil {
+		return nil, "", err
 	}
 	return new(tally.Counts()), "", nil
 }

@@ -79,6 +79,68 @@ func (r *Reader) Diff(ctx context.Context, from *record.Version, to record.Versi
 	}
 }
 
+// DiffPage is diff.Page for two versions, with the errors of Diff.
+func (r *Reader) DiffPage(ctx context.Context, from *record.Version, to record.Version, skip, limit int) ([]api.Change, diff.Tally, error) {
+	held := r.loader.NewReservation()
+	defer held.Release()
+	before, after, err := r.readSides(ctx, held, from, to)
+	if err != nil {
+		return nil, diff.Tally{}, err
+	}
+	return diff.Page(ctx, before, after, skip, limit)
+}
+
+// Open passes a version's state to use, which must not keep it or wait for a client. Its redaction also
+// hides what the current version marks. The errors are those of Diff.
+func (r *Reader) Open(ctx context.Context, v record.Version, use func(*jsonstate.State) error) error {
+	current, err := r.currentSecrets(ctx, v.Workspace, v)
+	if err != nil {
+		return err
+	}
+	held := r.loader.NewReservation()
+	defer held.Release()
+	if err := held.Acquire(ctx, v.Size); err != nil {
+		return err
+	}
+	state, err := r.loader.Prepare(ctx, v)
+	if err != nil {
+		return err
+	}
+	return use(state.Hiding(current))
+}
+
+// FirstReadable returns the first of some versions that can be compared, or nil, and how many it passed over.
+func (r *Reader) FirstReadable(ctx context.Context, versions iter.Seq2[catalog.Listed, error]) (_ *record.Version, passed int, _ error) {
+	for v, err := range versions {
+		readable := false
+		if err == nil && v.Damage == nil && !v.Encrypted {
+			readable, err = r.isReadable(ctx, v.Version)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		if readable {
+			return &v.Version, passed, nil
+		}
+		passed++
+	}
+	return nil, passed, nil
+}
+
+func (r *Reader) isReadable(ctx context.Context, v record.Version) (bool, error) {
+	result, err := r.catalog.Render(ctx, v)
+	if catalog.UnlessDamage(err) != nil || result != nil && result.HasJSON() {
+		return err == nil, err
+	}
+	held := r.loader.NewReservation()
+	defer held.Release()
+	if err := held.Acquire(ctx, v.Size); err != nil {
+		return false, err
+	}
+	skipped, err := r.withState(ctx, v, func(*jsonstate.State) {})
+	return skipped == "", err
+}
+
 func (r *Reader) readSides(ctx context.Context, held *loader.Reservation, from *record.Version, to record.Version) (before, after diff.Side, err error) {
 	type read struct {
 		version record.Version

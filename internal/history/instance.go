@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/statemill/statemill/internal/compact"
 )
@@ -116,18 +114,6 @@ func marksAnything(marks compact.Value) bool {
 		}
 	}
 	return isMarked(marks)
-}
-
-var moduleSteps = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(module\.[^.\[]+(\[("(\\.|[^"\\])*"|[^\]]*)\])?\.)*`)
-})
-
-// ModuleOf returns the module in an instance's address, which is empty for the root module.
-func ModuleOf(address string) string {
-	if !strings.HasPrefix(address, "module.") {
-		return ""
-	}
-	return strings.TrimSuffix(moduleSteps().FindString(address), ".")
 }
 
 // Order is an instance's place in its JSON state. Outputs come last, as in a plan.

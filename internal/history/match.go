@@ -36,14 +36,14 @@ const maxConditions = 20
 
 // NewMatcher returns an *api.Error for a search that is not well formed.
 func NewMatcher(search api.Search) (*Matcher, error) {
-	if search.ID == "" && search.Type == "" && search.Provider == "" && len(search.Where) == 0 {
+	if search.ID == "" && search.Text == "" && search.Type == "" && search.Provider == "" && len(search.Where) == 0 {
 		return nil, api.BadRequest("give an id, a type, a provider or a condition to find")
 	}
 	if len(search.Where) > maxConditions {
 		return nil, api.BadRequest("a search may have at most %d conditions", maxConditions)
 	}
 	m := &Matcher{Search: search}
-	m.Provider = strings.ToLower(m.Provider)
+	m.Provider, m.Text = strings.ToLower(m.Provider), strings.ToLower(m.Text)
 	for _, text := range search.Where {
 		c, ok := parseCondition(text)
 		if !ok {
@@ -144,7 +144,7 @@ type Doubts struct{ noSchema, identifier, attribute, tooLarge int }
 func (m *Matcher) Match(i Instance, doubt Doubt, doubts *Doubts) bool {
 	var count *int
 	switch {
-	case m.ID == "", m.ID == i.ID, m.ID == i.ARN:
+	case m.identifies(i):
 	case doubt == NoSchema:
 		count = &doubts.noSchema
 	case doubt == Hidden:
@@ -169,6 +169,11 @@ func (m *Matcher) Match(i Instance, doubt Doubt, doubts *Doubts) bool {
 		*count++
 	}
 	return count == nil
+}
+
+func (m *Matcher) identifies(i Instance) bool {
+	hasText := func(field string) bool { return strings.Contains(strings.ToLower(field), m.Text) }
+	return (m.ID == "" || m.ID == i.ID || m.ID == i.ARN) && (m.Text == "" || hasText(i.Address) || hasText(i.ID) || hasText(i.ARN))
 }
 
 // String is empty if there are none.

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
@@ -42,10 +43,25 @@ func (r Reader) Changes(ctx context.Context, scope pattern.Set, workspaces patte
 	}
 }
 
+// RecentChanges is a page of what Changes yields, from any time. after is "" or the previous page's next.
+func (r Reader) RecentChanges(ctx context.Context, scope pattern.Set, after string, limit int) (_ []api.WorkspaceEntry, next string, _ error) {
+	input := changesInput{Selection: selection{scope, "*"}, Limit: limit}
+	if parts := strings.Split(after, ","); len(parts) == 3 {
+		input.After = &changesCursor{parts[0], parts[1], parts[2]}
+	}
+	page, err := changesQuestion.ask(ctx, r.Location, input)
+	if at := page.Next; at != nil {
+		next = at.Time + "," + at.Workspace + "," + at.Position
+	}
+	return page.Entries, next, err
+}
+
 type changesInput struct {
 	Selection selection
 	Since     time.Time
 	After     *changesCursor
+	// Limit is the most versions on a page, unless it is 0.
+	Limit int
 }
 
 // changesCursor is a version's place in the order of the answer.
@@ -77,17 +93,20 @@ func (in *indexer) changes(ctx context.Context, input changesInput) (page change
 	err = in.db.Read(ctx, func(tx *sql.Tx) error {
 		var at changesCursor
 		var n int64
-		size := 0
+		var last changesCursor
+		size, count := 0, 0
 		return database.Each(tx, versions, []any{formatTime(input.Since), after.Time, after.Workspace, after.Position}, []any{&at.Time, &at.Workspace, &at.Position, &n}, func() error {
 			ws, err := events.ParseWorkspace(at.Workspace)
 			if err != nil || !input.Selection.covers(ws) {
 				return err
 			}
-			entry, err := readEntry(tx, n)
-			page.Entries, size = append(page.Entries, api.WorkspaceEntry{Workspace: ws, LogEntry: entry}), size+1+len(entry.Changes)
-			if err == nil && size >= changesPerPage {
-				page.Next, err = &at, errPageFull
+			if size >= changesPerPage || count == input.Limit && count > 0 {
+				page.Next = &last
+				return errPageFull
 			}
+			entry, err := readEntry(tx, n)
+			page.Entries = append(page.Entries, api.WorkspaceEntry{Workspace: ws, LogEntry: entry})
+			last, size, count = at, size+1+len(entry.Changes), count+1
 			return err
 		})
 	})

@@ -75,13 +75,17 @@ func (in *indexer) versionsThatMatter(ctx context.Context, input logInput) (answ
 
 // Summary is history's, with the counts that the index has.
 func (r Reader) Summary(ctx context.Context, ws events.Workspace) iter.Seq2[api.LogEntry, error] {
-	known, _ := countsQuestion.ask(ctx, r.Location, ws) // Without them, every version is read.
-	return r.History.Summary(ctx, ws, known)
+	return r.History.Summary(ctx, ws, r.Counts(ctx, ws))
+}
+
+// Counts gives From and Counts by a version's ID. It gives none if the index is off, down or behind.
+func (r Reader) Counts(ctx context.Context, ws events.Workspace) map[string]api.LogEntry {
+	known, _ := countsQuestion.ask(ctx, r.Location, ws)
+	return known
 }
 
 var countsQuestion = question[events.Workspace, map[string]api.LogEntry]{"counts", 5 * time.Second, (*indexer).counts}
 
-// counts gives From and Counts by a version's ID.
 func (in *indexer) counts(ctx context.Context, ws events.Workspace) (map[string]api.LogEntry, error) {
 	if current, err := in.isCurrent(ctx, ws); !current {
 		return nil, err

@@ -95,7 +95,7 @@ type route interface {
 }
 
 func questions() []route {
-	return []route{findQuestion, changesQuestion, logQuestion, countsQuestion, sqlQuestion, statusQuestion}
+	return []route{findQuestion, changesQuestion, logQuestion, addressQuestion, countsQuestion, sqlQuestion, textQuestion, usageQuestion, statusQuestion}
 }
 
 func (q question[Q, A]) register(mux *http.ServeMux, x *Index) {

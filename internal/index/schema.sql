@@ -91,11 +91,12 @@ CREATE TABLE _item (
 );
 CREATE INDEX _item_by_version ON _item (version);
 CREATE INDEX _item_by_address ON _item (workspace, address_hash);
-CREATE INDEX _item_by_kind ON _item (kind, until);
+CREATE INDEX _item_by_kind ON _item (kind, until, workspace);
 CREATE INDEX _item_by_id ON _item (id) WHERE id IS NOT NULL;
 CREATE INDEX _item_by_arn ON _item (arn) WHERE arn IS NOT NULL;
 CREATE INDEX _item_doubtful ON _item (until) WHERE doubt > 0;
 
+-- The kind of an _item that is removed has only a type.
 CREATE TABLE _kind (
   n        INTEGER PRIMARY KEY,
   type     TEXT NOT NULL,

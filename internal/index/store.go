@@ -202,16 +202,9 @@ func (w *writer) version(workspace int64, v *version) {
 	}
 }
 
-// providers stores each provider's most used schema. A pin counts in its place if it is not cached, or there is none.
 func (w *writer) providers(workspace int64, report *jsonstate.Report) {
 	for _, p := range report.Providers {
-		var used jsonstate.SchemaUse
-		switch {
-		case p.Pinned != "" && len(p.Schemas) == 0, slices.ContainsFunc(report.Missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider && m.Version != "" }):
-			used = jsonstate.SchemaUse{Version: p.Pinned, Chosen: "pinned"}
-		case len(p.Schemas) > 0:
-			used = p.Schemas[0]
-		}
+		used := history.ProviderVersion(report, p)
 		w.exec("INSERT OR REPLACE INTO _provider (workspace, provider, version, chosen, also_fit) VALUES (?, ?, ?, ?, ?)",
 			workspace, p.Provider, orNull(used.Version), orNull(used.Chosen), jsonText(append([]string{}, used.AlsoFit...)))
 	}
@@ -230,8 +223,10 @@ func (w *writer) kind(k kind) (n int64) {
 	return n
 }
 
+func addressHash(address string) int32 { return int32(crc32.ChecksumIEEE([]byte(address))) }
+
 func (w *writer) item(workspace int64, i item) {
-	hash := int32(crc32.ChecksumIEEE([]byte(i.Address)))
+	hash := addressHash(i.Address)
 	w.addresses[hash] = true
 	n := w.exec(`INSERT INTO _item (workspace, version, kind, action, borrowed, doubt, partial, address_hash, address, id, arn, deposed_key, module, name, moved)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,

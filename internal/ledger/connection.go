@@ -37,6 +37,9 @@ func CheckServer(conn *nats.Conn) error {
 	return nil
 }
 
+// Connected reports whether there is a connection to NATS. A call that is made without one waits for it.
+func (l *Ledger) Connected() bool { return l.js.Conn().IsConnected() }
+
 // StayConnected moves the connection to another NATS server whenever its server is too old or the
 // ledger keeps failing to answer, until ctx ends. By itself, the client would stay for ever with a server
 // that is cut off from its cluster, and for minutes with one whose machine has lost power.

@@ -22,6 +22,7 @@ var readsOfAWorkspace = map[string]struct{ mayBeMissing bool }{
 	"GET VERSION": {true}, "GET VERSION/raw": {true}, "GET VERSION/json": {true}, "GET VERSION/json?redact": {true},
 	"GET VERSION/report": {true}, "GET VERSION/diff": {true}, "GET VERSION/fits": {true},
 	"GET /ui/workspaces/{org}/{name}": {true}, "GET /ui/workspaces/{org}/{name}/diff": {true},
+	"GET /ui/workspaces/{org}/{name}/versions": {true}, "GET /ui/workspaces/{org}/{name}/resource": {true},
 	"GET WS/versions": {}, "GET WS/known": {}, "GET /v1/workspaces": {}, "GET /v1/find": {},
 }
 

@@ -18,6 +18,7 @@ func TestAStoreFaultIsNeverAnsweredAsMissingData(t *testing.T) {
 		"GET WS/state", "GET WS", "GET WS/versions", "GET WS/pins", "GET VERSION", "GET VERSION/raw", "GET VERSION/json", "GET VERSION/report",
 		"GET /v1/workspaces", "GET /v1/status", "GET /v1/failures", "GET /v1/schemas/missing", "GET /v1/schemas/wants",
 		"GET /{$}", "GET /ui/schemas", "GET /ui/workspaces", "GET /ui/workspaces/{org}/{name}", "GET /ui/workspaces/{org}/{name}/diff",
+		"GET /ui/workspaces/{org}/{name}/versions", "GET /ui/workspaces/{org}/{name}/resource", "GET /ui/search",
 	} {
 		for call := int64(0); ; call++ {
 			f.Faults.Inject(blobtest.Fault{Skip: call})

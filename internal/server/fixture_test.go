@@ -132,9 +132,14 @@ func (f fixture) token(role string, workspaces pattern.Pattern) string {
 // versions is always a dry run.
 func (f fixture) call(token, route, name, query, body string) *httptest.ResponseRecorder {
 	// Of two parameters with one name the first counts, so the caller's query overrides these.
-	query += "&dry_run=true&address=terraform_data.app&type=terraform_data"
-	if route == "GET VERSION/diff" {
+	query += "&dry_run=true&address=terraform_data.app"
+	switch route {
+	case "GET /v1/find":
+		query += "&type=terraform_data"
+	case "GET VERSION/diff":
 		query += "&from=acme/" + name + "@" + f.oldest[name]
+	case "GET /ui/search":
+		query += "&q=terraform_data"
 	}
 	return f.send(token, route, strings.NewReplacer("failures/{id}", "failures/job-"+name, "{name}", name, "{id}", api.Latest), query, body)
 }

@@ -29,7 +29,9 @@ const (
 // allowed is written out by hand, so that a new route fails the test until someone has decided who may use it.
 var allowed = map[string]string{
 	"GET /{$}": anyRole, "GET /ui/schemas": anyRole, "GET /ui/workspaces": anyRole,
+	"GET /ui/search": anyRole, "GET /ui/changes": anyRole, "GET /ui/usage": anyRole,
 	"GET /ui/workspaces/{org}/{name}": anyRole, "GET /ui/workspaces/{org}/{name}/diff": anyRole,
+	"GET /ui/workspaces/{org}/{name}/versions": anyRole, "GET /ui/workspaces/{org}/{name}/resource": anyRole,
 
 	"GET /v1/status": anyRole, "GET /v1/find": anyRole, "GET /v1/workspaces": anyRole,
 	"GET /v1/changes": anyRole, "POST /v1/query": anyRole, "POST /v1/find/secret": admins,
@@ -63,7 +65,7 @@ var secretRoutes = []string{"GET WS/state", "GET VERSION/raw", "GET VERSION/json
 
 // listings show something of every workspace that the token covers.
 var listings = []string{
-	"GET /{$}", "GET /ui/schemas", "GET /ui/workspaces",
+	"GET /{$}", "GET /ui/schemas", "GET /ui/workspaces", "GET /ui/search", "GET /ui/changes", "GET /ui/usage",
 	"GET /v1/events", "GET /v1/find", "GET /v1/changes", "GET /v1/workspaces", "GET /v1/failures", "GET /v1/schemas/missing", "GET /v1/schemas/wants",
 }
 
@@ -130,7 +132,10 @@ func TestRedactedRoutesShowPublicValuesAndNoSecret(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "payroll")
 	token, reader := f.token("redacted", "*"), f.token("read", "*")
-	for _, route := range []string{"GET VERSION/json", "GET VERSION/diff", "GET WS/log", "GET /v1/find", "GET /ui/workspaces/{org}/{name}/diff"} {
+	for _, route := range []string{
+		"GET VERSION/json", "GET VERSION/diff", "GET WS/log", "GET /v1/find", "GET /ui/search",
+		"GET /ui/workspaces/{org}/{name}", "GET /ui/workspaces/{org}/{name}/diff", "GET /ui/workspaces/{org}/{name}/resource",
+	} {
 		got := f.call(token, route, "payroll", "redact=true", "").Body.String()
 		if !strings.Contains(got, "id-of-payroll-2") || strings.Contains(got, secret) {
 			t.Errorf("%s: want the resource's ID and no secret in %s", route, got)
@@ -182,8 +187,10 @@ func TestATokenLearnsNothingOfOtherWorkspaces(t *testing.T) {
 	}{
 		{"GET VERSION/diff", "from=acme/staging@latest", http.StatusOK},
 		{"GET VERSION/diff", "from=acme/payroll@latest", http.StatusForbidden},
-		{"GET /ui/workspaces/{org}/{name}/diff", "from=" + f.oldest["staging"], http.StatusOK},
+		{"GET /ui/workspaces/{org}/{name}/diff", "from=" + f.oldest["staging"] + "&to=" + f.oldest["staging"], http.StatusOK},
 		{"GET /ui/workspaces/{org}/{name}/diff", "from=" + f.oldest["payroll"], http.StatusNotFound},
+		{"GET /ui/workspaces/{org}/{name}", "version=" + f.oldest["payroll"], http.StatusNotFound},
+		{"GET /ui/workspaces/{org}/{name}/resource", "version=" + f.oldest["payroll"], http.StatusNotFound},
 		{"GET /v1/find", "workspaces=acme/payroll", http.StatusOK},
 		{"POST /v1/failures/{id}/retry", "", http.StatusOK},
 		{"DELETE /v1/failures/{id}", "", http.StatusOK},

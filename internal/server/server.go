@@ -46,6 +46,8 @@ type Config struct {
 	ClientTimeout time.Duration
 	Hooks         Hooks
 	Sessions      Sessions
+	// PublicURL is the address at which people reach the server. If it is empty, pages use the one that they were requested at.
+	PublicURL string
 	// Sources is nil if nothing is followed.
 	Sources func(context.Context) ([]api.FollowedSource, error)
 }
@@ -110,7 +112,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.mux.ServeHTTP(w, r)
 		return
 	}
-	s.serve(route{pattern: "unknown", handle: unknownRoute}).ServeHTTP(w, r)
+	unknown := route{pattern: "unknown", handle: unknownRoute}
+	if wantsPage(r) {
+		unknown = route{pattern: "GET /ui/unknown", needs: auth.AnyToken, handle: s.unknownPage}
+	}
+	s.serve(unknown).ServeHTTP(w, r)
 }
 
 // unknownRoute does not answer 404, which Terraform would take for an empty workspace.

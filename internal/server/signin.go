@@ -22,6 +22,7 @@ const (
 	attemptCookie = "statemill_sign_in"
 	// attemptLength is how long a person has to sign in at the provider.
 	attemptLength = 15 * time.Minute
+	invalidToken  = "that token is not valid"
 )
 
 // Sessions says how people sign in to the web page.
@@ -145,7 +146,7 @@ func (s *Server) signOut(x *call) error {
 func (s *Server) errorPage(x *call, route route, failure *api.Error) error {
 	if route.needs == noToken {
 		if route.pattern == "POST /ui/sign-in" && failure.Code == "unauthorized" {
-			failure.Message = "that token is not valid"
+			failure.Message = invalidToken
 		}
 		return s.signInPage(x.next, failure.Message).Write(x, failure.Status)
 	}
@@ -158,6 +159,8 @@ func (s *Server) errorPage(x *call, route route, failure *api.Error) error {
 	if x.inSession {
 		message = "your session has ended"
 		s.setCookie(x, sessionCookie, "", 0)
+	} else if x.r.Header.Get("Authorization") != "" {
+		message = invalidToken
 	}
 	// A browser covers the page with its own password prompt if there is a challenge.
 	prefersPage := s.Sessions.Provider != nil && strings.Contains(x.r.Header.Get("Accept"), "text/html") && !x.r.URL.Query().Has("basic")

@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 )
@@ -29,7 +28,6 @@ type collector struct {
 	up, jobs, oldest, failed, bytes, limit, held *prometheus.Desc
 
 	mu     sync.Mutex
-	holds  *ledger.Holds
 	readAt time.Time
 	gauges []prometheus.Metric
 }
@@ -40,7 +38,7 @@ func (r *Reader) Collector(log *zap.Logger) prometheus.Collector {
 		return prometheus.NewDesc(name, help, labels, nil)
 	}
 	return &collector{
-		reader: r, log: log, holds: r.ledger.Holds(),
+		reader: r, log: log,
 		up:     desc("statemill_status_up", "1 if the queues, streams, failed jobs and held workspaces could be read."),
 		jobs:   desc("statemill_queue_jobs", "Unfinished jobs.", "queue"),
 		oldest: desc("statemill_queue_oldest_seconds", "Age of the oldest unfinished job, or 0.", "queue"),
@@ -104,19 +102,13 @@ func (c *collector) read(ctx context.Context) error {
 }
 
 func (c *collector) readHolds(ctx context.Context) error {
-	published, _, err := c.reader.ledger.PublishPatterns().Get(ctx)
-	if err != nil {
-		return err
-	}
-	holds, err := c.holds.Read(ctx)
+	holds, err := c.reader.Held(ctx)
 	if err != nil {
 		return err
 	}
 	counts := map[record.Hold]int{}
-	for ws, hold := range holds {
-		if published.Match(ws) {
-			counts[record.Hold{Reason: hold.Reason, Stopped: hold.Stopped}]++
-		}
+	for _, hold := range holds {
+		counts[record.Hold{Reason: hold.Reason, Stopped: hold.Stopped}]++
 	}
 	for kind, n := range counts {
 		c.add(c.held, float64(n), kind.Reason, strconv.FormatBool(kind.Stopped))

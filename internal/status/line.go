@@ -49,7 +49,7 @@ func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) 
 
 // Knowing returns a reader that takes the records of one workspace from a map by Position, if they are in it.
 func (r *Reader) Knowing(records map[string]record.Version) *Reader {
-	return &Reader{ledger: r.ledger, catalog: r.catalog, known: records}
+	return &Reader{ledger: r.ledger, catalog: r.catalog, known: records, holds: r.holds}
 }
 
 func (r *Reader) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
@@ -66,6 +66,31 @@ func (r *Reader) Line(ctx context.Context, ws events.Workspace, after string) it
 			return nil, nil
 		}
 		return &v.Listed, nil
+	})
+}
+
+// Later yields the versions on the line that came after v, oldest first.
+func (r *Reader) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.Listed, error] {
+	var newer []catalog.Entry
+	for entry, err := range r.catalog.Index(ctx, v.Workspace, "") {
+		if err != nil {
+			return iters.Of[catalog.Listed](nil, err)
+		}
+		if entry.Position >= catalog.Position(v) {
+			break
+		}
+		newer = append(newer, entry)
+	}
+	slices.Reverse(newer)
+	return iters.Map(iters.Of(newer, nil), func(entry catalog.Entry) (*catalog.Listed, error) {
+		later, err := r.listed(ctx, v.Workspace, entry)
+		if later == nil {
+			return nil, err
+		}
+		if aside, err := r.IsAside(ctx, later.Version); aside || err != nil {
+			return nil, err
+		}
+		return later, nil
 	})
 }
 

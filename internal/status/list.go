@@ -1,13 +1,10 @@
 package status
 
 import (
-	"cmp"
 	"context"
 	"iter"
-	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
@@ -16,7 +13,6 @@ import (
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 // listWidth is how many rows of a listing are read at once.
@@ -30,6 +26,34 @@ func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, match f
 		}
 		described, err := r.Workspace(ctx, ws)
 		if described.Latest == nil {
+			return nil, err
+		}
+		return []api.Workspace{described}, err
+	})
+}
+
+// Names lists, in the order of Workspaces, those that match selects and that the blob store or the ledger knows. Some may be empty.
+func (r *Reader) Names(ctx context.Context, match func(events.Workspace) bool) ([]events.Workspace, error) {
+	stored, err := iters.Collect(r.catalog.Workspaces(ctx, events.Workspace{}))
+	if err != nil {
+		return nil, err
+	}
+	known, err := r.ledger.Workspaces(ctx)
+	isStored := map[events.Workspace]bool{}
+	for _, ws := range stored {
+		isStored[ws] = true
+	}
+	names := append(stored, slices.DeleteFunc(known, func(ws events.Workspace) bool { return isStored[ws] })...)
+	names = slices.DeleteFunc(names, func(ws events.Workspace) bool { return !match(ws) })
+	slices.SortFunc(names, catalog.CompareWorkspaces)
+	return slices.Compact(names), err
+}
+
+// Each describes the named workspaces that have a version or a lock.
+func (r *Reader) Each(ctx context.Context, names []events.Workspace) iter.Seq2[api.Workspace, error] {
+	return parallel.FlatMap(ctx, listWidth, iters.Of(names, nil), func(ctx context.Context, ws events.Workspace) ([]api.Workspace, error) {
+		described, err := r.Workspace(ctx, ws)
+		if described.Latest == nil && described.Lock == nil {
 			return nil, err
 		}
 		return []api.Workspace{described}, err
@@ -74,27 +98,4 @@ func (r *Reader) Wants(ctx context.Context, scope pattern.Set, after string) ite
 		}
 		return &api.Want{Missing: w.Missing, Workspace: w.Workspace, VersionID: w.VersionID, Arrived: w.Arrived, Position: w.Position()}, nil
 	})
-}
-
-// MissingSchemas counts, in order of provider, the versions in scope that lack each schema. It needs no ledger.
-func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) ([]api.MissingSchema, error) {
-	found := map[[2]string]api.MissingSchema{}
-	for w, err := range cat.Wants(ctx, "", "") {
-		if err != nil {
-			return nil, err
-		}
-		if !scope.Match(w.Workspace) {
-			continue
-		}
-		key := [2]string{w.Provider, w.Version}
-		m := found[key]
-		m.Provider, m.Version, m.Versions = w.Provider, w.Version, m.Versions+1
-		if w.Fidelity == jsonstate.Partial {
-			m.Partial++
-		}
-		found[key] = m
-	}
-	return slices.SortedFunc(maps.Values(found), func(a, b api.MissingSchema) int {
-		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Version, b.Version))
-	}), nil
 }

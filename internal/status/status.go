@@ -7,6 +7,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
+	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
@@ -19,10 +20,16 @@ type Reader struct {
 	catalog *catalog.Catalog
 	// known has records that need not be read, by Position.
 	known map[string]record.Version
+	// holds has its one value while nobody is using it. Sharing it means that only changed cursors are read.
+	holds chan *ledger.Holds
 }
 
 // New returns a reader.
-func New(l *ledger.Ledger, c *catalog.Catalog) *Reader { return &Reader{ledger: l, catalog: c} }
+func New(l *ledger.Ledger, c *catalog.Catalog) *Reader {
+	r := &Reader{ledger: l, catalog: c, holds: make(chan *ledger.Holds, 1)}
+	r.holds <- l.Holds()
+	return r
+}
 
 // Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
 func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
@@ -79,39 +86,39 @@ func (r *Reader) IsDeletedAtSource(ctx context.Context, current record.Version) 
 	return note.DeletedAfter == current.ID, err
 }
 
-// Pipeline describes the jobs of the workspaces in scope and, if that is all of them, the streams.
-func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
-	if !scope.MatchesAll() {
-		return r.pipelineWithin(ctx, scope)
-	}
-	for _, queue := range ledger.Queues() {
-		backlog, err := r.ledger.Backlog(ctx, queue)
-		if err != nil {
-			return status, err
-		}
-		status.Queues = append(status.Queues, backlog)
-	}
-	if status.Streams, err = r.ledger.Usage(ctx); err != nil {
+// Pipeline is Queues, with the number of failed jobs in scope.
+func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (api.Status, error) {
+	status, err := r.Queues(ctx, scope)
+	if err != nil {
 		return status, err
 	}
-	status.Failed, err = r.catalog.CountFailures(ctx)
+	if scope.MatchesAll() {
+		status.Failed, err = r.catalog.CountFailures(ctx)
+		return status, err
+	}
+	failures, err := iters.Collect(r.Failures(ctx, scope, ""))
+	status.Failed = len(failures)
 	return status, err
 }
 
-func (r *Reader) pipelineWithin(ctx context.Context, scope pattern.Set) (api.Status, error) {
-	status := api.Status{Streams: []api.Usage{}}
+// Queues describes the jobs of the workspaces in scope and, if that is all of them, the streams. It needs no blob store.
+func (r *Reader) Queues(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
+	status.Streams = []api.Usage{}
+	measure := func(ctx context.Context, q ledger.Queue) (api.Backlog, error) {
+		return r.ledger.BacklogWithin(ctx, q, scope)
+	}
+	if scope.MatchesAll() {
+		measure = r.ledger.Backlog
+		if status.Streams, err = r.ledger.Usage(ctx); err != nil {
+			return status, err
+		}
+	}
 	for _, queue := range ledger.Queues() {
-		backlog, err := r.ledger.BacklogWithin(ctx, queue, scope)
+		backlog, err := measure(ctx, queue)
 		if err != nil {
 			return status, err
 		}
 		status.Queues = append(status.Queues, backlog)
-	}
-	for _, err := range r.Failures(ctx, scope, "") {
-		if err != nil {
-			return status, err
-		}
-		status.Failed++
 	}
 	return status, nil
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -69,4 +70,34 @@ func tickStep(value int) int {
 			}
 		}
 	}
+}
+
+// measure is a row of a chart of horizontal bars.
+type measure struct {
+	Label, Path string
+	Count       int
+	// Note follows the count.
+	Note  string
+	Width string
+}
+
+func largestFirst(rows []measure) []measure {
+	slices.SortFunc(rows, func(a, b measure) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Label, b.Label)) })
+	return rows
+}
+
+// scaled gives the largest count the full width.
+func scaled(rows []measure) []measure {
+	most := 1
+	for _, row := range rows {
+		most = max(most, row.Count)
+	}
+	return scaledTo(most, rows)
+}
+
+func scaledTo(most int, rows []measure) []measure {
+	for n, row := range rows {
+		rows[n].Width = percent(max(float64(row.Count)/float64(most), 0.005))
+	}
+	return rows
 }

@@ -1,105 +1,84 @@
 package web
 
 import (
-	"cmp"
 	"context"
-	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/diff"
 	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/status"
 )
 
 type comparison struct {
-	// From is nil if To is the oldest version.
-	From    *record.Version
-	To      record.Version
-	Tally   diff.Tally
-	Changes []change
-	Pager   pager
+	// From is nil if no older version can be read.
+	From *side
+	To   side
+	// Passed counts the versions before To that cannot be read, and that the comparison therefore goes past.
+	Passed int
+	// Older and Newer lead to the changes of To's neighbours. Swapped is set if From is newer than To.
+	Older, Newer, Swapped string
+	Tally                 diff.Tally
+	Changes               []change
+	Pager                 pager
 }
 
-// change is an api.Change cut down to what a page can show.
-type change struct {
-	Title  string
-	Action api.Action
-	Rows   []attribute
-	// Attributes counts them all, and Omitted those that have no row.
-	Attributes, Omitted int
+type side struct {
+	record.Version
+	By api.Author
 }
 
-type attribute struct {
-	Path, Old, New string
-	Action         api.Action
-	// Note takes the place of the values.
-	Note  string
-	Lines []diff.Line
-}
+func newSide(v record.Version) side { return side{v, status.DescribeAuthor(v.Author)} }
 
-// maxRows is the attributes, and lines of text, that are shown for one change.
-const maxRows = 200
-
-// Comparison shows what changed between the versions that the parameters from and to name. By
-// default, to is the latest and from is the one before it.
+// Comparison shows what changed between the versions that the parameters from and to name. By default, to is the
+// latest and from is the last readable one before it. A name that a later write could change is redirected to its ID.
 func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
-	to, err := s.Status.Find(ctx, r.Workspace, cmp.Or(r.Query.Get("to"), api.Latest))
+	if err := s.requireLedger(); err != nil {
+		return Page{}, err
+	}
+	to, err := s.find(ctx, r.Workspace, r.Query.Get("to"))
 	if err != nil {
 		return Page{}, err
 	}
-	data := comparison{To: to}
-	if id := r.Query.Get("from"); id != "" {
-		data.From = new(record.Version)
-		*data.From, err = s.Status.Find(ctx, r.Workspace, id)
-	} else {
-		data.From, err = s.Status.Previous(ctx, to)
-	}
+	data := comparison{To: newSide(to)}
+	from, passed, err := s.History.FirstReadable(ctx, s.Status.Line(ctx, r.Workspace, catalog.Position(to)))
 	if err != nil {
 		return Page{}, err
 	}
-	skip, _ := strconv.Atoi(r.Query.Get("after")) // With none, it starts from the first.
-	next := ""
-	for c, err := range s.History.Diff(ctx, data.From, data.To) {
-		if err != nil {
+	previousID, fromID := "", ""
+	if from != nil {
+		previousID, data.Older = from.ID, changesPath(r.Workspace, from.ID)
+	}
+	if ref := r.Query.Get("from"); ref != "" {
+		from = new(record.Version)
+		if *from, err = s.find(ctx, r.Workspace, ref); err != nil {
 			return Page{}, err
 		}
-		data.Tally.Count(c)
-		switch {
-		case c.MovedTo != "", data.Tally.Total() <= skip:
-		case len(data.Changes) < pageSize:
-			data.Changes = append(data.Changes, truncateChange(diff.AsShown(c)))
-		case next == "":
-			next = strconv.Itoa(data.Tally.Total() - 1)
+	}
+	if from != nil {
+		fromID, data.From = from.ID, new(newSide(*from))
+		if catalog.Position(*from) < catalog.Position(to) {
+			data.Swapped = comparisonPath(r.Workspace, to.ID, fromID)
 		}
 	}
-	data.Pager = newPager(r, next, "First", "More changes")
-	return Page{template: "comparison", Title: "Changes in " + r.Workspace.String(), Section: "workspaces", Data: data}, nil
-}
-
-func truncateChange(c api.Change) change {
-	out := change{Title: text(c.Title()), Action: c.Action, Attributes: len(c.Attributes)}
-	rowsLeft := maxRows
-	for _, a := range c.Attributes {
-		if rowsLeft <= 0 {
-			break
-		}
-		row, lines := attribute{Path: text(a.Path), Action: a.Action}, diff.Lines(a)
-		switch {
-		case a.Sensitive:
-			row.Note = "sensitive value"
-		case a.FormattingOnly:
-			row.Note = diff.FormattingNote
-		case lines == nil:
-			before, after := diff.Values(a)
-			row.Old, row.New = text(before), text(after)
-		}
-		for _, line := range lines[:min(len(lines), rowsLeft)] {
-			row.Lines = append(row.Lines, diff.Line{Action: line.Action, Text: text(line.Text)})
-		}
-		if len(lines) > rowsLeft {
-			row.Lines = append(row.Lines, diff.Line{Text: "... statemill diff shows the rest"})
-		}
-		out.Rows, rowsLeft = append(out.Rows, row), rowsLeft-1-len(lines)
+	if r.Query.Has("to") && r.Query.Get("to") != to.ID || r.Query.Has("from") && (r.Query.Get("from") != fromID || !r.Query.Has("to")) {
+		return Page{Redirect: link(workspacePath(r.Workspace)+"/diff", "from", fromID, "to", to.ID, "after", r.Query.Get("after"))}, nil
 	}
-	out.Omitted = out.Attributes - len(out.Rows)
-	return out
+	if fromID == previousID {
+		data.Passed = passed
+	}
+	newer, _, err := s.History.FirstReadable(ctx, s.Status.Later(ctx, to))
+	if err != nil {
+		return Page{}, err
+	}
+	if newer != nil {
+		data.Newer = changesPath(r.Workspace, newer.ID)
+	}
+	changes, tally, err := s.History.DiffPage(ctx, from, to, r.skip(), pageSize)
+	for _, c := range changes {
+		data.Changes = append(data.Changes, showChange(c, r.Workspace, fromID, to.ID))
+	}
+	r.Query.Set("to", to.ID)
+	data.Tally, data.Pager = tally, newPager(r, r.nextSkip(pageSize, tally.Total()), "First", "More changes")
+	return Page{template: "comparison", Title: "Changes in " + r.Workspace.String(), Section: "workspaces", Data: data}, err
 }

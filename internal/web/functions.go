@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/printable"
-	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -27,7 +27,13 @@ func functions() template.FuncMap {
 		"bytes":        func(n any) string { return humanize.IBytes(uint64(toFloat(n))) },
 		"ago":          humanize.Time,
 		"timestamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") },
-		"timeline":     timelinePath,
+		"contents":     contentsPath,
+		"versions":     versionsPath,
+		"changes":      changesPath,
+		"address":      newAddressLink,
+		"provider":     func(address string) string { return strings.TrimPrefix(address, "registry.terraform.io/") },
+		"operation":    api.OperationName,
+		"plural":       plural,
 		"renderBadge":  renderBadge,
 		"publishBadge": publishBadge,
 		"holdBadge":    holdBadge,
@@ -36,6 +42,10 @@ func functions() template.FuncMap {
 }
 
 func toFloat(n any) float64 { return reflect.ValueOf(n).Convert(reflect.TypeFor[float64]()).Float() }
+
+func plural(n int, noun string) string {
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
+}
 
 // maxText is the most bytes of one name, value or message on a page.
 const maxText = 2000
@@ -48,8 +58,6 @@ func text(s string) string {
 	}
 	return printable.Escape(s)
 }
-
-func timelinePath(ws events.Workspace) string { return "/ui/workspaces/" + ws.String() }
 
 // badge is a status. Its tone is a class of the style sheet.
 type badge struct{ Word, Tone string }
@@ -83,9 +91,6 @@ func publishBadge(v api.Version) badge {
 	default:
 		if !v.Live {
 			b.Word = "history"
-		}
-		if v.Aside {
-			b.Word = "aside"
 		}
 	}
 	return b

@@ -4,6 +4,7 @@ package web
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
@@ -15,6 +16,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/history"
+	"github.com/statemill/statemill/internal/index"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/status"
@@ -27,6 +29,9 @@ type Site struct {
 	Catalog *catalog.Catalog
 	Status  *status.Reader
 	History *history.Reader
+	Index   index.Reader
+	// Sources is nil if nothing is followed.
+	Sources func(context.Context) ([]api.FollowedSource, error)
 }
 
 // Request is a visit by a token that has been checked.
@@ -35,10 +40,19 @@ type Request struct {
 	Scope     pattern.Set
 	Workspace events.Workspace
 	Query     url.Values
+	// ServerURL is the address at which the visitor's own commands reach this server.
+	ServerURL string
 }
 
-// pageSize is the rows of a table, or the changes, on one page.
-const pageSize = 50
+var errNoLedger = api.Errorf(http.StatusServiceUnavailable, "unavailable", "statemill has lost its connection to NATS; try again in a moment")
+
+// requireLedger fails at once, where a call to the ledger would wait for the connection to come back.
+func (s *Site) requireLedger() error {
+	if !s.Ledger.Connected() {
+		return errNoLedger
+	}
+	return nil
+}
 
 // Page is a view with its data.
 type Page struct {
@@ -49,6 +63,12 @@ type Page struct {
 	Data    any
 	// Visitor is who is signed in, if there is a session to end.
 	Visitor string
+	// Search is the text in the search box.
+	Search string
+	// Redirect, if it is set, is where the visitor is sent in place of a view.
+	Redirect string
+	// Fault is why a part of the view is missing. The view says which part, and not why.
+	Fault error
 }
 
 // SignIn is what the page for signing in shows.
@@ -70,27 +90,9 @@ func ErrorPage(failure *api.Error) Page {
 	return Page{template: "error", Title: http.StatusText(failure.Status), Data: failure}
 }
 
-// pager links to the other pages of a listing. A link is empty if there is no such page.
-type pager struct{ First, Next, FirstLabel, NextLabel string }
-
-// newPager takes the value of `after` for the next page, or "" on the last.
-func newPager(r Request, next, firstLabel, nextLabel string) pager {
-	link := func(after string) string {
-		query, _ := url.ParseQuery(r.Query.Encode())
-		query.Set("after", after)
-		if after == "" {
-			query.Del("after")
-		}
-		return "?" + query.Encode()
-	}
-	p := pager{FirstLabel: firstLabel, NextLabel: nextLabel}
-	if r.Query.Get("after") != "" {
-		p.First = link("")
-	}
-	if next != "" {
-		p.Next = link(next)
-	}
-	return p
+// UnknownPage is the view of an address that is not a page's. similar is a page that the visitor may have meant, or "".
+func UnknownPage(similar string) Page {
+	return Page{template: "unknown", Title: "No such page", Data: similar}
 }
 
 var (

@@ -52,6 +52,7 @@ func (i Ingest) build(s *services) (stage, error) {
 		Tokens:        auth.New(i.AdminToken, s.blobs),
 		ClientTimeout: i.ClientTimeout,
 		Sessions:      sessions,
+		PublicURL:     strings.TrimRight(i.PublicURL, "/"),
 	}
 	if api.Index, err = i.indexLocation(s); err != nil {
 		return stage{}, err

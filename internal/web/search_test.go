@@ -1,0 +1,93 @@
+package web_test
+
+import (
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/statemill/statemill/pkg/events"
+)
+
+const arn = "arn:aws:iam::123456789012:role/100%_deploy"
+
+func section(page, id string) string {
+	return strings.Join(matches(page, `(?s)id="`+id+`">(.*?)</ul>`), "")
+}
+
+func TestSearchFindsNamesAddressesIDsAndTypes(t *testing.T) {
+	t.Parallel()
+	withAndWithoutIndex(t, func(t *testing.T, s site) {
+		t.Helper()
+		s.Append(t, prod, stateWith(1, instance{name: "role", id: arn}, instance{name: "server", id: "i-old"}, instance{name: "volume", id: "vol-1"}))
+		s.Append(t, prod, stateWith(2, instance{name: "role", id: arn}, instance{name: "server", id: "i-new"}))
+		s.settle()
+		search := func(text string, want ...string) string {
+			return s.get("/ui/search?q="+url.QueryEscape(text), http.StatusOK, want...)
+		}
+		for text, want := range map[string][]string{
+			" " + arn + " ": {"terraform_data.role"}, "0%_D": {"terraform_data.role"}, "i_new": nil, "I-NEW": {"terraform_data.server"},
+			"terraform_data": {"terraform_data.role", "terraform_data.server"}, secret: nil,
+		} {
+			expectMatches(t, section(search(text), "now"), addresses, want...)
+		}
+		search("acme/pr", `<th><a href="`+contents+`"`)
+		s.get("/ui/search?q="+strings.Repeat("x", 2001), http.StatusBadRequest, "search for a part of it")
+		if s.Index == nil {
+			search("vol-1", "This may be incomplete:", "the past was not searched")
+			return
+		}
+		s.follow(search("vol-1", "In the past", "removed"), `class="address" href="([^"]+)"`, "vol-1", "as of serial 1")
+		s.follow(search("i-old", "In the past", "replaced"), `class="address" href="([^"]+)"`, "i-old", "as of serial 1")
+	})
+}
+
+func TestResultsArePaged(t *testing.T) {
+	t.Parallel()
+	s := newIndexedSite(t)
+	keys := numbered("%03d", 2*pageSize+1)
+	s.Append(t, prod, state(1, "value", "string", keys...))
+	s.Append(t, prod, state(2, "value", "string", keys[:pageSize+5]...))
+	s.settle()
+	s.expectPages("/ui/search?q=app", addresses, numbered(`terraform_data.app["%03d"]`, len(keys)))
+}
+
+func TestRecentChangesAreNewestFirstAndPaged(t *testing.T) {
+	t.Parallel()
+	s := newIndexedSite(t)
+	s.Append(t, events.Workspace{Org: "acme", Name: "test"}, state(1, "value", "string", numbered("%d", 8)...))
+	for serial := range 25 {
+		s.Append(t, prod, stateWith(serial, instance{name: "app", id: "i", input: strconv.Itoa(serial)}))
+	}
+	s.Append(t, prod, stateWith(25, instance{name: "app", id: "i", input: "24"}))
+	s.settle()
+	page := s.get("/ui/changes", http.StatusOK)
+	if serials := matches(page, `>serial (\d+)`); len(serials) != 25 || serials[0] != "24" || serials[24] != "0" {
+		t.Errorf("the first page has %q", serials)
+	}
+	older := s.get("/ui/changes"+matches(page, `rel="next" href="([^"]+)"`)[0], http.StatusOK, "acme/test", "8 added")
+	expectMatches(t, older, addresses, numbered(`terraform_data.app["%d"]`, 5)...)
+	s.follow(older, `href="([^"]+)">And 3 more`, "8 added")
+}
+
+func TestEachBarOfWhatIsInUseLeadsToItsWorkspaces(t *testing.T) {
+	t.Parallel()
+	s := newIndexedSite(t)
+	s.Append(t, prod, withProvider(1, "registry.terraform.io/acme/cloud"))
+	s.Append(t, prod, stateWith(2, shop...))
+	s.Append(t, events.Workspace{Org: "acme", Name: "test"}, stateWith(1, shop[0]))
+	s.Append(t, events.Workspace{Org: "other", Name: "old"}, withProvider(1, "registry.terraform.io/acme/cloud"))
+	s.settle()
+	page := s.get("/ui/usage", http.StatusOK, "5 instances")
+	expectMatches(t, section(page, "terraform"), `">([\d.]+)</`, "1.15.5", "2", "1.9.8", "1")
+	const rows = `<th><a href="/ui/workspaces/([^"]+)"`
+	for link, want := range map[string][]string{
+		"terraform=1.15.5": {"acme/prod", "acme/test"}, "terraform=1.9.8": {"other/old"}, "type=cloud_disk": {"other/old"},
+		"provider=[^&]+cloud&amp;version=": {"other/old"},
+	} {
+		expectMatches(t, s.follow(page, `href="([^"]+`+link+`)"`, "Those that use"), rows, want...)
+	}
+	expectMatches(t, s.get("/ui/workspaces?type=terraform_data&q=test", http.StatusOK), rows, "acme/test")
+	newSite(t).get("/ui/usage", http.StatusNotImplemented, "index")
+}
