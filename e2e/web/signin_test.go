@@ -45,7 +45,7 @@ func (b browser) submit(values map[string]string) chromedp.Action[chromedp.Void]
 	for id, value := range values {
 		run(b, chromedp.Evaluate[string](fmt.Sprintf("document.getElementById(%q).value = %q", id, value)))
 	}
-	return chromedp.Click(chromedp.CSS("form:has(input) button"))
+	return chromedp.Click(chromedp.CSS("form:has(input[type=password]) button"))
 }
 
 func (b browser) load(action chromedp.Action[chromedp.Void]) {
@@ -96,6 +96,7 @@ func TestSigningInAndOut(t *testing.T) {
 	s.Send("", "GET /ui/sign-in/callback?code=a&state=b", "").Expect(t, http.StatusUnauthorized, "did not begin in this browser")
 
 	token := strings.TrimSpace(s.CLI("tokens", "create", "viewer", "--grant", "redacted:acme/network"))
+	b.visit("wrong-token", b.submit(map[string]string{"token": "wrong"}), "that token is not valid", "Sign in with a token")
 	b.visit("with-a-token", b.submit(map[string]string{"token": token}), "acme/network", "viewer")
 	b.wantNo("acme/payments")
 	b.visit("token-signed-out", signOut, "Sign in")

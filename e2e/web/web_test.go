@@ -5,36 +5,36 @@ package web_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"flag"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
 	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/platform/platformtest"
 )
-
-var screenshots = flag.String("screenshots", "", "a folder for pictures of every view, wide and narrow")
 
 const (
 	prod   = "acme/prod"
 	markup = `<img src=x onerror="document.title='run'"></code><script>document.title='run'</script>`
 	secret = "planted-secret-7f3a9c"
+
+	longSerial = "1767225600123456"
+	longRunID  = "run-0123456789abcdef0123456789abcdef0123456789abcdef01234567"
 )
 
 // withMarkup adds to a state a resource whose key and value are markup, and which holds a secret.
@@ -74,105 +74,145 @@ func populate(t *testing.T) *stack.Stack {
 	stack.Must(t, err)
 	s.Push("acme/staging", aws(1, 20))
 	s.Push("acme/edge", bytes.ReplaceAll(aws(1, 6), []byte("hashicorp/aws"), []byte("acme/cloud")))
-	s.Push("acme/broken", []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"mode":"other","type":"a_b","name":"c"}]}`))
+	for serial := range 2 {
+		s.Push("acme/broken", fmt.Appendf(nil, `{"version":4,"serial":%d,"lineage":"l","resources":[{"mode":"other","type":"a_b","name":"c"}]}`, serial+1))
+		s.Await("acme/broken", api.Latest, stack.Published)
+	}
 	for _, name := range []string{"acme/staging", "acme/edge"} {
 		s.Await(name, api.Latest, func(v api.Version) bool { return v.Publish.Reason != "" })
 	}
-	s.Await("acme/broken", api.Latest, stack.Published)
+	s.Send(stack.AdminToken, "LOCK /v1/workspaces/acme/first-apply/state", `{"ID":"lock","Who":"ci@runner-7","Operation":"OperationTypeApply"}`).Expect(t, http.StatusOK, "")
+	serial, _ := strconv.Atoi(longSerial)
+	for _, past := range []struct {
+		workspace, runID string
+		state            []byte
+	}{{"acme/long", longRunID, aws(serial, 3)}, {prod, "", aws(22, 70)}} {
+		_, err = s.Client().AddHistory(t.Context(), api.PastVersion{
+			Workspace: stack.Workspace(t, past.workspace), Source: api.Source{Kind: api.FromPlatform}, Time: time.Now(), RunID: past.runID,
+		}, client.Bytes(past.state))
+		stack.Must(t, err)
+	}
+	s.AwaitIndex()
 	return s
 }
 
-var userInfo = regexp.MustCompile(`//[^/]*@`)
-
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-func openBrowser(t *testing.T, origin, token string) browser {
-	t.Helper()
-	path, err := exec.LookPath("chromium")
-	stack.Must(t, err)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), 5*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.NoSandbox,
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithListener(func(event any) {
-		if e, ok := event.(*network.EventRequestWillBeSent); ok && !strings.HasPrefix(userInfo.ReplaceAllString(e.Request.URL, "//"), origin) && !strings.HasPrefix(e.Request.URL, "data:") {
-			t.Errorf("the page asked for %s", e.Request.URL)
-		}
-	}))
-	t.Cleanup(cancel)
-	if token == "" {
-		return browser{t, ctx}
-	}
-	_, err = chromedp.Call(ctx, network.SetExtraHTTPHeaders, network.SetExtraHTTPHeadersParams{Headers: network.Headers{"Authorization": "Bearer " + token}})
-	stack.Must(t, err)
-	return browser{t, ctx}
-}
-
-func run[T any](b browser, action chromedp.Action[T]) T {
-	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, action)
-	stack.Must(b.t, err)
-	return result
-}
-
-func (b browser) count(selector string) int {
-	return run(b, chromedp.Evaluate[int](fmt.Sprintf("document.querySelectorAll(%q).length", selector)))
-}
-
-// visit takes an action that loads a view, and checks it at two widths.
-func (b browser) visit(name string, action chromedp.Action[chromedp.Void], texts ...string) {
-	b.t.Helper()
-	response, err := chromedp.RunResponse(b.ctx, action)
-	stack.Must(b.t, err)
-	if policy := fmt.Sprint(response.Headers["Content-Security-Policy"]); !strings.HasPrefix(policy, "default-src 'none'") || strings.Contains(policy, "unsafe") {
-		b.t.Errorf("%s has the policy %s", name, policy)
-	}
-	if run(b, chromedp.Evaluate[int](`document.styleSheets.length`)) != 1 {
-		b.t.Errorf("the policy of %s blocks its own style", name)
-	}
-	text, html, foreign := run(b, chromedp.Evaluate[string](`document.body.innerText`)), run(b, chromedp.OuterHTML(chromedp.CSS("html"))), b.count("img, script")
-	for _, want := range texts {
-		if !strings.Contains(text, want) {
-			b.t.Errorf("%s lacks %q:\n%s", name, want, text)
-		}
-	}
-	if foreign > 0 || strings.Contains(html, secret) {
-		b.t.Errorf("%s has %d elements from the state, or its secret", name, foreign)
-	}
-	for _, width := range []int64{390, 1200} {
-		run(b, chromedp.EmulateViewport(width, 800))
-		if overflow := run(b, chromedp.Evaluate[int](`document.documentElement.scrollWidth - innerWidth`)); overflow > 0 {
-			b.t.Errorf("%s is %d pixels too wide for %d", name, overflow, width)
-		}
-		if *screenshots != "" {
-			picture := run(b, chromedp.CaptureScreenshot())
-			stack.Must(b.t, os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d.png", name, width)), picture, 0o600))
-		}
-	}
-}
-
-func click(selector string) chromedp.Action[chromedp.Void] {
-	return chromedp.Click(chromedp.CSS(selector))
-}
-
-func TestEveryView(t *testing.T) {
+func TestEveryViewByKeyboard(t *testing.T) {
+	t.Parallel()
 	s := populate(t)
 	s.Send("", "GET /", "").Expect(t, http.StatusUnauthorized, "token")
 	// Even an admin sees no secret here.
 	b := openBrowser(t, s.URL(), stack.AdminToken)
-	b.visit("overview", chromedp.Navigate(s.URL()), "Backlog", "acme/staging", "diverged", "statemill adopt acme/staging", "acme/broken", "the mode must be")
-	b.visit("schemas", click(`nav a[href="/ui/schemas"]`), "registry.terraform.io/acme/cloud")
-	b.visit("workspaces", click(`nav a[href="/ui/workspaces"]`), prod, "acme/edge", "partial")
-	b.visit("timeline", click(`a[href="/ui/workspaces/acme/prod"]`), "exact", "inferred", "published")
+	open := func(selector string) chromedp.Action[chromedp.Void] { return b.enter(selector, "") }
+	b.visit("overview", chromedp.Navigate(s.URL()), "diverged", "statemill adopt acme/staging", "the mode must be", "--allow registry.terraform.io/acme/cloud")
+	if order := b.text("h2"); !strings.HasPrefix(order, "Not publishing\nMissing schemas\nFailed jobs 2\nBacklog") {
+		t.Errorf("the overview's parts are %q", order)
+	}
+	if failed := b.text("#failures a"); failed != "acme/broken, serial 2\nacme/broken, serial 1" {
+		t.Errorf("the failed jobs are %q", failed)
+	}
+	b.visit("failed", open("#failures a"), "Serial 2", "This version cannot be read", "the mode must be")
+	b.visit("schemas", open(`nav a[href="/ui/schemas"]`), "registry.terraform.io/acme/cloud", "In acme/edge")
+	b.visit("usage", open(`nav a[href="/ui/usage"]`), "1.15.5", "hashicorp/aws", "6.46.0", "aws_instance")
+	b.visit("users", open(`a[href$="type=aws_db_instance"]`), "Those that use aws_db_instance", prod)
+	b.visit("recent", open(`nav a[href="/ui/changes"]`), "acme/staging", "20 added")
+	b.visit("workspaces", open(`nav a[href="/ui/workspaces"]`), "acme/edge", "partial", "acme/first-apply locked\nby ci@runner-7, for apply", longSerial)
+	b.visit("locked", open(`a[href="/ui/workspaces/acme/first-apply"]`), "Locked by ci@runner-7, for apply", "has no version yet")
+
+	b.visit("contents", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod"), "Terraform\n1.15.5", "6.46.0 pinned", "output.instances", `odd["<img src=x onerror=`)
+	b.visit("filtered", b.enter("#filter [name=q]", "AWS_INSTANCE"), "Clear the filter")
+	b.visit("resource", open(".module a"), "Attributes", "instance_type", "Depends on", "aws_security_group", "History", "added")
+	arn := regexp.MustCompile(`arn:aws:ec2:[^"]+:instance/[^"]+`).FindString(b.text("#attributes"))
+	b.visit("dependencies", open("#depends-on a"), "These are the instances of module.service.aws_iam_role.task")
+	b.visit("dependency", open(".module a"), "Needed by\nmodule.service.aws_instance.node")
+	b.visit("search", b.enter("#search", arn), "Resources now", prod, arn)
+	b.visit("search-name", chromedp.Navigate(s.URL()+"/ui/search?q=acme/pr"), "Workspaces\nWorkspace", prod)
+	b.visit("search-past", chromedp.Navigate(s.URL()+"/ui/search?q=aws_ssm_parameter.setting"), "In the past", "removed")
+
+	b.visit("timeline", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod/versions"), "exact", "inferred", "published", "current", "aside", "admin", "3 added")
 	if bars := b.count(".chart rect"); bars != 26 {
 		t.Errorf("the chart has %d bars", bars)
 	}
-	b.visit("changes", click(`form button`), "3 added", `aws_db_instance.odd["<img src=x onerror=`, "sensitive value")
-	b.visit("stopped", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/staging"), "Publishing is stopped")
+	b.visit("changes", open("#compare button"), "3 added", `aws_db_instance.odd["<img src=x onerror=`, "sensitive value")
+	closed := b.count("details:not([open])")
+	run(b, open("details:not([open]) summary"))
+	if b.count("details:not([open])") != closed-1 {
+		t.Error("the enter key does not open a change")
+	}
+	b.visit("changed-resource", open("details:has(.mark.changed) a"), "History", "changed", "→")
+	b.visit("old-contents", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod?version=1"), "is not the current version", "Resources 12")
+	b.visit("stopped", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/staging/versions"), "Publishing is stopped")
+	b.visit("long", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/long/versions"), longSerial, longRunID)
+	b.visit("long-changes", open("td a"), longSerial)
 	b.visit("filter", chromedp.Navigate(s.URL()+"/ui/workspaces?q="+url.QueryEscape(`">`+markup)), "Workspaces")
+	b.visit("past-the-end", chromedp.Navigate(s.URL()+"/ui/workspaces?after=zz/z"), "past the end")
 	b.visit("error", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod/diff?to="+url.QueryEscape(markup)), "has no version")
+	b.visit("unknown", chromedp.Navigate(s.URL()+"/ui"), "No such page", "all workspaces")
+	b.visit("slash", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod/"), "Did you mean")
+	b.visit("meant", open("#similar"), "Resources")
+}
+
+func TestComparingAnyTwoOfManyVersions(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{})
+	push := func(serial uint64) { s.Push(prod, ledgertest.State("lineage", serial, fmt.Sprint("value-", serial))) }
+	for serial := range uint64(150) {
+		push(serial + 1)
+	}
+	b := openBrowser(t, s.URL(), stack.AdminToken)
+	expectSides := func(want string) {
+		t.Helper()
+		if got := b.text(".sides b"); got != want {
+			t.Errorf("the comparison is of %q, want %q", got, want)
+		}
+	}
+	b.load(chromedp.Navigate(s.URL() + "/ui/workspaces/acme/prod/versions"))
+	b.load(click("#compare button"))
+	shared := run(b, chromedp.Location())
+	s.Push(prod, []byte(`{"serial":151,"lineage":"lineage","encrypted_data":"AAAA","encryption_version":"v0"}`))
+	push(152)
+	b.load(chromedp.Navigate(shared))
+	expectSides("Serial 149\nSerial 150")
+	b.visit("passed", click("#newer"), "goes past 1 version that cannot be read")
+	expectSides("Serial 150\nSerial 152")
+
+	b.enter("#compare [name=from]", "120")
+	b.visit("reversed", b.enter("#compare [name=to]", "10"), "runs backwards")
+	b.load(click("#reversed a"))
+	expectSides("Serial 10\nSerial 120")
+	b.wantNo("runs backwards")
+	b.load(click("#older"))
+	expectSides("Serial 118\nSerial 119")
+}
+
+func TestAnEmptyServersAdviceWorks(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{})
+	b := openBrowser(t, s.URL(), stack.AdminToken)
+	b.visit("empty", chromedp.Navigate(s.URL()), "--watch-bucket", "--watch 'acme/*'", s.URL()+"/v1/workspaces/acme/prod/state")
+	project := tftest.New(t, "terraform")
+	project.Write("main.tf", b.text("#backend")+"\nresource \"terraform_data\" \"first\" {}\n")
+	shell := exec.CommandContext(t.Context(), "sh", "-ec", b.text("#backend-token")+"\nterraform apply -auto-approve")
+	programs := filepath.Dir(stack.Binary(t, "statemill")) + ":" + filepath.Dir(project.Command().Path)
+	shell.Dir, shell.Path, shell.Env = project.Dir, "/bin/sh", append(project.Env, "PATH="+programs, "STATEMILL_TOKEN="+stack.AdminToken)
+	stack.Capture(t, shell).Expect(t, 0, "Apply complete")
+	b.visit("first-version", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod"), "terraform_data.first", "by laptop")
+	b.visit("all-well", chromedp.Navigate(s.URL()), "Nothing needs attention")
+}
+
+func TestEveryViewAnswersWhileThePlatformHangs(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_PUBLISH=acme"}})
+	s.Platform.CreateWorkspace(prod)
+	reached, release := s.Platform.Pause(platformtest.Fault{})
+	defer release()
+	s.Push(prod, ledgertest.State("lineage", 1, "value"))
+	<-reached
+	s.AwaitIndex()
+	const workspace = "/ui/workspaces/" + prod
+	for path, text := range map[string]string{
+		"/": "Workspaces to publish</span><b>1<", "/ui/workspaces": "queued", "/ui/search?q=prod": prod, "/ui/changes": prod, "/ui/usage": "Terraform versions",
+		"/ui/schemas": "No stored version", workspace: "Serial 1", workspace + "/versions": "queued", workspace + "/diff": "Serial 1",
+	} {
+		s.Send(stack.AdminToken, "GET "+path, "").Expect(t, http.StatusOK, text)
+	}
 }

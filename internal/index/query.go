@@ -18,7 +18,8 @@ var sqlQuestion = question[string, api.Table]{"query", time.Minute, (*indexer).q
 func (in *indexer) query(ctx context.Context, text string) (api.Table, error) {
 	lower := strings.ToLower(text)
 	var table api.Table
-	incomplete, err := in.withGaps(ctx, everything.Scope, strings.Contains(lower, "resource_history") || strings.Contains(lower, "versions"), func() (err error) {
+	past := strings.Contains(lower, "resource_history") || strings.Contains(lower, "versions")
+	incomplete, err := in.withGaps(ctx, everything.Scope, reach{past: past, views: true}, func() (err error) {
 		table, err = in.db.Query(ctx, text, in.QueryTimeout)
 		return err
 	})

@@ -88,7 +88,7 @@ func textQuery() string {
 }
 
 func (in *indexer) findText(ctx context.Context, input textInput) (hits Hits, err error) {
-	hits.Incomplete, err = in.withGaps(ctx, input.Scope, true, func() error {
+	hits.Incomplete, err = in.withGaps(ctx, input.Scope, reach{past: true}, func() error {
 		return in.db.Read(ctx, func(tx *sql.Tx) error {
 			now, past, err := matchingRows(ctx, tx, input)
 			rows := slices.Concat(now, past)

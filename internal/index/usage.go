@@ -64,7 +64,7 @@ var useQueries = map[UseKind]string{
 }
 
 func (in *indexer) usage(ctx context.Context, input usageInput) (usage Usage, err error) {
-	usage.Incomplete, err = in.withGaps(ctx, input.Scope, false, func() error {
+	usage.Incomplete, err = in.withGaps(ctx, input.Scope, reach{}, func() error {
 		return in.db.Read(ctx, func(tx *sql.Tx) error {
 			numbers, err := numbersOf(tx, input.Scope)
 			for kind, query := range useQueries {

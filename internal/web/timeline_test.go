@@ -58,5 +58,5 @@ func TestTheTimelineSaysWhenItHadNoTimeToCount(t *testing.T) {
 	s := newSite(t)
 	s.Append(t, prod, state(1, "first", "string", "a"))
 	s.Faults.Inject(blobtest.Fault{Match: "/raw/", Stall: make(chan struct{})})
-	s.get(timeline, http.StatusOK, "The changes of 1 version could not be counted in time.", ">Changes</a>")
+	s.get(timeline, http.StatusOK, "The changes of 1 version could not be counted in time.", ">Show</a>")
 }
