@@ -5,12 +5,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -28,10 +25,15 @@ type Folder struct {
 	// durable holds the folders whose directory entries are known to be synced.
 	durable      sync.Map
 	cleanScratch sync.Once
+
+	mu       sync.Mutex
+	listings map[string]listing
 }
 
 // NewFolder returns the backend rooted at dir.
-func NewFolder(dir string) *Folder { return &Folder{root: filepath.Clean(dir)} }
+func NewFolder(dir string) *Folder {
+	return &Folder{root: filepath.Clean(dir), listings: map[string]listing{}}
+}
 
 func (f *Folder) path(key string) string { return filepath.Join(f.root, filepath.FromSlash(key)) }
 
@@ -195,42 +197,4 @@ func (f *Folder) Delete(_ context.Context, key string) error {
 		return nil
 	}
 	return err
-}
-
-// Scan implements Backend.
-func (f *Folder) Scan(ctx context.Context, q Query) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) { f.scan(ctx, q, yield) }
-}
-
-func (f *Folder) scan(ctx context.Context, q Query, yield func(string, error) bool) bool {
-	entries, err := os.ReadDir(f.path(q.Prefix))
-	if errors.Is(err, fs.ErrNotExist) {
-		return true
-	}
-	if err = errors.Join(err, ctx.Err()); err != nil {
-		yield("", err)
-		return false
-	}
-	keys := make([]string, 0, len(entries))
-	for _, entry := range entries {
-		switch key := q.Prefix + entry.Name(); {
-		case entry.Name()[0] == '.', key == "lost+found":
-		case entry.IsDir():
-			keys = append(keys, key+"/")
-		default:
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys) // The final slash changes the order.
-	for _, key := range keys {
-		if strings.HasSuffix(key, "/") && !q.Shallow {
-			wanted := key > q.After || strings.HasPrefix(q.After, key)
-			if wanted && !f.scan(ctx, Query{Prefix: key, After: q.After}, yield) {
-				return false
-			}
-		} else if key > q.After && !yield(key, nil) {
-			return false
-		}
-	}
-	return true
 }

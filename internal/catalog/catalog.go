@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"iter"
 	"path"
@@ -54,6 +55,9 @@ func IsDamage(err error) bool {
 func DescribeDamage(err error) string {
 	return fmt.Sprintf("%v; `statemill verify` says how to repair it", err)
 }
+
+// writeFunc is the store's Write or Create.
+type writeFunc func(ctx context.Context, key string, content io.Reader) error
 
 func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error) {
 	data, err := c.blobs.Get(ctx, key)

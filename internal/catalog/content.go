@@ -45,7 +45,7 @@ func (c *Catalog) ReplaceRaw(ctx context.Context, v record.Version, state *spool
 	if err := c.writeSecret(ctx, rawKey(v), state.Compressed(), c.blobs.Write); err != nil {
 		return err
 	}
-	return c.eraseIfDeleted(ctx, v)
+	return c.EraseIfDeleted(ctx, v)
 }
 
 // CheckRaw reads a version's raw state, and returns the error that a reader would meet.

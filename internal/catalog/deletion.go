@@ -112,9 +112,9 @@ func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error
 	return err
 }
 
-// eraseIfDeleted is called after a write that may race with a deletion. Either it sees the
+// EraseIfDeleted is called after a write that may race with a deletion. Either it sees the
 // tombstone and removes the write, or the deletion comes later and does.
-func (c *Catalog) eraseIfDeleted(ctx context.Context, v record.Version) error {
+func (c *Catalog) EraseIfDeleted(ctx context.Context, v record.Version) error {
 	err := c.requireNotDeleted(ctx, v)
 	if errors.Is(err, ErrDeleted) {
 		if err := c.Erase(ctx, v, []Entry{{Position: Position(v)}}); err != nil {

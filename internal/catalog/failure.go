@@ -17,12 +17,13 @@ import (
 )
 
 const (
-	failedDir = "failed/"
+	// FailedDir has the records of the failures.
+	FailedDir = "failed/"
 	// A refused event holds state, so it is kept apart from the record that listings read.
 	failedEventsDir = "failed-events/"
 )
 
-func failureKey(id string) string { return failedDir + escape(id) + ".json" }
+func failureKey(id string) string { return FailedDir + escape(id) + ".json" }
 
 // PutFailure keeps a failure, with the event that was refused, if any.
 func (c *Catalog) PutFailure(ctx context.Context, f record.Failure, event []byte) error {
@@ -55,7 +56,7 @@ func (c *Catalog) FailedEvent(ctx context.Context, f record.Failure) ([]byte, er
 
 // FailureIDs returns, in order, every ID that has a failure's record or a refused event.
 func (c *Catalog) FailureIDs(ctx context.Context) ([]string, error) {
-	records, errRecords := c.blobs.List(ctx, failedDir)
+	records, errRecords := c.blobs.List(ctx, FailedDir)
 	refused, errRefused := c.blobs.List(ctx, failedEventsDir)
 	ids := append(records, refused...)
 	for i, key := range ids {
@@ -74,7 +75,7 @@ func (c *Catalog) DeleteFailure(ctx context.Context, id string) error {
 
 // CountFailures returns the number of kept failures.
 func (c *Catalog) CountFailures(ctx context.Context) (int, error) {
-	keys, err := c.blobs.List(ctx, failedDir)
+	keys, err := c.blobs.List(ctx, FailedDir)
 	return len(keys), err
 }
 
@@ -82,8 +83,11 @@ func (c *Catalog) CountFailures(ctx context.Context) (int, error) {
 // record is damaged has only its ID, and says so.
 func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[record.Failure, error] {
 	const width = 16
-	keys := c.blobs.Scan(ctx, blobstore.Query{Prefix: failedDir, After: failureKey(after)})
-	return parallel.FlatMap(ctx, width, keys, func(ctx context.Context, key string) ([]record.Failure, error) {
+	query := blobstore.Query{Prefix: FailedDir}
+	if after != "" {
+		query.After = failureKey(after)
+	}
+	return parallel.FlatMap(ctx, width, c.blobs.Scan(ctx, query), func(ctx context.Context, key string) ([]record.Failure, error) {
 		f, err := c.Failure(ctx, failureID(key))
 		switch {
 		case IsDamage(err):

@@ -25,6 +25,24 @@ func renderKey(v record.Version) string {
 // PutRender stores a result with its report and the JSON state in a finished spool. Both are nil
 // for a version that has no JSON state. If the version has been deleted, it returns ErrDeleted.
 func (c *Catalog) PutRender(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+	if err := c.writeRender(ctx, v, result, report, doc, c.blobs.Write); err != nil {
+		return err
+	}
+	return c.EraseIfDeleted(ctx, v)
+}
+
+// CreateRender is SetWants and PutRender for a version that has no result, and gives fs.ErrExist for one
+// that has. The caller must then call EraseIfDeleted.
+func (c *Catalog) CreateRender(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+	for _, m := range result.Missing {
+		if err := c.putWant(ctx, v, m); err != nil {
+			return err
+		}
+	}
+	return c.writeRender(ctx, v, result, report, doc, c.blobs.Create)
+}
+
+func (c *Catalog) writeRender(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool, write writeFunc) error {
 	head, err := appendFrame(nil, result)
 	if err != nil {
 		return err
@@ -36,10 +54,7 @@ func (c *Catalog) PutRender(ctx context.Context, v record.Version, result record
 	if doc != nil {
 		blob = io.MultiReader(blob, doc.Compressed())
 	}
-	if err := c.writeSecret(ctx, renderKey(v), blob, c.blobs.Write); err != nil {
-		return err
-	}
-	return c.eraseIfDeleted(ctx, v)
+	return c.writeSecret(ctx, renderKey(v), blob, write)
 }
 
 func appendFrame[T any](dst []byte, value T) ([]byte, error) {

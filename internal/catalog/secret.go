@@ -21,9 +21,8 @@ import (
 // Keys returns the process's keys.
 func (c *Catalog) Keys() keyring.Ring { return c.keys }
 
-// writeSecret is the only way that a state's values or a webhook's secret reach the store. write is
-// the store's Write or Create.
-func (c *Catalog) writeSecret(ctx context.Context, key string, content io.Reader, write func(context.Context, string, io.Reader) error) error {
+// writeSecret is the only way that a state's values or a webhook's secret reach the store.
+func (c *Catalog) writeSecret(ctx context.Context, key string, content io.Reader, write writeFunc) error {
 	name, err := c.StoreKey(ctx)
 	if name = cmp.Or(name, c.keys.First()); err == nil && name != "" {
 		content, err = c.keys.Encrypt(content, name)
@@ -150,5 +149,5 @@ func (c *Catalog) Reencrypt(ctx context.Context, s Secret) error {
 	if err != nil || s.Version.ID == "" {
 		return err
 	}
-	return c.eraseIfDeleted(ctx, s.Version)
+	return c.EraseIfDeleted(ctx, s.Version)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"time"
 
@@ -17,43 +16,80 @@ func recordKey(ws events.Workspace, id string) string {
 	return workspaceDir(ws) + recordDir + escape(id) + ".json"
 }
 
-// PutVersion stores a version's record unless it has one, or returns ErrDeleted. It returns
-// ErrOtherBytes for a history version whose ID another write has taken, as can happen after a deletion.
-func (c *Catalog) PutVersion(ctx context.Context, v record.Version) error {
+// HasVersion reports whether a version has a record, even a damaged one. It returns ErrOtherBytes for a
+// history version whose ID another write has taken, as can happen after a deletion.
+func (c *Catalog) HasVersion(ctx context.Context, v record.Version) (bool, error) {
 	stored, err := c.Version(ctx, v.Workspace, v.ID)
-	if stored == nil && err == nil {
-		if err := c.writeRecord(ctx, v, c.blobs.Create); !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-		stored, err = c.Version(ctx, v.Workspace, v.ID)
-	}
 	if stored != nil && !v.Live() && stored.SHA256 != v.SHA256 {
-		return ErrOtherBytes
+		return true, ErrOtherBytes
 	}
-	return UnlessDamage(err)
+	return stored != nil || IsDamage(err), UnlessDamage(err)
+}
+
+// PutVersion stores a version's record unless it has one. It returns ErrDeleted, or the errors of HasVersion.
+func (c *Catalog) PutVersion(ctx context.Context, v record.Version) error {
+	if has, err := c.HasVersion(ctx, v); has || err != nil {
+		return err
+	}
+	return c.unlessDeleted(ctx, v, c.createRecord)
 }
 
 // ReplaceVersion overwrites a version's record with a good one, or returns ErrDeleted.
 func (c *Catalog) ReplaceVersion(ctx context.Context, v record.Version) error {
+	return c.unlessDeleted(ctx, v, c.replaceRecord)
+}
+
+// AddVersion stores the record of a version that has just been queued. The caller must then call EraseIfDeleted.
+func (c *Catalog) AddVersion(ctx context.Context, v record.Version) error {
+	if v.Live() {
+		// The ledger has decided what the record is. A renderer may have stored it first, and one of an older release with fewer fields.
+		return c.replaceRecord(ctx, v)
+	}
+	return c.createRecord(ctx, v)
+}
+
+func (c *Catalog) unlessDeleted(ctx context.Context, v record.Version, write func(context.Context, record.Version) error) error {
+	if err := c.requireNotDeleted(ctx, v); err != nil {
+		return err
+	}
+	if err := write(ctx, v); err != nil {
+		return err
+	}
+	return c.EraseIfDeleted(ctx, v)
+}
+
+func (c *Catalog) replaceRecord(ctx context.Context, v record.Version) error {
 	return c.writeRecord(ctx, v, c.blobs.Write)
 }
 
-// writeRecord stores the index entry first, so that a stored record is always listed.
-func (c *Catalog) writeRecord(ctx context.Context, v record.Version, write func(context.Context, string, io.Reader) error) error {
-	data, err := record.Encode(v)
-	if err != nil {
+func (c *Catalog) createRecord(ctx context.Context, v record.Version) error {
+	if err := c.writeRecord(ctx, v, c.blobs.Create); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	if err := c.requireNotDeleted(ctx, v); err != nil {
+	stored, err := c.Version(ctx, v.Workspace, v.ID)
+	if stored == nil || v.Live() {
+		return UnlessDamage(err)
+	}
+	// Another write came first. If that gave the version another time, this one's entry is left over.
+	if Position(*stored) != Position(v) {
+		err = c.blobs.Delete(ctx, indexKey(v))
+	}
+	if err == nil && stored.SHA256 != v.SHA256 {
+		return ErrOtherBytes
+	}
+	return err
+}
+
+// writeRecord stores the index entry first, so that a stored record is always listed.
+func (c *Catalog) writeRecord(ctx context.Context, v record.Version, write writeFunc) error {
+	data, err := record.Encode(v)
+	if err != nil {
 		return err
 	}
 	if err := c.blobs.Put(ctx, indexKey(v), nil); err != nil {
 		return err
 	}
-	if err := write(ctx, recordKey(v.Workspace, v.ID), bytes.NewReader(data)); err != nil {
-		return err
-	}
-	return c.eraseIfDeleted(ctx, v)
+	return write(ctx, recordKey(v.Workspace, v.ID), bytes.NewReader(data))
 }
 
 // Version returns one record, or nil if there is none.

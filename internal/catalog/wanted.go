@@ -30,7 +30,8 @@ type Want struct {
 }
 
 const (
-	wantedDir  = "wanted/"
+	// WantedDir has the wants.
+	WantedDir  = "wanted/"
 	anyVersion = "any"
 	// No schema can be cached for an address that is longer than a file's name.
 	maxFileName = 255
@@ -44,7 +45,7 @@ func newWant(v record.Version, missing jsonstate.Missing) Want {
 	return w
 }
 
-func wantedNameDir(name string) string { return wantedDir + url.QueryEscape(name) + "/" }
+func wantedNameDir(name string) string { return WantedDir + url.QueryEscape(name) + "/" }
 
 // Position is the want's key, which resumes a listing after it. The provider's short name comes
 // first, because a schema from another host or namespace can serve an old state.
@@ -97,16 +98,22 @@ func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []json
 		if !fitsInKey(m) {
 			continue
 		}
-		key := newWant(v, m).Position()
-		marked, err := c.blobs.Exists(ctx, key)
+		marked, err := c.blobs.Exists(ctx, newWant(v, m).Position())
 		if err == nil && !marked {
-			err = c.blobs.Put(ctx, key, nil)
+			err = c.putWant(ctx, v, m)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *Catalog) putWant(ctx context.Context, v record.Version, m jsonstate.Missing) error {
+	if !fitsInKey(m) {
+		return nil
+	}
+	return c.blobs.Put(ctx, newWant(v, m).Position(), nil)
 }
 
 // HasWants reports whether every want of a version's render is stored.
@@ -139,7 +146,7 @@ func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {
 // Wants yields the wants for providers with a short name such as "aws", or for all with "", after
 // a Position if one is given.
 func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want, error] {
-	query := blobstore.Query{Prefix: wantedDir, After: after}
+	query := blobstore.Query{Prefix: WantedDir, After: after}
 	if name != "" {
 		query.Prefix = wantedNameDir(name)
 	}

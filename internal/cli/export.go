@@ -86,12 +86,9 @@ type export struct {
 }
 
 func (e *export) start(ctx context.Context, group *errgroup.Group) error {
-	for ws, err := range e.client.Workspaces(ctx) {
+	for ws, err := range e.client.Matching(ctx, e.Workspaces) {
 		if err != nil {
 			return err
-		}
-		if !e.Workspaces.Match(ws.Name) {
-			continue
 		}
 		if ws.DeletedAtSource && !e.AllVersions {
 			e.console.Notef("%s was deleted at its source, so what it lists may no longer exist", ws.Name)

@@ -39,12 +39,13 @@ func (c *Client) Adopt(ctx context.Context, ws events.Workspace, platformID, run
 
 // Workspaces lists the workspaces that the token may see.
 func (c *Client) Workspaces(ctx context.Context) iter.Seq2[api.Workspace, error] {
-	return list[api.Workspace](ctx, c, "/v1/workspaces", nil)
+	return c.Matching(ctx, "*")
 }
 
 // Matching lists the workspaces that match a pattern.
 func (c *Client) Matching(ctx context.Context, glob pattern.Pattern) iter.Seq2[api.Workspace, error] {
-	return iters.Map(list[api.Workspace](ctx, c, "/v1/workspaces", url.Values{"workspaces": {string(glob)}}), func(ws api.Workspace) (*api.Workspace, error) {
+	query := url.Values{"workspaces": {string(glob)}, "limit": {"1000"}}
+	return iters.Map(list[api.Workspace](ctx, c, "/v1/workspaces", query), func(ws api.Workspace) (*api.Workspace, error) {
 		if !glob.Match(ws.Name) {
 			return nil, nil // A server of the first release ignores the parameter.
 		}

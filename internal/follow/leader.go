@@ -38,7 +38,7 @@ func (f *Follower) Run(ctx context.Context) error {
 
 // lead takes the lease, and follows the sources until the lease or ctx ends.
 func (f *Follower) lead(ctx context.Context) error {
-	register := ledger.NewRegister[leadership](f.Ledger, "follower")
+	register := ledger.NewRegister[leadership](f.Ledger, ledger.FollowerRegister)
 	current, rev, err := register.Get(ctx)
 	if err != nil {
 		return err

@@ -201,10 +201,10 @@ func (b *backlog) behind(covered func(events.Workspace) bool) map[events.Workspa
 	return found
 }
 
-// isWaiting reports whether a workspace counts as behind, and has an update to come that has not begun.
-func (b *backlog) isWaiting(ws events.Workspace) bool {
+// progress is for a workspace that counts as behind. It reports whether an update is to come, and whether one is under way.
+func (b *backlog) progress(ws events.Workspace) (waiting, updating bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	t := b.tasks[ws]
-	return t != nil && !t.next.IsZero()
+	t := cmp.Or(b.tasks[ws], new(task))
+	return !t.next.IsZero(), t.taken && !t.since.IsZero()
 }

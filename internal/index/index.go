@@ -5,6 +5,7 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	_ "embed"
@@ -46,6 +47,8 @@ type Config struct {
 	Poll, Sweep time.Duration
 	// Step is about how long it works on one workspace before it stores the result and turns to another.
 	Step time.Duration
+	// Workers is how many workspaces it updates at once, unless it is 0.
+	Workers int
 	// QueryTimeout limits a user's SQL.
 	QueryTimeout time.Duration
 }
@@ -90,6 +93,7 @@ type indexer struct {
 	Config
 	db      *database.DB
 	backlog *backlog
+	hints   *ledger.StoredHints
 	// lastVersion is the highest number that a row of _version has been given.
 	lastVersion atomic.Int64
 	schemas     atomic.Pointer[schemaSnapshot]
@@ -99,8 +103,8 @@ type indexer struct {
 	watch chan *watch
 }
 
-// workers is more than a small machine has processors, because each also waits for the blob store.
-const workers = 4
+// defaultWorkers is more than a small machine has processors, because each also waits for the blob store.
+const defaultWorkers = 4
 
 // runOnFile returns when ctx ends or the file cannot be used any more.
 func (x *Index) runOnFile(ctx context.Context) error {
@@ -113,7 +117,13 @@ func (x *Index) runOnFile(ctx context.Context) error {
 		return err
 	}
 	defer db.Close()
-	in := &indexer{Config: x.Config, db: db, backlog: newBacklog(), watch: make(chan *watch, 1)}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	hints, err := x.Ledger.StoredHints(ctx)
+	if err != nil {
+		return err
+	}
+	in := &indexer{Config: x.Config, db: db, hints: hints, backlog: newBacklog(), watch: make(chan *watch, 1)}
 	in.watch <- &watch{changes: x.Ledger.Watch()}
 	in.resume.Store(new(time.Time))
 	var last int64
@@ -125,11 +135,10 @@ func (x *Index) runOnFile(ctx context.Context) error {
 	defer x.open.Store(nil)
 	x.setTried()
 
-	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	for range workers {
+	for range cmp.Or(x.Workers, defaultWorkers) {
 		running.Go(func() { in.work(ctx) })
 	}
 	return in.keepWatching(ctx)

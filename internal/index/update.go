@@ -129,6 +129,12 @@ func (u *update) list(ctx context.Context, records map[string]record.Version) ([
 	if catalog.UnlessDamage(err) != nil {
 		return nil, err
 	}
+	// Waiting for a new head's record saves a second listing, and then the ledger's copy saves reading it.
+	if v := head.Version; v != nil && records != nil {
+		if _, known := records[catalog.Position(*v)]; !known && u.hints.Take(ctx, *v, v.ArrivalTime()) {
+			records[catalog.Position(*v)] = *v
+		}
+	}
 	placed, err := iters.Collect(status.New(u.Ledger, u.Catalog).Knowing(records).Placed(ctx, ws, ""))
 	if err != nil {
 		return nil, err

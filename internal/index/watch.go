@@ -27,6 +27,8 @@ type watch struct {
 	lost bool
 	// checked is the snapshot with which every workspace in the file has been compared.
 	checked *schemaSnapshot
+	// rendered has the versions that an update under way may be about to store.
+	rendered []ledger.Change
 }
 
 // A CLI can write a schema to the store without telling any server. Each question looks for that, and so does a slow poll.
@@ -76,18 +78,17 @@ func (in *indexer) catchUp(ctx context.Context, withSchemas bool) (err error) {
 	if err := in.noteSchemas(ctx, w, snapshot); err != nil {
 		return err
 	}
-	var rendered []ledger.Change
 	err = w.changes.Poll(ctx, func(c ledger.Change) {
 		switch {
 		case c.Workspace == events.Workspace{}:
 			w.lost = true
 		case c.RenderedID != "":
-			rendered = append(rendered, c)
+			w.rendered = append(w.rendered, c)
 		default:
 			in.backlog.add(c.Workspace, changed)
 		}
 	})
-	in.addUnlessKnown(ctx, rendered)
+	w.rendered = in.addUnlessKnown(ctx, w.rendered)
 	if err == nil && w.lost {
 		err = in.addAll(ctx, unknown)
 		w.lost = err != nil
@@ -95,21 +96,30 @@ func (in *indexer) catchUp(ctx context.Context, withSchemas bool) (err error) {
 	return err
 }
 
-func (in *indexer) addUnlessKnown(ctx context.Context, rendered []ledger.Change) {
-	if rendered == nil {
-		return
+// addUnlessKnown returns the versions that it cannot judge yet. Their workspaces count as behind meanwhile.
+func (in *indexer) addUnlessKnown(ctx context.Context, rendered []ledger.Change) (undecided []ledger.Change) {
+	rendered = slices.DeleteFunc(rendered, func(c ledger.Change) bool {
+		waiting, updating := in.backlog.progress(c.Workspace)
+		if updating && !waiting {
+			undecided = append(undecided, c)
+		}
+		return waiting || updating
+	})
+	if len(rendered) == 0 {
+		return undecided
 	}
 	// If the file cannot be read, they all count as unknown.
 	_ = in.db.Read(ctx, func(tx *sql.Tx) error {
 		rendered = slices.DeleteFunc(rendered, func(c ledger.Change) bool {
 			const known = "SELECT 1 FROM _version v JOIN _workspace w ON w.n = v.workspace WHERE w.name = ? AND v.id = ?"
-			return in.backlog.isWaiting(c.Workspace) || tx.QueryRow(known, c.Workspace.String(), c.RenderedID).Scan(new(int)) == nil
+			return tx.QueryRow(known, c.Workspace.String(), c.RenderedID).Scan(new(int)) == nil
 		})
 		return nil
 	})
 	for _, c := range rendered {
 		in.backlog.add(c.Workspace, changed)
 	}
+	return undecided
 }
 
 // addAll adds the workspaces in the blob store, and those that only the file still has.

@@ -12,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/iters"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -77,7 +78,13 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 			return Result{}, err
 		}
 	}
-	switch stored, err := in.Catalog.Version(ctx, v.Workspace, v.ID); {
+	var wasDeleted bool
+	checked := parallel.Start(func() (err error) {
+		wasDeleted, err = in.Catalog.IsDeleted(ctx, v.Workspace, v.ID)
+		return err
+	})
+	stored, err := in.Catalog.Version(ctx, v.Workspace, v.ID)
+	switch err := cmp.Or(checked(), err); {
 	case before.Lock.ForMaintenance():
 		return Result{}, lockRefusal(Locked, before.Lock)
 	case err != nil:
@@ -87,7 +94,7 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 	case stored != nil:
 		return in.repeat(ctx, *stored, s)
 	}
-	if err := in.storeRaw(ctx, v, s); err != nil {
+	if err := in.storeRaw(ctx, v, s, wasDeleted); err != nil {
 		return Result{}, err
 	}
 	eventID := ""

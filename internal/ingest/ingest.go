@@ -94,9 +94,11 @@ func newRecord(from Origin, s *State) (record.Version, error) {
 	}, CheckLabels(from.Labels)
 }
 
-// storeRaw is the first step of every write.
-func (in *Ingester) storeRaw(ctx context.Context, v record.Version, s *State) error {
-	err := in.Catalog.ClearTombstone(ctx, v)
+// storeRaw is the first step of every write. An ID that is known to have no tombstone saves a request.
+func (in *Ingester) storeRaw(ctx context.Context, v record.Version, s *State, mayHaveTombstone bool) (err error) {
+	if mayHaveTombstone {
+		err = in.Catalog.ClearTombstone(ctx, v)
+	}
 	if err == nil {
 		err = in.Catalog.CreateRaw(ctx, v, s.raw)
 	}
@@ -157,12 +159,11 @@ func racedIfGone(err error) error {
 
 // storeRecord is the last step of every write, once the version is in its queue.
 func (in *Ingester) storeRecord(ctx context.Context, result Result, s *State) (Result, error) {
-	put := in.Catalog.PutVersion
-	if result.Version.Live() {
-		// The ledger has decided what the record is. A renderer may have stored it first, and one of an older release with fewer fields.
-		put = in.Catalog.ReplaceVersion
+	err := in.Catalog.AddVersion(ctx, result.Version)
+	if err == nil {
+		in.Ledger.HintStored(result.Version)
+		err = in.Ledger.EraseIfDeleted(ctx, result.Version)
 	}
-	err := put(ctx, result.Version)
 	in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
 	return result, racedIfDeleted(err)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
 )
 
@@ -39,23 +40,18 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	pins, pinsSet, err := in.Catalog.Pins(ctx, w.Workspace)
-	if catalog.IsDamage(err) {
-		// Pins only choose a schema, and a schema problem must not fail an apply.
-		in.Log.Error("the workspace's pins are damaged, and were not used", zap.String("detail", catalog.DescribeDamage(err)))
-	} else if err != nil {
+	pinned := v
+	pinsRead := parallel.Start(func() error { return in.addWorkspacePins(ctx, &pinned) })
+	result, err := in.commit(ctx, w, v, s, func(v *record.Version) error {
+		err := pinsRead()
+		v.Pins, v.PinOrigin = pinned.Pins, pinned.PinOrigin
+		return err
+	})
+	if err := pinsRead(); err != nil {
 		return Result{}, err
 	}
-	if len(pins)+len(v.Pins) > 0 {
-		v.PinOrigin = &record.PinOrigin{Sent: slices.Sorted(maps.Keys(v.Pins)), WorkspaceTime: pinsSet}
-	}
-	if pins != nil {
-		maps.Copy(pins, v.Pins)
-		v.Pins = pins
-	}
-
-	result, err := in.commit(ctx, w, v, s)
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason == Stale && (w.Source.Kind == record.FromEvent || w.Followed != nil) {
+		v = pinned
 		v.Time = time.Now()
 		if w.Followed != nil {
 			v.ID, v.Time = w.ID, w.Followed.historyTime(refusal.head)
@@ -70,34 +66,47 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 	return result, nil
 }
 
-func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *State) (result Result, err error) {
+func (in *Ingester) addWorkspacePins(ctx context.Context, v *record.Version) error {
+	pins, pinsSet, err := in.Catalog.Pins(ctx, v.Workspace)
+	if catalog.IsDamage(err) {
+		// Pins only choose a schema, and a schema problem must not fail an apply.
+		in.Log.Error("the workspace's pins are damaged, and were not used", zap.String("detail", catalog.DescribeDamage(err)))
+	} else if err != nil {
+		return err
+	}
+	if len(pins)+len(v.Pins) > 0 {
+		v.PinOrigin = &record.PinOrigin{Sent: slices.Sorted(maps.Keys(v.Pins)), WorkspaceTime: pinsSet}
+	}
+	if pins != nil {
+		maps.Copy(pins, v.Pins)
+		v.Pins = pins
+	}
+	return nil
+}
+
+// commit compares the head with the blob store, and waits for addPins, while it stores the raw state. On a bucket, each takes a round trip.
+func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *State, addPins func(*record.Version) error) (result Result, err error) {
 	v.ID = cmp.Or(w.ID, record.NewID("v-"))
-	stored := false
-	err = in.Ledger.Change(ctx, w.Workspace, func(head ledger.Head) error {
-		if head.Lock.ForMaintenance() {
-			return in.confirmRefusal(ctx, head, lockRefusal(Locked, head.Lock))
+	stored, mayBeAppended := false, false
+	err = in.Ledger.ChangeUnchecked(ctx, w.Workspace, func(head ledger.Head) error {
+		compared := parallel.Start(func() error {
+			_, err := in.Ledger.RequireNotBehind(ctx, head)
+			return err
+		})
+		repeated, err := in.admit(ctx, w, v, head)
+		// Only a blob with a random ID can be removed again, so any other waits for the comparison.
+		if err == nil && repeated == nil && (w.ID == "" || compared() == nil) {
+			// This is repeated after a conflict, which may have been with a cleanup that removed the blob.
+			err = in.storeRaw(ctx, v, s, stored || w.ID != "")
+			stored = true
 		}
-		if w.Followed != nil && w.Followed.HeadID != cmp.Or(head.Version, &record.Version{}).ID {
-			return cmp.Or(in.Ledger.Confirm(ctx, head), ErrHeadMoved)
-		}
-		repeated, err := in.repeated(ctx, w, v, head)
-		if err != nil {
+		if err := cmp.Or(compared(), err, addPins(&v)); err != nil {
 			return err
 		}
 		if repeated != nil {
 			result = Result{Outcome: api.Unchanged, Version: *repeated}
-			return in.Ledger.Confirm(ctx, head)
+			return nil
 		}
-		if refusal := checkWritingRules(w, v, head); refusal != nil {
-			refusal.head = head.Version
-			return in.confirmRefusal(ctx, head, refusal)
-		}
-
-		// This is repeated after a conflict, which may have been with a cleanup that removed the blob.
-		if err := in.storeRaw(ctx, v, s); err != nil {
-			return err
-		}
-		stored = true
 		if head.Lock != nil {
 			addLockHolder(&v.Author, head.Lock)
 		}
@@ -116,14 +125,14 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 			}
 		}
 		result = Result{Outcome: api.Accepted, Version: v}
-		return in.Ledger.Append(ctx, head, v)
+		err = in.Ledger.Append(ctx, head, v)
+		mayBeAppended = !errors.Is(err, ledger.ErrConflict)
+		return err
 	})
 
-	// If the write lost a race after its raw state was stored, the blob is removed. It must stay after
-	// any other error, because the append may still take effect, and if the sender gave the ID, because
-	// another replica may be making the same write.
-	_, refused := errors.AsType[*Refusal](err)
-	if stored && w.ID == "" && (refused || err == nil && result.Version.ID != v.ID) {
+	// If the write ended after its raw state was stored, the blob is removed. It must stay if the append may
+	// still take effect, and if the sender gave the ID, because another replica may be making the same write.
+	if stored && w.ID == "" && !mayBeAppended {
 		_ = in.Catalog.DeleteRaw(ctx, v) // An orphan wastes space and nothing else.
 	}
 	if err == nil && w.Followed != nil {
@@ -136,6 +145,27 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 		return in.repeat(ctx, result.Version, s)
 	}
 	return in.storeRecord(ctx, result, s)
+}
+
+// admit returns the version that a write repeats, or an error if it may not become the head. Neither comes from a stale head.
+func (in *Ingester) admit(ctx context.Context, w Write, v record.Version, head ledger.Head) (repeated *record.Version, err error) {
+	if head.Lock.ForMaintenance() {
+		return nil, in.confirmRefusal(ctx, head, lockRefusal(Locked, head.Lock))
+	}
+	if w.Followed != nil && w.Followed.HeadID != cmp.Or(head.Version, &record.Version{}).ID {
+		return nil, cmp.Or(in.Ledger.Confirm(ctx, head), ErrHeadMoved)
+	}
+	if repeated, err = in.repeated(ctx, w, v, head); err != nil {
+		return nil, err
+	}
+	if repeated != nil {
+		return repeated, in.Ledger.Confirm(ctx, head)
+	}
+	if refusal := checkWritingRules(w, v, head); refusal != nil {
+		refusal.head = head.Version
+		return nil, in.confirmRefusal(ctx, head, refusal)
+	}
+	return nil, nil
 }
 
 // repeated returns the version that this write repeats, if any.

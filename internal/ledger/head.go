@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -17,6 +17,9 @@ import (
 // Head is a workspace's head as it was read. A write that is given one fails if the workspace has changed since.
 type Head struct {
 	record.Head
+	// Newer is set by a comparison with the blob store. It has the index entries that are newer than the
+	// head's, newest first. If there is no head, it has only the newest.
+	Newer     []catalog.Entry
 	workspace events.Workspace
 	seq       uint64
 }
@@ -75,7 +78,8 @@ func (l *Ledger) fence(ctx context.Context, head Head) error {
 // which fails if the head was stale. If the blob store has a newer head, the result is ErrLost.
 func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head) error) error {
 	return l.ChangeUnchecked(ctx, ws, func(head Head) error {
-		if err := l.requireNotBehind(ctx, head); err != nil {
+		head, err := l.RequireNotBehind(ctx, head)
+		if err != nil {
 			return err
 		}
 		return step(head)
@@ -111,36 +115,6 @@ func (l *Ledger) retryConflicts(what string, attempt func() (uint64, error)) err
 			return fmt.Errorf("%s: %w", what, ErrLost)
 		}
 	}
-}
-
-// requireNotBehind returns ErrLost if the blob store has a live version that is newer than the head.
-// Given an old head, or none, Terraform would create again what already exists.
-func (l *Ledger) requireNotBehind(ctx context.Context, head Head) error {
-	for entry, err := range l.catalog.Index(ctx, head.workspace, "") {
-		if err != nil || head.Version != nil && !entry.Time.After(head.Version.Time) {
-			return err
-		}
-		if !entry.Live {
-			continue
-		}
-		deleted, err := l.catalog.IsDeleted(ctx, head.workspace, entry.ID)
-		if err != nil {
-			return err
-		}
-		if deleted {
-			continue
-		}
-		// The version may have arrived since the head was read.
-		now, err := l.Peek(ctx, head.workspace)
-		if err != nil {
-			return err
-		}
-		if !now.Same(head) {
-			return ErrConflict
-		}
-		return cmp.Or(l.Confirm(ctx, head), fmt.Errorf("%s: %w", head.workspace, ErrLost))
-	}
-	return nil
 }
 
 // Same reports whether two reads saw the workspace with no change in between.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,8 @@ type Ledger struct {
 	registers jetstream.Stream
 	activity  jetstream.Stream
 	lastProbe atomic.Pointer[writeProbe]
+	// historyOnly has a value of that type for each workspace with a long history and no live version.
+	historyOnly sync.Map
 }
 
 // Open creates or updates the streams, after checking that they belong with the catalog.

@@ -82,6 +82,15 @@ func Registers[T any](ctx context.Context, l *Ledger, prefix string) iter.Seq2[T
 	})
 }
 
+// FollowerRegister is the name of the lease of the replica that follows sources.
+const FollowerRegister = "follower"
+
+// HasFollowed reports whether any server has ever followed a source.
+func (l *Ledger) HasFollowed(ctx context.Context) (bool, error) {
+	msg, err := lastMessage(ctx, l.registers, registerPrefix+FollowerRegister)
+	return msg != nil, err
+}
+
 // Cursor returns the register of how far a workspace has been published.
 func (l *Ledger) Cursor(ws events.Workspace) Register[record.Cursor] {
 	return NewRegister[record.Cursor](l, "cursor."+ws.Org+"."+ws.Name)

@@ -57,17 +57,31 @@ func (l *Loader) Prepare(ctx context.Context, v record.Version) (*jsonstate.Stat
 	return load(ctx, l, v, func(raw []byte) (*jsonstate.State, error) { return l.schemas.Prepare(ctx, raw, v.Pins) })
 }
 
+// Turn waits until a state may be parsed, which then lasts until done is called.
+type Turn func(context.Context) (done func(), _ error)
+
 // Render writes a version's JSON state for the render stage. That has its own memory limit, so no
-// request can delay it.
-func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version) (*jsonstate.Report, error) {
-	return l.render(ctx, w, v, schemacache.RenderOptions{})
+// request can delay it. turn may be nil, and is called once the raw state has been read.
+func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version, turn Turn) (*jsonstate.Report, error) {
+	return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) {
+		if turn != nil {
+			done, err := turn(ctx)
+			if err != nil {
+				return nil, err
+			}
+			defer done()
+		}
+		return l.render(ctx, w, v, raw, schemacache.RenderOptions{})
+	})
 }
 
 // Redact writes a version's redacted JSON state to w, which must not wait for a client. It starts from
 // the raw state, because the stored document lacks marks for some secrets that the schema knows.
 func (l *Loader) Redact(ctx context.Context, w io.Writer, v record.Version, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
 	opts.Redact = true
-	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) { return l.render(ctx, w, v, opts) })
+	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) {
+		return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) { return l.render(ctx, w, v, raw, opts) })
+	})
 }
 
 // Secrets returns what a version marks as sensitive.

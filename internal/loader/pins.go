@@ -18,18 +18,16 @@ import (
 const fromVersion, fromWorkspace = "version", "workspace"
 
 // render is the cache's Render, with a report that also says where each pin came from.
-func (l *Loader) render(ctx context.Context, w io.Writer, v record.Version, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
+func (l *Loader) render(ctx context.Context, w io.Writer, v record.Version, raw []byte, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
 	opts.Pins = v.Pins
-	return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) {
-		report, err := l.schemas.Render(ctx, w, raw, opts)
-		for n := 0; err == nil && n < len(report.Providers); n++ {
-			p := &report.Providers[n]
-			if describePin(v, p); p.PinSource == fromWorkspace && p.Fidelity == jsonstate.Exact && p.AddedNulls > 0 {
-				err = l.warnIfOutdated(ctx, raw, v, p)
-			}
+	report, err := l.schemas.Render(ctx, w, raw, opts)
+	for n := 0; err == nil && n < len(report.Providers); n++ {
+		p := &report.Providers[n]
+		if describePin(v, p); p.PinSource == fromWorkspace && p.Fidelity == jsonstate.Exact && p.AddedNulls > 0 {
+			err = l.warnIfOutdated(ctx, raw, v, p)
 		}
-		return report, err
-	})
+	}
+	return report, err
 }
 
 // describePin says nothing where a record from the first release leaves it open.

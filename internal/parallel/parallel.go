@@ -89,3 +89,14 @@ func ForEach[T any](ctx context.Context, width int, items []T, do func(context.C
 	}
 	return ctx.Err()
 }
+
+// Start calls do in the background. wait returns its error, and may be called more than once.
+func Start(do func() error) (wait func() error) {
+	var panicked firstPanic
+	done := make(chan error, 1)
+	go func() { done <- panicked.catch(do) }()
+	return sync.OnceValue(func() error {
+		defer panicked.repeat()
+		return <-done
+	})
+}

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/ledger"
 	"github.com/statemill/statemill/internal/pattern"
 	"github.com/statemill/statemill/internal/record"
@@ -45,18 +46,30 @@ func (s *Stage) watchSchemas(ctx context.Context) {
 	})
 }
 
-// countMissing keeps the gauge of missing schemas. That lists every want, so the slower a listing is, the longer it waits before the next.
+// missingCount is what one replica has counted for all of them.
+type missingCount struct {
+	Schemas int `json:"schemas"`
+	// Next is when to count again.
+	Next time.Time `json:"next"`
+}
+
+// countMissing keeps the gauge of missing schemas. That lists every want, so once a listing is slow, the
+// replicas share its result. The slower it is, the longer they wait before the next.
 func (s *Stage) countMissing(ctx context.Context) {
-	var next time.Time
-	s.repeat(ctx, 5*s.Poll, "cannot count the missing schemas", func() error {
+	every, shared := 5*s.Poll, ledger.NewRegister[missingCount](s.Ledger, "missing")
+	s.repeat(ctx, every, "cannot count the missing schemas", func() error {
 		start := time.Now()
-		if start.Before(next) {
-			return nil
+		count, revision, err := shared.Get(ctx)
+		if err == nil && start.After(count.Next) {
+			var missing []api.MissingSchema
+			missing, err = status.MissingSchemas(ctx, s.Catalog, pattern.Set{"*"})
+			count = missingCount{len(missing), start.Add(min(50*time.Since(start), 5*time.Minute))}
+			if err == nil && count.Next.Sub(start) > every {
+				_, _ = shared.Set(ctx, count, revision) // If this fails, another replica counts too.
+			}
 		}
-		missing, err := status.MissingSchemas(ctx, s.Catalog, pattern.Set{"*"})
 		if err == nil {
-			s.missing.Set(float64(len(missing)))
-			next = start.Add(min(50*time.Since(start), 5*time.Minute))
+			s.missing.Set(float64(count.Schemas))
 		}
 		return err
 	})

@@ -52,6 +52,7 @@ type Stage struct {
 	// seen is a recent snapshot of the cache.
 	seen       atomic.Pointer[snapshot]
 	sweepBatch int
+	hints      *ledger.StoredHints
 }
 
 // New returns the stage.
@@ -72,22 +73,25 @@ func New(config Config) *Stage {
 }
 
 // Run renders until ctx ends.
-func (s *Stage) Run(ctx context.Context) error {
+func (s *Stage) Run(ctx context.Context) (err error) {
+	if s.hints, err = s.Ledger.StoredHints(ctx); err != nil {
+		return err
+	}
 	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
 	priority := s.Workers.Priority
 	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
 		ledger.Live: func(ctx context.Context, job worker.Job) error {
 			defer priority.Live()()
-			return s.handle(ctx, live, job)
+			return s.handle(ctx, live, job, nil)
 		},
-		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job) },
+		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job, nil) },
 		ledger.Bulk: func(ctx context.Context, job worker.Job) error {
 			done, err := priority.Bulk(ctx)
 			if err != nil {
 				return err
 			}
 			defer done()
-			return s.handle(ctx, history, job)
+			return s.handle(ctx, history, job, priority.BulkCompute)
 		},
 	}
 	_, _ = s.refreshSnapshot(ctx) // This only saves the first versions a second render, and watchSchemas reports a failure.
@@ -106,21 +110,21 @@ func (s *Stage) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job) error {
+func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job, turn loader.Turn) error {
 	v, err := ledger.DecodeJob(job.Data)
 	if err != nil {
 		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
 	}
 	start := time.Now()
-	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job))
+	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job, turn))
 	s.Tracer.Record(telemetry.Render, v, start, err)
 	return err
 }
 
 // renderAndStore renders a version, and stores the JSON state or the reason that there is none.
-func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version, job worker.Job) error {
-	// Ingest may have stopped between the ledger and the record.
-	if err := s.Catalog.PutVersion(ctx, v); err != nil {
+func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version, job worker.Job, turn loader.Turn) error {
+	isNew, err := s.requireRecord(ctx, v, job)
+	if err != nil {
 		return err
 	}
 	// Following may have made the version live since a backfill queued it.
@@ -139,13 +143,13 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 	defer doc.Close()
 	report, err := func() (*jsonstate.Report, error) {
 		defer release()
-		return s.render(ctx, v, doc)
+		return s.render(ctx, v, doc, turn)
 	}()
 
 	refusal, refused := errors.AsType[*jsonstate.Error](err)
 	switch {
 	case err == nil:
-		if err := s.storeResult(ctx, job, v, record.Render{
+		if err := s.storeResult(ctx, job, v, isNew, record.Render{
 			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
 			Warning: s.logWarnings(v, report), Size: doc.Size(), SHA256: doc.SHA256(),
 		}, report, doc); err != nil {
@@ -156,14 +160,32 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 		return err
 	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:
 		// These are expected, so they are no failure for an operator to look into.
-		return s.storeResult(ctx, job, v, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
+		return s.storeResult(ctx, job, v, isNew, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
 	default:
 		return worker.GiveUp(refusal.Code, refusal)
 	}
 }
 
-func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool) (*jsonstate.Report, error) {
-	report, err := s.Loader.Render(ctx, doc, v)
+// requireRecord stores a version's record if ingest stopped between the queue and the record. It reports whether
+// ingest has only just stored it, so that the version probably has no result yet.
+func (s *Stage) requireRecord(ctx context.Context, v record.Version, job worker.Job) (isNew bool, _ error) {
+	if s.hints.Take(ctx, v, time.Time{}) {
+		return true, nil
+	}
+	// Any other job may be for a version that was stored long ago.
+	if !ledger.IsLiveJob(job.Subject) || job.Deliveries > 1 {
+		if has, err := s.Catalog.HasVersion(ctx, v); has || err != nil {
+			return false, err
+		}
+	}
+	if s.hints.Take(ctx, v, job.Time) {
+		return true, nil
+	}
+	return false, s.Catalog.PutVersion(ctx, v)
+}
+
+func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool, turn loader.Turn) (*jsonstate.Report, error) {
+	report, err := s.Loader.Render(ctx, doc, v, turn)
 	if errors.As(err, new(loader.DamagedError)) {
 		return nil, worker.GiveUp(record.ReasonDamaged, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -34,7 +35,23 @@ func unlessDeleted(err error) error {
 }
 
 // storeResult stores a job's final result, and announces it.
-func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Version, isNew bool, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+	err := fs.ErrExist
+	if isNew {
+		if err = s.Catalog.CreateRender(ctx, v, result, report, doc); err == nil {
+			err = s.Ledger.EraseIfDeleted(ctx, v)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		err = s.replaceResult(ctx, v, result, report, doc)
+	}
+	if err != nil {
+		return err
+	}
+	return s.announce(ctx, v, result, eventID(job, v))
+}
+
+func (s *Stage) replaceResult(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
 	earlier, err := s.Catalog.Render(ctx, v)
 	var marked []string
 	// A damaged result is about to be replaced.
@@ -48,10 +65,7 @@ func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Versio
 	if err := s.Catalog.SetWants(ctx, v, result.Missing, marked); err != nil {
 		return err
 	}
-	if err := s.Catalog.PutRender(ctx, v, result, report, doc); err != nil {
-		return err
-	}
-	return s.announce(ctx, v, result, eventID(job, v))
+	return s.Catalog.PutRender(ctx, v, result, report, doc)
 }
 
 // providersWithWants lists those for which a version may have wants. A render that was cut short, or

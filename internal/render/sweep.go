@@ -122,7 +122,11 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 		return err
 	}
 	run.Stage, run.register = s, register
-	failure := run.queueVersions(lease.Context())
+	// A replica that went on rendering from an older listing would store wants that this sweep has passed.
+	failure := s.Ledger.NoteFolderChange(ctx, ledger.SchemasFolder)
+	if failure == nil {
+		failure = run.queueVersions(lease.Context())
+	}
 	return errors.Join(failure, lease.Release(ctx, func(p *sweepProgress, _ bool) {
 		if !run.recent {
 			p.Queued = time.Now()

@@ -43,8 +43,7 @@ func (s *Server) listWorkspaces(x *call) error {
 	if err != nil {
 		return api.BadRequest("%v", err)
 	}
-	matches := func(ws events.Workspace) bool { return x.scope().Match(ws) && wanted.Match(ws) }
-	return replyPage(x, s.status.Workspaces(x.ctx, after, matches), func(ws api.Workspace) string { return ws.Name.String() })
+	return replyPage(x, s.status.Workspaces(x.ctx, after, x.scope(), wanted), func(ws api.Workspace) string { return ws.Name.String() })
 }
 
 func (s *Server) getWorkspace(x *call) error {

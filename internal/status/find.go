@@ -120,9 +120,16 @@ func (r *Reader) Previous(ctx context.Context, v record.Version) (*record.Versio
 	return nil, nil
 }
 
+// latest takes a head that has been compared with the blob store.
 func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Listed, error) {
 	if head.Version != nil {
-		return r.endOfLine(ctx, *head.Version)
+		return r.endOfLine(ctx, head)
+	}
+	if len(head.Newer) == 0 {
+		return nil, nil
+	}
+	if v, err := r.catalog.Listed(ctx, ws, head.Newer[0]); v != nil || err != nil {
+		return v, err
 	}
 	return r.newest(ctx, ws, func(catalog.Listed) bool { return true })
 }

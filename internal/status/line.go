@@ -8,6 +8,8 @@ import (
 
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/ledger"
+	"github.com/statemill/statemill/internal/parallel"
 	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -27,7 +29,7 @@ func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) 
 				return
 			}
 			for n := range s.history {
-				v, err := s.read(ctx, n)
+				v, err := s.readInOrder(ctx, n)
 				aside := false
 				if v != nil {
 					aside, err = s.isAside(ctx, n)
@@ -48,8 +50,18 @@ func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) 
 }
 
 // Knowing returns a reader that takes the records of one workspace from a map by Position, if they are in it.
+// It reads the others ahead.
 func (r *Reader) Knowing(records map[string]record.Version) *Reader {
-	return &Reader{ledger: r.ledger, catalog: r.catalog, known: records, holds: r.holds}
+	knowing := r.readingAhead()
+	knowing.known = records
+	return knowing
+}
+
+// readingAhead returns a reader for a caller that wants most of a listing.
+func (r *Reader) readingAhead() *Reader {
+	ahead := *r
+	ahead.readAhead = listWidth
+	return &ahead
 }
 
 func (r *Reader) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
@@ -109,20 +121,9 @@ func (r *Reader) IsAside(ctx context.Context, v record.Version) (bool, error) {
 }
 
 // endOfLine returns the current version of a workspace that has a head.
-func (r *Reader) endOfLine(ctx context.Context, head record.Version) (*catalog.Listed, error) {
-	var newer []catalog.Entry
-	for entry, err := range r.catalog.Index(ctx, head.Workspace, "") {
-		if err != nil {
-			return nil, err
-		}
-		if entry.Position >= catalog.Position(head) {
-			break
-		}
-		if !entry.Live {
-			newer = append(newer, entry)
-		}
-	}
-	s := r.newStretch(head.Workspace, newer, &catalog.Listed{Version: head})
+func (r *Reader) endOfLine(ctx context.Context, head ledger.Head) (*catalog.Listed, error) {
+	newer := slices.DeleteFunc(slices.Clone(head.Newer), func(entry catalog.Entry) bool { return entry.Live })
+	s := r.newStretch(head.Version.Workspace, newer, &catalog.Listed{Version: *head.Version})
 	for n := range newer {
 		if aside, err := s.isAside(ctx, n); err != nil {
 			return nil, err
@@ -142,26 +143,57 @@ func (r *Reader) stretches(ctx context.Context, ws events.Workspace, after strin
 			return
 		}
 		var history []catalog.Entry
-		for entry, err := range r.catalog.Index(ctx, ws, after) {
-			var live *catalog.Listed
-			if entry.Live {
-				live, err = r.listed(ctx, ws, entry)
-			} else if err == nil {
-				history = append(history, entry)
-			}
+		for e, err := range r.entries(ctx, ws, after, mayFollowLive) {
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			if live != nil || !entry.Live && !mayFollowLive(entry.Time) {
-				if !yield(r.newStretch(ws, history, live), nil) {
+			var s *stretch
+			if e.Live && e.record != nil {
+				s = r.newStretch(ws, history, e.record)
+			} else if !e.Live {
+				if history = append(history, e.Entry); !mayFollowLive(e.Time) {
+					s = r.newStretch(ws, history, nil)
+					s.records[len(history)-1] = e.record
+				}
+			}
+			if s != nil {
+				if history = nil; !yield(s, nil) {
 					return
 				}
-				history = nil
 			}
 		}
 		yield(r.newStretch(ws, history, nil), nil)
 	}
+}
+
+type entryWithRecord struct {
+	catalog.Entry
+	record *catalog.Listed
+}
+
+// entries reads the record of each entry that ends a stretch. The others may never be needed.
+func (r *Reader) entries(ctx context.Context, ws events.Workspace, after string, mayFollowLive func(time.Time) bool) iter.Seq2[entryWithRecord, error] {
+	return mapAhead(ctx, r.readAhead, r.catalog.Index(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
+		if e.Entry = entry; entry.Live || !mayFollowLive(entry.Time) {
+			e.record, err = r.listed(ctx, ws, entry)
+		}
+		return e, err
+	})
+}
+
+// mapAhead works on up to width items before they are needed. With 0, it works on each only when it is.
+func mapAhead[In, Out any](ctx context.Context, width int, items iter.Seq2[In, error], work func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
+	if width == 0 {
+		return iters.Map(items, func(item In) (*Out, error) {
+			out, err := work(ctx, item)
+			return &out, err
+		})
+	}
+	return parallel.FlatMap(ctx, width, items, func(ctx context.Context, item In) ([]Out, error) {
+		out, err := work(ctx, item)
+		return []Out{out}, err
+	})
 }
 
 // mayFollowLive asks the ledger for the oldest live version, which saves looking for one beyond a long backfill.
@@ -199,6 +231,23 @@ func (s *stretch) read(ctx context.Context, n int) (v *catalog.Listed, err error
 		s.records[n] = v
 	}
 	return v, err
+}
+
+// readInOrder is read for a caller that will go on to the next.
+func (s *stretch) readInOrder(ctx context.Context, n int) (*catalog.Listed, error) {
+	if _, known := s.records[n]; !known && s.reader.readAhead > 0 {
+		next := s.history[n:min(n+s.reader.readAhead, len(s.history))]
+		records, err := iters.Collect(mapAhead(ctx, len(next), iters.Of(next, nil), func(ctx context.Context, entry catalog.Entry) (*catalog.Listed, error) {
+			return s.reader.listed(ctx, s.workspace, entry)
+		}))
+		if err != nil {
+			return nil, err
+		}
+		for offset, v := range records {
+			s.records[n+offset] = v
+		}
+	}
+	return s.read(ctx, n)
 }
 
 // isAside reads few records, since the line has the live version's lineage until the next one. A

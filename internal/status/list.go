@@ -15,16 +15,28 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// listWidth is how many rows of a listing are read at once.
-const listWidth = 16
+// These are how many rows of a listing are read at once, which hides a bucket's latency. Rows that are read past the
+// end of a page are wasted, so only the listing of all workspaces, whose pages are long, is wider.
+const listWidth, workspacesWidth = 32, 96
 
-// Workspaces describes those that have a version and that match selects, in a stable order, starting after one.
-func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, match func(events.Workspace) bool) iter.Seq2[api.Workspace, error] {
-	return parallel.FlatMap(ctx, listWidth, r.catalog.Workspaces(ctx, after), func(ctx context.Context, ws events.Workspace) ([]api.Workspace, error) {
-		if !match(ws) {
+// Workspaces describes those that have a version and that a pattern selects within a scope, in a stable order, starting after one.
+func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, scope pattern.Set, wanted pattern.Pattern) iter.Seq2[api.Workspace, error] {
+	followed, err := r.ledger.HasFollowed(ctx)
+	if err != nil {
+		return iters.Of[api.Workspace](nil, err)
+	}
+	names := r.catalog.Workspaces(ctx, after)
+	if only, err := events.ParseWorkspace(string(wanted)); err == nil && after == (events.Workspace{}) {
+		names = iters.Of([]events.Workspace{only}, nil)
+	}
+	selected := iters.Map(names, func(ws events.Workspace) (*events.Workspace, error) {
+		if !scope.Match(ws) || !wanted.Match(ws) {
 			return nil, nil
 		}
-		described, err := r.Workspace(ctx, ws)
+		return &ws, nil
+	})
+	return parallel.FlatMap(ctx, workspacesWidth, selected, func(ctx context.Context, ws events.Workspace) ([]api.Workspace, error) {
+		described, err := r.workspace(ctx, ws, followed)
 		if described.Latest == nil {
 			return nil, err
 		}
@@ -62,7 +74,7 @@ func (r *Reader) Each(ctx context.Context, names []events.Workspace) iter.Seq2[a
 
 // Versions describes a workspace's versions, newest first, after a Position if one is given.
 func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version, error] {
-	return parallel.FlatMap(ctx, listWidth, w.reader.Placed(ctx, w.workspace, after), func(ctx context.Context, v Placed) ([]api.Version, error) {
+	return parallel.FlatMap(ctx, listWidth, w.reader.readingAhead().Placed(ctx, w.workspace, after), func(ctx context.Context, v Placed) ([]api.Version, error) {
 		described, err := w.describeListed(ctx, v.Listed)
 		described.Aside = v.Aside
 		return []api.Version{described}, err

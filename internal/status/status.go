@@ -20,6 +20,8 @@ type Reader struct {
 	catalog *catalog.Catalog
 	// known has records that need not be read, by Position.
 	known map[string]record.Version
+	// readAhead is how many records a listing reads before they are needed.
+	readAhead int
 	// holds has its one value while nobody is using it. Sharing it means that only changed cursors are read.
 	holds chan *ledger.Holds
 }
@@ -33,6 +35,11 @@ func New(l *ledger.Ledger, c *catalog.Catalog) *Reader {
 
 // Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
 func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
+	return r.workspace(ctx, ws, true)
+}
+
+// workspace saves a request if no bucket is followed, since only a version from a bucket can then have a note.
+func (r *Reader) workspace(ctx context.Context, ws events.Workspace, mayBeFollowed bool) (api.Workspace, error) {
 	described := api.Workspace{Name: ws}
 	head, err := r.ledger.HeadForDisplay(ctx, ws)
 	var latest *catalog.Listed
@@ -62,7 +69,10 @@ func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Worksp
 			return described, err
 		}
 	}
-	note, err := r.catalog.SourceNote(ctx, ws)
+	var note record.SourceNote
+	if mayBeFollowed || latest.Source.Kind == record.FromBucket {
+		note, err = r.catalog.SourceNote(ctx, ws)
+	}
 	if catalog.IsDamage(err) {
 		described.Warning = catalog.DescribeDamage(err)
 	} else if err != nil {

@@ -15,10 +15,14 @@ const IndexFile = "index.db"
 
 // newIndex returns the index in a data folder that the process has locked.
 func (s *services) newIndex(dir string) *index.Index {
-	return index.New(index.Config{
+	config := index.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Priority: s.workers.Priority, Log: s.log.Named("index"),
 		Path: filepath.Join(dir, IndexFile), Poll: 250 * time.Millisecond, Sweep: 24 * time.Hour, Step: 250 * time.Millisecond, QueryTimeout: 10 * time.Second,
-	})
+	}
+	if s.onBucket {
+		config.Workers = bucketWorkers / 2
+	}
+	return index.New(config)
 }
 
 // builtInIndex is the index of serve, in a folder. It must be built before ingest.

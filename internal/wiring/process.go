@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/blobstore"
+	"github.com/statemill/statemill/internal/blobstore/bucket"
 	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/cli/command"
@@ -59,8 +60,16 @@ type services struct {
 	// index is nil unless the process has it built in.
 	index *index.Index
 	// url is where the process listens.
-	url string
+	url      string
+	onBucket bool
 }
+
+// bucketMaxAge is how long a process relies on what it has read of a bucket, where each request costs money.
+// Only a change that no server made can go unseen for that long.
+const bucketMaxAge = 3 * time.Minute
+
+// bucketWorkers is the jobs of one kind to run at once on a bucket, where a job mostly waits.
+const bucketWorkers = 32
 
 // stage is something that a process runs.
 type stage struct {
@@ -96,9 +105,11 @@ func (p Process) run(stop context.Context, composition composition) error {
 		return err
 	}
 	gate := &startupGate{blobs: &watchedBackend{Backend: backend}}
-	blobs := blobstore.New(gate.blobs)
+	listings := ledger.NewListings(gate.blobs, bucketMaxAge)
+	blobs := blobstore.New(listings)
 	defer blobs.Close()
 	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform, data: composition.data}
+	s.onBucket = bucket.IsURL(p.BlobURL)
 	s.loader = loader.New(s.catalog, s.schemas)
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
@@ -140,12 +151,15 @@ func (p Process) run(stop context.Context, composition composition) error {
 		if err != nil {
 			return err
 		}
+		if s.onBucket {
+			listings.Start(s.ledger)
+		}
 		handler, err := p.start(ctx, group, s, composition.stages)
 		if err == nil && composition.listening != nil {
 			err = composition.listening(url)
 		}
 		if err == nil {
-			gate.open.Store(&started{handler, s.readiness(ctx, composition.embedded)})
+			gate.open.Store(&started{handler, s.readiness(ctx, composition.embedded, gate.blobs)})
 			s.log.Info("listening", zap.String("url", url))
 		}
 		return err
@@ -164,7 +178,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 
 // start runs the stages in group, and returns their HTTP handler.
 func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, settings []stageSettings) (handler http.Handler, err error) {
-	s.workers = worker.NewPool(s.ledger, worker.Config{Lease: p.Lease, Drain: p.Drain}, s.log, s.metrics)
+	s.workers = worker.NewPool(s.ledger, worker.Config{Lease: p.Lease, Drain: p.Drain, OnBucket: s.onBucket}, s.log, s.metrics)
 
 	var stages []stage
 	handler = http.NotFoundHandler()

@@ -3,6 +3,8 @@ package wiring
 import (
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	"github.com/statemill/statemill/internal/blobstore/keyring"
 	"github.com/statemill/statemill/internal/ledger"
@@ -11,7 +13,8 @@ import (
 )
 
 // readiness returns the check behind /readyz for a process whose stages have started.
-func (s *services) readiness(running context.Context, embedded *natsd.Server) func(context.Context) *telemetry.NotReady {
+func (s *services) readiness(running context.Context, embedded *natsd.Server, blobs *watchedBackend) func(context.Context) *telemetry.NotReady {
+	var recheck atomic.Pointer[time.Time]
 	return func(ctx context.Context) *telemetry.NotReady {
 		if running.Err() != nil {
 			return &telemetry.NotReady{Reason: "draining"}
@@ -22,6 +25,10 @@ func (s *services) readiness(running context.Context, embedded *natsd.Server) fu
 		if err := s.ledger.Ping(ctx); err != nil {
 			return &telemetry.NotReady{Reason: ledgerFault(err), Cause: err}
 		}
+		if at := recheck.Load(); at != nil && time.Now().Before(*at) && !blobs.unanswered.Load() {
+			return nil
+		}
+		recheck.Store(nil)
 		identity, err := s.catalog.Identity(ctx)
 		if errors.Is(err, keyring.ErrMissing) {
 			return &telemetry.NotReady{Reason: "the blob store is encrypted with a key that is not in --key-file", Cause: err}
@@ -31,6 +38,9 @@ func (s *services) readiness(running context.Context, embedded *natsd.Server) fu
 		}
 		if identity == "" {
 			return &telemetry.NotReady{Reason: "the blob store has been emptied or unmounted"}
+		}
+		if s.onBucket {
+			recheck.Store(new(time.Now().Add(bucketMaxAge)))
 		}
 		return nil
 	}

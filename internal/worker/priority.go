@@ -23,12 +23,14 @@ const (
 type Priority struct {
 	// bulkSlots bounds the bulk jobs that run during live work, and just after it.
 	bulkSlots *semaphore.Weighted
-	running   atomic.Int64
-	ended     atomic.Pointer[time.Time]
+	// onBucket is set if a job spends most of its time waiting for the network, which takes nothing from other jobs.
+	onBucket bool
+	running  atomic.Int64
+	ended    atomic.Pointer[time.Time]
 }
 
-func newPriority() *Priority {
-	p := &Priority{bulkSlots: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
+func newPriority(onBucket bool) *Priority {
+	p := &Priority{onBucket: onBucket, bulkSlots: semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))}
 	p.ended.Store(new(time.Time))
 	return p
 }
@@ -47,9 +49,9 @@ func (p *Priority) LiveSince(t time.Time) bool {
 	return p.running.Load() > 0 || p.ended.Load().After(t)
 }
 
-// Bulk waits for a bulk job's turn, which lasts until done is called.
+// Bulk waits for a bulk job's turn at the disk and the processors, which lasts until done is called. On a bucket, it does not wait.
 func (p *Priority) Bulk(ctx context.Context) (done func(), err error) {
-	if p.running.Load() == 0 && time.Since(*p.ended.Load()) > quietAfterLive {
+	if p.onBucket || p.isQuiet() {
 		return func() {}, nil
 	}
 	if err := p.bulkSlots.Acquire(ctx, 1); err != nil {
@@ -60,3 +62,16 @@ func (p *Priority) Bulk(ctx context.Context) (done func(), err error) {
 	}
 	return func() { p.bulkSlots.Release(1) }, nil
 }
+
+// BulkCompute takes the place of Bulk on a bucket, for the part of a job that needs only a processor.
+func (p *Priority) BulkCompute(ctx context.Context) (done func(), err error) {
+	if !p.onBucket || p.isQuiet() {
+		return func() {}, nil
+	}
+	if err := p.bulkSlots.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	return func() { p.bulkSlots.Release(1) }, nil
+}
+
+func (p *Priority) isQuiet() bool { return !p.LiveSince(time.Now().Add(-quietAfterLive)) }

@@ -9,7 +9,7 @@ import (
 func TestBulkWorkGivesWayToLiveWorkButIsNotStarved(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		p := newPriority()
+		p := newPriority(false)
 		wait := func() time.Duration {
 			start := time.Now()
 			done, err := p.Bulk(t.Context())

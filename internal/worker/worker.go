@@ -34,6 +34,8 @@ type Config struct {
 	Drain time.Duration
 	// Backoff is the pause before the first retry, and doubles each time. The default is 250 ms.
 	Backoff time.Duration
+	// OnBucket is set if the blob store is not a folder.
+	OnBucket bool
 }
 
 // Pool runs queues.
@@ -55,7 +57,7 @@ func NewPool(l *ledger.Ledger, config Config, log *zap.Logger, metrics prometheu
 	}
 	with := promauto.With(metrics)
 	return &Pool{
-		Priority: newPriority(),
+		Priority: newPriority(config.OnBucket),
 		ledger:   l, config: config, log: log,
 		jobs: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_jobs_total", Help: "Attempts at jobs, by outcome: done, waiting, error or failed.",

@@ -5,25 +5,18 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"iter"
-	"slices"
-	"strings"
 	"time"
 
 	"cloud.google.com/go/storage"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
-	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
 	"gocloud.dev/blob"
 	"gocloud.dev/gcerrors"
 
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/iowatch"
-	"github.com/statemill/statemill/internal/iters"
 )
 
 // stallLimit is how long a bucket may make no progress. The SDKs would wait for good on a dead
@@ -49,8 +42,26 @@ func translate(err error) error {
 }
 
 func (b backend) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	r, err := watched(ctx, func(ctx context.Context) (io.ReadCloser, error) { return b.bucket.NewReader(ctx, key, nil) })
+	var object *blob.Reader
+	r, err := watched(ctx, func(ctx context.Context) (_ io.ReadCloser, err error) {
+		object, err = b.bucket.NewReader(ctx, key, nil)
+		return object, err
+	})
+	if err == nil && object.Size() <= maxDrained {
+		r = drainedOnClose{r}
+	}
 	return r, translate(err)
+}
+
+// maxDrained is about what a connection downloads in the time that it takes to open another.
+const maxDrained = 256 << 10
+
+// drainedOnClose keeps the connection of a download that is not read to its end.
+type drainedOnClose struct{ io.ReadCloser }
+
+func (r drainedOnClose) Close() error {
+	_, _ = io.Copy(io.Discard, r.ReadCloser)
+	return r.ReadCloser.Close()
 }
 
 // watched starts a download that fails if it stalls.
@@ -134,81 +145,4 @@ func unlessMissing(err error) error {
 		return nil
 	}
 	return err
-}
-
-// Most listings stop after a few keys, so the first page is small.
-const firstPage, laterPages = 128, 1000
-
-func (b backend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
-	options := &blob.ListOptions{Prefix: q.Prefix}
-	if !q.Shallow {
-		if q.After != q.Prefix && strings.HasPrefix(q.After, q.Prefix) {
-			options.BeforeList = startAfter(b.bucket.Prefix + q.After)
-		}
-		return b.list(ctx, options, q.After)
-	}
-	// Servers that keep real folders, such as SeaweedFS, put prod/ before prod-eu/. Starting after
-	// the second would lose the first, so folders are listed whole, and sorted here.
-	options.Delimiter = "/"
-	keys, err := iters.Collect(b.list(ctx, options, q.After))
-	slices.Sort(keys)
-	return iters.Of(keys, err)
-}
-
-func (b backend) list(ctx context.Context, options *blob.ListOptions, after string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		for object, err := range b.bucket.Objects(ctx, options) {
-			if err != nil {
-				yield("", fmt.Errorf("bucket %s: %w", b.bucket.Name, err))
-				return
-			}
-			if object.Key > after && !yield(object.Key, nil) {
-				return
-			}
-		}
-	}
-}
-
-// Objects yields the bucket's current objects, and stops at the first error.
-func (b *Bucket) Objects(ctx context.Context, options *blob.ListOptions) iter.Seq2[*blob.ListObject, error] {
-	return func(yield func(*blob.ListObject, error) bool) {
-		for token, size := blob.FirstPageToken, firstPage; len(token) > 0; size = laterPages {
-			pageCtx, cancel := context.WithTimeout(ctx, stallLimit)
-			page, next, err := b.ListPage(pageCtx, token, size, options)
-			cancel()
-			if err != nil {
-				yield(nil, Scrub(err))
-				return
-			}
-			for _, object := range page {
-				// Consoles, and some servers, keep an empty object for each folder.
-				var azure container.BlobItem
-				isFolderMarker := !object.IsDir && strings.HasSuffix(object.Key, "/") || object.As(&azure) && isAzureFolder(&azure)
-				if !isFolderMarker && !yield(object, nil) {
-					return
-				}
-			}
-			token = next
-		}
-	}
-}
-
-// startAfter has the server skip what sorts before a key. Google Cloud and Azure include the key itself.
-func startAfter(key string) func(func(any) bool) error {
-	return func(as func(any) bool) error {
-		var (
-			amazon *s3.ListObjectsV2Input
-			google *storage.Query
-			azure  *container.ListBlobsHierarchyOptions
-		)
-		switch {
-		case as(&amazon):
-			amazon.StartAfter = &key
-		case as(&google):
-			google.StartOffset = key
-		case as(&azure):
-			azure.StartFrom = &key
-		}
-		return nil
-	}
 }

@@ -6,11 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 
 	"cloud.google.com/go/storage"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/azureblob"
 	"gocloud.dev/blob/gcsblob"
@@ -67,7 +70,18 @@ func Open(ctx context.Context, location string) (*Bucket, error) {
 	if google := new(*storage.Client); b.As(google) {
 		(*google).SetRetry(storage.WithPolicy(storage.RetryAlways), storage.WithErrorFunc(storage.ShouldRetry))
 	}
+	if amazon := new(*s3.Client); b.As(amazon) {
+		**amazon = *s3.New((*amazon).Options(), keepConnections)
+	}
 	return b, nil
+}
+
+// keepConnections is for the many requests that run at once. The SDK would keep 10, and open a new one for most requests.
+func keepConnections(o *s3.Options) {
+	const idle = 256
+	if client, ok := o.HTTPClient.(*awshttp.BuildableClient); ok {
+		o.HTTPClient = client.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConns, t.MaxIdleConnsPerHost = idle, idle })
+	}
 }
 
 // Scrub takes the queries out of the URLs that an SDK's error quotes, since they can hold a signature.

@@ -90,6 +90,7 @@ func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) record.Ver
 		return e.Ledger.Append(t.Context(), head, v)
 	}))
 	Must(t, e.Catalog.PutVersion(t.Context(), v))
+	e.Ledger.HintStored(v)
 	return v
 }
 
