@@ -5,13 +5,8 @@
 package compat_test
 
 import (
-	"archive/zip"
-	"bytes"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -21,7 +16,7 @@ import (
 
 // releasedCommits lists every release. Each test runs against each of them.
 var releasedCommits = []string{
-	"5e8c0a21370bcd762eb6f01a5de32603bf54f961",
+	stack.FirstRelease,
 }
 
 // build is one commit's source, and the programs made from it.
@@ -39,7 +34,11 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(sources)
 	for _, commit := range releasedCommits {
-		releases[commit] = sync.OnceValues(func() (build, error) { return buildCommit(commit, filepath.Join(sources, commit)) })
+		releases[commit] = sync.OnceValues(func() (b build, err error) {
+			b.source = filepath.Join(sources, commit)
+			b.bin, err = stack.BuildCommit(commit, b.source)
+			return b, err
+		})
 	}
 	m.Run()
 }
@@ -55,37 +54,6 @@ func forEachRelease(t *testing.T, test func(t *testing.T, released, current buil
 			test(t, released, build{source: tftest.Root(), bin: filepath.Dir(stack.Binary(t, "statemill"))})
 		})
 	}
-}
-
-func buildCommit(commit, source string) (build, error) {
-	archive, err := output(tftest.Root(), "git", "archive", "--format=zip", commit)
-	if err != nil {
-		return build{}, fmt.Errorf("%w\nIf this is a shallow clone, run `git fetch --unshallow`", err)
-	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err != nil {
-		return build{}, err
-	}
-	if err := os.CopyFS(source, files); err != nil {
-		return build{}, err
-	}
-	// The programs stay in bin, so that the next run need not link them again. The tags are those of
-	// package stack, so that both builds share their compiled dependencies.
-	b := build{source: source, bin: filepath.Join(tftest.Root(), "bin", "releases", commit)}
-	_, err = output(source, "go", "build", "-tags", "disable_grpc_modules,e2e", "-o", b.bin+string(filepath.Separator), "./cmd/...")
-	return b, err
-}
-
-// output runs a tool in a folder, and returns its standard output.
-func output(dir, tool string, args ...string) ([]byte, error) {
-	var stderr bytes.Buffer
-	cmd := exec.Command(tool, args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w\n%s", tool, strings.Join(args, " "), err, &stderr)
-	}
-	return out, nil
 }
 
 // runCLI runs this build's CLI against a stack.

@@ -33,6 +33,10 @@ type Options struct {
 	Split bool
 	// Indexed adds the index program to those. serve has it built in.
 	Indexed bool
+	// Clustered makes that three nats-servers, each with a copy of every stream.
+	Clustered bool
+	// Bin is the folder of the programs, if they are not the working tree's.
+	Bin string
 	// Encrypted gives the servers a key.
 	Encrypted bool
 	Platform  platformtest.Options
@@ -50,14 +54,15 @@ type Stack struct {
 	// With serve, the stages are one process, and NATS is nil.
 	Ingest, Render, Publish, Index, NATS *Process
 
-	t testing.TB
+	t   testing.TB
+	bin string
 }
 
 // New returns a data folder and a platform, with no server yet. That is enough for local commands.
 func New(t testing.TB, opts Options) *Stack {
 	t.Helper()
 	home := t.TempDir()
-	s := &Stack{t: t, Dir: filepath.Join(home, "data"), Platform: platformtest.Start(opts.Platform)}
+	s := &Stack{t: t, bin: opts.Bin, Dir: filepath.Join(home, "data"), Platform: platformtest.Start(opts.Platform)}
 	t.Cleanup(s.Platform.Close)
 	s.Env = append(tftest.IsolatedEnv(),
 		"HOME="+home,
@@ -88,8 +93,12 @@ func Run(t testing.TB, opts Options) *Stack {
 		s.Render, s.Publish, s.Index = s.Ingest, s.Ingest, s.Ingest
 		return s
 	}
-	s.NATS = NATS(t, "listen: 127.0.0.1:-1")
-	s.Env = append(s.Env, "STATEMILL_NATS_URL=nats://"+s.NATS.Address)
+	if opts.Clustered {
+		s.Env = append(s.Env, "STATEMILL_NATS_URL="+natsCluster(t), "STATEMILL_NATS_REPLICAS=3")
+	} else {
+		s.NATS = NATS(t, "listen: 127.0.0.1:-1")
+		s.Env = append(s.Env, "STATEMILL_NATS_URL=nats://"+s.NATS.Address)
+	}
 	if opts.Indexed {
 		s.Index = s.Start("index")
 		s.Env = append(s.Env, "STATEMILL_INDEX_URL="+s.Index.Address)
@@ -107,10 +116,30 @@ var (
 // Start runs one more of statemill's servers. Its Address is a URL, which a restart keeps.
 func (s *Stack) Start(program string, args ...string) *Process {
 	s.t.Helper()
-	p := Start(s.t, Binary(s.t, program), Listening, slices.Clone(s.Env), args...)
+	p := Start(s.t, s.binary(program), Listening, slices.Clone(s.Env), args...)
 	_, hostPort, _ := strings.Cut(p.Address, "://")
 	p.Env = append(p.Env, "STATEMILL_LISTEN="+hostPort)
 	return p
+}
+
+func (s *Stack) binary(name string) string {
+	if s.bin == "" {
+		return Binary(s.t, name)
+	}
+	return filepath.Join(s.bin, name)
+}
+
+// natsCluster starts three servers, and returns their URLs.
+func natsCluster(t testing.TB) string {
+	t.Helper()
+	ports := FreePorts(t, 3)
+	var urls []string
+	for n, port := range ports {
+		server := NATS(t, fmt.Sprintf(`server_name: nats-%d, listen: "127.0.0.1:-1"
+			cluster { name: test, listen: "127.0.0.1:%d", routes: ["nats://127.0.0.1:%d", "nats://127.0.0.1:%d"] }`, n, port, ports[(n+1)%3], ports[(n+2)%3]))
+		urls = append(urls, "nats://"+server.Address)
+	}
+	return strings.Join(urls, ",")
 }
 
 // NATS starts a nats-server with synced writes, and the given lines of configuration.
@@ -120,6 +149,13 @@ func NATS(t testing.TB, config string) *Process {
 	path := filepath.Join(dir, "nats.conf")
 	Must(t, os.WriteFile(path, fmt.Appendf(nil, "%s\njetstream { store_dir: %q, sync_interval: always, max_file_store: 1T }\n", config, dir), 0o600))
 	return Start(t, Binary(t, "nats-server"), natsListening, []string{}, "--config", path)
+}
+
+// At returns the same stack, with its requests going to another of its servers.
+func (s *Stack) At(server *Process) *Stack {
+	other := *s
+	other.Ingest = server
+	return &other
 }
 
 // URL is the API's address.
@@ -134,7 +170,7 @@ func (s *Stack) Client() *client.Client {
 
 // Command prepares a call of the CLI, through the server if there is one.
 func (s *Stack) Command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(s.t.Context(), Binary(s.t, "statemill"), args...)
+	cmd := exec.CommandContext(s.t.Context(), s.binary("statemill"), args...)
 	cmd.Env = slices.Clone(s.Env)
 	if s.Ingest != nil {
 		cmd.Env = append(cmd.Env, "STATEMILL_SERVER="+s.URL(), "STATEMILL_TOKEN="+AdminToken)

@@ -67,11 +67,10 @@ func (j *Job) Run(ctx context.Context, items []*source.Item) (Summary, error) {
 		err = parallel.ForEach(ctx, j.Workers, source.ByWorkspace(items), j.reportDeletedKey)
 	}
 	stored := slices.DeleteFunc(slices.Clone(all), func(v *version) bool { return !v.Stored() })
-	if err == nil {
-		err = j.readRenders(ctx, stored)
-	}
 	if err == nil && (j.Wait || j.Attach != nil) {
 		err = j.awaitRenders(ctx, stored)
+	} else if err == nil {
+		err = j.readRenders(ctx, stored)
 	}
 	if err == nil && j.Attach != nil {
 		j.Progress.Notef("attaching JSON state")
@@ -125,19 +124,32 @@ func (j *Job) readRenders(ctx context.Context, stored []*version) error {
 	})
 }
 
-// awaitRenders asks about one version at a time, so that asking takes little from the renderers.
+// awaitRenders takes little from the renderers. They work in about the order of loading, so it first
+// waits for every hundredth version, and only then asks about them all.
 func (j *Job) awaitRenders(ctx context.Context, stored []*version) error {
-	pending := slices.DeleteFunc(slices.Clone(stored), func(v *version) bool { return !v.render.Pending() })
-	return j.Progress.During("rendering", len(pending), func() (err error) {
-		for _, v := range pending {
-			v.render, err = j.Server.AwaitRender(ctx, v.Workspace, v.StoredAs)
-			if errors.Is(err, client.ErrNotQueued) {
-				v.Finish(err)
-			} else if err != nil {
+	loaded := slices.DeleteFunc(slices.Clone(stored), func(v *version) bool { return v.Outcome != source.Loaded })
+	return j.Progress.During("rendering", len(loaded), func() error {
+		for part := range slices.Chunk(loaded, 100) {
+			if err := j.awaitRender(ctx, part[len(part)-1]); err != nil {
 				return err
 			}
-			j.Progress.Advance()
+			for range part {
+				j.Progress.Advance()
+			}
 		}
-		return nil
+		if err := j.readRenders(ctx, stored); err != nil {
+			return err
+		}
+		pending := slices.DeleteFunc(slices.Clone(stored), func(v *version) bool { return !v.render.Pending() || !v.Stored() })
+		return parallel.ForEach(ctx, j.Workers, pending, j.awaitRender)
 	})
+}
+
+func (j *Job) awaitRender(ctx context.Context, v *version) (err error) {
+	v.render, err = j.Server.AwaitRender(ctx, v.Workspace, v.StoredAs)
+	if errors.Is(err, client.ErrNotQueued) {
+		v.Finish(err)
+		return nil
+	}
+	return err
 }

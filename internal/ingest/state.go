@@ -14,8 +14,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/iowatch"
 	"github.com/statemill/statemill/internal/record"
@@ -50,7 +48,7 @@ func TooLargeFor(maxSize int64) error {
 	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(maxSize)))
 }
 
-// Read takes in a raw state in one pass, holding no more of it in memory than its longest string.
+// Read takes in a raw state in one pass, holding no more of it in memory than its largest instance.
 // An error from r is returned as it is.
 func (in *Ingester) Read(r io.Reader) (*State, error) {
 	s := &State{arrived: time.Now(), raw: spool.New(), fields: map[string]bool{}}
@@ -110,7 +108,7 @@ func (s *State) parse(r *bufio.Reader) error {
 	}
 
 	// The bytes must be UTF-8, but Terraform accepts an escape such as \ud800, and repeated names.
-	dec := jsontext.NewDecoder(transform.NewReader(r, encoding.UTF8Validator), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	dec := jsontext.NewDecoder(&utf8Reader{source: r}, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	err := s.readFields(dec)
 	if err == nil {
 		_, err = dec.ReadToken()
@@ -126,7 +124,7 @@ func (s *State) parse(r *bufio.Reader) error {
 		offset = syntax.ByteOffset
 	}
 	switch {
-	case errors.Is(err, encoding.ErrInvalidUTF8):
+	case errors.Is(err, errNotUTF8):
 		return refuse(NotState, "the state is not UTF-8, after byte %d", offset)
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return refuse(NotState, "the state is cut off: its JSON ends early, at byte %d", offset)
@@ -158,7 +156,7 @@ func (s *State) readFields(dec *jsontext.Decoder) error {
 			s.fields[field] = true
 			fallthrough
 		default:
-			err = dec.SkipValue()
+			err = skipValue(dec)
 		}
 		if err != nil {
 			return err

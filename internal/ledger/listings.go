@@ -110,10 +110,16 @@ func (s *Listings) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string
 		}
 		old := s.folders[folder].Load()
 		if old != nil && old.change == fresh.change && time.Since(old.began) < s.maxAge {
-			iters.Of(old.selected(q), nil)(yield)
+			iters.Of(selected(old.keys, q), nil)(yield)
 			return
 		}
 		whole := q.Prefix == folder && q.After <= folder
+		// Each render lists a part of the schemas, and there are few enough to list them all for it.
+		if !whole && folder == SchemasFolder {
+			keys, err := iters.Collect(s.Scan(ctx, blobstore.Query{Prefix: folder}))
+			iters.Of(selected(keys, q), err)(yield)
+			return
+		}
 		for key, err := range s.Backend.Scan(ctx, q) {
 			if !yield(key, err) || err != nil {
 				return
@@ -142,8 +148,8 @@ func (l *Ledger) readChange(ctx context.Context, folder string, change *folderCh
 	return err == nil
 }
 
-func (l *listing) selected(q blobstore.Query) []string {
-	start, _ := slices.BinarySearch(l.keys, max(q.Prefix, q.After+"\x00"))
-	end, _ := slices.BinarySearch(l.keys, strings.TrimSuffix(q.Prefix, "/")+"0") // In ASCII, 0 follows the slash.
-	return l.keys[min(start, end):end]
+func selected(keys []string, q blobstore.Query) []string {
+	start, _ := slices.BinarySearch(keys, max(q.Prefix, q.After+"\x00"))
+	end, _ := slices.BinarySearch(keys, strings.TrimSuffix(q.Prefix, "/")+"0") // In ASCII, 0 follows the slash.
+	return keys[min(start, end):end]
 }

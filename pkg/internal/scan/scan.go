@@ -36,6 +36,9 @@ type document struct {
 	text   []byte
 	tokens []token
 	err    error
+	// first is where indexing began. parts are those that it has not reached yet.
+	first int
+	parts []*part
 }
 
 // ParseFile is Parse for text that may start with a byte-order mark, for UTF-8 or UTF-16.
@@ -52,7 +55,9 @@ func ParseFile(text []byte) (Value, error) {
 }
 
 // Parse returns the one value in text, and keeps a reference to text. Its errors are refusals.
-func Parse(text []byte) (Value, error) {
+func Parse(text []byte) (Value, error) { return parse(text, partCount(text)) }
+
+func parse(text []byte, parts int) (Value, error) {
 	if uint64(len(text)) > math.MaxUint32 {
 		return Value{}, refusal.New(refusal.Limit, "the file is past the limit of 4 GiB")
 	}
@@ -61,7 +66,12 @@ func Parse(text []byte) (Value, error) {
 	if at == len(text) {
 		return Value{}, refusal.New(refusal.Invalid, "the file is empty")
 	}
+	d.parts = startParts(text, parts)
 	at = d.value(at, 0)
+	for _, unused := range d.parts {
+		unused.done.Wait()
+	}
+	d.parts = nil
 	if at != failed {
 		d.checkEnd(skipSpace(text, at))
 	}
@@ -85,7 +95,7 @@ func (d *document) add(kind Kind, at, size int) {
 // index many times, and leave as much again in garbage.
 func (d *document) grow(at int) {
 	have := len(d.tokens)
-	rest := float64(have) / float64(at+1) * float64(len(d.text)-at) * 1.2
+	rest := float64(have) / float64(at-d.first+1) * float64(len(d.text)-at) * 1.2
 	d.tokens = slices.Grow(d.tokens, max(min(int(rest), 24*have), have/4))
 }
 
@@ -137,7 +147,11 @@ func (d *document) container(at, depth int, kind Kind, closer byte) int {
 			}
 			at = skipSpace(text, at+1)
 		}
-		at = d.value(at, depth)
+		if depth == resourceDepth && kind == Array {
+			at = d.element(at)
+		} else {
+			at = d.value(at, depth)
+		}
 		if at == failed {
 			return failed
 		}
