@@ -6,6 +6,7 @@ package deploy_test
 import (
 	"bytes"
 	"cmp"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -37,22 +38,48 @@ type object struct {
 
 type podTemplate struct {
 	Spec struct {
-		Containers []struct {
-			Name    string
-			Command []string
-			Env     []struct{ Name, Value string }
-			EnvFrom []struct {
-				SecretRef struct{ Name string } `yaml:"secretRef"`
-			} `yaml:"envFrom"`
-		}
-		Volumes []struct {
-			Projected struct {
-				Sources []struct {
-					Secret struct {
-						Name  string
-						Items []struct{ Key, Path string }
-					}
-				}
+		SecurityContext struct {
+			RunAsUser  int `yaml:"runAsUser"`
+			RunAsGroup int `yaml:"runAsGroup"`
+			FSGroup    int `yaml:"fsGroup"`
+		} `yaml:"securityContext"`
+		Containers []container
+		Volumes    []volume
+	}
+}
+
+type container struct {
+	Name    string
+	Command []string
+	Env     []struct{ Name, Value string }
+	EnvFrom []struct {
+		SecretRef struct{ Name string } `yaml:"secretRef"`
+	} `yaml:"envFrom"`
+	SecurityContext struct {
+		AllowPrivilegeEscalation bool `yaml:"allowPrivilegeEscalation"`
+		ReadOnlyRootFilesystem   bool `yaml:"readOnlyRootFilesystem"`
+	} `yaml:"securityContext"`
+	VolumeMounts []struct {
+		Name      string
+		MountPath string `yaml:"mountPath"`
+		ReadOnly  bool   `yaml:"readOnly"`
+	} `yaml:"volumeMounts"`
+	LivenessProbe  probe `yaml:"livenessProbe"`
+	ReadinessProbe probe `yaml:"readinessProbe"`
+}
+
+type probe struct {
+	HTTPGet struct{ Path string } `yaml:"httpGet"`
+}
+
+type volume struct {
+	Name      string
+	Projected struct {
+		DefaultMode os.FileMode `yaml:"defaultMode"`
+		Sources     []struct {
+			Secret struct {
+				Name  string
+				Items []struct{ Key, Path string }
 			}
 		}
 	}

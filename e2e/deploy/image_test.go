@@ -14,9 +14,15 @@ import (
 	"github.com/statemill/statemill/e2e/tftest"
 )
 
-// The build stage needs a base image, which would have to be pulled. A folder with what it makes takes its place.
-func TestBuildahBuildsTheFinalStageAndItRunsWithoutRoot(t *testing.T) {
-	t.Parallel()
+// image is the Dockerfile's result.
+type image struct {
+	root string
+	env  []string
+}
+
+// buildImage builds the final stage. The build stage needs a base image, which would have to be pulled, so a folder with what it makes takes its place.
+func buildImage(t *testing.T) image {
+	t.Helper()
 	made, storage := t.TempDir(), t.TempDir()
 	for _, dir := range []string{"out/bin", "out/empty", "etc/ssl/certs"} {
 		stack.Must(t, os.MkdirAll(filepath.Join(made, dir), 0o755))
@@ -46,10 +52,8 @@ func TestBuildahBuildsTheFinalStageAndItRunsWithoutRoot(t *testing.T) {
 	if user := buildah("inspect", "--type=image", "--format={{.OCIv1.Config.User}}", "statemill"); user != "65532:65532" {
 		t.Errorf("the image's user is %q", user)
 	}
-	container := buildah("from", "--pull-never", "statemill")
-	for _, program := range []string{"statemill", "ingest", "render", "publish", "index"} {
-		if help := buildah("run", container, program, "--help"); !strings.HasPrefix(help, "Usage: "+program) {
-			t.Errorf("%s --help printed %.200s", program, help)
-		}
+	return image{
+		root: buildah("mount", buildah("from", "--pull-never", "statemill")),
+		env:  strings.Fields(buildah("inspect", "--type=image", "--format={{range .OCIv1.Config.Env}}{{.}} {{end}}", "statemill")),
 	}
 }

@@ -4,6 +4,8 @@ package deploy_test
 
 import (
 	"bytes"
+	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +13,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -27,41 +28,6 @@ import (
 	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 
-// secrets stands for the Secrets that an operator creates, by name and key.
-type secrets map[string]map[string]string
-
-// process returns a pod's command and variables, with its secrets in a folder and its addresses on loopback.
-func (all secrets) process(t *testing.T, o object, running map[string]*stack.Process) (command, env []string) {
-	t.Helper()
-	dir, pod := t.TempDir(), o.pod().Spec
-	for _, volume := range pod.Volumes {
-		for _, source := range volume.Projected.Sources {
-			item := source.Secret.Items[0]
-			value, path := all[source.Secret.Name][item.Key], filepath.Join(dir, "secrets", item.Path)
-			if value == "" {
-				t.Fatalf("%s wants the key %s of the Secret %s", o.Metadata.Name, item.Key, source.Secret.Name)
-			}
-			stack.Must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(value), 0o600)))
-		}
-	}
-	replacements := []string{"/secrets/", dir + "/secrets/", "/tmp/", dir + "/", "/data", dir + "/data", ":8480", "127.0.0.1:0"}
-	for name, stage := range running {
-		replacements = append(replacements, "http://statemill-"+name+":8480", stage.Address)
-	}
-	local := strings.NewReplacer(replacements...)
-	env = []string{"HOME=" + dir, "TMPDIR=" + dir, "CHECKPOINT_DISABLE=1", "AWS_EC2_METADATA_DISABLED=true"}
-	container := pod.Containers[0]
-	for _, v := range container.Env {
-		env = append(env, v.Name+"="+local.Replace(v.Value))
-	}
-	for _, from := range container.EnvFrom {
-		for name, value := range all[from.SecretRef.Name] {
-			env = append(env, name+"="+value)
-		}
-	}
-	return o.command(), env
-}
-
 func get(t *testing.T, url string) (int, string) {
 	t.Helper()
 	resp, err := http.Get(url)
@@ -72,7 +38,7 @@ func get(t *testing.T, url string) (int, string) {
 	return resp.StatusCode, string(body)
 }
 
-func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
+func TestThePodsRunAnApplyAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	t.Parallel()
 	bucket, s := s3test.Start(t), stack.New(t, stack.Options{Platform: platformtest.Options{TLS: true}})
 	queue := stack.NATS(t, "listen: 127.0.0.1:-1\nauthorization { user: statemill, password: nats-password }")
@@ -103,12 +69,13 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	objects := manifests(t, "-f", "testdata/most.yaml", "--set", "nats.replicas=1,nats.url=nats://"+queue.Address+",platform.address="+s.Platform.URL,
 		"--set-literal", "blobs.url="+bucket.URL(bucket.Bucket(t)), "--set-json", fmt.Sprintf("ingest.watchBuckets=[%q]", bucket.URL(followed)))
 
-	stages := map[string]*stack.Process{}
+	stages, containers := map[string]*stack.Process{}, map[string]container{}
+	machine := node{t: t, runtime: t.TempDir(), image: buildImage(t), secrets: given, running: stages}
 	for _, kind := range []string{"StatefulSet", "Deployment"} {
 		for _, o := range objects {
 			if o.Kind == kind {
-				command, env := given.process(t, o, stages)
-				stages[command[0]] = stack.Start(t, stack.Binary(t, command[0]), stack.Listening, env, command[1:]...)
+				cmd, c := machine.command(o), o.pod().Spec.Containers[0]
+				stages[c.Name], containers[c.Name] = stack.Start(t, cmd.Path, stack.Listening, cmd.Env, cmd.Args[1:]...), c
 			}
 		}
 	}
@@ -118,15 +85,20 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	}
 	for _, o := range objects {
 		if o.Kind == "Job" || o.Kind == "CronJob" {
-			command, env := given.process(t, o, stages)
-			cmd := exec.CommandContext(t.Context(), stack.Binary(t, command[0]), command[1:]...)
-			cmd.Env = env
-			if result := stack.Capture(t, cmd); result.Code != 0 {
+			if result := stack.Capture(t, machine.command(o)); result.Code != 0 {
 				t.Errorf("%s: %s", o.Metadata.Name, result.Err)
 			}
 		}
 	}
-	s.Push("acme/prod", ledgertest.State("lineage", 1, "value"))
+	project := tftest.New(t, "terraform")
+	stack.UseBackend(project, s.URL(), "acme/prod")
+	// Random text does not compress, so this state is spooled to the pod's /tmp.
+	random := make([]byte, 5<<20)
+	_, _ = rand.Read(random)
+	project.Write("large", base64.StdEncoding.EncodeToString(random))
+	project.Write("main.tf", `resource "terraform_data" "applied" { triggers_replace = sensitive(file("large")) }`)
+	project.Run("init")
+	project.Run("apply", "-auto-approve")
 	s.Push("acme/absent", ledgertest.State("lineage", 1, "value"))
 	s.Await("acme/prod", api.Latest, stack.Published)
 	s.Await("acme/absent", api.Latest, func(v api.Version) bool { return v.Publish.Status == api.PublishStopped })
@@ -134,13 +106,18 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	s.Await("acme/old", api.Latest, stack.Rendered)
 	s.Await("acme/app-qa", api.Latest, stack.Rendered)
 
+	if published := s.Platform.Versions("acme/prod"); !bytes.Equal(published[len(published)-1].JSON, project.Run("show", "-json")) {
+		t.Error("the platform's JSON state is not Terraform's")
+	}
+	s.AwaitIndex()
 	s.Try("query", "SELECT name FROM workspaces").Expect(t, 0, "acme/app-qa")
+	s.Try("query", "SELECT address FROM resources").Expect(t, 0, "terraform_data.applied")
 	s.Try("verify").Expect(t, 0, "and for new ones")
 	s.Send("", "GET /ui/sign-in", "").Expect(t, http.StatusOK, "your identity provider")
 
 	var exposed strings.Builder
 	for name, stage := range stages {
-		for _, probe := range []string{"/healthz", "/readyz", "/metrics"} {
+		for _, probe := range []string{containers[name].LivenessProbe.HTTPGet.Path, containers[name].ReadinessProbe.HTTPGet.Path, "/metrics"} {
 			code, body := get(t, stage.Address+probe)
 			exposed.WriteString(body)
 			if code != http.StatusOK {
@@ -149,6 +126,10 @@ func TestThePodsCommandsRunAndGiveEveryMetricThatIsWatched(t *testing.T) {
 		}
 	}
 	checkWatched(t, exposed.String())
+	// Each is its container's first process, which the kernel gives only the signals that it handles.
+	for _, stage := range stages {
+		stage.Stop()
+	}
 }
 
 var (
@@ -183,7 +164,7 @@ func checkWatched(t *testing.T, exposed string) {
 
 func TestPrometheusLoadsTheAlertsAndThePanelsQueries(t *testing.T) {
 	t.Parallel()
-	files, listen := filepath.Join(tftest.Root(), "deploy", "chart", "files"), startPrometheus(t, "")
+	files, listen := filepath.Join(tftest.Root(), "deploy", "chart", "files"), startPrometheus(t)
 
 	guide, err := os.ReadFile(filepath.Join(tftest.Root(), "docs", "operations.md"))
 	stack.Must(t, err)
