@@ -68,7 +68,7 @@ func BenchmarkBucket(b *testing.B) {
 		if !isReleased {
 			s.Index.Stop()
 		}
-		versions := map[bool]int{false: 1000, true: 150}[isReleased]
+		versions := map[bool]int{false: 600, true: 120}[isReleased]
 		figures["backfill/s"] = s.backfill("alone", versions)
 		ctx, stop := context.WithCancel(b.Context())
 		var live sync.WaitGroup
@@ -77,7 +77,7 @@ func BenchmarkBucket(b *testing.B) {
 				s.write(prod, typical(serial))
 			}
 		})
-		figures["backfill-beside-live/s"] = s.backfill("beside", map[bool]int{false: versions, true: 40}[isReleased])
+		figures["backfill-beside-live/s"] = s.backfill("beside", map[bool]int{false: versions, true: 30}[isReleased])
 		stop()
 		live.Wait()
 		figures["backfill-beside-live-%"] = 100 * figures["backfill-beside-live/s"] / figures["backfill/s"]

@@ -35,10 +35,14 @@ type estate struct {
 }
 
 func newEstate(b *testing.B, workspaces int) estate {
+	return newEstateOf(b, func(s *stack.Stack) { fill(b, s, workspaces) })
+}
+
+func newEstateOf(b *testing.B, fill func(*stack.Stack)) estate {
 	s := stack.Run(b, stack.Options{Split: true, Indexed: true})
 	s.CacheFleetSchemas()
 	s.Index.Stop()
-	fill(b, s, workspaces)
+	fill(s)
 	e, start := estate{Stack: s, b: b, client: s.Client()}, time.Now()
 	s.Index.Restart()
 	for {

@@ -60,6 +60,10 @@ func (u unsynced) Create(ctx context.Context, key string, r io.Reader) error {
 
 // fill stores workspaces as a backfill would have, with a version a day, but sends no word of them and renders none.
 func fill(b *testing.B, s *stack.Stack, workspaces int) {
+	fillEach(b, s, workspaces, versions, workspace, stateOf)
+}
+
+func fillEach(b *testing.B, s *stack.Stack, workspaces, versions int, workspace func(int) events.Workspace, stateOf func(n, serial int) fleet.State) {
 	dir := filepath.Join(s.Dir, "blobs")
 	store := catalog.New(blobstore.New(unsynced{blobstore.NewFolder(dir), dir}))
 	var group errgroup.Group

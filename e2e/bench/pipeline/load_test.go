@@ -6,7 +6,6 @@ package pipeline_test
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,14 +18,13 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/platform/platformtest"
 )
 
 const (
 	workspaces = 50
 	instances  = 100
 	// each is how many versions a load has for a workspace.
-	each = 60
+	each = 30
 )
 
 func name(workspace int) string { return fmt.Sprintf("acme/live-%d", workspace) }
@@ -37,13 +35,11 @@ type bench struct {
 	client *http.Client
 }
 
-var (
-	encrypted = flag.Bool("encrypted", false, "give the servers a key")
-	indexed   = flag.Bool("index", true, "keep the index, in serve")
-)
-
-func start(b *testing.B, split bool) bench {
-	s := stack.Run(b, stack.Options{Split: split, Encrypted: *encrypted, Platform: platformtest.Options{KeepOnlyCurrent: true}, Env: []string{"STATEMILL_PUBLISH=acme/live-*", fmt.Sprint("STATEMILL_INDEX=", *indexed)}})
+// start keeps no index, unless the options' Env turns it on.
+func start(b *testing.B, opts stack.Options) bench {
+	opts.Platform.KeepOnlyCurrent = true
+	opts.Env = append([]string{"STATEMILL_PUBLISH=acme/live-*", "STATEMILL_INDEX=false"}, opts.Env...)
+	s := stack.Run(b, opts)
 	s.CacheFleetSchemas()
 	for w := range workspaces {
 		s.Platform.CreateWorkspace(name(w))

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
@@ -18,19 +19,28 @@ import (
 )
 
 func BenchmarkThroughput(b *testing.B) {
-	s, l := start(b, false), newLoad(1)
+	l := newLoad(1)
+	compare.WithRelease(b, func(b *testing.B, bin string, isReleased bool) compare.Figures {
+		figures := start(b, stack.Options{Bin: bin}).throughput(l)
+		if !isReleased {
+			for name, opts := range map[string]stack.Options{"with-index-%": {Env: []string{"STATEMILL_INDEX=true"}}, "with-key-%": {Encrypted: true}} {
+				figures[name] = 100 * start(b, opts).throughput(l)["versions/s"] / figures["versions/s"]
+			}
+		}
+		return figures
+	})
+}
+
+// throughput stops the server.
+func (s bench) throughput(l load) compare.Figures {
 	latencies := s.run(l, 0)
 	versions := float64(len(latencies))
-	b.ReportMetric(versions/latencies[len(latencies)-1].Seconds(), "versions/s")
-	b.ReportMetric(float64(s.Platform.Requests().API)/versions, "API-calls/version")
-	if *indexed {
-		ended := time.Now()
-		s.AwaitIndex()
-		b.ReportMetric(time.Since(ended).Seconds(), "index-catch-up-s")
+	figures := compare.Figures{
+		"versions/s": versions / latencies[len(latencies)-1].Seconds(), "peak-MiB": s.Ingest.PeakMiB(),
+		"API-calls/version": float64(s.Platform.Requests().API) / versions,
 	}
-	b.ReportMetric(s.Ingest.PeakMiB(), "peak-MiB")
 	s.Ingest.Stop()
-	b.ReportMetric(s.Ingest.CPU().Seconds()*1000/versions, "CPU-ms/version")
+	figures["CPU-ms/version"] = s.Ingest.CPU().Seconds() * 1000 / versions
 
 	var raw, stored int64
 	for _, states := range l {
@@ -38,7 +48,7 @@ func BenchmarkThroughput(b *testing.B) {
 			raw += int64(len(state))
 		}
 	}
-	stack.Must(b, filepath.WalkDir(s.Dir, func(_ string, entry fs.DirEntry, err error) error {
+	stack.Must(s.b, filepath.WalkDir(s.Dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || entry.Name() == wiring.IndexFile {
 			return err
 		}
@@ -48,12 +58,13 @@ func BenchmarkThroughput(b *testing.B) {
 		}
 		return err
 	}))
-	b.ReportMetric(100*float64(stored)/float64(raw), "%-stored")
+	figures["stored-%"] = 100 * float64(stored) / float64(raw)
+	return figures
 }
 
 func BenchmarkLatency(b *testing.B) {
-	// A minute of live load outlasts the reading of the files, and so meets their loading and rendering too.
-	const perSecond, history = 50, 10_000
+	// The live load outlasts the reading of the files, and so meets their loading and rendering too.
+	const perSecond, history = 50, 5000
 	dir := b.TempDir()
 	for n := range history {
 		path := filepath.Join(dir, "old", fmt.Sprint("ws-", n%200), fmt.Sprintf("terraform.tfstate.%d.backup", 1_600_000_000+n))
@@ -61,26 +72,25 @@ func BenchmarkLatency(b *testing.B) {
 		stack.Must(b, os.WriteFile(path, fleet.State{Instances: instances, Seed: uint64(n % 200), Serial: uint64(n)}.Bytes(), 0o600))
 	}
 	syscall.Sync() // Those files are not the server's to wait for.
-	s := start(b, false)
 	quiet, busy := newLoad(1), newLoad(1+each)
-
-	alone := s.run(quiet, perSecond)
-	backfill := s.Command("backfill", "dir", dir, "--wait")
-	stack.Must(b, backfill.Start())
-	begin, ended := time.Now(), make(chan error, 1)
-	go func() { ended <- backfill.Wait() }()
-	beside := s.run(busy, perSecond)
-	if len(ended) > 0 {
-		b.Fatalf("the backfill ended before the live load did: %v", <-ended)
-	}
-	stack.Must(b, <-ended)
-
-	b.ReportMetric(percentile(alone, 50), "p50-ms")
-	b.ReportMetric(percentile(alone, 99), "p99-ms")
-	b.ReportMetric(percentile(beside, 50), "backfill-p50-ms")
-	b.ReportMetric(percentile(beside, 99), "backfill-p99-ms")
-	b.ReportMetric(percentile(beside, 99)/percentile(alone, 99), "p99-ratio")
-	b.ReportMetric(history/time.Since(begin).Seconds(), "backfilled/s")
+	compare.WithRelease(b, func(b *testing.B, bin string, _ bool) compare.Figures {
+		s := start(b, stack.Options{Bin: bin})
+		alone := s.run(quiet, perSecond)
+		backfill := s.Command("backfill", "dir", dir, "--wait")
+		stack.Must(b, backfill.Start())
+		ended := make(chan error, 1)
+		go func() { ended <- backfill.Wait() }()
+		beside := s.run(busy, perSecond)
+		if len(ended) > 0 {
+			b.Fatalf("the backfill ended before the live load did: %v", <-ended)
+		}
+		stack.Must(b, backfill.Process.Kill())
+		<-ended
+		return compare.Figures{
+			"p50-ms": percentile(alone, 50), "p99-ms": percentile(alone, 99),
+			"backfill-p50-ms": percentile(beside, 50), "backfill-p99-ms": percentile(beside, 99),
+		}
+	})
 }
 
 func BenchmarkHugeState(b *testing.B) {
@@ -91,7 +101,7 @@ func BenchmarkHugeState(b *testing.B) {
 	stack.Must(b, file.Close())
 	for _, split := range []bool{false, true} {
 		b.Run(map[bool]string{false: "serve", true: "stages"}[split], func(b *testing.B) {
-			s := start(b, split)
+			s := start(b, stack.Options{Split: split})
 			state, err := os.Open(path)
 			stack.Must(b, err)
 			begin := time.Now()

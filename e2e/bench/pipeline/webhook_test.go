@@ -30,7 +30,7 @@ func BenchmarkWebhook(b *testing.B) {
 		calls <- c
 	}))
 	defer receiver.Close()
-	s, l := start(b, false), newLoad(0)
+	s, l := start(b, stack.Options{}), newLoad(0)
 	s.CLI("webhooks", "create", "bench", "--url", receiver.URL, "--workspaces", "*")
 	numbers := map[string]int{}
 	for w := range l {

@@ -5,6 +5,7 @@ package render
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
@@ -67,7 +69,7 @@ func (m meter) run(runs int, cmd *exec.Cmd) (u usage) {
 	return u
 }
 
-// BenchmarkShow times whole processes, and checks that they print the same bytes.
+// BenchmarkShow times whole processes in turn, and checks that they print the same bytes.
 func BenchmarkShow(b *testing.B) {
 	m, s := newMeter(b), stack.New(b, stack.Options{})
 	terraform, tofu := awsProject(b, "terraform", fleet.Version), awsProject(b, "tofu", fleet.Version)
@@ -81,35 +83,37 @@ func BenchmarkShow(b *testing.B) {
 	}
 	lockFile := s.File([]byte(fleet.LockFile))
 
-	var previous usage
-	for _, c := range []struct{ instances, runs, terraformRuns int }{{100, 51, 3}, {10_000, 21, 3}, {100_000, 5, 1}} {
+	released, _ := stack.Builds(b)
+	for _, c := range []struct{ instances, runs, rounds int }{{100, 11, 5}, {10_000, 7, 5}, {100_000, 3, 1}} {
 		b.Run(fmt.Sprint(c.instances, " instances"), func(b *testing.B) {
-			state := fleetState(b, c.instances)
-			path := s.File(state)
-			pinned := m.run(c.runs, s.Command("show", path, "--lock-file", lockFile, "--min-fidelity", "exact"))
-			inferred := m.run(c.runs, s.Command("show", path, "--min-fidelity", "inferred"))
-			b.ReportMetric(float64(len(state))/1e6, "input-MB")
-			b.ReportMetric(1000*pinned.seconds, "ms")
-			b.ReportMetric(1000*inferred.seconds, "inferred-ms")
-			b.ReportMetric(pinned.peakMiB, "MiB")
-			if c.instances == 100_000 {
-				b.ReportMetric(pinned.seconds/previous.seconds, "x/10,000")
-				b.ReportMetric(pinned.peakMiB*(1<<20)/float64(len(state)), "memory/input")
+			path, figures := s.File(fleetState(b, c.instances)), map[string]compare.Spread{}
+			add := func(name string, value float64) { figures[name] = append(figures[name], value) }
+			show := s.Command("show", path, "--lock-file", lockFile, "--min-fidelity", "exact")
+			oldShow := s.Command(show.Args[1:]...)
+			oldShow.Args[0] = filepath.Join(released, "statemill")
+			for round := range c.rounds {
+				pinned, old := m.run(c.runs, show), m.run(c.runs, oldShow)
+				inferred := m.run(c.runs, s.Command("show", path, "--min-fidelity", "inferred"))
+				add("ms", 1000*pinned.seconds)
+				add("MiB", pinned.peakMiB)
+				add("time/released", pinned.seconds/old.seconds)
+				if *alone {
+					continue
+				}
+				real := m.run(1, terraform.Command("show", "-json", path))
+				if pinned.output != real.output || inferred.output != real.output {
+					b.Error("statemill and Terraform print different bytes")
+				}
+				add("terraform-s", real.seconds)
+				add("terraform-MiB", real.peakMiB)
+				add("x-faster", real.seconds/pinned.seconds)
+				add("inferred-x-faster", real.seconds/inferred.seconds)
+				if round == 0 && c.instances < 100_000 {
+					add("tofu-s", m.run(1, tofu.Command("show", "-json", path)).seconds)
+				}
 			}
-			previous = pinned
-			if *alone {
-				return
-			}
-			real := m.run(c.terraformRuns, terraform.Command("show", "-json", path))
-			if pinned.output != real.output || inferred.output != real.output {
-				b.Error("statemill and Terraform print different bytes")
-			}
-			b.ReportMetric(real.seconds, "terraform-s")
-			b.ReportMetric(real.peakMiB, "terraform-MiB")
-			b.ReportMetric(real.seconds/pinned.seconds, "x-faster")
-			b.ReportMetric(real.seconds/inferred.seconds, "inferred-x-faster")
-			if c.instances < 100_000 {
-				b.ReportMetric(m.run(c.terraformRuns, tofu.Command("show", "-json", path)).seconds, "tofu-s")
+			for _, name := range slices.Sorted(maps.Keys(figures)) {
+				fmt.Printf("%s: %s is %s\n", b.Name(), name, figures[name])
 			}
 		})
 	}
