@@ -40,9 +40,10 @@ func BenchmarkScale(b *testing.B) {
 		e.Await(long, api.Latest, stack.Rendered)
 		estates = append(estates, e)
 	}
-	work := map[string]func(estate){"a write": write}
+	const inApply = "a write in an apply"
+	work := map[string]func(estate){"a write straight after another": write, inApply: write}
 	for _, line := range []string{
-		"status", "versions WS", "get WS", "get WS --redact", "output WS", "diff WS@latest~1 WS@latest", "log WS", "log WS output.instances", "export WS",
+		"status", "versions WS", "get WS", "get WS --redact", "output WS", "diff WS@latest~1 WS@latest", "log WS", "log WS output.instances", "export WS --resources",
 		"find --type aws_instance", "find --type aws_instance --history", "changes", "schemas list", "failed", "rerender WS@latest", "delete WS --before 2000-01-01 --dry-run",
 	} {
 		work[line] = func(e estate) { e.CLI(strings.Fields(strings.ReplaceAll(line, "WS", long))...) }
@@ -54,11 +55,17 @@ func BenchmarkScale(b *testing.B) {
 	for _, name := range slices.Sorted(maps.Keys(work)) {
 		var milliseconds [2]compare.Spread
 		var ratios compare.Spread
-		for round := range 5 {
+		for round := range 7 {
 			for n, e := range estates {
 				// Both are at rest, since they share the processors.
 				for _, other := range estates {
+					other.Await(long, api.Latest, stack.Rendered)
 					other.AwaitIndex()
+				}
+				// An apply reads the state first, and comes some time after the one before.
+				if name == inApply {
+					time.Sleep(3500 * time.Millisecond)
+					e.get("/v1/workspaces/"+long+"/state", "")
 				}
 				start := time.Now()
 				work[name](e)
