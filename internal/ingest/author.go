@@ -3,6 +3,7 @@ package ingest
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"go.uber.org/zap"
@@ -17,7 +18,7 @@ const (
 	maxLabelValue = 256
 )
 
-var labelKey = regexp.MustCompile(`^[A-Za-z0-9_./-]{1,64}$`)
+var labelKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_./-]{1,64}$`) })
 
 // CheckLabels refuses labels that a version may not have.
 func CheckLabels(labels map[string]string) error {
@@ -26,7 +27,7 @@ func CheckLabels(labels map[string]string) error {
 	}
 	for key, value := range labels {
 		switch {
-		case !labelKey.MatchString(key):
+		case !labelKey().MatchString(key):
 			return refuse(BadRequest, "the label's key %.80q is not 1 to 64 letters, digits and _./-", key)
 		case len(value) > maxLabelValue:
 			return refuse(BadRequest, "the value of the label %s has %d bytes, and may have %d", key, len(value), maxLabelValue)

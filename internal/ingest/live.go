@@ -87,7 +87,7 @@ func (in *Ingester) addWorkspacePins(ctx context.Context, v *record.Version) err
 // commit compares the head with the blob store, and waits for addPins, while it stores the raw state. On a bucket, each takes a round trip.
 func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *State, addPins func(*record.Version) error) (result Result, err error) {
 	v.ID = cmp.Or(w.ID, record.NewID("v-"))
-	stored, mayBeAppended := false, false
+	stored, sent := false, false
 	err = in.Ledger.ChangeUnchecked(ctx, w.Workspace, func(head ledger.Head) error {
 		compared := parallel.Start(func() error {
 			_, err := in.Ledger.RequireNotBehind(ctx, head)
@@ -124,15 +124,15 @@ func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *St
 				v.Time = last.Time.Add(time.Microsecond)
 			}
 		}
-		result = Result{Outcome: api.Accepted, Version: v}
-		err = in.Ledger.Append(ctx, head, v)
-		mayBeAppended = !errors.Is(err, ledger.ErrConflict)
-		return err
+		result, sent = Result{Outcome: api.Accepted, Version: v}, true
+		return in.Ledger.Append(ctx, head, v)
 	})
 
-	// If the write ended after its raw state was stored, the blob is removed. It must stay if the append may
-	// still take effect, and if the sender gave the ID, because another replica may be making the same write.
-	if stored && w.ID == "" && !mayBeAppended {
+	// If the write ended before its append or lost a race, its raw state is removed. That must stay after
+	// any other error, because the append may still take effect, and if the sender gave the ID, because
+	// another replica may be making the same write.
+	_, refused := errors.AsType[*Refusal](err)
+	if stored && w.ID == "" && (!sent || refused || err == nil && result.Version.ID != v.ID) {
 		_ = in.Catalog.DeleteRaw(ctx, v) // An orphan wastes space and nothing else.
 	}
 	if err == nil && w.Followed != nil {

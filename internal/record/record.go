@@ -11,6 +11,7 @@ import (
 	"hash/crc32"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -78,7 +79,7 @@ func decode[T any](data []byte, newestFormat int) (value T, written time.Time, e
 // NewID returns a random ID that starts with prefix.
 func NewID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:16]) }
 
-var idPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+var idPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`) })
 
 // ValidID reports whether id can name a version, a run, a failure or a token.
-func ValidID(id string) bool { return idPattern.MatchString(id) }
+func ValidID(id string) bool { return idPattern().MatchString(id) }

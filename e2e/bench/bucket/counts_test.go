@@ -30,7 +30,8 @@ func TestTheRequestsOfEachOperation(t *testing.T) {
 		for range 3 {
 			requests = slices.DeleteFunc(s.During(do).Requests, func(line string) bool { return slices.Contains(byAge, line) })
 			if len(requests) <= most {
-				t.Logf("%s: %d", name, len(requests))
+				kept := s3test.Traffic{Requests: requests}
+				t.Logf("%s: %d requests, of which %d write or list", name, len(requests), kept.Count("PUT ")+kept.Count("LIST "))
 				return
 			}
 		}
@@ -47,6 +48,14 @@ func TestTheRequestsOfEachOperation(t *testing.T) {
 	write()
 	// Ingest makes 5, render 2 and the index 3.
 	expect("a version", 10, write)
+	expect("an apply", 13, func() {
+		const state, lock = " /v1/workspaces/" + prod + "/state", `{"ID":"lock"}`
+		serial++
+		for _, request := range [][2]string{{"LOCK" + state, lock}, {"GET" + state}, {"POST" + state + "?ID=lock", string(typical(serial))}, {"UNLOCK" + state, lock}} {
+			s.Send(stack.AdminToken, request[0], request[1]).Expect(t, http.StatusOK, "")
+		}
+		s.settle()
+	})
 	for serial < 10 {
 		write()
 	}

@@ -84,7 +84,7 @@ func BenchmarkShow(b *testing.B) {
 	lockFile := s.File([]byte(fleet.LockFile))
 
 	released, _ := stack.Builds(b)
-	for _, c := range []struct{ instances, runs, rounds int }{{100, 11, 5}, {10_000, 7, 5}, {100_000, 3, 1}} {
+	for _, c := range []struct{ instances, runs, rounds int }{{100, 21, 5}, {10_000, 9, 5}, {100_000, 3, 1}} {
 		b.Run(fmt.Sprint(c.instances, " instances"), func(b *testing.B) {
 			path, figures := s.File(fleetState(b, c.instances)), map[string]compare.Spread{}
 			add := func(name string, value float64) { figures[name] = append(figures[name], value) }
@@ -92,11 +92,15 @@ func BenchmarkShow(b *testing.B) {
 			oldShow := s.Command(show.Args[1:]...)
 			oldShow.Args[0] = filepath.Join(released, "statemill")
 			for round := range c.rounds {
-				pinned, old := m.run(c.runs, show), m.run(c.runs, oldShow)
+				var overReleased compare.Spread
+				for range c.runs {
+					overReleased = append(overReleased, m.run(1, show).seconds/m.run(1, oldShow).seconds)
+				}
+				pinned := m.run(c.runs, show)
 				inferred := m.run(c.runs, s.Command("show", path, "--min-fidelity", "inferred"))
 				add("ms", 1000*pinned.seconds)
 				add("MiB", pinned.peakMiB)
-				add("time/released", pinned.seconds/old.seconds)
+				add("time/released", overReleased.Median())
 				if *alone {
 					continue
 				}
