@@ -29,7 +29,7 @@ type backfillFlags struct {
 	Wait    bool `help:"Return once every version is rendered."`
 	DryRun  bool `help:"List what would be loaded, and download nothing."`
 	JSON    bool `name:"json" help:"Print the summary as JSON or, with --dry-run, one object per version."`
-	Workers int  `default:"32" placeholder:"N" help:"Versions to load at once (default: ${default})."`
+	Workers int  `default:"${workers=32}" placeholder:"N" help:"Versions to load at once (default: ${default})."`
 
 	Pin         []string `env:"STATEMILL_BACKFILL_PIN" placeholder:"ADDR=VERSION" help:"The provider version that wrote these states, such as hashicorp/aws=6.46.0. It overrides any lock file."`
 	SkipDeleted bool     `help:"Leave out the versions that were deleted from statemill."`

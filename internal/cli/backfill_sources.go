@@ -27,7 +27,7 @@ func (*backfillCmd) Help() string {
 
 type backfillPlatformCmd struct {
 	Workspaces  pattern.Pattern    `arg:"" name:"org[/glob]" help:"An organisation, or some of its workspaces, such as acme/prod-*."`
-	Flags       backfillFlags      `embed:""`
+	Flags       backfillFlags      `embed:"" set:"workers=8"`
 	Rate        float64            `default:"20" placeholder:"N" help:"API requests a second, of the 30 that the token's user may make; 0 is as many as the platform allows (default: ${default})."`
 	Attach      bool               `help:"Upload JSON state to the versions that offer a URL for it, and read it back. Implies --wait."`
 	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"inferred" help:"Never attach JSON state below this fidelity: ${enum}."`
