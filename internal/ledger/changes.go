@@ -32,11 +32,16 @@ func (l *Ledger) Maintenance(ws events.Workspace) Register[Turn] {
 
 // NoteChange tells every Watcher of a change to a workspace that did not go through its head.
 func (l *Ledger) NoteChange(ctx context.Context, ws events.Workspace) error {
+	return l.publishTime(ctx, subject("register.changed", ws))
+}
+
+// publishTime sets a register to the present time, whatever it held.
+func (l *Ledger) publishTime(ctx context.Context, subject string) error {
 	data, err := record.Encode(time.Now().UTC())
 	if err != nil {
 		return err
 	}
-	return l.publish(ctx, subject("register.changed", ws), data)
+	return l.publish(ctx, subject, data)
 }
 
 // Change says that a workspace's versions may have changed. If the workspace is zero, any may have.

@@ -15,7 +15,7 @@ func (l *Ledger) HintPoll() error { return l.js.Conn().Publish(pollHintSubject, 
 // PollHints delivers the hints until ctx ends. Those that nobody has read yet count as one.
 func (l *Ledger) PollHints(ctx context.Context) (<-chan struct{}, error) {
 	hints := make(chan struct{}, 1)
-	subscription, err := l.js.Conn().Subscribe(pollHintSubject, func(*nats.Msg) {
+	err := l.listen(ctx, pollHintSubject, func(*nats.Msg) {
 		select {
 		case hints <- struct{}{}:
 		default:
@@ -24,6 +24,14 @@ func (l *Ledger) PollHints(ctx context.Context) (<-chan struct{}, error) {
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() })
 	return hints, nil
+}
+
+// listen passes a subject's messages to handle until ctx ends.
+func (l *Ledger) listen(ctx context.Context, subject string, handle nats.MsgHandler) error {
+	subscription, err := l.js.Conn().Subscribe(subject, handle)
+	if err == nil {
+		context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() })
+	}
+	return err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/statemill/statemill/internal/blobstore"
 	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/record"
 )
 
 // SchemasFolder is where package schemacache lists what it has.
@@ -59,11 +58,7 @@ func folderSubject(folder string) string {
 
 // NoteFolderChange makes every replica list a folder again.
 func (l *Ledger) NoteFolderChange(ctx context.Context, folder string) error {
-	data, err := record.Encode(time.Now().UTC())
-	if err != nil {
-		return err
-	}
-	return l.publish(ctx, folderSubject(folder), data)
+	return l.publishTime(ctx, folderSubject(folder))
 }
 
 // folderOf returns a nil ledger for a key that is in no remembered folder.

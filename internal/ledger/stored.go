@@ -46,7 +46,7 @@ type StoredHints struct {
 // StoredHints listens until ctx ends.
 func (l *Ledger) StoredHints(ctx context.Context) (*StoredHints, error) {
 	h := &StoredHints{arrived: make(chan struct{})}
-	subscription, err := l.js.Conn().Subscribe(storedHintSubject, func(msg *nats.Msg) {
+	err := l.listen(ctx, storedHintSubject, func(msg *nats.Msg) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.expire()
@@ -57,7 +57,6 @@ func (l *Ledger) StoredHints(ctx context.Context) (*StoredHints, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listening for stored versions: %w", err)
 	}
-	context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() })
 	h.since = time.Now()
 	return h, nil
 }

@@ -51,12 +51,7 @@ func (r *Reader) Names(ctx context.Context, match func(events.Workspace) bool) (
 		return nil, err
 	}
 	known, err := r.ledger.Workspaces(ctx)
-	isStored := map[events.Workspace]bool{}
-	for _, ws := range stored {
-		isStored[ws] = true
-	}
-	names := append(stored, slices.DeleteFunc(known, func(ws events.Workspace) bool { return isStored[ws] })...)
-	names = slices.DeleteFunc(names, func(ws events.Workspace) bool { return !match(ws) })
+	names := slices.DeleteFunc(append(stored, known...), func(ws events.Workspace) bool { return !match(ws) })
 	slices.SortFunc(names, catalog.CompareWorkspaces)
 	return slices.Compact(names), err
 }
