@@ -52,8 +52,7 @@ linters:
         - name: receiver-naming
         - name: unused-parameter
         - name: var-naming
-    # Each rule from programs to types keeps one layer of docs/architecture.md from those below it. Stages
-    # may not import each other, nor may the two packages of types. A package that no rule names is in the lowest layer.
+    # Each folder of internal/ is a layer of docs/architecture.md. Its rule keeps the layers below it from importing it.
     depguard:
       rules:
         cmd:
@@ -62,77 +61,54 @@ linters:
           allow:
             - os$
             - github.com/statemill/statemill/internal/cli$
-            - github.com/statemill/statemill/internal/wiring$
-        programs:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring}/**", "!$test", "!**/*test/*.go"]
-          deny:
-            - pkg: github.com/statemill/statemill/internal/cli$
-            - pkg: github.com/statemill/statemill/internal/cli/
-            - pkg: github.com/statemill/statemill/internal/wiring
-        serving:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web}/**", "!$test", "!**/*test/*.go"]
-          deny:
-            - pkg: github.com/statemill/statemill/internal/server
-            - pkg: github.com/statemill/statemill/internal/web
+            - github.com/statemill/statemill/internal/server/wiring$
+        cli:
+          files: ["${base-path}/internal/{server,pipeline,query,terraform,store,api,helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/cli }]
+        server:
+          files: ["${base-path}/internal/{pipeline,query,terraform,store,api,helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/server }]
+        pipeline:
+          files: ["${base-path}/internal/{query,terraform,store,api,helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/pipeline }]
+        query:
+          files: ["${base-path}/internal/{terraform,store,api,helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/query }]
+        terraform:
+          files: ["${base-path}/internal/{store,api,helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/terraform }]
+        store:
+          files: ["${base-path}/internal/{api,helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/store }]
+        api:
+          files: ["${base-path}/internal/{helpers,fixtures}/**", "!$test", "!**/*test/*.go"]
+          deny: [{ pkg: github.com/statemill/statemill/internal/api }]
         stages:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web}/**", "!$test", "!**/*test/*.go"]
+          files: ["${base-path}/internal/pipeline/**", "!$test", "!**/*test/*.go"]
           deny:
-            - pkg: github.com/statemill/statemill/internal/render
-            - pkg: github.com/statemill/statemill/internal/publish
-            - pkg: github.com/statemill/statemill/internal/notify
-            - pkg: github.com/statemill/statemill/internal/index$
-            - pkg: github.com/statemill/statemill/internal/follow
-            - pkg: github.com/statemill/statemill/internal/backfill
-            - pkg: github.com/statemill/statemill/internal/replay
-            - pkg: github.com/statemill/statemill/internal/maintenance
-        shared-work:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry}/**", "!$test", "!**/*test/*.go"]
+            - { pkg: github.com/statemill/statemill/internal/pipeline/render, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/publish, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/notify, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/follow, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/backfill, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/replay, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/maintenance, desc: no stage imports another }
+        no-client:
+          files: ["${base-path}/internal/{server,query,terraform,store}/**", "${base-path}/internal/pipeline/{ingest,render,publish,notify,follow,maintenance}/**", "!$test", "!**/*test/*.go"]
           deny:
-            - pkg: github.com/statemill/statemill/internal/ingest
-            - pkg: github.com/statemill/statemill/internal/source
-            - pkg: github.com/statemill/statemill/internal/history
-            - pkg: github.com/statemill/statemill/internal/status
-            - pkg: github.com/statemill/statemill/internal/diff
-            - pkg: github.com/statemill/statemill/internal/auth
-            - pkg: github.com/statemill/statemill/internal/loader
-            - pkg: github.com/statemill/statemill/internal/telemetry
-        outside-world:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client}/**", "!$test", "!**/*test/*.go"]
-          deny:
-            - pkg: github.com/statemill/statemill/internal/platform
-            - pkg: github.com/statemill/statemill/internal/schemafetch
-            - pkg: github.com/statemill/statemill/internal/client
-        storage:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
-          deny:
-            - pkg: github.com/statemill/statemill/internal/worker
-            - pkg: github.com/statemill/statemill/internal/ledger
-            - pkg: github.com/statemill/statemill/internal/catalog
-            - pkg: github.com/statemill/statemill/internal/blobstore
-            - pkg: github.com/statemill/statemill/internal/natsd
-        types:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,wiring,server,web,render,publish,notify,index,follow,backfill,replay,maintenance,ingest,source,history,status,diff,auth,loader,telemetry,platform,schemafetch,client,worker,ledger,catalog,blobstore,natsd}/**", "!$test", "!**/*test/*.go"]
-          deny:
-            - pkg: github.com/statemill/statemill/internal/record
-            - pkg: github.com/statemill/statemill/internal/api
+            - { pkg: github.com/statemill/statemill/internal/api/client, desc: a server does not call itself }
         no-nats:
-          files: ["${base-path}/internal/{record,api,client}/**", "!$test"]
+          files: ["${base-path}/internal/{api,helpers}/**", "${base-path}/internal/store/record/**", "!$test"]
           deny:
-            - pkg: github.com/nats-io
-            - pkg: github.com/statemill/statemill/internal/worker
-            - pkg: github.com/statemill/statemill/internal/ledger
-            - pkg: github.com/statemill/statemill/internal/catalog
-            - pkg: github.com/statemill/statemill/internal/blobstore
-            - pkg: github.com/statemill/statemill/internal/natsd
+            - { pkg: github.com/nats-io, desc: what is sent and what is stored do not depend on NATS }
+        record:
+          files: ["${base-path}/internal/store/record/**", "!$test"]
+          deny:
+            - { pkg: github.com/statemill/statemill/internal/api$, desc: what is stored does not depend on what is sent }
         providers:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,schemafetch}/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,terraform/schemafetch}/**", "!$test"]
           deny:
-            - { pkg: github.com/statemill/statemill/internal/schemafetch, desc: providers run only in the CLI }
-        below-cli:
-          files: ["${base-path}/internal/wiring/**"]
-          deny:
-            - { pkg: github.com/statemill/statemill/internal/cli$, desc: servers share only the flag parser with the CLI }
-            - { pkg: github.com/statemill/statemill/internal/cli/quickstart, desc: servers keep the default garbage collector }
+            - { pkg: github.com/statemill/statemill/internal/terraform/schemafetch, desc: providers run only in the CLI }
         tests:
           files: ["${base-path}/internal/**", "!$test", "!**/*test/*.go"]
           deny:
@@ -151,6 +127,6 @@ linters:
             - { pkg: log, desc: "the renderer has no network, disk, clock or logger" }
             - { pkg: go.uber.org/zap, desc: "the renderer has no network, disk, clock or logger" }
         go-tfe:
-          files: ["$all", "!${base-path}/internal/platform/**"]
+          files: ["$all", "!${base-path}/internal/terraform/platform/**"]
           deny:
-            - { pkg: github.com/hashicorp/go-tfe, desc: only internal/platform imports go-tfe }
+            - { pkg: github.com/hashicorp/go-tfe, desc: only internal/terraform/platform imports go-tfe }

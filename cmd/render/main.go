@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/server/wiring"
 )
 
 func main() { os.Exit(wiring.RenderMain()) }

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 var waitingForNATS = regexp.MustCompile(`(waiting for NATS)`)

@@ -18,7 +18,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // vault is a real Vault, which issues identity tokens to one job.

@@ -12,10 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/pipeline/backfill"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 const prod = "acme/prod"

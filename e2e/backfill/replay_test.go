@@ -8,8 +8,8 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // storeHistory stores states as a workspace's history, with the IDs n0, n1 and so on.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 const configuration = `

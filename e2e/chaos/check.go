@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // Rule names a promise.

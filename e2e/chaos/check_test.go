@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/e2e/chaos"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 func at(second int) time.Time { return time.Unix(int64(second), 0) }

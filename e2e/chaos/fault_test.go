@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 const (

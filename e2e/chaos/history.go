@@ -5,7 +5,7 @@ package chaos
 import (
 	"time"
 
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // Span is when a client was waiting for an answer.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/chaos"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // stateOf makes a state from a name such as "2a", whose digit is the serial.

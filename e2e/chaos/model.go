@@ -1,6 +1,6 @@
 package chaos
 
-import "github.com/statemill/statemill/internal/record"
+import "github.com/statemill/statemill/internal/store/record"
 
 // model is a workspace on a server that takes one request at a time. It leaves out the locks that
 // statemill takes for a deletion, so a deletion is one step, which needs the lock to be free.

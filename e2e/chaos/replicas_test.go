@@ -15,7 +15,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // onNodes starts a cluster, and an ingest replica on each of its first n nodes.

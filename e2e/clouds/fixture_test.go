@@ -13,8 +13,8 @@ import (
 
 	"github.com/statemill/statemill/e2e/cloudtest"
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 )
 
 const google, azurite, versionedAzure = "Google", "Azurite", "versioned Azure"

@@ -15,9 +15,9 @@ import (
 
 	"github.com/statemill/statemill/e2e/cloudtest"
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 )
 
 const key = "team/é a+b.tfstate"

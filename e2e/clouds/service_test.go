@@ -11,8 +11,8 @@ import (
 	"github.com/statemill/statemill/e2e/cloudtest"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/backfill"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/pipeline/backfill"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 const stateKey, workspace = "team/vpc.tfstate", "acme/vpc"

@@ -16,9 +16,9 @@ import (
 
 	"github.com/statemill/statemill/e2e/cloudtest"
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 func TestBlobStore(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 const azureAccount, azureKey = "test", "dGVzdA=="

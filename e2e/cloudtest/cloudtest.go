@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 )
 
 // Server is a running emulator, which ends with the test.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // Google runs fake-gcs-server. Its buckets keep history as noncurrent generations.

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // VersionedAzure stands in for an Azure account with blob versioning, which Azurite lacks. It only

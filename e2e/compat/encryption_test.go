@@ -21,9 +21,9 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/natsd"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/natsd"
 	"github.com/statemill/statemill/pkg/events"
 )
 

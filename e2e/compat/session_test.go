@@ -13,7 +13,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // The same script runs three times. The release on its own gives the outputs that the other two runs must still have.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // The two orders between them run each stage's release beside each other stage's current build.

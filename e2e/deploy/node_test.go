@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // secrets stands for the Secrets that an operator creates, by name and key.

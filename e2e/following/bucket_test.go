@@ -15,7 +15,7 @@ import (
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // bucket is a versioned bucket, which statemill reaches through a proxy.

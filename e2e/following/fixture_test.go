@@ -17,8 +17,8 @@ import (
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 const (

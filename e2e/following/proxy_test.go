@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // request is what the proxy records of a call to the bucket.

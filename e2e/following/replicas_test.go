@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 func TestOneReplicaFollowsAndAnotherTakesOver(t *testing.T) {

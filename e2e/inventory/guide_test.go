@@ -18,7 +18,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/pkg/events"
 )

@@ -15,9 +15,9 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/server/wiring"
 )
 
 func TestAnIndexThatIsKilledAgainAndAgainEqualsARebuiltOne(t *testing.T) {

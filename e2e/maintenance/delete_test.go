@@ -12,8 +12,8 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // keysContaining lists the blob keys that contain text, except those of tombstones.

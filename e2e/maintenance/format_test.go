@@ -13,7 +13,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 var addSample = flag.Bool("add-sample", false, "write testdata/format-N.zip for a new storage format")

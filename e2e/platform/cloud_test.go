@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 const workspace = "acme/network"

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // inEachMode runs a test with a stack that publishes to each kind of server, set up as the manual advises.

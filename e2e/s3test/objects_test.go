@@ -21,8 +21,8 @@ import (
 	"github.com/statemill/statemill/e2e/cloudtest"
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 )
 
 func collect(t *testing.T, listing iter.Seq2[bucket.Object, error]) []bucket.Object {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 func TestS3(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // The key is the one in tftest.IsolatedEnv.

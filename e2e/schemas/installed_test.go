@@ -17,7 +17,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/schemafetch/registry"
+	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

@@ -29,7 +29,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/schemafetch/registry"
+	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 )
 
 // release is a package as the fake registry offers it. Tests change the fields to make it invalid.

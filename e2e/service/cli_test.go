@@ -14,7 +14,7 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 func TestTheLocalCLIFindsItsServerAndToken(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/iters"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/iters"
 )
 
 func TestTheDemoPublishesItsExample(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // versionProxy stands in front of a NATS server, and changes the version that it announces.

@@ -18,7 +18,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/statemill/statemill/e2e/tftest"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 var buildOnce = sync.OnceValue(func() error {

@@ -16,11 +16,11 @@ import (
 
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 	"github.com/statemill/statemill/pkg/events"
 )
 

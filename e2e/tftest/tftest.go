@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // Root returns the repository's top folder.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 const (

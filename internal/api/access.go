@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/pattern"
 )
 
 // Grant is a role in some workspaces.

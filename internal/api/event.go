@@ -3,7 +3,7 @@ package api
 import (
 	"time"
 
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/pkg/events"
 )
 

@@ -8,12 +8,12 @@ import (
 	"math"
 	"slices"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/printable"
-	"github.com/statemill/statemill/internal/publish"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/pipeline/publish"
+	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/pkg/events"
 )
 

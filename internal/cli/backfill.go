@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/backfill"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/printable"
-	"github.com/statemill/statemill/internal/source"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/pipeline/backfill"
+	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/pkg/events"
 )
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/statemill/statemill/internal/backfill"
-	"github.com/statemill/statemill/internal/blobstore/bucket"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/source"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/pipeline/backfill"
+	"github.com/statemill/statemill/internal/pipeline/source"
+	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )

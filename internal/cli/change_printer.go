@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/diff"
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/query/diff"
 )
 
 // changeFormat is the flags of a command that prints changes.

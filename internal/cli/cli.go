@@ -8,10 +8,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/cli/command"
 	_ "github.com/statemill/statemill/internal/cli/quickstart" // It speeds up short commands.
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/store/catalog"
 )
 
 // globals are the flags that every command takes.

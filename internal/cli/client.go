@@ -8,9 +8,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/server/wiring"
 )
 
 // client connects to the server that the flags name, or else to the one on the data folder.

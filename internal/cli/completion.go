@@ -7,7 +7,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
 
-	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/helpers/command"
 )
 
 type completionCmd struct {

@@ -11,11 +11,11 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/pkg/events"
 )
 

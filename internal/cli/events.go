@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/printable"
 )
 
 type eventsCmd struct {

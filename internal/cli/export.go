@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 type exportCmd struct {

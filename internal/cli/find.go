@@ -8,10 +8,10 @@ import (
 	"math"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/history"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -46,7 +46,7 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	case isEmpty:
 		return command.Usagef("say what to find: an ID or ARN, --type, --provider or --where")
 	}
-	if _, err := history.NewMatcher(search); err != nil {
+	if _, err := inspect.NewMatcher(search); err != nil {
 		return command.Usagef("--where: %v", err)
 	}
 	client, err := g.client()

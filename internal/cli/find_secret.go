@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/helpers/command"
 )
 
 const maxSoughtSize = 64 << 10

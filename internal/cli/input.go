@@ -8,8 +8,8 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/schemafetch"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 

@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/helpers/printable"
 )
 
 // example formats command lines for the end of a command's help.

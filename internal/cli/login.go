@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/command"
 )
 
 type loginCmd struct {

@@ -9,7 +9,7 @@ import (
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/helpers/printable"
 )
 
 // decodeOutput does not return cty's error, which could quote the value.

@@ -9,7 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/statemill/statemill/internal/cli/command"
+	"github.com/statemill/statemill/internal/helpers/command"
 )
 
 // lineInterval is the time between the lines that replace the bar when there is no terminal.

@@ -13,10 +13,10 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/retry"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/pkg/events"
 )
 

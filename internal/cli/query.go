@@ -15,9 +15,9 @@ import (
 	"text/tabwriter"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/compact"
-	"github.com/statemill/statemill/internal/printable"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/query/compact"
 )
 
 type queryCmd struct {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 func TestNoCellOfCSVCanBecomeAFormula(t *testing.T) {

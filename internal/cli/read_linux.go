@@ -7,7 +7,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/helpers/parallel"
 )
 
 // readFile is os.ReadFile into huge pages, where the kernel gives them on request. With ordinary

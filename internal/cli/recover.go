@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/maintenance"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/pipeline/maintenance"
+	"github.com/statemill/statemill/internal/server/wiring"
 )
 
 type recoverCmd struct {

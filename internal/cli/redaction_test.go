@@ -16,9 +16,9 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 

@@ -3,8 +3,8 @@ package cli
 import (
 	"context"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/pkg/events"
 )
 

@@ -7,10 +7,10 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/replay"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/pipeline/replay"
+	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -37,11 +37,11 @@ func (c *rerenderCmd) Run(ctx context.Context, g *globals, console *command.Cons
 	case one && id == "":
 		return command.Usagef("give a version's ID, or latest, after the @")
 	}
-	client, err := g.client()
+	server, err := g.client()
 	if err != nil {
 		return err
 	}
-	queued, rerenderer := 0, render.Rerenderer{Client: client, Below: c.Below, Notify: c.Notify}
+	queued, rerenderer := 0, client.Rerenderer{Client: server, Below: c.Below, Notify: c.Notify}
 	if one {
 		queued, err = rerenderer.One(ctx, ws, id)
 	} else {

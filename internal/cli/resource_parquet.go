@@ -9,7 +9,7 @@ import (
 	"github.com/parquet-go/parquet-go"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/history"
+	"github.com/statemill/statemill/internal/query/inspect"
 )
 
 // parquetResource has the columns of the index's view resources, and its version's. Athena has no type for JSON, so that is text.
@@ -39,14 +39,14 @@ func writeResourceParquet(w io.Writer, v api.Version, doc io.Reader) error {
 	out := parquet.NewGenericWriter[parquetResource](w, parquet.Compression(&parquet.Zstd), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
 	held := 0
 	err := eachInstance(jsontext.NewDecoder(doc, jsontext.AllowDuplicateNames(true)), func(text []byte) error {
-		i := history.ParseInstance(text)
+		i := inspect.ParseInstance(text)
 		if i.Values.Unset() {
 			i.Values = nil
 		}
 		_, err := out.Write([]parquetResource{{
 			Workspace: v.Workspace.String(), VersionID: v.ID, Serial: v.Serial, Time: v.Time,
-			Address: i.Address, DeposedKey: i.DeposedKey, Module: history.ModuleOf(i.Address), Mode: i.Mode, Type: i.Type, Name: i.Name, Provider: i.Provider,
-			ID: i.ID, ARN: i.ARN, Attributes: cmp.Or(string(i.Values), "{}"), SensitiveValues: string(history.OnlySensitive(i.Marks)),
+			Address: i.Address, DeposedKey: i.DeposedKey, Module: inspect.ModuleOf(i.Address), Mode: i.Mode, Type: i.Type, Name: i.Name, Provider: i.Provider,
+			ID: i.ID, ARN: i.ARN, Attributes: cmp.Or(string(i.Values), "{}"), SensitiveValues: string(inspect.OnlySensitive(i.Marks)),
 		}})
 		held += len(text)
 		if err == nil && held > rowGroupSize {

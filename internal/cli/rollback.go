@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/pkg/events"
 )
 

@@ -9,13 +9,13 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/schemafetch"
-	"github.com/statemill/statemill/internal/status"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 

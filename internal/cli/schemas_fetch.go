@@ -11,10 +11,10 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/schemafetch"
-	"github.com/statemill/statemill/internal/schemafetch/registry"
-	"github.com/statemill/statemill/internal/workdir"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/terraform/schemafetch"
+	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
+	"github.com/statemill/statemill/internal/terraform/workdir"
 )
 
 type schemasFetchCmd struct {

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/schemafetch"
-	"github.com/statemill/statemill/internal/schemafetch/registry"
-	"github.com/statemill/statemill/internal/workdir"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/terraform/schemafetch"
+	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
+	"github.com/statemill/statemill/internal/terraform/workdir"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )

@@ -3,8 +3,8 @@ package cli
 import (
 	"context"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/server/wiring"
 )
 
 type serveCmd struct {

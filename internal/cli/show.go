@@ -9,10 +9,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/printable"
-	"github.com/statemill/statemill/internal/wiring"
-	"github.com/statemill/statemill/internal/workdir"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/terraform/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )

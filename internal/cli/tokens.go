@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/server/auth"
 )
 
 type tokensCmd struct {

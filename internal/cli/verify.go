@@ -11,13 +11,13 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/maintenance"
-	"github.com/statemill/statemill/internal/printable"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/pipeline/maintenance"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/pkg/events"
 )
 

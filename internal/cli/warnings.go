@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/statemill/statemill/internal/printable"
-	"github.com/statemill/statemill/internal/schemafetch"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/cli/command"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
 )
 
 type webhooksCmd struct {

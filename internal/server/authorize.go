@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/pkg/events"
 )
 

@@ -12,11 +12,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // Terraform's lock description is about 200 bytes.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/server/auth"
 )
 
 func (s *Server) backfillRoutes() []route {

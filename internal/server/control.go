@@ -5,11 +5,11 @@ import (
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/maintenance"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/pipeline/maintenance"
+	"github.com/statemill/statemill/internal/pipeline/render"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // controlRoutes let an operator see what is stuck, and restart it.

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statemill/statemill/internal/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

@@ -8,13 +8,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/blobstore/keyring"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/maintenance"
-	"github.com/statemill/statemill/internal/publish"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/pipeline/maintenance"
+	"github.com/statemill/statemill/internal/pipeline/publish"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/blobstore/keyring"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
 )
 
 // Terraform takes a 404 for an empty workspace, and a script takes a short listing for a whole one.

@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/iters"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/pattern"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 

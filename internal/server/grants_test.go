@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 func (f fixture) tokenWith(name string, expires time.Time, grants ...string) string {

@@ -5,10 +5,10 @@ import (
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 

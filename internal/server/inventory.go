@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/pattern"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/pkg/events"
 )
 

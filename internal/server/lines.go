@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/statemill/statemill/internal/parallel"
-	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/helpers/spool"
 )
 
 const (

@@ -7,9 +7,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/maintenance"
-	"github.com/statemill/statemill/internal/notify"
+	"github.com/statemill/statemill/internal/pipeline/maintenance"
+	"github.com/statemill/statemill/internal/pipeline/notify"
+	"github.com/statemill/statemill/internal/server/auth"
 )
 
 const maxWebhookRequest = 16 << 10

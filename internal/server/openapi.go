@@ -4,7 +4,7 @@ import (
 	_ "embed"
 	"io"
 
-	"github.com/statemill/statemill/internal/auth"
+	"github.com/statemill/statemill/internal/server/auth"
 )
 
 // openAPI is written by `make golden`, from the table in openapi_test.go and the types of package api.

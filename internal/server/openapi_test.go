@@ -16,9 +16,9 @@ import (
 	"filippo.io/age"
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/platform/platformtest"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 	"github.com/statemill/statemill/pkg/events"
 )
 

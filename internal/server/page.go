@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/web"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/server/web"
 )
 
 func (s *Server) pageRoutes() []route {

@@ -6,7 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/helpers/parallel"
 )
 
 // catchPanic turns a handler's panic into an error. net/http would log the panic's value, which could quote a state.

@@ -13,13 +13,13 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/loader"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )

@@ -9,10 +9,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/render"
-	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/internal/pipeline/render"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )

@@ -15,17 +15,17 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/history"
-	"github.com/statemill/statemill/internal/index"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/loader"
-	"github.com/statemill/statemill/internal/notify"
-	"github.com/statemill/statemill/internal/publish"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/status"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/pipeline/notify"
+	"github.com/statemill/statemill/internal/pipeline/publish"
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/internal/query/inventory"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -39,7 +39,7 @@ type Config struct {
 	Ingester *ingest.Ingester
 	Notifier *notify.Notifier
 	Tokens   *auth.Tokens
-	Index    index.Location
+	Index    inventory.Location
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
@@ -56,8 +56,8 @@ type Config struct {
 type Server struct {
 	Config
 	status     *status.Reader
-	history    *history.Reader
-	index      index.Reader
+	history    *inspect.Reader
+	index      inventory.Reader
 	publishing publish.Control
 	mux        *http.ServeMux
 	requests   *prometheus.CounterVec
@@ -79,8 +79,8 @@ func New(config Config) *Server {
 			Name: "statemill_http_request_seconds", Help: "Time to answer an API request.", Buckets: prometheus.ExponentialBuckets(0.002, 3, 10),
 		}, []string{"route"}),
 	}
-	s.history = history.New(config.Catalog, config.Loader, s.status, config.Log)
-	s.index = index.Reader{Location: config.Index, History: s.history}
+	s.history = inspect.New(config.Catalog, config.Loader, s.status, config.Log)
+	s.index = inventory.Reader{Location: config.Index, History: s.history}
 	config.Metrics.MustRegister(s.status.Collector(config.Log), s.index.Collector())
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/web"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/server/web"
 )
 
 // SignInCallback is the path to which the identity provider sends a browser back.

@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/internal/helpers/spool"
 )
 
 // spoolBody receives a body that may be too large to keep in memory while its request waits.

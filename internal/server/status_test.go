@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/record"
 	"github.com/statemill/statemill/internal/server/servertest"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 

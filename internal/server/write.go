@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/record"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // readState takes in a body that is a raw state and nothing else.

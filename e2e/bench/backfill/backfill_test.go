@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/backfill"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/platform/platformtest"
+	"github.com/statemill/statemill/internal/pipeline/backfill"
+	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
 // seeded returns a server, and a platform with that many versions of 100 instances, 50 to a workspace.

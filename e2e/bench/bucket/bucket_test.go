@@ -16,8 +16,8 @@ import (
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/retry"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // delay is the mean of what the proxy adds to a request. A round trip is that long.

@@ -15,8 +15,8 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/parallel"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // installation is the stage programs, on a bucket of their own.

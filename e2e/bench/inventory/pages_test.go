@@ -11,8 +11,8 @@ import (
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/pattern"
 )
 
 // BenchmarkPages times every view of the web page. Those of one workspace are of one with 10,000 instances.

@@ -18,11 +18,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/blobstore"
-	"github.com/statemill/statemill/internal/catalog"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/record"
-	"github.com/statemill/statemill/internal/spool"
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 

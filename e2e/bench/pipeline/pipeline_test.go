@@ -15,7 +15,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/wiring"
+	"github.com/statemill/statemill/internal/server/wiring"
 )
 
 func BenchmarkThroughput(b *testing.B) {

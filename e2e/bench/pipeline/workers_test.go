@@ -10,8 +10,8 @@ import (
 	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/ledger"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 // BenchmarkRenderWorker times a render process of one thread, on a queue that is already full.

@@ -12,17 +12,17 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/statemill/statemill/internal/auth"
-	"github.com/statemill/statemill/internal/catalog"
-	"github.com/statemill/statemill/internal/client"
-	"github.com/statemill/statemill/internal/index"
-	"github.com/statemill/statemill/internal/ingest"
-	"github.com/statemill/statemill/internal/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/loader"
-	"github.com/statemill/statemill/internal/notify"
-	"github.com/statemill/statemill/internal/render"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/pipeline/notify"
+	"github.com/statemill/statemill/internal/pipeline/render"
+	"github.com/statemill/statemill/internal/query/inventory"
+	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/server"
-	"github.com/statemill/statemill/internal/worker"
+	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -42,7 +42,7 @@ type Server struct {
 	// Client has the admin token.
 	Client *client.Client
 	// Index is nil, and so is StopIndex, unless the server came from NewIndexed.
-	Index     *index.Index
+	Index     *inventory.Index
 	StopIndex func()
 }
 
@@ -69,14 +69,14 @@ func start(t testing.TB, indexed bool, keys []*age.X25519Identity) *Server {
 	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
 	states := loader.New(env.Catalog, schemas)
 	if indexed {
-		s.Index = index.New(index.Config{
+		s.Index = inventory.New(inventory.Config{
 			Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Priority: s.Workers.Priority, Log: log,
 			Path: filepath.Join(t.TempDir(), "index.db"), Poll: 20 * time.Millisecond, Sweep: time.Hour, QueryTimeout: time.Minute,
 		})
 		s.StopIndex = ledgertest.Start(t, s.Index.Run)
 	}
 	s.Handler = server.New(server.Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Index: index.Location{Local: s.Index},
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Index: inventory.Location{Local: s.Index},
 		Notifier: notify.New(notify.Config{Ledger: env.Ledger, Catalog: env.Catalog, Loader: states, Workers: s.Workers, Log: log, PublicURL: PublicURL}),
 		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
 		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},

@@ -1,0 +1,54 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
+)
+
+// Find searches the workspaces that the token may see.
+func (c *Client) Find(ctx context.Context, s api.Search) iter.Seq2[api.Found, error] {
+	query := url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}, "where": s.Where}
+	if s.History {
+		query.Set("history", "true")
+	}
+	// An older server would ignore these, and answer another question. If the status cannot be read, the search may still work.
+	if s.History || s.Where != nil {
+		if status, err := c.Status(ctx); err == nil && status.Index == nil {
+			return iters.Of[api.Found](nil, errors.New("the server is too old to search the history or by attribute; upgrade it"))
+		}
+	}
+	return lines[api.Found](ctx, c, request{method: http.MethodGet, path: "/v1/find", query: query})
+}
+
+// FindSecret yields the number of versions to search, and then whether each one's raw state holds a value.
+func (c *Client) FindSecret(ctx context.Context, search api.SecretSearch) iter.Seq2[api.Searched, error] {
+	body, err := json.Marshal(search)
+	if err != nil {
+		return iters.Of[api.Searched](nil, err)
+	}
+	return lines[api.Searched](ctx, c, request{method: http.MethodPost, path: "/v1/find/secret", body: Bytes(body)})
+}
+
+// Changes yields the versions since a time that changed anything, newest first.
+func (c *Client) Changes(ctx context.Context, workspaces pattern.Pattern, since time.Time) iter.Seq2[api.WorkspaceEntry, error] {
+	query := url.Values{"workspaces": {string(workspaces)}, "since": {since.UTC().Format(time.RFC3339Nano)}}
+	return lines[api.WorkspaceEntry](ctx, c, request{method: http.MethodGet, path: "/v1/changes", query: query})
+}
+
+// Query runs SQL on the index.
+func (c *Client) Query(ctx context.Context, sql string) (api.Table, error) {
+	body, err := json.Marshal(api.Query{SQL: sql})
+	if err != nil {
+		return api.Table{}, err
+	}
+	return call[api.Table](ctx, c, request{method: http.MethodPost, path: "/v1/query", body: Bytes(body)})
+}

@@ -1,0 +1,181 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+const (
+	// maxDowntime is time enough for a server to restart.
+	maxDowntime  = 2 * time.Minute
+	noteInterval = 30 * time.Second
+	// pollsBeforeIdleCheck take about five seconds.
+	pollsBeforeIdleCheck = 8
+)
+
+var longJobRetry = retry.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
+
+// FatalError is an error that every later call would meet too.
+type FatalError struct{ error }
+
+func (e FatalError) Unwrap() error { return e.error }
+
+// ErrNotQueued means that waiting for a version's render is of no use.
+var ErrNotQueued = errors.New("it is not rendered, and the server has no render left to do; see `statemill failed`")
+
+// Retrying is a client for long jobs. It waits for a server that is busy or restarting.
+type Retrying struct {
+	client       *Client
+	notef        func(format string, args ...any)
+	notes        rate.Sometimes
+	maxStateSize int64
+}
+
+// Retrying returns a client that tells notef when it waits. It first calls the server once, so that
+// a wrong address or token fails at once.
+func (c *Client) Retrying(ctx context.Context, notef func(format string, args ...any)) (*Retrying, error) {
+	status, err := c.Status(ctx)
+	// A server of the first release does not say its limit, and refuses a larger state itself.
+	return &Retrying{client: c, notef: notef, notes: rate.Sometimes{Interval: noteInterval}, maxStateSize: cmp.Or(status.MaxStateSize, math.MaxUint32)}, err
+}
+
+// MaxStateSize is the size of the largest state that the server accepts.
+func (r *Retrying) MaxStateSize() int64 { return r.maxStateSize }
+
+// withRetries repeats a call for as long as the server says that it is busy, and for maxDowntime if it does not answer.
+func withRetries[T any](ctx context.Context, r *Retrying, call func() (T, error)) (T, error) {
+	lastAnswer, fatal := time.Now(), false
+	retryable := func(err error) bool {
+		switch reply, answered := errors.AsType[*api.Error](err); {
+		case ctx.Err() != nil:
+			return false
+		case !answered, reply.Code == "" && reply.Status >= http.StatusInternalServerError: // A proxy's reply has no code.
+			fatal = time.Since(lastAnswer) > maxDowntime
+		case reply.Status == http.StatusServiceUnavailable:
+			lastAnswer = time.Now()
+		case reply.Status == http.StatusUnauthorized:
+			fatal = true
+		default:
+			return false
+		}
+		if !fatal {
+			r.notes.Do(func() { r.notef("waiting for the server: %v", err) })
+		}
+		return !fatal
+	}
+	result, err := retry.Do(ctx, longJobRetry, retryable, call)
+	if fatal {
+		err = FatalError{err}
+	}
+	return result, err
+}
+
+// Known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
+func (r *Retrying) Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error {
+	_, err := withRetries(ctx, r, func() (none struct{}, _ error) {
+		for known, err := range r.client.Known(ctx, ws) {
+			if err != nil || !see(known) {
+				return none, err
+			}
+		}
+		return none, nil
+	})
+	return err
+}
+
+// Names is Client.Names.
+func (r *Retrying) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {
+	return withRetries(ctx, r, func() ([]events.Workspace, error) { return r.client.Names(ctx, glob) })
+}
+
+// Deleted is Client.Deleted.
+func (r *Retrying) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
+	return withRetries(ctx, r, func() ([]api.Known, error) { return iters.Collect(r.client.Deleted(ctx, ws)) })
+}
+
+// SetSourceKey is Client.SetSourceKey.
+func (r *Retrying) SetSourceKey(ctx context.Context, ws events.Workspace, key api.SourceKey) error {
+	_, err := withRetries(ctx, r, func() (none struct{}, _ error) { return none, r.client.SetSourceKey(ctx, ws, key) })
+	return err
+}
+
+// AddHistory is Client.AddHistory.
+func (r *Retrying) AddHistory(ctx context.Context, p api.PastVersion, state *spool.Spool) (api.Outcome, error) {
+	written, err := withRetries(ctx, r, func() (api.Written, error) {
+		return r.client.AddHistory(ctx, p, func() (io.Reader, error) { return state.Open() })
+	})
+	return written.Outcome, err
+}
+
+// ImportSchemas is Client.ImportSchemas.
+func (r *Retrying) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	return withRetries(ctx, r, func() ([]schemacache.Entry, error) { return r.client.ImportSchemas(ctx, dump, opts) })
+}
+
+// Versions returns a workspace's versions, newest first.
+func (r *Retrying) Versions(ctx context.Context, ws events.Workspace) ([]api.Version, error) {
+	return withRetries(ctx, r, func() ([]api.Version, error) { return iters.Collect(r.client.Versions(ctx, ws)) })
+}
+
+// Raw downloads a version's raw state.
+func (r *Retrying) Raw(ctx context.Context, ws events.Workspace, id string) (*spool.Spool, error) {
+	return r.download(ctx, func() (io.ReadCloser, error) { return r.client.Raw(ctx, ws, id) })
+}
+
+// JSON downloads a version's JSON state, with its secrets.
+func (r *Retrying) JSON(ctx context.Context, ws events.Workspace, id string) (*spool.Spool, error) {
+	return r.download(ctx, func() (io.ReadCloser, error) { return r.client.JSON(ctx, ws, id, false) })
+}
+
+func (r *Retrying) download(ctx context.Context, open func() (io.ReadCloser, error)) (*spool.Spool, error) {
+	return withRetries(ctx, r, func() (*spool.Spool, error) {
+		body, err := open()
+		if err != nil {
+			return nil, err
+		}
+		defer body.Close()
+		return spool.Fill(body)
+	})
+}
+
+// AwaitRender returns once a version has been rendered, or with ErrNotQueued.
+func (r *Retrying) AwaitRender(ctx context.Context, ws events.Workspace, id string) (api.Render, error) {
+	var v api.Version
+	polls, idle := 0, false
+	_, err := retry.Poll(ctx, longJobRetry, func() (_ bool, err error) {
+		v, err = withRetries(ctx, r, func() (api.Version, error) { return r.client.Version(ctx, ws, id) })
+		polls++
+		switch {
+		case err != nil && api.StatusOf(err) != http.StatusNotFound: // After an interrupted write, the renderer stores the record.
+			return false, err
+		case !v.Render.Pending():
+			return true, nil
+		case idle:
+			return false, ErrNotQueued
+		case polls <= pollsBeforeIdleCheck:
+			return false, nil
+		}
+		status, err := withRetries(ctx, r, func() (api.Status, error) { return r.client.Status(ctx) })
+		idle = !slices.ContainsFunc(status.Queues, func(b api.Backlog) bool {
+			return b.Jobs > 0 && slices.Contains([]string{"live", "recent", "bulk"}, b.Queue)
+		})
+		return false, err
+	})
+	return v.Render, err
+}

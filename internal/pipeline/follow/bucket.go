@@ -1,0 +1,189 @@
+package follow
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/pipeline/source"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+const (
+	// keyWorkers is how many keys of a bucket are read at once.
+	keyWorkers = 8
+	// minPause keeps a flood of hints from listing a bucket without a break.
+	minPause = 250 * time.Millisecond
+)
+
+// keyPosition is how far a key has been followed. If it is lost, the workspace's head says where to go on.
+type keyPosition struct {
+	Key       string           `json:"key"`
+	Workspace events.Workspace `json:"workspace"`
+	// Last and LastTime describe the last object version that was dealt with.
+	Last     string    `json:"last,omitempty"`
+	LastTime time.Time `json:"last_time,omitzero"`
+	// Tag is what the bucket listed for the key when nothing was left to do.
+	Tag     string `json:"tag,omitempty"`
+	Deleted bool   `json:"deleted,omitempty"`
+	// NotState says why the last version was passed over, if it was.
+	NotState string `json:"not_state,omitempty"`
+}
+
+func tagOf(o bucket.Object) string { return fmt.Sprint(o.Tag, " ", o.Time.UnixNano(), " ", o.Size) }
+
+// watcher follows one bucket for as long as the lease lasts.
+type watcher struct {
+	*Follower
+	bucket *bucket.Bucket
+	owners *owners
+	// positions is by key. A poll's goroutines each change only their own key's.
+	positions map[string]*keyPosition
+	// noVersions is set once the store has refused to list versions, which an idle poll does not ask for.
+	noVersions atomic.Bool
+}
+
+func (w *watcher) registerPrefix() string { return "key." + digest(w.bucket.String()) + "." }
+
+// watchBuckets polls every bucket until ctx ends. A slow one does not delay the others.
+func (f *Follower) watchBuckets(ctx context.Context) error {
+	shared := &owners{byWorkspace: map[events.Workspace]owner{}}
+	var watchers []*watcher
+	for _, b := range f.Buckets {
+		w := &watcher{Follower: f, bucket: b, owners: shared, positions: map[string]*keyPosition{}}
+		for p, err := range ledger.Registers[keyPosition](ctx, f.Ledger, w.registerPrefix()) {
+			if err != nil {
+				return err
+			}
+			w.positions[p.Key] = &p
+			if !p.Deleted {
+				shared.byWorkspace[p.Workspace] = owner{b.String(), p.Key}
+			}
+		}
+		watchers = append(watchers, w)
+	}
+	return parallel.ForEach(ctx, len(watchers), watchers, func(ctx context.Context, w *watcher) error { return w.run(ctx) })
+}
+
+func (w *watcher) run(ctx context.Context) error {
+	hints, err := w.Ledger.PollHints(ctx)
+	for err == nil {
+		due := time.After(w.Interval)
+		w.poll(ctx)
+		err = retry.Sleep(ctx, min(minPause, w.Interval))
+		select {
+		case <-due:
+		case <-hints:
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
+// change is a key that needs a closer look. listed is nil if the bucket no longer lists it.
+type change struct {
+	*keyPosition
+	listed *bucket.Object
+}
+
+func (w *watcher) poll(ctx context.Context) {
+	r := w.newReport(w.bucket.String())
+	defer r.save(ctx)
+	items, err := source.Bucket{Bucket: w.bucket, Naming: w.Naming, Notef: r.notef}.ListCurrent(ctx)
+	if err != nil {
+		r.fail(ctx, r.name, err)
+		return
+	}
+	if advice := w.Naming.DescribeUnnamed(items); advice != "" {
+		r.notef("%s", advice)
+	}
+	for _, it := range source.Select(items, source.Failed) {
+		r.fail(ctx, it.Object.Key, it.Err)
+	}
+	gone := maps.Clone(w.positions)
+	for _, it := range items {
+		delete(gone, it.Object.Key)
+	}
+	items = slices.DeleteFunc(items, func(it *source.Item) bool { return it.Workspace == events.Workspace{} })
+	workspaces := map[events.Workspace]bool{}
+	for _, it := range items {
+		workspaces[it.Workspace] = true
+	}
+	r.listed(len(workspaces))
+
+	// A key that has gone is finished first, since a new one may take over its workspace.
+	var changes []change
+	for _, p := range gone {
+		if !p.Deleted {
+			changes = append(changes, change{keyPosition: p})
+		}
+	}
+	w.apply(ctx, r, changes)
+	w.apply(ctx, r, w.changed(ctx, r, items, workspaces))
+	if w.noVersions.Load() {
+		r.notef(source.NoVersionsNote)
+	}
+	for _, it := range items {
+		if p := w.positions[it.Object.Key]; p != nil && p.NotState != "" {
+			r.notef("left out %q: %s", p.Key, p.NotState)
+		}
+	}
+}
+
+// changed returns the keys that are new or were written, apart from those that must not be followed.
+func (w *watcher) changed(ctx context.Context, r *report, items []*source.Item, listed map[events.Workspace]bool) (changes []change) {
+	var arrivals []*source.Item
+	for _, it := range items {
+		switch p := w.positions[it.Object.Key]; {
+		case p != nil && p.Workspace != it.Workspace:
+			w.owners.release(p.Workspace, owner{r.name, p.Key}) // The rules have given it another name.
+			fallthrough
+		case p == nil || p.Deleted:
+			arrivals = append(arrivals, it)
+		case p.Tag != tagOf(*it.Object):
+			changes = append(changes, change{p, it.Object})
+		}
+	}
+	w.owners.claim(r.name, w.Naming, arrivals, items, listed)
+	for _, it := range arrivals {
+		if it.Outcome == source.Failed {
+			r.fail(ctx, it.Object.Key, it.Err)
+			continue
+		}
+		p := w.positions[it.Object.Key]
+		if p == nil || p.Workspace != it.Workspace {
+			p = &keyPosition{Key: it.Object.Key, Workspace: it.Workspace}
+			w.positions[p.Key] = p
+		}
+		changes = append(changes, change{p, it.Object})
+	}
+	return changes
+}
+
+// apply catches up with keys. While many wait, the stored report shows that the source is behind.
+func (w *watcher) apply(ctx context.Context, r *report, changes []change) {
+	if len(changes) > keyWorkers {
+		before := r.state.Behind
+		for _, c := range changes {
+			if c.listed != nil {
+				r.behind(c.listed.Time)
+			}
+		}
+		r.save(ctx)
+		r.state.Behind = before
+	}
+	_ = parallel.ForEach(ctx, keyWorkers, changes, func(ctx context.Context, c change) error {
+		r.fail(ctx, c.Key, w.catchUpKey(ctx, r, c))
+		if c.Deleted {
+			w.owners.release(c.Workspace, owner{r.name, c.Key})
+		}
+		return nil
+	})
+}

@@ -1,0 +1,191 @@
+package follow
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/pipeline/source"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// followWorkers is few, because each may hold a run's schemas in ingest's memory.
+const followWorkers = 2
+
+// position is how far a workspace has been followed. Losing it costs only a longer listing.
+type position struct {
+	// Through is a time before which every version has been dealt with.
+	Through time.Time `json:"through"`
+	// Current is the platform's current version as of the last poll that left nothing to do.
+	Current string `json:"current,omitempty"`
+	// Last is the newest version that has been dealt with. It may since have been deleted here.
+	Last string `json:"last,omitempty"`
+}
+
+func (f *Follower) positionOf(w source.Match) (ledger.Register[position], error) {
+	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
+	return ledger.NewRegister[position](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
+}
+
+func (f *Follower) platformSource(glob pattern.Pattern) source.Platform {
+	return source.Platform{Client: f.Client, Workspaces: glob, Store: f.store, Notef: f.Log.Sugar().Warnf}
+}
+
+// watchPlatform polls, and handles notifications, until ctx ends.
+func (f *Follower) watchPlatform(ctx context.Context, since time.Time) {
+	var notices sync.WaitGroup
+	notices.Go(func() { f.handleNotices(ctx, since) })
+	for next := time.Now(); retry.Sleep(ctx, time.Until(next)) == nil; {
+		next = time.Now().Add(f.Interval)
+		for _, glob := range f.Watch {
+			f.poll(ctx, glob, since)
+		}
+	}
+	notices.Wait()
+}
+
+// poll looks at the matching workspaces whose current version has changed.
+func (f *Follower) poll(ctx context.Context, glob pattern.Pattern, since time.Time) {
+	r := f.newReport(platformName(glob))
+	defer r.save(ctx)
+	workspaces, err := f.platformSource(glob).Matches(ctx)
+	if err != nil {
+		r.fail(ctx, string(glob), err)
+		return
+	}
+	r.listed(len(workspaces))
+	_ = parallel.ForEach(ctx, followWorkers, workspaces, func(ctx context.Context, w source.Match) error {
+		register, err := f.positionOf(w)
+		var m position
+		if err == nil {
+			m, _, err = register.Get(ctx)
+		}
+		if err == nil && (w.CurrentID == "" || w.CurrentID != m.Current) {
+			_, err = f.catchUp(ctx, r, w, since)
+		}
+		r.fail(ctx, w.Org+"/"+w.Name, err)
+		return nil
+	})
+}
+
+// catchUp takes in a workspace's current version, and those created since following began. It
+// reports whether that left nothing to do.
+func (f *Follower) catchUp(ctx context.Context, r *report, w source.Match, since time.Time) (done bool, err error) {
+	register, err := f.positionOf(w)
+	if err != nil {
+		return false, err
+	}
+	before, rev, err := register.Get(ctx)
+	if err != nil {
+		return false, err
+	}
+	if !before.Through.IsZero() {
+		since = before.Through
+	}
+	items, err := f.platformSource("").ListSince(ctx, w, since)
+	if err == nil {
+		if dealtWith := slices.IndexFunc(items, func(it *source.Item) bool { return it.ID == before.Last }); dealtWith >= 0 {
+			items = items[:dealtWith]
+		}
+		err = f.importItems(ctx, r, w.Local, items)
+	}
+	if err != nil {
+		return false, err
+	}
+	after, done := position{Through: since, Last: before.Last}, true
+	for _, it := range slices.Backward(items) {
+		if it.Time.After(after.Through) {
+			after.Through = it.Time
+		}
+		if it.Unfinished() {
+			r.behind(it.Time)
+			done = false
+			break
+		}
+		after.Last = it.ID
+	}
+	if done {
+		after.Current = w.CurrentID
+	}
+	if after.Current != before.Current || after.Last != before.Last || !after.Through.Equal(before.Through) {
+		if _, err := register.Set(ctx, after, rev); !errors.Is(err, ledger.ErrConflict) {
+			return done, err
+		}
+	}
+	return done, nil
+}
+
+func (f *Follower) importItems(ctx context.Context, r *report, ws events.Workspace, items []*source.Item) error {
+	loader := &source.Importer{Store: f.store, Workers: 1, SkipDeleted: true, Done: func(it *source.Item) {
+		if it.Outcome == source.Loaded {
+			f.taken.Inc()
+			f.Log.Info("took in a version from the platform", zap.Stringer("workspace", ws), zap.String("version", it.ID))
+		}
+	}}
+	if err := loader.MarkPresent(ctx, items); err != nil {
+		return err
+	}
+	err := loader.Load(ctx, items)
+	for _, it := range source.Select(items, source.Failed) {
+		r.fail(ctx, ws.String()+"@"+it.ID, it.Err)
+	}
+	return err
+}
+
+// localStore is a source.Store in this process.
+type localStore struct {
+	ingester *ingest.Ingester
+	schemas  *schemacache.Cache
+}
+
+func (s localStore) Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error {
+	for known, err := range s.ingester.Known(ctx, ws, "") {
+		if err != nil || !see(known) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s localStore) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
+	return iters.Collect(s.ingester.Deleted(ctx, ws, ""))
+}
+
+func (s localStore) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {
+	all, err := iters.Collect(s.ingester.Catalog.Workspaces(ctx, events.Workspace{}))
+	return slices.DeleteFunc(all, func(ws events.Workspace) bool { return !glob.Match(ws) }), err
+}
+
+func (s localStore) MaxStateSize() int64 { return s.ingester.MaxSize }
+
+func (s localStore) AddHistory(ctx context.Context, p api.PastVersion, held *spool.Spool) (api.Outcome, error) {
+	content, err := held.Open()
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	state, err := s.ingester.Read(content)
+	if err != nil {
+		return "", err
+	}
+	defer state.Close()
+	result, err := s.ingester.History(ctx, p, state)
+	return result.Outcome, err
+}
+
+func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	return s.schemas.Import(ctx, dump, opts)
+}

@@ -1,0 +1,93 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Followed is what a write from a followed bucket adds.
+type Followed struct {
+	// Written is when the bucket got the state.
+	Written time.Time
+	// HeadID is that of the head when the key's versions were listed, or "". A follower that has lost
+	// its lease could otherwise move the head back.
+	HeadID string
+}
+
+// ErrHeadMoved means that a followed key's versions must be listed again.
+var ErrHeadMoved = errors.New("the head moved while the bucket was being read")
+
+// historyTime places a followed state that did not become the head. A bucket's times may be whole
+// seconds, so one that seems a little older than the head counts as newer.
+func (f Followed) historyTime(head *record.Version) time.Time {
+	if head != nil && !f.Written.After(head.Time) && head.Time.Sub(f.Written) < time.Second {
+		return head.Time.Add(time.Microsecond)
+	}
+	return f.Written
+}
+
+// prepareToMakeLive is for an object version that a backfill stored before following reached it. It
+// becomes live under the same ID, so it must be rendered again, with the workspace's pins.
+func (in *Ingester) prepareToMakeLive(ctx context.Context, v *record.Version) error {
+	past, err := in.Catalog.Version(ctx, v.Workspace, v.ID)
+	if past == nil {
+		return err
+	}
+	if past.Pins != nil {
+		pins := maps.Clone(past.Pins)
+		maps.Copy(pins, v.Pins)
+		v.Pins = pins
+	}
+	render, err := in.Catalog.Render(ctx, *past)
+	if render == nil {
+		return catalog.UnlessDamage(err)
+	}
+	if err := in.Catalog.SetWants(ctx, *past, nil, render.MissingProviders()); err != nil {
+		return err
+	}
+	return in.Catalog.DeleteRender(ctx, *past)
+}
+
+// replaceHistoryRecord finishes what prepareToMakeLive began, once the version is in the ledger.
+func (in *Ingester) replaceHistoryRecord(ctx context.Context, v record.Version) error {
+	past, err := in.Catalog.Version(ctx, v.Workspace, v.ID)
+	if past == nil || past.Live() || !v.Live() {
+		return err
+	}
+	if err := in.Catalog.ReplaceVersion(ctx, v); err != nil {
+		return racedIfDeleted(err)
+	}
+	return in.Catalog.DeleteEntry(ctx, v.Workspace, catalog.Entry{Position: catalog.Position(*past)})
+}
+
+// SetDeletedAtSource records whether a bucket still has a key. It does nothing unless the workspace's
+// current version came from that key.
+func (in *Ingester) SetDeletedAtSource(ctx context.Context, ws events.Workspace, key string, deleted bool) error {
+	current, err := status.New(in.Ledger, in.Catalog).Find(ctx, ws, api.Latest)
+	if api.StatusOf(err) == http.StatusNotFound || err == nil && !current.Source.IsKey(key) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	changed, deletedAfter := false, ""
+	if deleted {
+		deletedAfter = current.ID
+	}
+	err = in.Catalog.UpdateSourceNote(ctx, ws, func(note *record.SourceNote) {
+		changed, note.DeletedAfter = note.DeletedAfter != deletedAfter, deletedAfter
+	})
+	if changed {
+		in.noteChange(ctx, ws)
+	}
+	return err
+}

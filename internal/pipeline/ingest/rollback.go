@@ -1,0 +1,103 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/store/record"
+)
+
+// PlanRollback returns the head that a rollback to a version would follow, or the reason that there can be none.
+func (in *Ingester) PlanRollback(ctx context.Context, to record.Version) (record.Version, error) {
+	ws := to.Workspace
+	current, err := status.New(in.Ledger, in.Catalog).Find(ctx, ws, api.Latest)
+	if err != nil {
+		return current, err
+	}
+	switch {
+	case current.Encrypted || to.Encrypted:
+		return current, refuse(Stale, "the state is encrypted, so statemill cannot give it a new serial. Get it with `statemill get %s %s --raw`, and send it with `tofu state push -force`", ws, to.ID)
+	case to.Lineage != current.Lineage:
+		return current, refuse(Stale, "%s has the lineage %q, and the current version has %q, so it describes other infrastructure", to.ID, to.Lineage, current.Lineage)
+	case !current.Live() || current.Source.Kind == record.FromBucket:
+		return current, refuse(Stale, "Terraform keeps the state of %s elsewhere (its source is %s), and would not see a rollback here. In the project's folder, run "+
+			"`statemill get %[1]s %[3]s --raw > old.tfstate`, set its serial to %[4]d, and run `terraform state push old.tfstate`", ws, current.Source.Kind, to.ID, current.Serial+1)
+	case to.SHA256 == current.SHA256:
+		return current, refuse(Stale, "%s is already the state of %s", to.ID, ws)
+	}
+	return current, nil
+}
+
+// Rollback writes a version's content again, with the serial after the head's. It is one conditional
+// write, which fails if the head is not headID or anyone holds the lock, and so can leave no lock behind.
+func (in *Ingester) Rollback(ctx context.Context, to record.Version, headID string, from Origin) (Result, error) {
+	id := fmt.Sprintf("r-%.10x", sha256.Sum256([]byte(headID+" "+to.ID)))
+	if done, err := in.Catalog.Version(ctx, to.Workspace, id); done != nil || err != nil {
+		return Result{Outcome: api.Unchanged, Version: *cmp.Or(done, &to)}, err
+	}
+	head, err := in.PlanRollback(ctx, to)
+	if err != nil {
+		return Result{}, err
+	}
+	state, err := in.withSerial(ctx, to, head.Serial+1)
+	if err != nil {
+		return Result{}, err
+	}
+	defer state.Close()
+	from.Source, from.Pins = record.Source{Kind: record.FromRollback, ID: to.ID}, to.Pins
+	return in.Live(ctx, Write{Origin: from, ID: id, IfHead: headID}, state)
+}
+
+// withSerial reads a version's raw state twice: to find its serial, and to replace that.
+func (in *Ingester) withSerial(ctx context.Context, v record.Version, serial uint64) (*State, error) {
+	raw, err := in.Catalog.OpenRaw(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	start, end, err := findSerial(raw)
+	if err := cmp.Or(err, raw.Close()); err != nil {
+		return nil, err
+	}
+	if raw, err = in.Catalog.OpenRaw(ctx, v); err != nil {
+		return nil, err
+	}
+	defer raw.Close()
+	return in.Read(io.MultiReader(io.LimitReader(raw, start), strings.NewReader(strconv.FormatUint(serial, 10)), &skipping{raw, end - start}))
+}
+
+// findSerial returns the offsets of the serial's digits. If the name is repeated, the last one counts.
+func findSerial(r io.Reader) (start, end int64, err error) {
+	err = loader.EachField(r, func(name string, dec *jsontext.Decoder) error {
+		if name != "serial" {
+			return dec.SkipValue()
+		}
+		digits, err := dec.ReadValue()
+		start, end = dec.InputOffset()-int64(len(digits)), dec.InputOffset()
+		return err
+	})
+	return start, end, err
+}
+
+// skipping drops the first bytes of a reader.
+type skipping struct {
+	r    io.Reader
+	skip int64
+}
+
+func (s *skipping) Read(p []byte) (int, error) {
+	skipped, err := io.CopyN(io.Discard, s.r, s.skip)
+	if s.skip -= skipped; err != nil {
+		return 0, err
+	}
+	return s.r.Read(p)
+}

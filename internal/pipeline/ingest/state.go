@@ -1,0 +1,204 @@
+package ingest
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"crypto/md5"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/statemill/statemill/internal/helpers/iowatch"
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/store/record"
+)
+
+// Terraform's lineage is a UUID. The limit keeps a ledger record small.
+const maxLineageLength = 256
+
+// State is a raw state that has been read and checked, and is not stored yet. Close it.
+type State struct {
+	// MD5 is the bytes' digest in hex.
+	MD5 string
+
+	arrived   time.Time
+	raw       *spool.Spool
+	serial    uint64
+	lineage   string
+	encrypted bool
+	// fields holds the top-level fields that tell state from its look-alikes.
+	fields map[string]bool
+}
+
+// Close releases the state.
+func (s *State) Close() error { return s.raw.Close() }
+
+// TooLarge is the refusal for a state past the limit.
+func (in *Ingester) TooLarge() error { return TooLargeFor(in.MaxSize) }
+
+// TooLargeFor is the refusal that a server with this limit would give.
+func TooLargeFor(maxSize int64) error {
+	return refuse(TooLarge, "the state is larger than %s, the server's --max-state-size", humanize.IBytes(uint64(maxSize)))
+}
+
+// Read takes in a raw state in one pass, holding no more of it in memory than its largest instance.
+// An error from r is returned as it is.
+func (in *Ingester) Read(r io.Reader) (*State, error) {
+	s := &State{arrived: time.Now(), raw: spool.New(), fields: map[string]bool{}}
+	digest := md5.New()
+	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(io.LimitReader(r, in.MaxSize+1), io.MultiWriter(s.raw, digest))}
+	err := s.parse(bufio.NewReaderSize(source, 64<<10))
+	switch {
+	case source.Err != nil:
+		err = source.Err
+	case s.raw.Size() > in.MaxSize:
+		err = in.TooLarge()
+	case err == nil:
+		err = s.checkKind()
+	}
+	if err = errors.Join(err, s.raw.Finish()); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.MD5 = hex.EncodeToString(digest.Sum(nil))
+	return s, nil
+}
+
+// Describe checks a raw state as Read does, and returns the fields of a record that come from it. It keeps nothing.
+func Describe(r io.Reader) (record.Version, error) {
+	s, sha, md := &State{fields: map[string]bool{}}, sha256.New(), md5.New()
+	var size byteCounter
+	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(r, io.MultiWriter(sha, md, &size))}
+	err := s.parse(bufio.NewReaderSize(source, 64<<10))
+	if err == nil {
+		err = s.checkKind()
+	}
+	return record.Version{
+		Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted,
+		Size: int64(size), SHA256: hex.EncodeToString(sha.Sum(nil)), MD5: hex.EncodeToString(md.Sum(nil)),
+	}, cmp.Or(source.Err, err)
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
+}
+
+// parse reads the top-level fields. It never returns the decoder's errors, which quote the input.
+func (s *State) parse(r *bufio.Reader) error {
+	start, _ := r.Peek(3)
+	for _, mark := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"} {
+		if bytes.HasPrefix(start, []byte(mark)) {
+			return refuse(NotState, "the state starts with a byte-order mark, so it is not plain UTF-8; `statemill push` converts such a file")
+		}
+	}
+	if bytes.HasPrefix(start, []byte("\x1f\x8b")) {
+		return refuse(NotState, "the state is compressed with gzip; decompress it first")
+	}
+	if len(start) == 0 {
+		return refuse(NotState, "the state is empty")
+	}
+
+	// The bytes must be UTF-8, but Terraform accepts an escape such as \ud800, and repeated names.
+	dec := jsontext.NewDecoder(&utf8Reader{source: r}, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	err := s.readFields(dec)
+	if err == nil {
+		_, err = dec.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal
+	}
+	offset := dec.InputOffset()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		offset = syntax.ByteOffset
+	}
+	switch {
+	case errors.Is(err, errNotUTF8):
+		return refuse(NotState, "the state is not UTF-8, after byte %d", offset)
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return refuse(NotState, "the state is cut off: its JSON ends early, at byte %d", offset)
+	default:
+		return refuse(NotState, "the state is not valid JSON, at byte %d", offset)
+	}
+}
+
+func (s *State) readFields(dec *jsontext.Decoder) error {
+	open, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	if open.Kind() != '{' {
+		return refuse(NotState, "the state is not a JSON object")
+	}
+	for {
+		name, err := dec.ReadToken()
+		if err != nil || name.Kind() == '}' {
+			return err
+		}
+		switch field := name.String(); field {
+		case "serial":
+			s.fields[field] = true
+			err = s.readSerial(dec)
+		case "lineage":
+			err = s.readLineage(dec)
+		case "encrypted_data", "format_version", "backend", "modules", "resources":
+			s.fields[field] = true
+			fallthrough
+		default:
+			err = skipValue(dec)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *State) readSerial(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	// The platform's serial is a signed 64-bit number.
+	s.serial, err = strconv.ParseUint(token.String(), 10, 63)
+	if err != nil || token.Kind() != '0' {
+		return refuse(NotState, "the state's serial is not a whole number from 0 up")
+	}
+	return nil
+}
+
+func (s *State) readLineage(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err != nil {
+		return err
+	}
+	s.lineage = token.String()
+	if token.Kind() != '"' || len(s.lineage) > maxLineageLength {
+		return refuse(NotState, "the state's lineage is not a string of at most %d bytes", maxLineageLength)
+	}
+	return nil
+}
+
+func (s *State) checkKind() error {
+	s.encrypted = s.fields["encrypted_data"]
+	switch {
+	case s.fields["backend"] && !s.fields["modules"] && !s.fields["resources"]:
+		return refuse(NotState, "this is a backend's settings (.terraform/terraform.tfstate), not state; get the state with `terraform state pull`")
+	case s.fields["serial"]:
+		return nil
+	case s.fields["format_version"]:
+		return refuse(NotState, "this is JSON state or a plan, as `terraform show -json` prints, not raw state; get that with `terraform state pull`")
+	default:
+		return refuse(NotState, "this is not Terraform state: it has no serial")
+	}
+}

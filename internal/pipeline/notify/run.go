@@ -1,0 +1,125 @@
+package notify
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/worker"
+)
+
+const (
+	// deliveryWorkers is how many calls one replica makes to one webhook at once.
+	deliveryWorkers = 4
+	// changeInterval is how often NATS is asked whether the webhooks changed, and listInterval how often they are listed anyway.
+	changeInterval = time.Second
+	listInterval   = 10 * time.Minute
+)
+
+// Run calls the webhooks until ctx ends. Each has its own queue and workers, so none can delay another.
+func (n *Notifier) Run(ctx context.Context) error {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	running := map[ledger.Queue]context.CancelFunc{}
+	var seen ledger.Revision
+	var listed time.Time
+	for ticks := time.Tick(changeInterval); ; {
+		_, rev, err := n.Ledger.WebhookChanges().Get(ctx)
+		if err == nil && rev != seen || time.Since(listed) > listInterval {
+			if err = n.reconcile(ctx, running, &workers); err == nil {
+				seen, listed = rev, time.Now()
+			}
+		}
+		if err != nil && ctx.Err() == nil {
+			n.Log.Warn("cannot list the webhooks", zap.Error(err))
+		}
+		select {
+		case <-ticks:
+		case <-n.changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// reconcile starts the workers of new webhooks, and stops those of deleted ones.
+func (n *Notifier) reconcile(ctx context.Context, running map[ledger.Queue]context.CancelFunc, workers *sync.WaitGroup) error {
+	webhooks, err := iters.Collect(n.Catalog.Webhooks(ctx))
+	if err != nil {
+		return err
+	}
+	stored := map[ledger.Queue]bool{}
+	for _, w := range webhooks {
+		queue := ledger.WebhookQueue(w.Webhook)
+		stored[queue] = true
+		switch {
+		case w.Damage != nil:
+			n.Log.Error("a webhook is damaged, and is not called", zap.String("webhook", w.Name), zap.Error(w.Damage))
+		case running[queue] == nil:
+			work, stop := context.WithCancel(ctx)
+			running[queue] = stop
+			workers.Go(func() { n.serve(work, w.Webhook) })
+		}
+	}
+	for queue, stop := range running {
+		if !stored[queue] {
+			stop()
+			delete(running, queue)
+		}
+	}
+	return nil
+}
+
+// serve never gives an error, which would end the process that serves applies.
+func (n *Notifier) serve(ctx context.Context, w record.Webhook) {
+	queue := worker.Queue{
+		Name: ledger.WebhookQueue(w), Since: w.Created, Concurrency: deliveryWorkers,
+		Handle: func(ctx context.Context, job worker.Job) error { return n.handle(ctx, w, job) },
+	}
+	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {
+		err := n.Workers.Run(ctx, queue)
+		if err != nil {
+			n.Log.Error("a webhook's queue cannot be opened; if that lasts, delete the webhook and create it again", zap.String("webhook", w.Name), zap.Error(err))
+		}
+		return err
+	})
+}
+
+func (n *Notifier) handle(ctx context.Context, w record.Webhook, job worker.Job) error {
+	e, err := record.Decode[record.Event](job.Data)
+	if err != nil {
+		n.Log.Error("an event cannot be read, and is not sent", zap.String("webhook", w.Name), zap.String("subject", job.Subject), zap.Error(err))
+		return nil
+	}
+	if !w.Workspaces.Match(e.Workspace) {
+		return nil
+	}
+	err = n.deliver(ctx, w, e)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	log := n.Log.With(zap.String("webhook", w.Name), zap.String("event", e.ID), zap.Error(err))
+	// An event that is late only because statemill was down still gets a few tries.
+	const minTries = 3
+	if time.Since(job.Time) < n.GiveUpAfter || job.Deliveries < minTries {
+		log.Warn("a webhook will be called again")
+		return worker.Wait(n.Retry.Pause(job.Time))
+	}
+	log.Error("gave up on a webhook's event")
+	failure := record.Failure{
+		ID: fmt.Sprintf("w-%.10x", sha256.Sum256([]byte(w.ID+e.ID))), Stage: record.StageNotify, Workspace: e.Workspace,
+		Reason: "undelivered", Message: fmt.Sprintf("%s: %v", e.Type, err), Time: time.Now().UTC(), Webhook: w.Name, Undelivered: &e,
+	}
+	if e.Version != nil {
+		failure.VersionID = e.Version.ID
+	}
+	return n.Catalog.PutFailure(ctx, failure, nil)
+}

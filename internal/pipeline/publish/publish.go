@@ -1,0 +1,173 @@
+// Package publish is the stage that sends each workspace's live versions to the platform, in ledger
+// order, and never over anyone else's work. docs/publishing.md gives the rules.
+//
+// A worker leases the workspace's cursor, delivers one version under the platform's lock, stores a
+// receipt and moves the cursor. It keeps no record of its progress within a delivery: whoever comes
+// after a crash learns what happened by asking the platform.
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/pipeline/telemetry"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/terraform/platform"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// timeSlice is how long one workspace keeps a worker before it goes to the back of the queue.
+const timeSlice = 500 * time.Millisecond
+
+// Config says what to publish.
+type Config struct {
+	// Patterns chooses the workspaces. Every replica must have the same.
+	Patterns pattern.Set
+	// MinFidelity is the least that JSON state must have to be uploaded.
+	MinFidelity jsonstate.Fidelity
+	// SchemaWait is how long after its arrival a version may wait to reach MinFidelity.
+	SchemaWait time.Duration
+	// Concurrency is how many workspaces are published at once.
+	Concurrency int
+	// Settle is how long a request with an unknown outcome gets to show its effect before the
+	// version is created afresh. The default is 5 s, or the pool's lease if that is shorter.
+	Settle time.Duration
+	// DedicatedUser is as in platform.Sender.
+	DedicatedUser bool
+}
+
+// Deps is what a Publisher needs.
+type Deps struct {
+	Ledger  *ledger.Ledger
+	Catalog *catalog.Catalog
+	Pool    *worker.Pool
+	// Platform may be nil if there are no patterns.
+	Platform *platform.Client
+	Log      *zap.Logger
+	Metrics  prometheus.Registerer
+	// Tracer may be nil.
+	Tracer *telemetry.Tracer
+}
+
+// Publisher is one replica of the stage.
+type Publisher struct {
+	Deps
+	config  Config
+	metrics metrics
+	peers   *ledger.Peers
+	sender  *platform.Sender
+}
+
+// New returns a publisher.
+func New(config Config, deps Deps) *Publisher {
+	return &Publisher{
+		Deps: deps, config: config, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Peers("publish"),
+		sender: &platform.Sender{Client: deps.Platform, DedicatedUser: config.DedicatedUser, SettleTime: cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))},
+	}
+}
+
+// Run publishes until ctx ends, finishes the versions under way, and returns nil.
+func (p *Publisher) Run(ctx context.Context) error {
+	err := p.Ledger.PublishPatterns().Update(ctx, func(patterns *pattern.Set) error {
+		*patterns = p.config.Patterns
+		return nil
+	})
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	stopListening, err := p.peers.Listen()
+	if err != nil {
+		return err
+	}
+	defer stopListening()
+
+	var waker sync.WaitGroup
+	defer waker.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if len(p.config.Patterns) > 0 {
+		waker.Go(func() { p.wakeAllBehindUntilDone(ctx) })
+	}
+	return p.Pool.Run(ctx, worker.Queue{Name: ledger.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
+}
+
+// errIdle means that a workspace needs nothing more until it is woken again.
+var errIdle = errors.New("nothing to do")
+
+func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
+	ws, err := ledger.WorkspaceOf(job.Subject)
+	if err != nil {
+		p.Log.Warn("dropped a wake-up that names no workspace", zap.Error(err))
+		return nil
+	}
+	if !p.config.Patterns.Match(ws) {
+		// During a rollout, a newer replica may have been given this workspace.
+		latest, _, err := p.Ledger.PublishPatterns().Get(ctx)
+		if err == nil && latest.Match(ws) {
+			return worker.Wait(recheckDelay)
+		}
+		return err
+	}
+	for start := time.Now(); time.Since(start) < timeSlice; {
+		err := p.advance(ctx, ws)
+		if errors.Is(err, errIdle) {
+			return nil
+		}
+		if err != nil && !errors.Is(err, ledger.ErrConflict) {
+			return err
+		}
+	}
+	return p.Ledger.Wake(ctx, ws)
+}
+
+func (p *Publisher) wakeAllBehindUntilDone(ctx context.Context) {
+	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {
+		err := p.wakeAllBehind(ctx)
+		if err != nil && ctx.Err() == nil {
+			p.Log.Warn("cannot look for unpublished versions yet", zap.Error(err))
+		}
+		return err
+	})
+}
+
+// wakeAllBehind wakes the workspaces that are behind. They may have no wake-up, if they did not match the
+// patterns when they were written, or if the ledger has been rebuilt.
+func (p *Publisher) wakeAllBehind(ctx context.Context) error {
+	var failure error
+	for ws, err := range p.Catalog.Workspaces(ctx, events.Workspace{}) {
+		if err != nil {
+			return err
+		}
+		if p.config.Patterns.Match(ws) {
+			// One unreadable workspace must not hide those after it.
+			failure = cmp.Or(p.wakeIfBehind(ctx, ws), failure)
+		}
+	}
+	return failure
+}
+
+func (p *Publisher) wakeIfBehind(ctx context.Context, ws events.Workspace) error {
+	cursor, _, err := p.Ledger.Cursor(ws).Get(ctx)
+	if err != nil {
+		return err
+	}
+	head, err := p.Ledger.Peek(ctx, ws)
+	if err != nil || head.Version == nil || head.Version.Number <= cursor.Number && !cursor.MayHoldLock() {
+		return err
+	}
+	return p.Ledger.Wake(ctx, ws)
+}

@@ -1,0 +1,210 @@
+// Package render is the stage that turns stored raw state into stored JSON state.
+package render
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/pipeline/telemetry"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// Config is what the stage needs.
+type Config struct {
+	Ledger  *ledger.Ledger
+	Catalog *catalog.Catalog
+	Schemas *schemacache.Cache
+	Loader  *loader.Loader
+	Workers *worker.Pool
+	Log     *zap.Logger
+	Metrics prometheus.Registerer
+	// Tracer may be nil.
+	Tracer *telemetry.Tracer
+	// Concurrency is the number of versions that each queue renders at once.
+	Concurrency int
+	// MaxBytes bounds the raw state that each of the two lanes holds at once.
+	MaxBytes int64
+	// Poll is how often the stage looks for new schemas.
+	Poll time.Duration
+}
+
+// Stage renders versions in any order.
+type Stage struct {
+	Config
+	renders *prometheus.CounterVec
+	missing prometheus.Gauge
+	// seen is a recent snapshot of the cache.
+	seen       atomic.Pointer[snapshot]
+	sweepBatch int
+	hints      *ledger.StoredHints
+}
+
+// New returns the stage.
+func New(config Config) *Stage {
+	with := promauto.With(config.Metrics)
+	s := &Stage{
+		Config:     config,
+		sweepBatch: defaultSweepBatch,
+		renders: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "statemill_renders_total", Help: "Versions rendered, by fidelity; none means no JSON state.",
+		}, []string{"fidelity"}),
+		missing: with.NewGauge(prometheus.GaugeOpts{
+			Name: "statemill_missing_schemas", Help: "Provider schemas that stored versions lack. Every replica reports the same number.",
+		}),
+	}
+	s.seen.Store(&snapshot{})
+	return s
+}
+
+// Run renders until ctx ends.
+func (s *Stage) Run(ctx context.Context) (err error) {
+	if s.hints, err = s.Ledger.StoredHints(ctx); err != nil {
+		return err
+	}
+	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
+	priority := s.Workers.Priority
+	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
+		ledger.Live: func(ctx context.Context, job worker.Job) error {
+			defer priority.Live()()
+			return s.handle(ctx, live, job, nil)
+		},
+		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job, nil) },
+		ledger.Bulk: func(ctx context.Context, job worker.Job) error {
+			done, err := priority.Bulk(ctx)
+			if err != nil {
+				return err
+			}
+			defer done()
+			return s.handle(ctx, history, job, priority.BulkCompute)
+		},
+	}
+	_, _ = s.refreshSnapshot(ctx) // This only saves the first versions a second render, and watchSchemas reports a failure.
+	group, ctx := errgroup.WithContext(ctx)
+	for queue, handle := range handlers {
+		group.Go(func() error {
+			return s.Workers.Run(ctx, worker.Queue{Name: queue, Concurrency: s.Concurrency, Handle: handle, RecordFailure: s.recordFailure})
+		})
+	}
+	for _, loop := range []func(context.Context){s.watchSchemas, s.countMissing} {
+		group.Go(func() error {
+			loop(ctx)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job, turn loader.Turn) error {
+	v, err := ledger.DecodeJob(job.Data)
+	if err != nil {
+		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
+	}
+	start := time.Now()
+	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job, turn))
+	s.Tracer.Record(telemetry.Render, v, start, err)
+	return err
+}
+
+// renderAndStore renders a version, and stores the JSON state or the reason that there is none.
+func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version, job worker.Job, turn loader.Turn) error {
+	isNew, err := s.requireRecord(ctx, v, job)
+	if err != nil {
+		return err
+	}
+	// Following may have made the version live since a backfill queued it.
+	if !v.Live() && v.Source.Kind == record.FromBucket {
+		stored, err := s.Catalog.Version(ctx, v.Workspace, v.ID)
+		if catalog.UnlessDamage(err) != nil {
+			return err
+		}
+		v = *cmp.Or(stored, &v)
+	}
+	release, err := lane.admit(ctx, v.Size, job.Deliveries)
+	if err != nil {
+		return err
+	}
+	before, doc := *s.seen.Load(), spool.New()
+	defer doc.Close()
+	report, err := func() (*jsonstate.Report, error) {
+		defer release()
+		return s.render(ctx, v, doc, turn)
+	}()
+
+	refusal, refused := errors.AsType[*jsonstate.Error](err)
+	switch {
+	case err == nil:
+		if err := s.storeResult(ctx, job, v, isNew, record.Render{
+			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
+			Warning: s.logWarnings(v, report), Size: doc.Size(), SHA256: doc.SHA256(),
+		}, report, doc); err != nil {
+			return err
+		}
+		return s.requeueIfSchemasChanged(ctx, v, report, before)
+	case !refused:
+		return err
+	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:
+		// These are expected, so they are no failure for an operator to look into.
+		return s.storeResult(ctx, job, v, isNew, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)
+	default:
+		return worker.GiveUp(refusal.Code, refusal)
+	}
+}
+
+// requireRecord stores a version's record if ingest stopped between the queue and the record. It reports whether
+// ingest has only just stored it, so that the version probably has no result yet.
+func (s *Stage) requireRecord(ctx context.Context, v record.Version, job worker.Job) (isNew bool, _ error) {
+	if s.hints.Take(ctx, v, time.Time{}) {
+		return true, nil
+	}
+	// Any other job may be for a version that was stored long ago.
+	if !ledger.IsLiveJob(job.Subject) || job.Deliveries > 1 {
+		if has, err := s.Catalog.HasVersion(ctx, v); has || err != nil {
+			return false, err
+		}
+	}
+	if s.hints.Take(ctx, v, job.Time) {
+		return true, nil
+	}
+	return false, s.Catalog.PutVersion(ctx, v)
+}
+
+func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool, turn loader.Turn) (*jsonstate.Report, error) {
+	report, err := s.Loader.Render(ctx, doc, v, turn)
+	if errors.As(err, new(loader.DamagedError)) {
+		return nil, worker.GiveUp(record.ReasonDamaged, err)
+	}
+	if errors.As(err, new(*schemacache.DamageError)) {
+		return nil, worker.GiveUp(record.ReasonDamagedSchema, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return report, doc.Finish()
+}
+
+// logWarnings returns the first of a report's warnings, if it has any.
+func (s *Stage) logWarnings(v record.Version, report *jsonstate.Report) (first string) {
+	for _, p := range report.Providers {
+		if p.Warning != "" {
+			s.Log.Warn("a pin looks out of date", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.String("detail", p.Warning))
+		}
+		first = cmp.Or(first, p.Warning)
+	}
+	return first
+}

@@ -1,0 +1,127 @@
+package render_test
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/fixtures/fleet"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/pipeline/render"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+var prod = events.Workspace{Org: "acme", Name: "prod"}
+
+func start(t *testing.T, env *ledgertest.Env) *schemacache.Cache {
+	metrics, schemas := prometheus.NewRegistry(), schemacache.New(env.Blobs, schemacache.Options{})
+	ledgertest.Start(t, render.New(render.Config{
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: loader.New(env.Catalog, schemas), Log: zap.NewNop(), Metrics: metrics,
+		Workers:     worker.NewPool(env.Ledger, worker.Config{Lease: time.Second, Drain: time.Second}, zap.NewNop(), metrics),
+		Concurrency: 2, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
+	}).Run)
+	return schemas
+}
+
+func awaitResult(t *testing.T, env *ledgertest.Env, v record.Version, fidelity jsonstate.Fidelity, reason string) {
+	t.Helper()
+	ledgertest.Eventually(t, "the result is "+string(fidelity)+reason, func() bool {
+		result, err := env.Catalog.Render(t.Context(), v)
+		ledgertest.Must(t, err)
+		return result != nil && result.Fidelity == fidelity && result.Reason == reason
+	})
+}
+
+func awaitFailures(t *testing.T, env *ledgertest.Env, want int) {
+	t.Helper()
+	ledgertest.Eventually(t, fmt.Sprint(want, " jobs have failed"), func() bool {
+		n, err := env.Catalog.CountFailures(t.Context())
+		return err == nil && n == want
+	})
+}
+
+func TestAStateThatCrashesItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
+	t.Parallel()
+	env := ledgertest.New(t)
+	v := env.Append(t, prod, ledgertest.State("lineage", 1, "value"))
+	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Live, 50*time.Millisecond)
+	ledgertest.Must(t, err)
+	for range 5 {
+		_, err := consumer.Next() // The job is taken, and never acknowledged.
+		ledgertest.Must(t, err)
+	}
+	start(t, env)
+	awaitResult(t, env, v, "", "kills_worker")
+	awaitFailures(t, env, 1)
+	awaitResult(t, env, env.Append(t, prod, ledgertest.State("lineage", 2, "value")), jsonstate.Exact, "")
+
+	ledgertest.Must(t, env.Ledger.Enqueue(t.Context(), ledger.Recent, v))
+	awaitResult(t, env, v, jsonstate.Exact, "")
+	awaitFailures(t, env, 0)
+}
+
+func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
+	t.Parallel()
+	env := ledgertest.New(t)
+	schemas, in := start(t, env), ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Log: zap.NewNop(), MaxSize: 1 << 20})
+	state, err := in.Read(bytes.NewReader(fleet.State{Instances: 5}.Bytes()))
+	ledgertest.Must(t, err)
+	defer state.Close()
+	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Pins: fleet.Pins(), Time: time.Unix(1e9, 0)}, state)
+	ledgertest.Must(t, err)
+	awaitResult(t, env, kept.Version, jsonstate.Partial, "")
+	for _, step := range []struct {
+		version string
+		want    jsonstate.Fidelity
+		missing int
+	}{{"6.0.0", jsonstate.Inferred, 1}, {fleet.Version, jsonstate.Exact, 0}} {
+		_, err := schemas.Import(t.Context(), fleet.Schemas(), schemacache.ImportOptions{Pins: schemacache.Pins{fleet.Provider: step.version}})
+		ledgertest.Must(t, err)
+		awaitResult(t, env, kept.Version, step.want, "")
+		ledgertest.Eventually(t, "the list of missing schemas is up to date", func() bool {
+			missing, err := status.MissingSchemas(t.Context(), env.Catalog, pattern.Set{"*"})
+			return err == nil && len(missing) == step.missing
+		})
+	}
+}
+
+// A write that a deletion interrupted leaves such a job, if another write then takes its ID.
+func TestAJobForOtherBytesThanItsIDHasChangesNothing(t *testing.T) {
+	t.Parallel()
+	env := ledgertest.New(t)
+	start(t, env)
+	in := ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Log: zap.NewNop(), MaxSize: 1 << 20})
+	state, err := in.Read(bytes.NewReader(ledgertest.State("lineage", 1, "value")))
+	ledgertest.Must(t, err)
+	defer state.Close()
+	kept, err := in.History(t.Context(), api.PastVersion{Workspace: prod, Time: time.Unix(1e9, 0)}, state)
+	ledgertest.Must(t, err)
+	awaitResult(t, env, kept.Version, jsonstate.Exact, "")
+
+	other := kept.Version
+	other.SHA256 = strings.Repeat("0", 64)
+	ledgertest.Must(t, env.Ledger.Enqueue(t.Context(), ledger.Bulk, other))
+	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Bulk, time.Second)
+	ledgertest.Must(t, err)
+	ledgertest.Eventually(t, "the job has ended", func() bool {
+		info, err := consumer.Info(t.Context())
+		return err == nil && info.Delivered.Consumer > 0 && info.NumAckPending == 0
+	})
+	awaitFailures(t, env, 0)
+	awaitResult(t, env, kept.Version, jsonstate.Exact, "")
+}

@@ -1,0 +1,158 @@
+package render
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+func failureID(job string) string { return fmt.Sprintf("r-%.10x", sha256.Sum256([]byte(job))) }
+
+func versionFailureID(v record.Version) string { return failureID(v.Workspace.String() + "@" + v.ID) }
+
+// unlessDeleted ends the job of a version that has been deleted meanwhile, even if its ID is in use again.
+func unlessDeleted(err error) error {
+	if errors.Is(err, catalog.ErrDeleted) || errors.Is(err, catalog.ErrOtherBytes) {
+		return nil
+	}
+	return err
+}
+
+// storeResult stores a job's final result, and announces it.
+func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Version, isNew bool, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+	err := fs.ErrExist
+	if isNew {
+		if err = s.Catalog.CreateRender(ctx, v, result, report, doc); err == nil {
+			err = s.Ledger.EraseIfDeleted(ctx, v)
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		err = s.replaceResult(ctx, v, result, report, doc)
+	}
+	if err != nil {
+		return err
+	}
+	return s.announce(ctx, v, result, eventID(job, v))
+}
+
+func (s *Stage) replaceResult(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
+	earlier, err := s.Catalog.Render(ctx, v)
+	var marked []string
+	// A damaged result is about to be replaced.
+	if err != nil || earlier != nil {
+		if err := s.Catalog.DeleteFailure(ctx, versionFailureID(v)); err != nil {
+			return err
+		}
+		marked = providersWithWants(earlier, report)
+	}
+	// The wants go first, so that they are complete for whoever sees the result.
+	if err := s.Catalog.SetWants(ctx, v, result.Missing, marked); err != nil {
+		return err
+	}
+	return s.Catalog.PutRender(ctx, v, result, report, doc)
+}
+
+// providersWithWants lists those for which a version may have wants. A render that was cut short, or
+// ran beside another, can have left some that the earlier result does not name.
+func providersWithWants(earlier *record.Render, report *jsonstate.Report) (providers []string) {
+	if earlier != nil {
+		providers = earlier.MissingProviders()
+	}
+	if report != nil {
+		for _, p := range report.Providers {
+			providers = append(providers, p.Provider)
+		}
+	}
+	slices.Sort(providers)
+	return slices.Compact(providers)
+}
+
+// recordFailure records a job that was given up. The version is then published without JSON, so it blocks nothing.
+func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker.Failure) error {
+	now := time.Now().UTC()
+	failure := record.Failure{Stage: record.StageRender, Reason: cause.Reason, Message: cause.Err.Error(), Time: now}
+	v, unreadable := ledger.DecodeJob(job.Data)
+	if unreadable != nil {
+		failure.ID = failureID(fmt.Sprint(job.Subject, job.Seq))
+		return s.Catalog.PutFailure(ctx, failure, nil)
+	}
+	failure.ID, failure.Workspace, failure.VersionID = versionFailureID(v), v.Workspace, v.ID
+	if err := s.Catalog.PutVersion(ctx, v); err != nil {
+		return unlessDeleted(err)
+	}
+	// JSON state from an earlier render is kept, and not replaced by this failure.
+	result, err := s.Catalog.Render(ctx, v)
+	if catalog.UnlessDamage(err) != nil {
+		return err
+	}
+	if result == nil || !result.HasJSON() {
+		result = &record.Render{Time: now, Reason: failure.Reason, Message: failure.Message}
+		if err := s.Catalog.PutRender(ctx, v, *result, nil, nil); err != nil {
+			return unlessDeleted(err)
+		}
+	}
+	if err := s.Catalog.PutFailure(ctx, failure, nil); err != nil {
+		return err
+	}
+	return s.announce(ctx, v, *result, eventID(job, v))
+}
+
+// eventID returns "" for a job that causes no event. That depends on the job alone, so that a worker
+// that repeats it after a crash announces it too.
+func eventID(job worker.Job, v record.Version) string {
+	if ledger.IsLiveJob(job.Subject) {
+		return v.FirstEventID()
+	}
+	decoded, _ := record.Decode[record.Job](job.Data) // The version has been read from it.
+	return decoded.EventID
+}
+
+func (s *Stage) announce(ctx context.Context, v record.Version, result record.Render, eventID string) error {
+	var group errgroup.Group
+	if eventID != "" {
+		brief := v
+		brief.Pins, brief.PinOrigin = nil, nil
+		group.Go(func() error {
+			return s.Ledger.AddEvent(ctx, record.Event{
+				ID: eventID, Type: record.VersionRendered, Time: result.Time, Workspace: v.Workspace, Version: &brief,
+				Fidelity: result.Fidelity, Resources: result.Resources, Reason: result.Reason, Message: result.Message,
+			})
+		})
+	}
+	if v.Live() {
+		group.Go(func() error { return s.Ledger.Wake(ctx, v.Workspace) })
+	}
+	group.Go(func() error {
+		return s.Ledger.Announce(ctx, events.Rendered{
+			Format: events.Format, Workspace: v.Workspace, VersionID: v.ID, Live: v.Live(), Serial: v.Serial, Lineage: v.Lineage, RunID: v.RunID,
+			Fidelity: string(result.Fidelity), Resources: result.Resources, Reason: result.Reason, Message: result.Message, Time: result.Time,
+		})
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	fidelity := cmp.Or(string(result.Fidelity), "none")
+	s.renders.WithLabelValues(fidelity).Inc()
+	level := zap.DebugLevel // A backfill would drown the log.
+	if v.Live() {
+		level = zap.InfoLevel
+	}
+	s.Log.Log(level, "rendered", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID), zap.String("fidelity", fidelity))
+	return nil
+}

@@ -1,0 +1,218 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"path"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// sweepRun queues either the recent versions that new schemas could improve, or the others. It works
+// in batches, and stores a checkpoint after each.
+type sweepRun struct {
+	*Stage
+	register ledger.Register[sweepProgress]
+	recent   bool
+	// names and replaced are what changedSince returns for the schemas of the checkpoint.
+	names    []string
+	replaced []schemacache.Revision
+	at       checkpoint
+	queued   atomic.Int64
+}
+
+func (r *sweepRun) queueVersions(ctx context.Context) error {
+	defer func() {
+		if n := r.queued.Load(); n > 0 {
+			r.Log.Info("schemas arrived", zap.Strings("providers", r.names), zap.Int64("versions", n), zap.String("queue", string(r.queue())))
+		}
+	}()
+	for _, name := range r.names {
+		if name < r.at.Name {
+			continue
+		}
+		if name > r.at.Name {
+			r.at.Name, r.at.Want = name, ""
+		}
+		if err := inBatches(ctx, r.sweepBatch, r.Catalog.Wants(ctx, name, r.at.Want), r.queueWanting); err != nil {
+			return err
+		}
+	}
+	if r.recent || len(r.replaced) == 0 {
+		return nil
+	}
+	// A version that was rendered with a replaced schema has no want that would lead to it, so every
+	// report has to be read. That is rare.
+	return inBatches(ctx, r.sweepBatch, r.indexAfter(ctx, r.at.Workspace, r.at.Version), r.queueRenderedWithReplaced)
+}
+
+func inBatches[T any](ctx context.Context, size int, items iter.Seq2[T, error], do func(context.Context, []T) error) error {
+	var batch []T
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		batch = append(batch, item)
+		if len(batch) < size {
+			continue
+		}
+		if err := do(ctx, batch); err != nil {
+			return err
+		}
+		batch = batch[:0]
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	return do(ctx, batch)
+}
+
+func (r *sweepRun) queue() ledger.Queue {
+	if r.recent {
+		return ledger.Recent
+	}
+	return ledger.Bulk
+}
+
+func (r *sweepRun) enqueue(ctx context.Context, v record.Version) error {
+	if err := r.Ledger.Enqueue(ctx, r.queue(), v); err != nil {
+		return err
+	}
+	r.queued.Add(1)
+	return nil
+}
+
+func (r *sweepRun) storeCheckpoint(ctx context.Context) error {
+	return r.register.Update(ctx, func(p *sweepProgress) error {
+		_, unfinished := p.fields(r.recent)
+		*unfinished = &r.at
+		return nil
+	})
+}
+
+// unlessDamaged lets the sweep go on past a version whose record cannot be read.
+func (r *sweepRun) unlessDamaged(ws events.Workspace, id string, err error) error {
+	if !catalog.IsDamage(err) {
+		return err
+	}
+	r.Log.Warn("a damaged version cannot be rendered with the new schemas; run `statemill verify`",
+		zap.Stringer("workspace", ws), zap.String("version", id), zap.Error(err))
+	return nil
+}
+
+func (r *sweepRun) queueWanting(ctx context.Context, wants []catalog.Want) error {
+	last := wants[len(wants)-1].Position()
+	wants = slices.DeleteFunc(wants, func(w catalog.Want) bool { return r.recent != (time.Since(w.Arrived) < recentWindow) })
+	slices.SortStableFunc(wants, func(a, b catalog.Want) int { return b.Arrived.Compare(a.Arrived) })
+	if err := parallel.ForEach(ctx, sweepWidth, wants, func(ctx context.Context, w catalog.Want) error {
+		v, err := r.Catalog.VersionOfWant(ctx, w)
+		if v == nil {
+			return r.unlessDamaged(w.Workspace, w.VersionID, err)
+		}
+		if r.queuedForEarlierName(ctx, *v) {
+			return nil
+		}
+		return r.enqueue(ctx, *v)
+	}); err != nil {
+		return err
+	}
+	r.at.Want = last
+	return r.storeCheckpoint(ctx)
+}
+
+// queuedForEarlierName reports whether a version also wants a provider that the sweep has finished.
+// If its render cannot be read, the version is queued again, which costs only time.
+func (r *sweepRun) queuedForEarlierName(ctx context.Context, v record.Version) bool {
+	earlier := r.names[:slices.Index(r.names, r.at.Name)]
+	if len(earlier) == 0 {
+		return false
+	}
+	result, _ := r.Catalog.Render(ctx, v)
+	return result != nil && slices.ContainsFunc(result.Missing, func(m jsonstate.Missing) bool {
+		return slices.Contains(earlier, path.Base(m.Provider))
+	})
+}
+
+// indexEntry is an entry in the index of a workspace's versions.
+type indexEntry struct {
+	workspace events.Workspace
+	catalog.Entry
+}
+
+// indexAfter yields the entries that follow a position in a workspace, and then those of all later workspaces.
+func (r *sweepRun) indexAfter(ctx context.Context, first events.Workspace, position string) iter.Seq2[indexEntry, error] {
+	return func(yield func(indexEntry, error) bool) {
+		yieldIndex := func(ws events.Workspace, after string) bool {
+			for entry, err := range r.Catalog.Index(ctx, ws, after) {
+				if !yield(indexEntry{ws, entry}, err) {
+					return false
+				}
+			}
+			return true
+		}
+		if position != "" && !yieldIndex(first, position) {
+			return
+		}
+		for ws, err := range r.Catalog.Workspaces(ctx, first) {
+			if err != nil {
+				yield(indexEntry{}, err)
+				return
+			}
+			if !yieldIndex(ws, "") {
+				return
+			}
+		}
+	}
+}
+
+func (r *sweepRun) queueRenderedWithReplaced(ctx context.Context, entries []indexEntry) error {
+	if err := parallel.ForEach(ctx, sweepWidth, entries, func(ctx context.Context, e indexEntry) error {
+		v, err := r.Catalog.Version(ctx, e.workspace, e.ID)
+		if v == nil {
+			return r.unlessDamaged(e.workspace, e.ID, err)
+		}
+		report, err := r.Catalog.Report(ctx, *v)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case errors.Is(err, record.ErrCorrupt), report != nil && uses(report, r.replaced):
+			return r.enqueue(ctx, *v)
+		default:
+			return err
+		}
+	}); err != nil {
+		return err
+	}
+	last := entries[len(entries)-1]
+	r.at.Workspace, r.at.Version = last.workspace, last.Position
+	return r.storeCheckpoint(ctx)
+}
+
+// uses also counts a schema that fitted but was not chosen, because it too decides what is sensitive.
+func uses(report *jsonstate.Report, revisions []schemacache.Revision) bool {
+	for _, p := range report.Providers {
+		for _, use := range p.Schemas {
+			if slices.ContainsFunc(revisions, func(r schemacache.Revision) bool {
+				return r.Provider == use.Provider && r.Version == use.Version ||
+					r.Provider == p.Provider && slices.Contains(use.AlsoFit, r.Version) ||
+					slices.Contains(use.AlsoFit, r.Provider+"@"+r.Version)
+			}) {
+				return true
+			}
+		}
+	}
+	return false
+}

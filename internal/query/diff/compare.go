@@ -1,0 +1,287 @@
+package diff
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/query/compact"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// value is a part of an item, both as it is and redacted. The two have the same shape, down to what
+// redaction has nulled. Only the redacted form, and the names in it, may reach an Attribute.
+type value struct {
+	name            compact.Value
+	plain, redacted compact.Value
+}
+
+func (v value) hidden() bool { return v.redacted.Unset() && !v.plain.Unset() }
+
+func (v value) children() []value {
+	children := make([]value, 0, min(64, len(v.redacted)/16))
+	for name, redacted := range v.redacted.Children() {
+		children = append(children, value{name: name, redacted: redacted})
+	}
+	n := 0
+	for _, plain := range v.plain.Children() {
+		children[n].plain = plain
+		n++
+	}
+	return children
+}
+
+// comparer holds one goroutine's buffers. Each has an entry for before, and one for after.
+type comparer struct {
+	states                        []*jsonstate.State
+	plain, redacted, withoutNulls [2][]byte
+	secretsFound                  bool
+	path                          []byte
+	found                         []api.Attribute
+}
+
+// describe returns a pair's change in full, and whether there is one.
+func (c *comparer) describe(p pair) (api.Change, bool) {
+	change, differs := c.compare(p)
+	if p.partner != nil {
+		c.describeMove(&change, p)
+	}
+	return change, differs
+}
+
+// outline is describe without the attributes. If both states have the item, it leaves their JSON in c.plain.
+func (c *comparer) outline(p pair) (api.Change, bool) {
+	item := p.item()
+	change := api.Change{Address: item.Address, DeposedKey: item.DeposedKey, Type: item.Type, Action: api.Changed}
+	for _, side := range []*jsonstate.Item{p.before, p.after, p.partner} {
+		change.Partial = change.Partial || side != nil && side.Fidelity == jsonstate.Partial
+	}
+	var otherAddress string
+	if p.partner != nil {
+		otherAddress = p.partner.Address
+	}
+	switch {
+	case p.before == nil:
+		change.Action, change.MovedFrom = api.Added, otherAddress
+		return change, true
+	case p.after == nil:
+		change.Action, change.MovedTo = api.Removed, otherAddress
+		return change, true
+	}
+	c.plain[0], c.plain[1] = p.before.AppendJSON(c.plain[0][:0]), p.after.AppendJSON(c.plain[1][:0])
+	if bytes.Equal(c.plain[0], c.plain[1]) {
+		return change, false
+	}
+	member, flag, _ := membersOf(item)
+	before, after := compact.Value(c.plain[0]), compact.Value(c.plain[1])
+	return change, !c.same(before.Get(member), after.Get(member)) || isSet(before, flag) != isSet(after, flag)
+}
+
+// membersOf names the two members of an item's JSON that are compared, and the path of the first.
+func membersOf(item *jsonstate.Item) (member, flag, root string) {
+	if item.Type == "" {
+		return "value", "sensitive", "value"
+	}
+	return "values", "tainted", ""
+}
+
+func isSet(item compact.Value, flag string) bool { return string(item.Get(flag)) == "true" }
+
+func (c *comparer) compare(p pair) (api.Change, bool) {
+	change, differs := c.outline(p)
+	if !differs {
+		return api.Change{}, false
+	}
+	items := [2]*jsonstate.Item{p.before, p.after}
+	member, flag, root := membersOf(p.item())
+	var values [2]value
+	var flags [2]bool
+	if change.Action == api.Changed {
+		c.findSecrets(p)
+	}
+	for side, item := range items {
+		if item == nil {
+			continue
+		}
+		if change.Action != api.Changed {
+			c.plain[side] = item.AppendJSON(c.plain[side][:0])
+		}
+		c.redacted[side] = item.AppendRedacted(c.redacted[side][:0], c.states...)
+		values[side] = value{plain: compact.Value(c.plain[side]).Get(member), redacted: compact.Value(c.redacted[side]).Get(member)}
+		flags[side] = change.Action == api.Changed && isSet(c.plain[side], flag)
+	}
+
+	c.found, c.path = []api.Attribute{}, append(c.path[:0], root...)
+	if flags[0] != flags[1] {
+		c.found = append(c.found, api.Attribute{
+			Path: "(" + flag + ")", Action: api.Changed, Old: strconv.AppendBool(nil, flags[0]), New: strconv.AppendBool(nil, flags[1]),
+		})
+	}
+	c.walk(values[0], values[1])
+	change.Attributes = c.found
+	return change, change.Action != api.Changed || len(c.found) > 0
+}
+
+// findSecrets makes the two states find their secrets at the same time. Each does so when it first redacts.
+func (c *comparer) findSecrets(p pair) {
+	if !c.secretsFound {
+		_ = parallel.ForEach(context.Background(), 2, []*jsonstate.Item{p.before, p.after}, func(_ context.Context, item *jsonstate.Item) error {
+			item.AppendRedacted(nil)
+			return nil
+		})
+		c.secretsFound = true
+	}
+}
+
+// same treats a null member as an absent one, because a newer schema adds them. It need not tell
+// sets from lists: the renderer has put sets in order.
+func (c *comparer) same(before, after compact.Value) bool {
+	if before.Unset() || after.Unset() {
+		return before.Unset() == after.Unset()
+	}
+	c.withoutNulls[0], c.withoutNulls[1] = before.AppendWithoutNulls(c.withoutNulls[0][:0]), after.AppendWithoutNulls(c.withoutNulls[1][:0])
+	return bytes.Equal(c.withoutNulls[0], c.withoutNulls[1])
+}
+
+// walk records the differences at c.path and beneath it.
+func (c *comparer) walk(before, after value) {
+	switch {
+	case bytes.Equal(before.plain, after.plain):
+	case before.plain == nil && !after.plain.Unset():
+		c.listLeaves(api.Added, after)
+	case after.plain == nil && !before.plain.Unset():
+		c.listLeaves(api.Removed, before)
+	case before.hidden() || after.hidden():
+		// A place that is sensitive on one side is hidden on both, however short its value.
+		if !c.same(before.plain, after.plain) {
+			c.record(api.Attribute{Action: api.Changed, Sensitive: true})
+		}
+	case before.plain.IsObject() && after.plain.IsObject():
+		c.walkObjects(before.children(), after.children())
+	case before.plain.IsArray() && after.plain.IsArray():
+		c.walkArrays(before.children(), after.children())
+	case isLeaf(before.plain) && isLeaf(after.plain):
+		c.record(api.Attribute{
+			Action: api.Changed, Old: bytes.Clone(before.redacted), New: bytes.Clone(after.redacted),
+			FormattingOnly: sameDocument(before.redacted, after.redacted),
+		})
+	default:
+		c.walkMismatch(before, after)
+	}
+}
+
+// walkMismatch is for a value that was set, unset, or given another type.
+func (c *comparer) walkMismatch(before, after value) {
+	if !before.plain.Unset() && !after.plain.Unset() && (!bytes.Equal(before.plain, before.redacted) || !bytes.Equal(after.plain, after.redacted)) {
+		// There is no telling which place on the other side holds the secret now.
+		c.record(api.Attribute{Action: api.Changed, Sensitive: true})
+		return
+	}
+	if !before.plain.Unset() {
+		c.listLeaves(api.Removed, before)
+	}
+	if !after.plain.Unset() {
+		c.listLeaves(api.Added, after)
+	}
+}
+
+func isLeaf(v compact.Value) bool {
+	return !v.Unset() && (!v.IsObject() && !v.IsArray() || len(v) == 2)
+}
+
+func (c *comparer) walkObjects(before, after []value) {
+	byName := func(a, b value) int { return bytes.Compare(a.name, b.name) }
+	slices.SortStableFunc(before, byName)
+	slices.SortStableFunc(after, byName)
+	for parent := len(c.path); len(before)+len(after) > 0; c.path = c.path[:parent] {
+		var old, now value
+		hasOld := len(after) == 0 || len(before) > 0 && byName(before[0], after[0]) <= 0
+		hasNow := len(before) == 0 || len(after) > 0 && byName(before[0], after[0]) >= 0
+		if hasOld {
+			old, before = before[0], before[1:]
+			now.name = old.name
+		}
+		if hasNow {
+			now, after = after[0], after[1:]
+		}
+		if !bytes.Equal(old.plain, now.plain) {
+			c.path = appendName(c.path, now.name)
+			c.walk(old, now)
+		}
+	}
+}
+
+// walkArrays gives an element its index after the change or, if it was removed, before.
+func (c *comparer) walkArrays(before, after []value) {
+	keys := func(elements []value) []string {
+		keys := make([]string, len(elements))
+		for n, e := range elements {
+			c.withoutNulls[0] = e.plain.AppendWithoutNulls(c.withoutNulls[0][:0])
+			keys[n] = string(c.withoutNulls[0])
+		}
+		return keys
+	}
+	parent := len(c.path)
+	at := func(index int) { c.path = appendIndex(c.path[:parent], index) }
+	for _, g := range gaps(keys(before), keys(after)) {
+		i, j := g.before.from, g.after.from
+		for ; i < g.before.to && j < g.after.to; i, j = i+1, j+1 {
+			at(j)
+			c.walk(before[i], after[j])
+		}
+		for ; i < g.before.to; i++ {
+			at(i)
+			c.listLeaves(api.Removed, before[i])
+		}
+		for ; j < g.after.to; j++ {
+			at(j)
+			c.listLeaves(api.Added, after[j])
+		}
+	}
+	c.path = c.path[:parent]
+}
+
+// listLeaves records the leaves of a value that only one side has. Like a plan, it leaves out the members
+// that are null or empty.
+func (c *comparer) listLeaves(action api.Action, v value) {
+	if v.hidden() {
+		c.record(api.Attribute{Action: action, Sensitive: true})
+		return
+	}
+	parent, count := len(c.path), len(c.found)
+	leaf := v.redacted
+	if leaf.IsObject() || leaf.IsArray() {
+		leaf = compact.Value{leaf[0], leaf[len(leaf)-1]}
+		for n, child := range v.children() {
+			switch {
+			case child.name == nil:
+				c.path = appendIndex(c.path, n)
+			case child.plain.Unset(), string(child.redacted) == "[]", string(child.redacted) == "{}":
+				continue
+			default:
+				c.path = appendName(c.path, child.name)
+			}
+			c.listLeaves(action, child)
+			c.path = c.path[:parent]
+		}
+	}
+	switch {
+	case len(c.found) > count, parent == 0:
+	case action == api.Added:
+		c.record(api.Attribute{Action: action, New: bytes.Clone(leaf)})
+	default:
+		c.record(api.Attribute{Action: action, Old: bytes.Clone(leaf)})
+	}
+}
+
+// wholePath is the path of an instance that is hidden as a whole.
+const wholePath = "(all attributes)"
+
+func (c *comparer) record(a api.Attribute) {
+	a.Path = cmp.Or(string(c.path), wholePath)
+	c.found = append(c.found, a)
+}

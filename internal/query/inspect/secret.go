@@ -1,0 +1,100 @@
+package inspect
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"iter"
+	"regexp"
+	"runtime"
+	"sync"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type storedEntry struct {
+	workspace events.Workspace
+	catalog.Entry
+}
+
+// FindSecret reads the raw state of every version, aside or not, in the workspaces that covered selects.
+// It needs none of the memory budget to yield.
+func (r *Reader) FindSecret(ctx context.Context, covered func(events.Workspace) bool, value string) iter.Seq2[api.Searched, error] {
+	width := runtime.GOMAXPROCS(0) + 8
+	return func(yield func(api.Searched, error) bool) {
+		entries, err := iters.Collect(parallel.FlatMap(ctx, width, r.catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]storedEntry, error) {
+			if !covered(ws) {
+				return nil, nil
+			}
+			return iters.Collect(iters.Map(r.catalog.Index(ctx, ws, ""), func(e catalog.Entry) (*storedEntry, error) { return &storedEntry{ws, e}, nil }))
+		}))
+		if !yield(api.Searched{Total: len(entries)}, err) || err != nil {
+			return
+		}
+		parallel.FlatMap(ctx, width, iters.Of(entries, nil), func(ctx context.Context, e storedEntry) ([]api.Searched, error) {
+			return r.searchVersion(ctx, e, value)
+		})(yield)
+	}
+}
+
+func (r *Reader) searchVersion(ctx context.Context, e storedEntry, value string) ([]api.Searched, error) {
+	v, err := r.catalog.Listed(ctx, e.workspace, e.Entry)
+	if v == nil {
+		return nil, err
+	}
+	result := api.Searched{Workspace: e.workspace, VersionID: v.ID, Serial: v.Serial, Time: v.Time}
+	held := r.loader.NewReservation()
+	defer held.Release()
+	if err := held.Acquire(ctx, v.Size); err != nil {
+		return nil, err
+	}
+	var raw []byte
+	if err = v.Damage; err == nil {
+		raw, err = r.catalog.ReadRaw(ctx, v.Version)
+	}
+	switch {
+	case errors.Is(err, catalog.ErrDeleted):
+		return nil, nil
+	case catalog.IsDamage(err):
+		result.Skipped = catalog.DescribeDamage(err)
+	case err != nil:
+		return nil, err
+	case holds(raw, value):
+		result.Holds = true
+	case v.Encrypted:
+		result.Skipped = "OpenTofu has encrypted it"
+	}
+	return []api.Searched{result}, nil
+}
+
+var escapes = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\\(?:["\\/bfnrt]|u[dD][89abAB][[:xdigit:]]{2}\\u[[:xdigit:]]{4}|u[[:xdigit:]]{4})`)
+})
+
+// maxNesting is how deep a value is looked for in JSON that is inside a JSON string.
+const maxNesting = 8
+
+// holds reports whether JSON text has a value, with whatever escapes. Terraform stores text in its composed form.
+func holds(text []byte, value string) bool {
+	for range maxNesting + 1 {
+		if bytes.Contains(text, []byte(value)) || bytes.Contains(text, norm.NFC.Bytes([]byte(value))) {
+			return true
+		}
+		if bytes.IndexByte(text, '\\') < 0 {
+			return false
+		}
+		text = escapes().ReplaceAllFunc(text, func(escape []byte) []byte {
+			var decoded string
+			_ = json.Unmarshal([]byte(`"`+string(escape)+`"`), &decoded) // The pattern matches only valid escapes.
+			return []byte(decoded)
+		})
+	}
+	return false
+}

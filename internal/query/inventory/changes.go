@@ -1,0 +1,207 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/internal/query/inventory/database"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Changes yields what may be missing, and then the versions since a time that changed anything or cannot be
+// read, newest first. A change has no attributes unless it is of something that was changed or moved.
+func (r Reader) Changes(ctx context.Context, scope pattern.Set, workspaces pattern.Pattern, since time.Time) iter.Seq2[api.WorkspaceEntry, error] {
+	return func(yield func(api.WorkspaceEntry, error) bool) {
+		for input := (changesInput{Selection: selection{scope, workspaces}, Since: since}); ; {
+			page, err := changesQuestion.ask(ctx, r.Location, input)
+			if err != nil {
+				yield(api.WorkspaceEntry{}, err)
+				return
+			}
+			for _, entry := range page.Entries {
+				if !yield(entry, nil) {
+					return
+				}
+			}
+			if input.After = page.Next; page.Next == nil {
+				return
+			}
+		}
+	}
+}
+
+// RecentChanges is a page of what Changes yields, from any time. after is "" or the previous page's next.
+func (r Reader) RecentChanges(ctx context.Context, scope pattern.Set, after string, limit int) (_ []api.WorkspaceEntry, next string, _ error) {
+	input := changesInput{Selection: selection{scope, "*"}, Limit: limit}
+	if parts := strings.Split(after, ","); len(parts) == 3 {
+		input.After = &changesCursor{parts[0], parts[1], parts[2]}
+	}
+	page, err := changesQuestion.ask(ctx, r.Location, input)
+	if at := page.Next; at != nil {
+		next = at.Time + "," + at.Workspace + "," + at.Position
+	}
+	return page.Entries, next, err
+}
+
+type changesInput struct {
+	Selection selection
+	Since     time.Time
+	After     *changesCursor
+	// Limit is the most versions on a page, unless it is 0.
+	Limit int
+}
+
+// changesCursor is a version's place in the order of the answer.
+type changesCursor struct{ Time, Workspace, Position string }
+
+type changesPage struct {
+	Entries []api.WorkspaceEntry
+	Next    *changesCursor
+}
+
+var changesQuestion = question[changesInput, changesPage]{"changes", 30 * time.Second, (*indexer).changes}
+
+// changesPerPage keeps a long answer from delaying the index, or filling its memory.
+const changesPerPage = 2000
+
+var errPageFull = errors.New("the page is full")
+
+func (in *indexer) changes(ctx context.Context, input changesInput) (page changesPage, err error) {
+	after := cmp.Or(input.After, &changesCursor{Time: "A"})
+	if input.After == nil {
+		if page.Entries, err = in.gapsInChanges(ctx, input.Selection); err != nil {
+			return page, err
+		}
+	}
+	const versions = `SELECT v.time, w.name, v.position, v.n FROM _version v INDEXED BY _version_by_time CROSS JOIN _workspace w ON w.n = v.workspace
+		WHERE v.time BETWEEN ?1 AND ?2 AND (v.time < ?2 OR (w.name, v.position) > (?3, ?4)) AND NOT v.aside
+			AND (v.skipped IS NOT NULL OR v.added + v.changed + v.removed + v.moved + v.outputs > 0)
+		ORDER BY v.time DESC, w.name, v.position`
+	err = in.db.Read(ctx, func(tx *sql.Tx) error {
+		var at changesCursor
+		var n int64
+		var last changesCursor
+		size, count := 0, 0
+		return database.Each(tx, versions, []any{formatTime(input.Since), after.Time, after.Workspace, after.Position}, []any{&at.Time, &at.Workspace, &at.Position, &n}, func() error {
+			ws, err := events.ParseWorkspace(at.Workspace)
+			if err != nil || !input.Selection.covers(ws) {
+				return err
+			}
+			if size >= changesPerPage || count == input.Limit && count > 0 {
+				page.Next = &last
+				return errPageFull
+			}
+			entry, err := readEntry(tx, n)
+			page.Entries = append(page.Entries, api.WorkspaceEntry{Workspace: ws, LogEntry: entry})
+			last, size, count = at, size+1+len(entry.Changes), count+1
+			return err
+		})
+	})
+	if errors.Is(err, errPageFull) {
+		err = nil
+	}
+	return page, err
+}
+
+// gapsInChanges has an entry for each workspace whose changes may be missing.
+func (in *indexer) gapsInChanges(ctx context.Context, s selection) (entries []api.WorkspaceEntry, _ error) {
+	behind, err := in.behindAfterWaiting(ctx, s.covers)
+	if err != nil {
+		entries = append(entries, api.WorkspaceEntry{LogEntry: api.LogEntry{Skipped: cannotCheck}})
+	}
+	gaps := map[events.Workspace]string{}
+	err = in.db.Read(ctx, func(tx *sql.Tx) error {
+		var name workspaceName
+		var complete bool
+		const doubtful = "SELECT name, complete FROM _workspace WHERE (NOT complete OR skipped IS NOT NULL) AND (NOT complete OR hidden_with = 0)"
+		return database.Each(tx, doubtful, nil, []any{&name, &complete}, func() error {
+			switch {
+			case !s.covers(name.Workspace):
+			case complete:
+				gaps[name.Workspace] = noCurrentSecrets
+			default:
+				gaps[name.Workspace] = notCaughtUp
+			}
+			return nil
+		})
+	})
+	for ws := range behind {
+		gaps[ws] = notCaughtUp
+	}
+	for _, ws := range slices.SortedFunc(maps.Keys(gaps), catalog.CompareWorkspaces) {
+		entries = append(entries, api.WorkspaceEntry{Workspace: ws, LogEntry: api.LogEntry{Skipped: gaps[ws]}})
+	}
+	return entries, err
+}
+
+// readEntry describes the version with a number, and its changes.
+func readEntry(tx *sql.Tx, n int64) (entry api.LogEntry, err error) {
+	if entry, err = readHeading(tx, n); err == nil && entry.Skipped == "" {
+		entry.Changes, err = readChanges(tx, "i.version = ?", n)
+	}
+	return entry, err
+}
+
+func readHeading(tx *sql.Tx, n int64) (entry api.LogEntry, _ error) {
+	const heading = `SELECT v.record, coalesce(b.id, ''), coalesce(v.skipped, ''),
+		coalesce(v.added, 0), coalesce(v.changed, 0), coalesce(v.removed, 0), coalesce(v.moved, 0), coalesce(v.outputs, 0)
+		FROM _version v LEFT JOIN _version b ON b.n = v.before WHERE v.n = ?`
+	var text []byte
+	var c api.Counts
+	var v record.Version
+	if err := tx.QueryRow(heading, n).Scan(&text, &entry.From, &entry.Skipped, &c.Added, &c.Changed, &c.Removed, &c.Moved, &c.Outputs); err != nil {
+		return entry, err
+	}
+	if entry.Skipped == "" {
+		entry.Counts = &c
+	}
+	err := json.Unmarshal(text, &v)
+	return inspect.Describe(v, entry), err
+}
+
+// readChanges returns those in the rows that a condition selects, in the order of the JSON state with the outputs last.
+func readChanges(tx *sql.Tx, condition string, args ...any) (changes []api.Change, _ error) {
+	rows := `SELECT i.address, coalesce(i.deposed_key, ''), coalesce(k.type, ''), i.action, coalesce(i.moved, ''), i.partial, b.changes
+		FROM _item i LEFT JOIN _kind k ON k.n = i.kind LEFT JOIN _body b ON b.n = i.n AND (i.action = 'changed' OR i.moved IS NOT NULL) WHERE i.action != '' AND ` + condition
+	type ordered struct {
+		api.Change
+		order inspect.Order
+	}
+	var all []ordered
+	var row api.Change
+	var moved string
+	var text sql.RawBytes
+	err := database.Each(tx, rows, args, []any{&row.Address, &row.DeposedKey, &row.Type, (*string)(&row.Action), &moved, &row.Partial, &text}, func() (err error) {
+		c := row
+		c.Attributes = []api.Attribute{}
+		attributes := &c.Attributes
+		if c.Action == api.Removed {
+			c.MovedTo = moved
+		} else if moved != "" {
+			c.MovedFrom, attributes = moved, &c.MovedChanges
+		}
+		if text != nil {
+			err = json.Unmarshal(text, attributes)
+		}
+		all = append(all, ordered{c, inspect.Instance{Address: c.Address, DeposedKey: c.DeposedKey, Type: c.Type}.Order()})
+		return err
+	})
+	slices.SortFunc(all, func(a, b ordered) int { return a.order.Compare(b.order) })
+	for _, c := range all {
+		changes = append(changes, c.Change)
+	}
+	return changes, err
+}

@@ -1,0 +1,28 @@
+package inventory
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+)
+
+// Query runs a user's SQL, which sees every workspace.
+func (r Reader) Query(ctx context.Context, text string) (api.Table, error) {
+	return sqlQuestion.ask(ctx, r.Location, text)
+}
+
+var sqlQuestion = question[string, api.Table]{"query", time.Minute, (*indexer).query}
+
+func (in *indexer) query(ctx context.Context, text string) (api.Table, error) {
+	lower := strings.ToLower(text)
+	var table api.Table
+	past := strings.Contains(lower, "resource_history") || strings.Contains(lower, "versions")
+	incomplete, err := in.withGaps(ctx, everything.Scope, reach{past: past, views: true}, func() (err error) {
+		table, err = in.db.Query(ctx, text, in.QueryTimeout)
+		return err
+	})
+	table.Incomplete = incomplete
+	return table, err
+}

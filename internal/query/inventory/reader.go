@@ -1,0 +1,119 @@
+package inventory
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Location says where the index is. The zero Location is for a server that has none.
+type Location struct {
+	Local  *Index
+	Remote *Remote
+}
+
+// Reader answers from the index. What can also be answered from blobs is, wherever the index is behind, down or off.
+type Reader struct {
+	Location
+	History *inspect.Reader
+}
+
+// question is something that the index is asked, in its own process or over HTTP.
+type question[Q, A any] struct {
+	name string
+	// timeout is how long an index in another process is waited for.
+	timeout time.Duration
+	answer  func(*indexer, context.Context, Q) (A, error)
+}
+
+var errOff = api.Errorf(http.StatusNotImplemented, "no_index", "this needs the index, and the server has none; see its settings --index and --index-url")
+
+func unavailable(format string, args ...any) error {
+	return api.Errorf(http.StatusServiceUnavailable, "index_unavailable", "the index is unavailable: "+format, args...)
+}
+
+func (q question[Q, A]) ask(ctx context.Context, at Location, input Q) (answer A, err error) {
+	switch {
+	case at.Remote != nil:
+		ctx, cancel := context.WithTimeout(ctx, q.timeout)
+		defer cancel()
+		err = at.Remote.call(ctx, q.name, input, &answer)
+		return answer, err
+	case at.Local == nil:
+		return answer, errOff
+	}
+	select {
+	case <-at.Local.tried:
+	case <-ctx.Done():
+		return answer, ctx.Err()
+	}
+	in := at.Local.open.Load()
+	if in == nil || in.db.Check() != nil {
+		return answer, unavailable("its file is being made again, or cannot be used; the log of its process has the cause")
+	}
+	answer, err = q.answer(in, ctx, input)
+	if err != nil && !errors.As(err, new(*api.Error)) && ctx.Err() == nil {
+		in.logFailure(q.name, err)
+		err = unavailable("the log of its process has the cause")
+	}
+	return answer, err
+}
+
+// selection is the workspaces that a question is about.
+type selection struct {
+	Scope      pattern.Set
+	Workspaces pattern.Pattern
+}
+
+var everything = selection{pattern.Set{"*"}, "*"}
+
+func (s selection) covers(ws events.Workspace) bool {
+	return s.Scope.Match(ws) && s.Workspaces.Match(ws)
+}
+
+const (
+	// checkTimeout is how long a question waits to learn what has changed.
+	checkTimeout = 2 * time.Second
+	// A question that only the index can answer waits this long for it to catch up, unless it is further behind than this.
+	maxWait, maxAwaited = 2 * time.Second, 50
+)
+
+// behindNow returns the covered workspaces with a change that was acknowledged before the call, and that the file may lack.
+func (in *indexer) behindNow(ctx context.Context, covered func(events.Workspace) bool) (map[events.Workspace]task, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	err := in.catchUp(ctx, true)
+	return in.backlog.behind(covered), err
+}
+
+// cannotCheck is what an answer says if the error of behindNow is not nil.
+const cannotCheck = "the index cannot reach NATS or the blob store, so it may lack recent changes"
+
+// behindAfterWaiting is behindNow with a short wait, so that someone who has just written or deleted a version sees that.
+func (in *indexer) behindAfterWaiting(ctx context.Context, covered func(events.Workspace) bool) (map[events.Workspace]task, error) {
+	behind, err := in.behindNow(ctx, covered)
+	for asked := time.Now(); err == nil && len(behind) <= maxAwaited && time.Since(asked) < maxWait; {
+		worthWaiting := false
+		for _, t := range behind {
+			worthWaiting = worthWaiting || t.failure == nil || errors.Is(t.failure, errChanging) && time.Since(t.failingSince) < maxWait
+		}
+		if !worthWaiting {
+			break
+		}
+		err = retry.Sleep(ctx, 5*time.Millisecond)
+		behind = in.backlog.behind(covered)
+		for ws, t := range behind {
+			if t.since.After(asked) {
+				delete(behind, ws)
+			}
+		}
+	}
+	return behind, err
+}

@@ -1,0 +1,109 @@
+package inventory
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/query/inventory/database"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Status says how far the index has got with the workspaces in a token's scope.
+func (r Reader) Status(ctx context.Context, scope pattern.Set) api.IndexStatus {
+	status, err := statusQuestion.ask(ctx, r.Location, scope)
+	switch {
+	case errors.Is(err, errOff):
+		return api.IndexStatus{State: api.IndexOff}
+	case err != nil:
+		return api.IndexStatus{State: api.IndexUnavailable, Message: err.Error()}
+	default:
+		return status
+	}
+}
+
+var statusQuestion = question[pattern.Set, api.IndexStatus]{"status", 2 * checkTimeout, (*indexer).status}
+
+func (in *indexer) status(ctx context.Context, scope pattern.Set) (api.IndexStatus, error) {
+	checking, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	// It leaves out the schemas, or every scrape of the metrics would list them.
+	if in.catchUp(checking, false) != nil {
+		return api.IndexStatus{State: api.IndexUnavailable, Message: cannotCheck}, nil
+	}
+	behind := in.backlog.behind(scope.Match)
+	status := api.IndexStatus{State: api.IndexCurrent, Workspaces: len(behind), Behind: len(behind)}
+	var failing events.Workspace
+	for ws, t := range behind {
+		status.State, status.LagSeconds = api.IndexBehind, max(status.LagSeconds, time.Since(t.since).Seconds())
+		if t.failure != nil && time.Since(t.failingSince) > maxWait && (status.Message == "" || ws.String() < failing.String()) {
+			failing, status.Message = ws, fmt.Sprintf("%s cannot be indexed; the log of the index's process has the cause", ws)
+			if errors.Is(t.failure, errChanging) {
+				status.Message = fmt.Sprintf("%s: %v", ws, t.failure)
+			}
+		}
+	}
+	err := in.db.Read(ctx, func(tx *sql.Tx) error {
+		var name workspaceName
+		return database.Each(tx, "SELECT name FROM _workspace", nil, []any{&name}, func() error {
+			if _, counted := behind[name.Workspace]; !counted && scope.Match(name.Workspace) {
+				status.Workspaces++
+			}
+			return nil
+		})
+	})
+	return status, err
+}
+
+// Collector returns gauges of the index, which has none if it is off.
+func (r Reader) Collector() prometheus.Collector {
+	up := prometheus.NewDesc("statemill_index_up", "1 if the index answers, and can learn what has changed.", nil, nil)
+	behind := prometheus.NewDesc("statemill_index_behind_workspaces", "Workspaces that the index has not caught up with.", nil, nil)
+	lag := prometheus.NewDesc("statemill_index_lag_seconds", "How long the first of those has waited, or 0.", nil, nil)
+	return collector{reader: r, up: up, behind: behind, lag: lag, last: new(reading)}
+}
+
+type collector struct {
+	reader          Reader
+	up, behind, lag *prometheus.Desc
+	last            *reading
+}
+
+// reading is shared by the scrapes of two seconds, since /metrics needs no token.
+type reading struct {
+	sync.Mutex
+	api.IndexStatus
+	at time.Time
+}
+
+func (c collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{c.up, c.behind, c.lag} {
+		out <- desc
+	}
+}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	c.last.Lock()
+	defer c.last.Unlock()
+	if time.Since(c.last.at) > 2*time.Second {
+		ctx, cancel := context.WithTimeout(context.Background(), statusQuestion.timeout)
+		defer cancel()
+		c.last.IndexStatus, c.last.at = c.reader.Status(ctx, everything.Scope), time.Now()
+	}
+	switch c.last.State {
+	case api.IndexOff:
+	case api.IndexUnavailable:
+		out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 0)
+	default:
+		out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 1)
+		out <- prometheus.MustNewConstMetric(c.behind, prometheus.GaugeValue, float64(c.last.Behind))
+		out <- prometheus.MustNewConstMetric(c.lag, prometheus.GaugeValue, c.last.LagSeconds)
+	}
+}

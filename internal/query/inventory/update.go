@@ -1,0 +1,285 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/inventory/database"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// errChanging means that a workspace is in the middle of a change, which is expected to end soon.
+var errChanging = errors.New("the workspace is being changed")
+
+// update is one step in bringing a workspace up to date, which is stored in one transaction. It compares the
+// file with the blob store, whatever the cause of the difference was.
+type update struct {
+	*indexer
+	snapshot *schemaSnapshot
+	// was is the workspace's row in the file, and now what it is to be.
+	was, now workspaceRow
+	// versions and line are newest first. line leaves out those that are aside.
+	versions, line []*version
+	// obsolete has the numbers of the stored versions that are gone, or have to be read again.
+	obsolete []int64
+
+	held *loader.Reservation
+	// loaded is the last two states that were read.
+	loaded [2]*loadedState
+	// hiding is what the current version marks.
+	hiding *jsonstate.Secrets
+	items  []item
+	// sawDamage is set if something could not be read that a repair may bring back.
+	sawDamage bool
+}
+
+func (in *indexer) update(ctx context.Context, ws events.Workspace) (outcome, error) {
+	start := time.Now()
+	u := &update{indexer: in, snapshot: in.schemas.Load(), now: workspaceRow{name: ws}}
+	defer u.release()
+	if err := u.plan(ctx); err != nil {
+		return 0, err
+	}
+	// A long history takes long to list, so it gets a longer step.
+	deadline := time.Now().Add(max(in.Step, min(4*time.Since(start), 8*in.Step)))
+	if err := u.compareVersions(ctx, deadline); err != nil {
+		return 0, err
+	}
+	if err := u.describeCurrent(ctx); err != nil {
+		return 0, err
+	}
+	u.release()
+	switch err := u.store(ctx); {
+	case !u.now.complete:
+		return unfinished, err
+	case u.sawDamage || slices.ContainsFunc(u.line, func(v *version) bool { return v.fault == faultDamage }):
+		return damaged, err
+	default:
+		return upToDate, err
+	}
+}
+
+// plan lists the workspace's versions, and keeps what the file has of those that are the same.
+func (u *update) plan(ctx context.Context) error {
+	ws := u.now.name
+	turn, revision, err := u.Ledger.Maintenance(ws).Get(ctx)
+	if err != nil {
+		return err
+	}
+	if time.Now().Before(turn.End) {
+		return fmt.Errorf("%w by a deletion, a repair or a rekey", errChanging)
+	}
+	u.now.maintenance = int64(revision)
+	stored, err := u.readStored(ctx)
+	if err != nil {
+		return err
+	}
+	records := map[string]record.Version{}
+	for position, v := range stored {
+		var known record.Version
+		if u.was.maintenance == u.now.maintenance && v.fault != faultDamage && json.Unmarshal([]byte(v.record), &known) == nil {
+			records[position] = known
+		}
+	}
+	placed, err := u.list(ctx, records)
+	if err != nil {
+		return err
+	}
+	for _, p := range placed {
+		v := newVersion(p)
+		if old := stored[p.Entry.Position]; old != nil && u.stillHolds(old, v) {
+			v.versionRow, v.stored = *old, true
+			delete(stored, p.Entry.Position)
+		} else {
+			v.n, v.modified = u.lastVersion.Add(1), true
+		}
+		u.versions = append(u.versions, v)
+		if !v.Aside {
+			u.line = append(u.line, v)
+		}
+	}
+	for _, old := range stored {
+		u.obsolete = append(u.obsolete, old.n)
+	}
+	return nil
+}
+
+func (u *update) stillHolds(old *versionRow, v *version) bool {
+	// Damage is tried again only once the rest is done, or much of it would fill every step.
+	retry := old.fault == faultDamage && (u.was.complete || u.was.maintenance != u.now.maintenance)
+	return !retry && old.record == v.record && old.aside == v.aside && (old.schemas == "" || old.schemas == u.snapshot.digest(old.providerNames))
+}
+
+// list fails if the blob store does not have the head yet, which the ledger gets first.
+func (u *update) list(ctx context.Context, records map[string]record.Version) ([]status.Placed, error) {
+	ws := u.now.name
+	head, err := u.Ledger.Peek(ctx, ws)
+	if catalog.UnlessDamage(err) != nil {
+		return nil, err
+	}
+	// Waiting for a new head's record saves a second listing, and then the ledger's copy saves reading it.
+	if v := head.Version; v != nil && records != nil {
+		if _, known := records[catalog.Position(*v)]; !known && u.hints.Take(ctx, *v, v.ArrivalTime()) {
+			records[catalog.Position(*v)] = *v
+		}
+	}
+	placed, err := iters.Collect(status.New(u.Ledger, u.Catalog).Knowing(records).Placed(ctx, ws, ""))
+	if err != nil {
+		return nil, err
+	}
+	// A version that following made live has two entries for a moment, and its record belongs to one.
+	seen := map[string]bool{}
+	for _, p := range placed {
+		if seen[p.ID] && len(records) > 0 {
+			return u.list(ctx, nil)
+		}
+		seen[p.ID] = true
+	}
+	if head.Version == nil || slices.ContainsFunc(placed, func(p status.Placed) bool { return p.Entry.Live && p.ID == head.Version.ID }) {
+		return placed, nil
+	}
+	if deleted, err := u.Catalog.IsDeleted(ctx, ws, head.Version.ID); deleted || err != nil {
+		return placed, err
+	}
+	return nil, fmt.Errorf("%w: the record of its head, %s, is not stored yet. If that lasts, run `statemill verify`", errChanging, head.Version.ID)
+}
+
+// markUncompared finds the versions whose rows were not made from the version that is now before them, and reports whether there are any.
+func (u *update) markUncompared() (found bool) {
+	var before int64
+	for _, v := range slices.Backward(u.line) {
+		if v.fault != noFault {
+			continue
+		}
+		if !v.before.Valid || v.before.V != before {
+			v.discardRows()
+			found = true
+		}
+		before = v.n
+	}
+	return found
+}
+
+// compareVersions makes the rows of as many versions as there is time for, newest first, and of at least one.
+func (u *update) compareVersions(ctx context.Context, deadline time.Time) error {
+	hasWork := u.markUncompared()
+	current, err := u.findCurrent(ctx, hasWork)
+	if err != nil {
+		return err
+	}
+	if current == nil {
+		for _, v := range u.line {
+			v.discardRows()
+		}
+		u.now.complete = true
+		return nil
+	}
+	u.now.hiddenWith = current.n
+	if u.was.hiddenWith != 0 && u.was.hiddenWith != current.n {
+		if err := u.markNewlyHidden(ctx); err != nil {
+			return err
+		}
+	}
+	for n, v := range u.line {
+		if v.fault != noFault || v.before.Valid {
+			continue
+		}
+		if err := u.compareWithOlder(ctx, v, u.line[n+1:]); err != nil {
+			return err
+		}
+		if time.Now().After(deadline) {
+			break
+		}
+	}
+	u.now.complete = !u.markUncompared()
+	return nil
+}
+
+// findCurrent returns the version whose secrets all the others hide, and reads them if they are needed. As for
+// a redacted read, that is the newest that can render, and there is none if a newer one's secrets are unknown.
+func (u *update) findCurrent(ctx context.Context, hasWork bool) (*version, error) {
+	for _, v := range u.line {
+		if v.fault == noFault && !hasWork && v.n == u.was.hiddenWith {
+			return v, nil
+		}
+		state, err := u.load(ctx, v)
+		switch {
+		case err != nil:
+			return nil, err
+		case state != nil:
+			// This is a copy, so that the current version is redacted as it will be once it is an older one.
+			u.hiding = state.Secrets().Without(nil)
+			return v, nil
+		case v.fault != faultRefused:
+			return nil, nil
+		}
+	}
+	return nil, nil
+}
+
+// markNewlyHidden finds the versions whose rows a new current version hides more or less of. Most applies
+// change some secret, so reading the whole history again for each would take far too long.
+func (u *update) markNewlyHidden(ctx context.Context) error {
+	byNumber := map[int64]*version{}
+	for _, v := range u.line {
+		byNumber[v.n] = v
+	}
+	more, hidesLess := u.hiding, true
+	if former := byNumber[u.was.hiddenWith]; former != nil {
+		state, err := u.load(ctx, former)
+		if err != nil {
+			return err
+		}
+		if state != nil {
+			more, hidesLess = u.hiding.Without(state.Secrets()), state.Secrets().Without(u.hiding) != nil
+		}
+	}
+	if more == nil && !hidesLess {
+		return nil
+	}
+	const rows = `SELECT i.version, coalesce(i.until, 0), i.address, i.borrowed, b.value FROM _item i JOIN _body b ON b.n = i.n
+		WHERE i.workspace = ? AND (i.borrowed OR ? AND (b.value IS NOT NULL OR i.kind != 0))`
+	var made, until int64
+	var address string
+	var borrowed bool
+	var value sql.RawBytes
+	return u.db.Read(ctx, func(tx *sql.Tx) error {
+		return database.Each(tx, rows, []any{u.was.n, more != nil}, []any{&made, &until, &address, &borrowed, &value}, func() error {
+			if borrowed && hidesLess || more != nil && more.MayHide(address, value) {
+				// The next row quotes this one, in its changes.
+				for _, v := range []*version{byNumber[made], byNumber[until]} {
+					if v != nil {
+						v.discardRows()
+					}
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// describeCurrent completes the workspace's row.
+func (u *update) describeCurrent(ctx context.Context) (err error) {
+	if len(u.line) == 0 {
+		return nil
+	}
+	current := u.line[0]
+	u.now.current, u.now.skipped = current.n, current.skipped
+	u.now.deletedAtSource, err = status.New(u.Ledger, u.Catalog).IsDeletedAtSource(ctx, current.Version)
+	if catalog.IsDamage(err) {
+		u.sawDamage, u.now.skipped, err = true, cmp.Or(u.now.skipped, catalog.DescribeDamage(err)), nil
+	}
+	return err
+}

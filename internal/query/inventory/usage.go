@@ -1,0 +1,94 @@
+package inventory
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/query/inventory/database"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Use is one thing that workspaces use: a Terraform version, a provider's version, or a resource type.
+type Use struct {
+	Kind UseKind
+	// Name is empty for Terraform, and Version for a type. Version is also empty if it is not known.
+	Name, Version string
+}
+
+// UseKind says which of those a Use is.
+type UseKind string
+
+// The kinds of use.
+const (
+	UsesTerraform UseKind = "terraform"
+	UsesProvider  UseKind = "provider"
+	UsesType      UseKind = "type"
+)
+
+// Counted is a use, and how much of it there is. Only a type has Instances.
+type Counted struct {
+	Use
+	Workspaces, Instances int
+}
+
+// Usage describes the current versions of the workspaces in scope.
+type Usage struct {
+	// Counts is in no order.
+	Counts []Counted
+	// Workspaces is those that have the use that was asked about.
+	Workspaces []events.Workspace
+	// Incomplete gives the reasons for which something may be missing.
+	Incomplete []string
+}
+
+// Usage counts every use, or lists the workspaces that have one.
+func (r Reader) Usage(ctx context.Context, scope pattern.Set, only *Use) (Usage, error) {
+	return usageQuestion.ask(ctx, r.Location, usageInput{scope, only})
+}
+
+type usageInput struct {
+	Scope pattern.Set
+	Only  *Use
+}
+
+var usageQuestion = question[usageInput, Usage]{"usage", 15 * time.Second, (*indexer).usage}
+
+// useQueries each give a row for a workspace and a use.
+var useQueries = map[UseKind]string{
+	UsesTerraform: "SELECT w.n AS workspace, '' AS name, coalesce(v.terraform_version, '') AS version, 0 AS instances FROM _workspace w JOIN _version v ON v.n = w.current",
+	UsesProvider:  "SELECT workspace, provider AS name, coalesce(version, '') AS version, 0 AS instances FROM _provider",
+	UsesType: `SELECT i.workspace, k.type AS name, '' AS version, count(*) AS instances
+		FROM _kind k CROSS JOIN _item i INDEXED BY _item_by_kind ON i.kind = k.n AND i.until IS NULL WHERE k.mode != '' GROUP BY k.n, i.workspace`,
+}
+
+func (in *indexer) usage(ctx context.Context, input usageInput) (usage Usage, err error) {
+	usage.Incomplete, err = in.withGaps(ctx, input.Scope, reach{}, func() error {
+		return in.db.Read(ctx, func(tx *sql.Tx) error {
+			numbers, err := numbersOf(tx, input.Scope)
+			for kind, query := range useQueries {
+				from := " FROM (" + query + ") u CROSS JOIN _workspace w ON w.n = u.workspace WHERE w.skipped IS NULL AND NOT w.deleted_at_source AND " + inScope("w.n")
+				switch {
+				case err != nil:
+				case input.Only == nil:
+					row := Counted{Use: Use{Kind: kind}}
+					err = database.Each(tx, "SELECT u.name, u.version, count(DISTINCT w.n), sum(u.instances)"+from+" GROUP BY 1, 2",
+						[]any{numbers}, []any{&row.Name, &row.Version, &row.Workspaces, &row.Instances}, func() error {
+							usage.Counts = append(usage.Counts, row)
+							return nil
+						})
+				case input.Only.Kind == kind:
+					var name workspaceName
+					err = database.Each(tx, "SELECT DISTINCT w.name"+from+" AND u.name = ?2 AND u.version = ?3",
+						[]any{numbers, input.Only.Name, input.Only.Version}, []any{&name}, func() error {
+							usage.Workspaces = append(usage.Workspaces, name.Workspace)
+							return nil
+						})
+				}
+			}
+			return err
+		})
+	})
+	return usage, err
+}

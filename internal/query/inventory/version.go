@@ -1,0 +1,169 @@
+package inventory
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// fault is why a version cannot be read. The file stores it.
+type fault int
+
+const (
+	noFault fault = iota
+	// faultRefused is a state that can never render, such as an encrypted one.
+	faultRefused
+	faultDamage
+	faultTooLarge
+)
+
+// maxStateSize keeps the index from being what takes a server's memory, since it holds two states at once.
+const maxStateSize = 128 << 20
+
+// versionRow is what an update needs of a row of _version. schema.sql describes the fields.
+type versionRow struct {
+	n                      int64
+	record                 string
+	aside                  bool
+	before                 sql.Null[int64]
+	skipped                string
+	fault                  fault
+	providerNames, schemas string
+}
+
+// version is one in the blob store, with what the file has of it or is to have.
+type version struct {
+	status.Placed
+	versionRow
+	// stored is set if the file has it, and modified if it has to be written.
+	stored, modified bool
+	// discarded is set if its stored items are to be deleted.
+	discarded bool
+	// report and counts are set if this update has found them.
+	report *jsonstate.Report
+	counts *api.Counts
+}
+
+func newVersion(p status.Placed) *version {
+	encoded, _ := json.Marshal(p.Version) // It has been decoded from JSON.
+	v := &version{Placed: p, versionRow: versionRow{record: string(encoded), aside: p.Aside}}
+	switch {
+	case p.Damage != nil:
+		v.fault, v.skipped = faultDamage, catalog.DescribeDamage(p.Damage)
+	case p.Size > maxStateSize && !p.Aside && !p.Encrypted:
+		v.fault, v.skipped = faultTooLarge, fmt.Sprintf("it is larger than the index's limit of %d MiB", maxStateSize>>20)
+	}
+	return v
+}
+
+// discardRows makes the version one that has to be compared.
+func (v *version) discardRows() {
+	if v.before.Valid {
+		v.before, v.counts, v.discarded, v.modified = sql.Null[int64]{}, nil, true, true
+	}
+}
+
+// loadedState is a version's state.
+type loadedState struct {
+	*jsonstate.State
+	version *version
+	// digests is made when it is first needed.
+	digests map[itemKey]uint64
+}
+
+// load returns nil for a version that cannot be read, and notes why.
+func (u *update) load(ctx context.Context, v *version) (*loadedState, error) {
+	if v.fault != noFault {
+		return nil, nil
+	}
+	for n, state := range u.loaded {
+		if state != nil && state.version == v {
+			u.loaded[0], u.loaded[n] = state, u.loaded[0]
+			return state, nil
+		}
+	}
+	u.loaded = [2]*loadedState{nil, u.loaded[0]}
+	if err := u.reserve(ctx); err != nil {
+		return nil, err
+	}
+	state, err := u.Loader.Prepare(ctx, v.Version)
+	if err == nil {
+		v.report, err = state.Report(ctx)
+	}
+	if err != nil {
+		u.loaded = [2]*loadedState{u.loaded[1]}
+		return nil, u.noteFault(v, err)
+	}
+	v.report.Instances = nil
+	var names []string
+	for _, p := range v.report.Providers {
+		names = append(names, path.Base(p.Provider))
+	}
+	slices.Sort(names)
+	u.noteSchemasOf(v, strings.Join(slices.Compact(names), " "))
+	u.loaded[0] = &loadedState{State: state, version: v}
+	return u.loaded[0], nil
+}
+
+func (u *update) noteSchemasOf(v *version, names string) {
+	if v.schemas == "" || v.providerNames != names {
+		v.providerNames, v.schemas, v.modified = names, u.snapshot.digest(names), true
+	}
+}
+
+// noteFault returns an error that is not the version's own.
+func (u *update) noteFault(v *version, err error) error {
+	refusal, refused := errors.AsType[*jsonstate.Error](err)
+	switch {
+	case refused:
+		v.fault, v.skipped = faultRefused, refusal.Message
+		// How much a state grows depends on its schemas.
+		if refusal.Code == jsonstate.CodeLimit {
+			u.noteSchemasOf(v, everyProvider)
+		}
+	case errors.Is(err, catalog.ErrDeleted):
+		return fmt.Errorf("%w: %w", errChanging, err)
+	case errors.As(err, new(loader.DamagedError)), errors.As(err, new(*schemacache.DamageError)):
+		v.fault, v.skipped = faultDamage, catalog.DescribeDamage(err)
+		u.noteSchemasOf(v, everyProvider)
+	default:
+		return err
+	}
+	v.discardRows()
+	v.modified = true
+	return nil
+}
+
+// reserve takes enough of the memory budget for any two of the workspace's states.
+func (u *update) reserve(ctx context.Context) error {
+	if u.held != nil {
+		return nil
+	}
+	var largest int64
+	for _, v := range u.line {
+		if v.fault == noFault {
+			largest = max(largest, v.Size)
+		}
+	}
+	u.held = u.Loader.NewReservation()
+	return u.held.Acquire(ctx, 2*largest)
+}
+
+func (u *update) release() {
+	if u.held != nil {
+		u.loaded = [2]*loadedState{}
+		u.held.Release()
+	}
+}

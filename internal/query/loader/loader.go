@@ -1,0 +1,128 @@
+// Package loader parses states. Everything in a server that needs the content of a state gets it
+// here, and all requests share one memory budget.
+package loader
+
+import (
+	"context"
+	"io"
+
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// Loader reads a raw state and applies its schemas. A state that can never render gives a *jsonstate.Error.
+type Loader struct {
+	catalog *catalog.Catalog
+	schemas *schemacache.Cache
+	budget  budget
+}
+
+// New returns a loader with a memory budget of its own, so a process should have only one.
+func New(c *catalog.Catalog, schemas *schemacache.Cache) *Loader {
+	return &Loader{catalog: c, schemas: schemas, budget: newBudget()}
+}
+
+// DamagedError means that a version's raw state is missing or corrupt.
+type DamagedError struct{ error }
+
+func (e DamagedError) Unwrap() error { return e.error }
+
+func load[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (result T, err error) {
+	raw, err := l.catalog.ReadRaw(ctx, v)
+	if catalog.IsDamage(err) {
+		err = DamagedError{err}
+	}
+	if err != nil {
+		return result, err
+	}
+	return parse(raw)
+}
+
+// withinBudget waits until size bytes may be parsed, and holds them for the time of the call.
+func withinBudget[T any](ctx context.Context, l *Loader, size int64, call func() (T, error)) (result T, err error) {
+	held := l.NewReservation()
+	if err := held.Acquire(ctx, size); err != nil {
+		return result, err
+	}
+	defer held.Release()
+	return call()
+}
+
+// Prepare returns a version's state, for rendering one item at a time. The caller must hold a
+// Reservation for it as long as it keeps the result.
+func (l *Loader) Prepare(ctx context.Context, v record.Version) (*jsonstate.State, error) {
+	return load(ctx, l, v, func(raw []byte) (*jsonstate.State, error) { return l.schemas.Prepare(ctx, raw, v.Pins) })
+}
+
+// Turn waits until a state may be parsed, which then lasts until done is called.
+type Turn func(context.Context) (done func(), _ error)
+
+// Render writes a version's JSON state for the render stage. That has its own memory limit, so no
+// request can delay it. turn may be nil, and is called once the raw state has been read.
+func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version, turn Turn) (*jsonstate.Report, error) {
+	return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) {
+		if turn != nil {
+			done, err := turn(ctx)
+			if err != nil {
+				return nil, err
+			}
+			defer done()
+		}
+		return l.render(ctx, w, v, raw, schemacache.RenderOptions{})
+	})
+}
+
+// Redact writes a version's redacted JSON state to w, which must not wait for a client. It starts from
+// the raw state, because the stored document lacks marks for some secrets that the schema knows.
+func (l *Loader) Redact(ctx context.Context, w io.Writer, v record.Version, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
+	opts.Redact = true
+	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) {
+		return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) { return l.render(ctx, w, v, raw, opts) })
+	})
+}
+
+// Secrets returns what a version marks as sensitive.
+func (l *Loader) Secrets(ctx context.Context, v record.Version) (*jsonstate.Secrets, error) {
+	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Secrets, error) {
+		state, err := l.Prepare(ctx, v)
+		if err != nil {
+			return nil, err
+		}
+		return state.Secrets(), nil
+	})
+}
+
+// Fits measures how well the cached schemas, or only the given ones, fit a version.
+func (l *Loader) Fits(ctx context.Context, v record.Version, only schemacache.Pins) ([]schemacache.Fit, error) {
+	return withinBudget(ctx, l, v.Size, func() ([]schemacache.Fit, error) {
+		return load(ctx, l, v, func(raw []byte) ([]schemacache.Fit, error) { return l.schemas.Fits(ctx, raw, only) })
+	})
+}
+
+// FitsPosted is Fits for a state that a client has sent.
+func (l *Loader) FitsPosted(ctx context.Context, state *spool.Spool, only schemacache.Pins) ([]schemacache.Fit, error) {
+	return parsePosted(ctx, l, state, func(raw []byte) ([]schemacache.Fit, error) { return l.schemas.Fits(ctx, raw, only) })
+}
+
+// ImportSchemas caches the schemas that a client has sent. They can be as large as a state, so they share the budget.
+func (l *Loader) ImportSchemas(ctx context.Context, dump *spool.Spool, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	return parsePosted(ctx, l, dump, func(text []byte) ([]schemacache.Entry, error) { return l.schemas.Import(ctx, text, opts) })
+}
+
+func parsePosted[T any](ctx context.Context, l *Loader, body *spool.Spool, parse func([]byte) (T, error)) (T, error) {
+	return withinBudget(ctx, l, body.Size(), func() (result T, err error) {
+		r, err := body.Open()
+		if err != nil {
+			return result, err
+		}
+		defer r.Close()
+		text := make([]byte, body.Size())
+		if _, err := io.ReadFull(r, text); err != nil {
+			return result, err
+		}
+		return parse(text)
+	})
+}

@@ -1,0 +1,147 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// The other ways to name a version. Each is followed by a number.
+const (
+	backPrefix   = api.Latest + "~"
+	serialPrefix = "serial:"
+)
+
+func numberAfter(text, prefix string) (uint64, bool) {
+	digits, found := strings.CutPrefix(text, prefix)
+	n, err := strconv.ParseUint(digits, 10, 63)
+	return n, found && err == nil
+}
+
+// ParseRef reads org/name@ID, where the ID may be anything that Find takes.
+func ParseRef(text string) (api.Ref, error) {
+	name, id, _ := strings.Cut(text, "@")
+	ws, err := events.ParseWorkspace(name)
+	_, isBack := numberAfter(id, backPrefix)
+	_, isSerial := numberAfter(id, serialPrefix)
+	if err != nil || !record.ValidID(id) && !isBack && !isSerial {
+		return api.Ref{}, fmt.Errorf("%.200q is not a version such as acme/prod@latest, acme/prod@latest~1 or acme/prod@serial:5", text)
+	}
+	return api.Ref{Workspace: ws, ID: id}, nil
+}
+
+// Find returns the version with an ID, or the one that latest, latest~N or serial:N names. If there is
+// none, the error is api.NotFound's.
+func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
+	if steps, isBack := numberAfter(id, backPrefix); isBack || id == api.Latest {
+		return r.findBack(ctx, ws, steps)
+	}
+	if serial, isSerial := numberAfter(id, serialPrefix); isSerial {
+		return r.findSerial(ctx, ws, serial)
+	}
+	v, err := r.catalog.Version(ctx, ws, id)
+	switch {
+	case v != nil:
+		return *v, nil
+	case !record.ValidID(id):
+		return record.Version{}, api.NotFound("%s has no version %.80q; give an ID, latest, latest~N or serial:N", ws, id)
+	default:
+		return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no version %.80q", ws, id))
+	}
+}
+
+// findBack goes back along the line from the current version.
+func (r *Reader) findBack(ctx context.Context, ws events.Workspace, steps uint64) (record.Version, error) {
+	head, err := r.ledger.Head(ctx, ws)
+	if err != nil {
+		return record.Version{}, err
+	}
+	current, err := r.latest(ctx, ws, head)
+	if current == nil {
+		return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no versions", ws))
+	}
+	if steps == 0 {
+		return current.Version, current.Damage
+	}
+	var taken uint64
+	for v, err := range r.Line(ctx, ws, cmp.Or(current.Entry.Position, catalog.Position(current.Version))) {
+		taken++
+		if err != nil || taken == steps {
+			return v.Version, cmp.Or(err, v.Damage)
+		}
+	}
+	return record.Version{}, api.NotFound("%s has no version %s%d: the oldest is %[2]s%[4]d", ws, backPrefix, steps, taken)
+}
+
+// findSerial takes the newest of several versions with the same bytes, and refuses to choose among different ones.
+func (r *Reader) findSerial(ctx context.Context, ws events.Workspace, serial uint64) (record.Version, error) {
+	var found []record.Version
+	for entry, err := range r.catalog.Index(ctx, ws, "") {
+		var v *catalog.Listed
+		if err == nil && entry.Serial == serial {
+			v, err = r.catalog.Listed(ctx, ws, entry)
+		}
+		switch {
+		case err != nil:
+			return record.Version{}, err
+		case v == nil:
+		case v.Damage != nil:
+			return record.Version{}, v.Damage
+		case !slices.ContainsFunc(found, func(other record.Version) bool { return other.SHA256 == v.SHA256 }):
+			found = append(found, v.Version)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return record.Version{}, api.NotFound("%s has no version with serial %d", ws, serial)
+	case 1:
+		return found[0], nil
+	default:
+		return record.Version{}, api.Errorf(http.StatusConflict, "ambiguous", "%s has %d different states with serial %d, such as %s and %s; give one's ID",
+			ws, len(found), serial, found[0].ID, found[1].ID)
+	}
+}
+
+// Previous returns the version on the line before v, or nil.
+func (r *Reader) Previous(ctx context.Context, v record.Version) (*record.Version, error) {
+	for older, err := range r.Line(ctx, v.Workspace, catalog.Position(v)) {
+		return &older.Version, cmp.Or(err, older.Damage)
+	}
+	return nil, nil
+}
+
+// latest takes a head that has been compared with the blob store.
+func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Listed, error) {
+	if head.Version != nil {
+		return r.endOfLine(ctx, head)
+	}
+	if len(head.Newer) == 0 {
+		return nil, nil
+	}
+	if v, err := r.catalog.Listed(ctx, ws, head.Newer[0]); v != nil || err != nil {
+		return v, err
+	}
+	return r.newest(ctx, ws, func(catalog.Listed) bool { return true })
+}
+
+func (r *Reader) newest(ctx context.Context, ws events.Workspace, selects func(catalog.Listed) bool) (*catalog.Listed, error) {
+	for v, err := range r.catalog.Versions(ctx, ws, "") {
+		if err != nil {
+			return nil, err
+		}
+		if selects(v) {
+			return &v, nil
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,278 @@
+package status
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Placed is a version, and whether it is aside. docs/concepts.md defines that, and the line.
+type Placed struct {
+	catalog.Listed
+	Aside bool
+}
+
+// Placed yields a workspace's versions newest first, after a Position if one is given.
+func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Placed, error] {
+	return func(yield func(Placed, error) bool) {
+		for s, err := range r.stretches(ctx, ws, after) {
+			if err != nil {
+				yield(Placed{}, err)
+				return
+			}
+			for n := range s.history {
+				v, err := s.readInOrder(ctx, n)
+				aside := false
+				if v != nil {
+					aside, err = s.isAside(ctx, n)
+				}
+				if err != nil {
+					yield(Placed{}, err)
+					return
+				}
+				if v != nil && !yield(Placed{*v, aside}, nil) {
+					return
+				}
+			}
+			if s.live != nil && !yield(Placed{Listed: *s.live}, nil) {
+				return
+			}
+		}
+	}
+}
+
+// Knowing returns a reader that takes the records of one workspace from a map by Position, if they are in it.
+// It reads the others ahead.
+func (r *Reader) Knowing(records map[string]record.Version) *Reader {
+	knowing := r.readingAhead()
+	knowing.known = records
+	return knowing
+}
+
+// readingAhead returns a reader for a caller that wants most of a listing.
+func (r *Reader) readingAhead() *Reader {
+	ahead := *r
+	ahead.readAhead = listWidth
+	return &ahead
+}
+
+func (r *Reader) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
+	if v, found := r.known[entry.Position]; found {
+		return &catalog.Listed{Version: v, Entry: entry}, nil
+	}
+	return r.catalog.Listed(ctx, ws, entry)
+}
+
+// Line is Placed without the versions that are aside.
+func (r *Reader) Line(ctx context.Context, ws events.Workspace, after string) iter.Seq2[catalog.Listed, error] {
+	return iters.Map(r.Placed(ctx, ws, after), func(v Placed) (*catalog.Listed, error) {
+		if v.Aside {
+			return nil, nil
+		}
+		return &v.Listed, nil
+	})
+}
+
+// Later yields the versions on the line that came after v, oldest first.
+func (r *Reader) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.Listed, error] {
+	var newer []catalog.Entry
+	for entry, err := range r.catalog.Index(ctx, v.Workspace, "") {
+		if err != nil {
+			return iters.Of[catalog.Listed](nil, err)
+		}
+		if entry.Position >= catalog.Position(v) {
+			break
+		}
+		newer = append(newer, entry)
+	}
+	slices.Reverse(newer)
+	return iters.Map(iters.Of(newer, nil), func(entry catalog.Entry) (*catalog.Listed, error) {
+		later, err := r.listed(ctx, v.Workspace, entry)
+		if later == nil {
+			return nil, err
+		}
+		if aside, err := r.IsAside(ctx, later.Version); aside || err != nil {
+			return nil, err
+		}
+		return later, nil
+	})
+}
+
+// IsAside places one version.
+func (r *Reader) IsAside(ctx context.Context, v record.Version) (bool, error) {
+	if v.Live() {
+		return false, nil
+	}
+	position := catalog.Position(v)
+	for placed, err := range r.Placed(ctx, v.Workspace, position[:len(position)-1]) {
+		if err != nil || placed.Entry.Position >= position {
+			return placed.ID == v.ID && placed.Aside, err
+		}
+	}
+	return false, nil
+}
+
+// endOfLine returns the current version of a workspace that has a head.
+func (r *Reader) endOfLine(ctx context.Context, head ledger.Head) (*catalog.Listed, error) {
+	newer := slices.DeleteFunc(slices.Clone(head.Newer), func(entry catalog.Entry) bool { return entry.Live })
+	s := r.newStretch(head.Version.Workspace, newer, &catalog.Listed{Version: *head.Version})
+	for n := range newer {
+		if aside, err := s.isAside(ctx, n); err != nil {
+			return nil, err
+		} else if !aside {
+			return s.read(ctx, n)
+		}
+	}
+	return s.live, nil
+}
+
+// stretches cuts a workspace's index at its live versions, newest first.
+func (r *Reader) stretches(ctx context.Context, ws events.Workspace, after string) iter.Seq2[*stretch, error] {
+	return func(yield func(*stretch, error) bool) {
+		mayFollowLive, err := r.mayFollowLive(ctx, ws)
+		if err != nil {
+			yield(nil, err)
+			return
+		}
+		var history []catalog.Entry
+		for e, err := range r.entries(ctx, ws, after, mayFollowLive) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			var s *stretch
+			if e.Live && e.record != nil {
+				s = r.newStretch(ws, history, e.record)
+			} else if !e.Live {
+				if history = append(history, e.Entry); !mayFollowLive(e.Time) {
+					s = r.newStretch(ws, history, nil)
+					s.records[len(history)-1] = e.record
+				}
+			}
+			if s != nil {
+				if history = nil; !yield(s, nil) {
+					return
+				}
+			}
+		}
+		yield(r.newStretch(ws, history, nil), nil)
+	}
+}
+
+type entryWithRecord struct {
+	catalog.Entry
+	record *catalog.Listed
+}
+
+// entries reads the record of each entry that ends a stretch. The others may never be needed.
+func (r *Reader) entries(ctx context.Context, ws events.Workspace, after string, mayFollowLive func(time.Time) bool) iter.Seq2[entryWithRecord, error] {
+	return mapAhead(ctx, r.readAhead, r.catalog.Index(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
+		if e.Entry = entry; entry.Live || !mayFollowLive(entry.Time) {
+			e.record, err = r.listed(ctx, ws, entry)
+		}
+		return e, err
+	})
+}
+
+// mapAhead works on up to width items before they are needed. With 0, it works on each only when it is.
+func mapAhead[In, Out any](ctx context.Context, width int, items iter.Seq2[In, error], work func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
+	if width == 0 {
+		return iters.Map(items, func(item In) (*Out, error) {
+			out, err := work(ctx, item)
+			return &out, err
+		})
+	}
+	return parallel.FlatMap(ctx, width, items, func(ctx context.Context, item In) ([]Out, error) {
+		out, err := work(ctx, item)
+		return []Out{out}, err
+	})
+}
+
+// mayFollowLive asks the ledger for the oldest live version, which saves looking for one beyond a long backfill.
+func (r *Reader) mayFollowLive(ctx context.Context, ws events.Workspace) (func(time.Time) bool, error) {
+	for oldest, err := range r.ledger.Entries(ctx, ws, 0) {
+		return func(t time.Time) bool { return !t.Before(oldest.Time) }, catalog.UnlessDamage(err)
+	}
+	return func(time.Time) bool { return false }, nil
+}
+
+// stretch is a live version, and the history between it and the next. With no live version, all of it is on the line.
+type stretch struct {
+	reader    *Reader
+	workspace events.Workspace
+	live      *catalog.Listed
+	// history is newest first. highest[n] is the highest serial from history[n] on.
+	history []catalog.Entry
+	highest []uint64
+	records map[int]*catalog.Listed
+}
+
+func (r *Reader) newStretch(ws events.Workspace, history []catalog.Entry, live *catalog.Listed) *stretch {
+	s := &stretch{reader: r, workspace: ws, live: live, history: history, highest: make([]uint64, len(history)+1), records: map[int]*catalog.Listed{}}
+	for n, entry := range slices.Backward(history) {
+		s.highest[n] = max(entry.Serial, s.highest[n+1])
+	}
+	return s
+}
+
+// read returns nil for an entry whose version is being written or deleted.
+func (s *stretch) read(ctx context.Context, n int) (v *catalog.Listed, err error) {
+	v, known := s.records[n]
+	if !known {
+		v, err = s.reader.listed(ctx, s.workspace, s.history[n])
+		s.records[n] = v
+	}
+	return v, err
+}
+
+// readInOrder is read for a caller that will go on to the next.
+func (s *stretch) readInOrder(ctx context.Context, n int) (*catalog.Listed, error) {
+	if _, known := s.records[n]; !known && s.reader.readAhead > 0 {
+		next := s.history[n:min(n+s.reader.readAhead, len(s.history))]
+		records, err := iters.Collect(mapAhead(ctx, len(next), iters.Of(next, nil), func(ctx context.Context, entry catalog.Entry) (*catalog.Listed, error) {
+			return s.reader.listed(ctx, s.workspace, entry)
+		}))
+		if err != nil {
+			return nil, err
+		}
+		for offset, v := range records {
+			s.records[n+offset] = v
+		}
+	}
+	return s.read(ctx, n)
+}
+
+// isAside reads few records, since the line has the live version's lineage until the next one. A
+// version is on it unless an earlier one of that lineage has reached its serial.
+func (s *stretch) isAside(ctx context.Context, n int) (bool, error) {
+	serial := s.history[n].Serial
+	if s.live == nil || serial <= s.live.Serial {
+		return s.live != nil, nil
+	}
+	if same, err := s.hasLineage(ctx, n); !same {
+		return true, err
+	}
+	for earlier := n + 1; s.highest[earlier] >= serial; earlier++ {
+		if s.history[earlier].Serial < serial {
+			continue
+		}
+		if same, err := s.hasLineage(ctx, earlier); same || err != nil {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// hasLineage counts a damaged record as one that has, so that an older version is never current in its place.
+func (s *stretch) hasLineage(ctx context.Context, n int) (bool, error) {
+	v, err := s.read(ctx, n)
+	return v != nil && (v.Lineage == s.live.Lineage || v.Damage != nil || s.live.Damage != nil), err
+}

@@ -1,0 +1,134 @@
+// Package status describes workspaces, versions and queues in the API's terms, from the catalog and the ledger.
+package status
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Reader describes what is stored.
+type Reader struct {
+	ledger  *ledger.Ledger
+	catalog *catalog.Catalog
+	// known has records that need not be read, by Position.
+	known map[string]record.Version
+	// readAhead is how many records a listing reads before they are needed.
+	readAhead int
+	// holds has its one value while nobody is using it. Sharing it means that only changed cursors are read.
+	holds chan *ledger.Holds
+}
+
+// New returns a reader.
+func New(l *ledger.Ledger, c *catalog.Catalog) *Reader {
+	r := &Reader{ledger: l, catalog: c, holds: make(chan *ledger.Holds, 1)}
+	r.holds <- l.Holds()
+	return r
+}
+
+// Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
+func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
+	return r.workspace(ctx, ws, true)
+}
+
+// workspace saves a request if no bucket is followed, since only a version from a bucket can then have a note.
+func (r *Reader) workspace(ctx context.Context, ws events.Workspace, mayBeFollowed bool) (api.Workspace, error) {
+	described := api.Workspace{Name: ws}
+	head, err := r.ledger.HeadForDisplay(ctx, ws)
+	var latest *catalog.Listed
+	if catalog.IsDamage(err) {
+		described.Damage = err.Error()
+		latest, err = r.newest(ctx, ws, func(v catalog.Listed) bool { return v.Entry.Live })
+	} else if err == nil {
+		latest, err = r.latest(ctx, ws, head)
+	}
+	if lock := head.Lock; lock != nil {
+		described.Lock = &api.Lock{ID: lock.ID, Who: lock.Who, Operation: lock.Operation, Created: lock.Created}
+	}
+	if err != nil || latest == nil {
+		return described, err
+	}
+	view, err := r.View(ctx, ws)
+	if err != nil {
+		return described, err
+	}
+	newestLive := cmp.Or(head.Version, &latest.Version)
+	if view.published {
+		described.Unpublished, described.Hold = newestLive.Number-min(newestLive.Number, view.cursor.Number), (*api.Hold)(view.cursor.Hold)
+	}
+	if newestLive.ID != latest.ID {
+		described.Head = new(api.Version)
+		if *described.Head, err = view.Describe(ctx, *newestLive); err != nil {
+			return described, err
+		}
+	}
+	var note record.SourceNote
+	if mayBeFollowed || latest.Source.Kind == record.FromBucket {
+		note, err = r.catalog.SourceNote(ctx, ws)
+	}
+	if catalog.IsDamage(err) {
+		described.Warning = catalog.DescribeDamage(err)
+	} else if err != nil {
+		return described, err
+	}
+	described.DeletedAtSource = note.DeletedAfter == latest.ID
+	if note.WarningHead == newestLive.ID {
+		described.Warning = note.Warning
+	}
+	version, err := view.describeListed(ctx, *latest)
+	described.Latest = &version
+	return described, err
+}
+
+// IsDeletedAtSource reports whether a current version came from a key that its bucket no longer has.
+func (r *Reader) IsDeletedAtSource(ctx context.Context, current record.Version) (bool, error) {
+	if current.Source.Kind != record.FromBucket {
+		return false, nil
+	}
+	note, err := r.catalog.SourceNote(ctx, current.Workspace)
+	return note.DeletedAfter == current.ID, err
+}
+
+// Pipeline is Queues, with the number of failed jobs in scope.
+func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (api.Status, error) {
+	status, err := r.Queues(ctx, scope)
+	if err != nil {
+		return status, err
+	}
+	if scope.MatchesAll() {
+		status.Failed, err = r.catalog.CountFailures(ctx)
+		return status, err
+	}
+	failures, err := iters.Collect(r.Failures(ctx, scope, ""))
+	status.Failed = len(failures)
+	return status, err
+}
+
+// Queues describes the jobs of the workspaces in scope and, if that is all of them, the streams. It needs no blob store.
+func (r *Reader) Queues(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
+	status.Streams = []api.Usage{}
+	measure := func(ctx context.Context, q ledger.Queue) (api.Backlog, error) {
+		return r.ledger.BacklogWithin(ctx, q, scope)
+	}
+	if scope.MatchesAll() {
+		measure = r.ledger.Backlog
+		if status.Streams, err = r.ledger.Usage(ctx); err != nil {
+			return status, err
+		}
+	}
+	for _, queue := range ledger.Queues() {
+		backlog, err := measure(ctx, queue)
+		if err != nil {
+			return status, err
+		}
+		status.Queues = append(status.Queues, backlog)
+	}
+	return status, nil
+}

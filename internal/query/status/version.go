@@ -1,0 +1,117 @@
+package status
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// View describes the versions of one workspace, from one reading of its cursor.
+type View struct {
+	reader    *Reader
+	catalog   *catalog.Catalog
+	workspace events.Workspace
+	cursor    record.Cursor
+	published bool
+}
+
+// View returns a view of a workspace.
+func (r *Reader) View(ctx context.Context, ws events.Workspace) (View, error) {
+	patterns, _, err := r.ledger.PublishPatterns().Get(ctx)
+	if err != nil {
+		return View{}, err
+	}
+	cursor, _, err := r.ledger.Cursor(ws).Get(ctx)
+	return View{reader: r, catalog: r.catalog, workspace: ws, cursor: cursor, published: patterns.Match(ws)}, err
+}
+
+// Describe adds to a record how far the version has got. Damage to its render or its receipt is shown, and is no error.
+func (w View) Describe(ctx context.Context, v record.Version) (api.Version, error) {
+	result, renderErr := w.catalog.Render(ctx, v)
+	var receipt *record.Receipt
+	var receiptErr error
+	if v.Live() {
+		receipt, receiptErr = w.catalog.Receipt(ctx, v)
+	}
+	described := api.Version{
+		Workspace: v.Workspace, ID: v.ID, Number: v.Number, Serial: v.Serial, Lineage: v.Lineage, Time: v.Time,
+		Size: v.Size, SHA256: v.SHA256, MD5: v.MD5, Encrypted: v.Encrypted, Source: DescribeSource(v.Source), RunID: v.RunID, Pins: v.Pins,
+		Author: DescribeAuthor(v.Author), Labels: v.Labels, Live: v.Live(), Render: describeRender(result), Publish: w.describePublish(v, receipt), Position: catalog.Position(v),
+	}
+	if renderErr != nil {
+		described.Render = damagedRender(renderErr)
+	}
+	if receiptErr != nil {
+		described.Publish = api.Publish{Status: api.PublishUnknown, Reason: record.ReasonDamaged, Message: catalog.DescribeDamage(receiptErr)}
+	}
+	return described, cmp.Or(catalog.UnlessDamage(renderErr), catalog.UnlessDamage(receiptErr))
+}
+
+// describeListed is Describe for a version whose record may be damaged.
+func (w View) describeListed(ctx context.Context, v catalog.Listed) (api.Version, error) {
+	if v.Damage == nil {
+		return w.Describe(ctx, v.Version)
+	}
+	return api.Version{
+		Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Time: v.Time, Live: v.Entry.Live, Position: v.Entry.Position,
+		Render: damagedRender(v.Damage), Publish: api.Publish{Status: api.PublishUnknown},
+	}, nil
+}
+
+func damagedRender(err error) api.Render {
+	return api.Render{Status: api.RenderFailed, Reason: record.ReasonDamaged, Message: catalog.DescribeDamage(err)}
+}
+
+// DescribeSource returns a source as the API shows it.
+func DescribeSource(s record.Source) api.Source {
+	return api.Source{Kind: api.SourceKind(s.Kind), ID: s.ID}
+}
+
+// DescribeAuthor returns an author as the API shows it.
+func DescribeAuthor(a record.Author) api.Author {
+	return api.Author{Token: a.Token, Job: api.CIJob(a.Job), SourceUser: a.SourceUser, Claimed: api.Claim{Who: a.Who, Operation: a.Operation}}
+}
+
+func describeRender(result *record.Render) api.Render {
+	if result == nil {
+		return api.Render{Status: api.RenderPending}
+	}
+	described := api.Render{
+		Status: api.RenderFailed, Fidelity: result.Fidelity, Resources: result.Resources,
+		Missing: result.Missing, Reason: result.Reason, Message: result.Message, Warning: result.Warning,
+	}
+	switch {
+	case result.HasJSON():
+		described.Status = api.Rendered
+	case result.Reason == jsonstate.CodeEncrypted, result.Reason == jsonstate.CodeNewerFormat:
+		described.Status = api.RenderUnsupported
+	}
+	return described
+}
+
+func (w View) describePublish(v record.Version, receipt *record.Receipt) api.Publish {
+	hold, next := w.cursor.Hold, v.Number == w.cursor.Number+1
+	switch {
+	case receipt != nil:
+		return api.Publish{Status: api.PublishStatus(receipt.Outcome), PlatformID: receipt.PlatformID, WithJSON: receipt.WithJSON, Message: receipt.Note}
+	case !v.Live():
+		return api.Publish{Status: api.PublishOff}
+	case v.Number <= w.cursor.Number:
+		return api.Publish{Status: api.PublishSuperseded}
+	case !w.published:
+		return api.Publish{Status: api.PublishOff}
+	case hold == nil, !hold.Stopped && !next:
+		return api.Publish{Status: api.PublishQueued}
+	case !hold.Stopped:
+		return api.Publish{Status: api.PublishWaiting, Reason: hold.Reason, Message: hold.Message}
+	case next:
+		return api.Publish{Status: api.PublishStopped, Reason: hold.Reason, Message: hold.Message}
+	default:
+		return api.Publish{Status: api.PublishBlocked, Reason: hold.Reason, Message: "an earlier version is stopped"}
+	}
+}

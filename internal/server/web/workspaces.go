@@ -1,0 +1,54 @@
+package web
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/query/inventory"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+type workspaces struct {
+	Filter string
+	// Use is what the workspaces must use, if anything.
+	Use        *inventory.Use
+	Incomplete []string
+	Rows       []api.Workspace
+	Pager      pager
+	ServerURL  string
+}
+
+// Workspaces lists those whose names contain the parameter q, and that use what the parameters of usePath name.
+func (s *Site) Workspaces(ctx context.Context, r Request) (Page, error) {
+	if err := s.requireLedger(); err != nil {
+		return Page{}, err
+	}
+	data := workspaces{Filter: strings.TrimSpace(r.Query.Get("q")), Use: parseUse(r.Query), ServerURL: r.ServerURL}
+	after, _ := events.ParseWorkspace(r.Query.Get("after")) // With none, it starts from the first.
+	match := func(ws events.Workspace) bool {
+		return r.Scope.Match(ws) && containsFold(ws.String(), data.Filter) && (after == events.Workspace{} || catalog.CompareWorkspaces(ws, after) > 0)
+	}
+	var names []events.Workspace
+	var err error
+	if data.Use == nil {
+		names, err = s.Status.Names(ctx, match)
+	} else {
+		var usage inventory.Usage
+		usage, err = s.Index.Usage(ctx, r.Scope, data.Use)
+		names, data.Incomplete = slices.DeleteFunc(usage.Workspaces, func(ws events.Workspace) bool { return !match(ws) }), usage.Incomplete
+		slices.SortFunc(names, catalog.CompareWorkspaces)
+	}
+	if err != nil {
+		return Page{}, err
+	}
+	page, err := s.describeFirst(ctx, pageSize, names)
+	data.Rows, data.Pager = page.Items, newPager(r, page.Next, "First", "Next")
+	return Page{template: "workspaces", Title: "Workspaces", Section: "workspaces", Data: data}, err
+}
+
+func (s *Site) describeFirst(ctx context.Context, limit int, names []events.Workspace) (api.Page[api.Workspace], error) {
+	return api.ReadPage(s.Status.Each(ctx, names), limit, func(ws api.Workspace) string { return ws.Name.String() })
+}

@@ -1,0 +1,64 @@
+package wiring
+
+import (
+	"context"
+	"net/url"
+	"path/filepath"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/query/inventory"
+)
+
+// IndexFile is the index's name in the data folder.
+const IndexFile = "index.db"
+
+// newIndex returns the index in a data folder that the process has locked.
+func (s *services) newIndex(dir string) *inventory.Index {
+	config := inventory.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Priority: s.workers.Priority, Log: s.log.Named("index"),
+		Path: filepath.Join(dir, IndexFile), Poll: 250 * time.Millisecond, Sweep: 24 * time.Hour, Step: 250 * time.Millisecond, QueryTimeout: 10 * time.Second,
+	}
+	if s.onBucket {
+		config.Workers = bucketWorkers / 2
+	}
+	return inventory.New(config)
+}
+
+// builtInIndex is the index of serve, in a folder. It must be built before ingest.
+type builtInIndex string
+
+func (dir builtInIndex) build(s *services) (stage, error) {
+	s.index = s.newIndex(string(dir))
+	return stage{run: s.index.Run}, nil
+}
+
+// Index is the settings of the index program.
+type Index struct {
+	AdminToken string `placeholder:"TOKEN" help:"Ingest's admin token, by which the index knows it."`
+}
+
+func (i Index) build(s *services) (stage, error) {
+	if i.AdminToken == "" {
+		return stage{}, command.Usagef("index needs ingest's --admin-token or STATEMILL_ADMIN_TOKEN")
+	}
+	dir, release, err := s.data.lock()
+	if err != nil {
+		return stage{}, err
+	}
+	x := s.newIndex(dir)
+	return stage{handler: x.Handler(i.AdminToken), run: func(ctx context.Context) error {
+		defer release()
+		return x.Run(ctx)
+	}}, nil
+}
+
+func (i Ingest) indexLocation(s *services) (inventory.Location, error) {
+	if i.IndexURL == "" {
+		return inventory.Location{Local: s.index}, nil
+	}
+	if u, err := url.Parse(i.IndexURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
+		return inventory.Location{}, command.Usagef("--index-url must be a URL such as http://index:8483")
+	}
+	return inventory.Location{Remote: inventory.NewRemote(i.IndexURL, i.AdminToken, s.log.Named("ingest"))}, nil
+}

@@ -1,0 +1,71 @@
+package wiring
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
+	"github.com/statemill/statemill/internal/pipeline/notify"
+	"github.com/statemill/statemill/internal/server"
+	"github.com/statemill/statemill/internal/server/auth"
+)
+
+// Ingest is the settings of the ingest stage.
+type Ingest struct {
+	AdminToken    string        `placeholder:"TOKEN" help:"The first token, which may do everything. If unset, serve makes one in the data folder."`
+	MaxStateSize  command.Size  `default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default})."`
+	ClientTimeout time.Duration `default:"30s" help:"How long a client may take over each 64 KiB of a body."`
+	PublicURL     string        `name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links (default: the one that it listens on)."`
+	IndexURL      string        `name:"index-url" placeholder:"URL" help:"The index program to pass queries to. With serve, it takes the place of the built-in index."`
+
+	SignIn SignIn `embed:""`
+	Follow Follow `embed:""`
+}
+
+func (i Ingest) build(s *services) (stage, error) {
+	if i.AdminToken == "" {
+		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
+	}
+	publicURL := strings.TrimRight(cmp.Or(i.PublicURL, s.url), "/")
+	if u, err := url.Parse(publicURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path+u.RawQuery+u.Fragment != "" {
+		return stage{}, command.Usagef("--public-url must be a URL with no path, such as https://statemill.example.com")
+	}
+	sessions, err := i.SignIn.sessions(publicURL)
+	if err != nil {
+		return stage{}, err
+	}
+	notifier := notify.New(notify.Config{Ledger: s.ledger, Catalog: s.catalog, Loader: s.loader, Workers: s.workers, Log: s.log.Named("notify"), PublicURL: publicURL})
+	log := s.log.Named("ingest")
+	in := ingest.New(ingest.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Workers: s.workers, Log: log, Metrics: s.metrics, Tracer: s.tracer, MaxSize: int64(i.MaxStateSize),
+	})
+	api := server.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Log: log, Metrics: s.metrics,
+		Ingester:      in,
+		Notifier:      notifier,
+		Tokens:        auth.New(i.AdminToken, s.blobs),
+		ClientTimeout: i.ClientTimeout,
+		Sessions:      sessions,
+		PublicURL:     strings.TrimRight(i.PublicURL, "/"),
+	}
+	if api.Index, err = i.indexLocation(s); err != nil {
+		return stage{}, err
+	}
+	follow, err := i.Follow.build(s, &api)
+	if err != nil {
+		return stage{}, err
+	}
+	return stage{handler: server.New(api), run: func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return in.Run(ctx) })
+		group.Go(func() error { return follow(ctx) })
+		group.Go(func() error { return notifier.Run(ctx) })
+		return group.Wait()
+	}}, nil
+}

@@ -1,0 +1,214 @@
+package wiring
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/pipeline/telemetry"
+	"github.com/statemill/statemill/internal/query/inventory"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/blobstore/bucket"
+	"github.com/statemill/statemill/internal/store/blobstore/keyring"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/natsd"
+	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/terraform/platform"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// Process is the settings that every long-running program has.
+type Process struct {
+	Listen    string        `default:"${listen}" placeholder:"HOST:PORT" help:"Address to serve HTTP on (default: ${default})."`
+	TLSCert   string        `name:"tls-cert" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain in PEM; serves HTTPS."`
+	TLSKey    string        `name:"tls-key" type:"existingfile" and:"tls" placeholder:"FILE" help:"The certificate's private key in PEM."`
+	LogLevel  zapcore.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
+	LogFormat string        `default:"${log_format}" enum:"text,json" help:"text or json."`
+	Lease     time.Duration `default:"20s" help:"How long a silent worker keeps its job, from 1s to 30s."`
+	Drain     time.Duration `default:"20s" help:"How long running work may go on after SIGTERM."`
+	Traces    bool          `help:"Send OpenTelemetry traces to the collector that OTEL_EXPORTER_OTLP_ENDPOINT names."`
+
+	Storage  `group:"Storage"`
+	Keys     `group:"Storage"`
+	NATS     `group:"NATS"`
+	Platform `group:"Platform"`
+}
+
+// services is what the stages share.
+type services struct {
+	log      *zap.Logger
+	metrics  *prometheus.Registry
+	tracer   *telemetry.Tracer
+	blobs    *blobstore.Store
+	catalog  *catalog.Catalog
+	schemas  *schemacache.Cache
+	loader   *loader.Loader
+	ledger   *ledger.Ledger
+	workers  *worker.Pool
+	platform Platform
+	data     DataDir
+	// index is nil unless the process has it built in.
+	index *inventory.Index
+	// url is where the process listens.
+	url      string
+	onBucket bool
+}
+
+// bucketMaxAge is how long a process relies on what it has read of a bucket, where each request costs money.
+// Only a change that no server made can go unseen for that long.
+const bucketMaxAge = 3 * time.Minute
+
+// bucketWorkers is the jobs of one kind to run at once on a bucket, where a job mostly waits.
+const bucketWorkers = 32
+
+// stage is something that a process runs.
+type stage struct {
+	// run blocks until its context ends and its work has drained.
+	run     func(context.Context) error
+	handler http.Handler
+}
+
+// composition says what a process is made of.
+type composition struct {
+	log     *zap.Logger
+	data    DataDir
+	keys    keyring.Ring
+	connect func() (*nats.Conn, error)
+	// embedded is nil with an outside NATS server.
+	embedded *natsd.Server
+	stages   []stageSettings
+	// listening is told the process's URL once it answers.
+	listening func(url string) error
+}
+
+func (p Process) logger(w io.Writer) *zap.Logger {
+	return telemetry.NewLogger(w, p.LogLevel, p.LogFormat == "json")
+}
+
+// run serves until ctx ends, and then drains.
+func (p Process) run(stop context.Context, composition composition) error {
+	if p.Lease < time.Second || p.Lease > 30*time.Second {
+		return command.Usagef("--lease must be from 1s to 30s")
+	}
+	backend, err := p.openBackend(stop, composition.data)
+	if err != nil {
+		return err
+	}
+	gate := &startupGate{blobs: &watchedBackend{Backend: backend}}
+	listings := ledger.NewListings(gate.blobs, bucketMaxAge)
+	blobs := blobstore.New(listings)
+	defer blobs.Close()
+	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform, data: composition.data}
+	s.onBucket = bucket.IsURL(p.BlobURL)
+	s.loader = loader.New(s.catalog, s.schemas)
+	if p.Traces {
+		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
+			return err
+		}
+		defer s.tracer.Close()
+	}
+	listener, url, err := p.listen(stop)
+	if err != nil {
+		return err
+	}
+	s.url = url
+
+	var conn *nats.Conn
+	group, ctx := errgroup.WithContext(stop)
+	group.Go(func() error {
+		return p.serveHTTP(ctx, s.log, listener, telemetry.Handler(s.metrics, gate.ready, s.log, gate))
+	})
+	group.Go(func() error {
+		gate.logWhileClosed(ctx, s.log)
+		return nil
+	})
+	group.Go(func() (err error) {
+		if conn, err = waitFor(ctx, s.log, natsServer, isUnreachable, composition.connect); err != nil {
+			return err
+		}
+		s.ledger, err = waitFor(ctx, s.log, gate.awaited, gate.isTransient, func() (*ledger.Ledger, error) {
+			return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
+		})
+		// A damaged consumer ends the process, which should be before it takes a request.
+		for _, q := range ledger.Queues() {
+			if err == nil && composition.embedded != nil {
+				_, err = s.ledger.Consumer(ctx, q, p.Lease)
+			}
+		}
+		if err == nil {
+			err = s.startEncrypting(ctx, backend)
+		}
+		if err != nil {
+			return err
+		}
+		if s.onBucket {
+			listings.Start(s.ledger)
+		}
+		handler, err := p.start(ctx, group, s, composition.stages)
+		if err == nil && composition.listening != nil {
+			err = composition.listening(url)
+		}
+		if err == nil {
+			gate.open.Store(&started{handler, s.readiness(ctx, composition.embedded, gate.blobs)})
+			s.log.Info("listening", zap.String("url", url))
+		}
+		return err
+	})
+	err = ledger.ExplainDamagedConsumer(group.Wait())
+	if conn != nil {
+		_ = conn.FlushTimeout(time.Second) // This sends the last acknowledgements. If they are lost, their jobs run again.
+		conn.Close()
+	}
+	if err != nil && (stop.Err() == nil || gate.open.Load() != nil) {
+		return err
+	}
+	s.log.Info("stopped")
+	return nil
+}
+
+// start runs the stages in group, and returns their HTTP handler.
+func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, settings []stageSettings) (handler http.Handler, err error) {
+	s.workers = worker.NewPool(s.ledger, worker.Config{Lease: p.Lease, Drain: p.Drain, OnBucket: s.onBucket}, s.log, s.metrics)
+
+	var stages []stage
+	handler = http.NotFoundHandler()
+	for _, one := range settings {
+		built, err := one.build(s)
+		if err != nil {
+			return nil, err
+		}
+		stages = append(stages, built)
+		if built.handler != nil {
+			handler = built.handler
+		}
+	}
+	group.Go(func() error {
+		s.ledger.StayConnected(ctx)
+		return nil
+	})
+	for _, stage := range stages {
+		group.Go(func() error { return runStage(ctx, s.log, stage) })
+	}
+	return handler, nil
+}
+
+// Platform is the settings for HCP Terraform or Terraform Enterprise.
+type Platform struct {
+	TFEAddress string `name:"tfe-address" env:"STATEMILL_TFE_ADDRESS,TFE_ADDRESS" placeholder:"URL" help:"The platform (default: HCP Terraform)."`
+	TFEToken   string `name:"tfe-token" env:"STATEMILL_TFE_TOKEN,TFE_TOKEN" placeholder:"TOKEN" help:"A user or team token. With none, nothing calls the platform."`
+}
+
+// Connect returns a client that makes at most rate requests a second. With 0, the platform's own limit applies.
+func (p Platform) Connect(rate float64) (*platform.Client, error) {
+	return platform.New(platform.Config{Address: p.TFEAddress, Token: p.TFEToken, Rate: rate})
+}

@@ -1,0 +1,38 @@
+package wiring
+
+import (
+	"time"
+
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/pipeline/publish"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Publish is the settings of the publish stage.
+type Publish struct {
+	Publish        []pattern.Pattern  `placeholder:"GLOB" help:"Publish the workspaces that match, such as acme/*. May be repeated."`
+	MinFidelity    jsonstate.Fidelity `enum:"exact,inferred,partial" default:"inferred" help:"Never upload JSON state below this fidelity: ${enum}."`
+	SchemaWait     time.Duration      `default:"10m" help:"How long a version may wait for a schema before it is published without JSON state."`
+	PublishWorkers uint16             `default:"8" help:"Workspaces to publish at once."`
+	PublishRate    float64            `placeholder:"N" help:"API requests a second, for all publishers together (default: the platform's limit)."`
+	DedicatedUser  `embed:""`
+}
+
+// DedicatedUser is a setting for whatever locks workspaces on the platform.
+type DedicatedUser struct {
+	Dedicated bool `name:"dedicated-user" help:"Nobody but this statemill uses TFE_TOKEN's user, so it may release that user's locks that show no reason."`
+}
+
+func (p Publish) build(s *services) (stage, error) {
+	deps := publish.Deps{Ledger: s.ledger, Catalog: s.catalog, Pool: s.workers, Log: s.log.Named("publish"), Metrics: s.metrics, Tracer: s.tracer}
+	if len(p.Publish) > 0 {
+		var err error
+		if deps.Platform, err = s.platform.Connect(p.PublishRate); err != nil {
+			return stage{}, command.Usagef("--publish: %v", err)
+		}
+	}
+	return stage{run: publish.New(publish.Config{
+		Patterns: p.Publish, MinFidelity: p.MinFidelity, SchemaWait: p.SchemaWait, Concurrency: int(p.PublishWorkers), DedicatedUser: p.Dedicated,
+	}, deps).Run}, nil
+}

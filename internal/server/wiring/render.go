@@ -1,0 +1,30 @@
+package wiring
+
+import (
+	"cmp"
+	"runtime"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/pipeline/render"
+)
+
+// Render is the settings of the render stage.
+type Render struct {
+	RenderWorkers uint16       `placeholder:"N" help:"Versions to render at once from each queue (default: two for each CPU, and at least 32 on a bucket)."`
+	RenderSize    command.Size `default:"256MiB" placeholder:"SIZE" help:"Raw state to hold at once in each lane; a larger state renders alone (default: ${default})."`
+}
+
+func (r Render) build(s *services) (stage, error) {
+	// On a disk, a job spends about half of its time waiting for synced writes.
+	workers := 2 * runtime.GOMAXPROCS(0)
+	if s.onBucket {
+		workers = max(workers, bucketWorkers)
+	}
+	return stage{run: render.New(render.Config{
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Workers: s.workers, Log: s.log.Named("render"), Metrics: s.metrics, Tracer: s.tracer,
+		Concurrency: cmp.Or(int(r.RenderWorkers), workers),
+		MaxBytes:    int64(r.RenderSize),
+		Poll:        2 * time.Second,
+	}).Run}, nil
+}

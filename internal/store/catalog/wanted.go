@@ -1,0 +1,167 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
+)
+
+// Want records that another schema could improve a version's render. It is stored as an empty blob
+// whose key holds every field, so a listing reads them all.
+type Want struct {
+	jsonstate.Missing
+	Workspace events.Workspace `json:"workspace"`
+	VersionID string           `json:"version_id"`
+	// Arrived is when a live version arrived, to the second. It is zero for history.
+	Arrived time.Time `json:"arrived,omitzero"`
+}
+
+const (
+	// WantedDir has the wants.
+	WantedDir  = "wanted/"
+	anyVersion = "any"
+	// No schema can be cached for an address that is longer than a file's name.
+	maxFileName = 255
+)
+
+func newWant(v record.Version, missing jsonstate.Missing) Want {
+	w := Want{Missing: missing, Workspace: v.Workspace, VersionID: v.ID}
+	if v.Live() {
+		w.Arrived = v.Time
+	}
+	return w
+}
+
+func wantedNameDir(name string) string { return WantedDir + url.QueryEscape(name) + "/" }
+
+// Position is the want's key, which resumes a listing after it. The provider's short name comes
+// first, because a schema from another host or namespace can serve an old state.
+func (w Want) Position() string {
+	return wantedNameDir(path.Base(w.Provider)) + strings.Join([]string{
+		url.QueryEscape(w.Provider), escape(cmp.Or(w.Version, anyVersion)), escape(w.Workspace.Org), escape(w.Workspace.Name),
+		escape(w.VersionID) + "." + string(w.Fidelity) + "." + strconv.FormatInt(max(w.Arrived.Unix(), 0), 10),
+	}, "/")
+}
+
+// parseWant returns nil if key is not a want's.
+func parseWant(key string) *Want {
+	parts, file := strings.Split(key, "/"), strings.Split(path.Base(key), ".")
+	if len(parts) != 7 || len(file) != 3 {
+		return nil
+	}
+	provider, errProvider := url.QueryUnescape(parts[2])
+	ws, errWorkspace := events.ParseWorkspace(unescape(parts[4] + "/" + parts[5]))
+	arrived, errArrived := strconv.ParseInt(file[2], 10, 64)
+	if errors.Join(errProvider, errWorkspace, errArrived) != nil {
+		return nil
+	}
+	w := &Want{Missing: jsonstate.Missing{Provider: provider, Fidelity: jsonstate.Fidelity(file[1])}, Workspace: ws, VersionID: unescape(file[0])}
+	if parts[3] != anyVersion {
+		w.Version = unescape(parts[3])
+	}
+	if arrived > 0 {
+		w.Arrived = time.Unix(arrived, 0).UTC()
+	}
+	return w
+}
+
+// SetWants records the schemas that a version lacks. It first removes the version's other wants for
+// the providers in earlier, which are those that an earlier render may have recorded.
+func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []jsonstate.Missing, earlier []string) error {
+	for _, provider := range earlier {
+		for _, version := range slices.Compact([]string{"", v.Pins[provider]}) {
+			for _, fidelity := range []jsonstate.Fidelity{jsonstate.Partial, jsonstate.Inferred} {
+				m := jsonstate.Missing{Provider: provider, Version: version, Fidelity: fidelity}
+				if slices.Contains(missing, m) || !fitsInKey(m) {
+					continue
+				}
+				if err := c.blobs.Delete(ctx, newWant(v, m).Position()); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	for _, m := range missing {
+		if !fitsInKey(m) {
+			continue
+		}
+		marked, err := c.blobs.Exists(ctx, newWant(v, m).Position())
+		if err == nil && !marked {
+			err = c.putWant(ctx, v, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) putWant(ctx context.Context, v record.Version, m jsonstate.Missing) error {
+	if !fitsInKey(m) {
+		return nil
+	}
+	return c.blobs.Put(ctx, newWant(v, m).Position(), nil)
+}
+
+// HasWants reports whether every want of a version's render is stored.
+func (c *Catalog) HasWants(ctx context.Context, v record.Version, result record.Render) (bool, error) {
+	for _, m := range result.Missing {
+		if !fitsInKey(m) {
+			continue
+		}
+		if stored, err := c.blobs.Exists(ctx, newWant(v, m).Position()); !stored {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+func fitsInKey(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= maxFileName }
+
+// deleteWants removes a version's wants. Its render says which they are, so that must still be stored.
+func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {
+	result, err := c.Render(ctx, v)
+	if errors.Is(err, record.ErrCorrupt) {
+		return nil // VersionOfWant deletes the wants when it meets them.
+	}
+	if result == nil {
+		return err
+	}
+	return c.SetWants(ctx, v, nil, result.MissingProviders())
+}
+
+// Wants yields the wants for providers with a short name such as "aws", or for all with "", after
+// a Position if one is given.
+func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want, error] {
+	query := blobstore.Query{Prefix: WantedDir, After: after}
+	if name != "" {
+		query.Prefix = wantedNameDir(name)
+	}
+	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*Want, error) { return parseWant(key), nil })
+}
+
+// VersionOfWant returns the version that a want names, or nil if its record is damaged. If the
+// version was deleted, it deletes the want and returns nil.
+func (c *Catalog) VersionOfWant(ctx context.Context, w Want) (*record.Version, error) {
+	v, err := c.Version(ctx, w.Workspace, w.VersionID)
+	if errors.Is(err, record.ErrCorrupt) {
+		return nil, nil
+	}
+	if v == nil && err == nil {
+		return nil, c.blobs.Delete(ctx, w.Position())
+	}
+	return v, err
+}

@@ -1,0 +1,70 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/mod/semver"
+
+	"github.com/statemill/statemill/internal/helpers/retry"
+)
+
+const (
+	probeInterval = 3 * time.Second
+	// An election is over within this many probes.
+	probesBeforeReconnect = 4
+)
+
+// MinServerVersion is the first NATS release in which two conditional writes cannot both win.
+const MinServerVersion = "2.11.7"
+
+// ErrOldServer means that the connection is to a NATS server older than MinServerVersion.
+var ErrOldServer = errors.New("statemill needs NATS " + MinServerVersion + " or later, because an older server can give one lock to two clients")
+
+// CheckServer fails unless conn is connected to a server that is safe to write to.
+func CheckServer(conn *nats.Conn) error {
+	version := conn.ConnectedServerVersion()
+	if version == "" {
+		return nats.ErrDisconnected
+	}
+	if semver.Compare("v"+strings.TrimPrefix(version, "v"), "v"+MinServerVersion) < 0 {
+		return fmt.Errorf("upgrade the NATS server, which has version %s: %w", version, ErrOldServer)
+	}
+	return nil
+}
+
+// Connected reports whether there is a connection to NATS. A call that is made without one waits for it.
+func (l *Ledger) Connected() bool { return l.js.Conn().IsConnected() }
+
+// StayConnected moves the connection to another NATS server whenever its server is too old or the
+// ledger keeps failing to answer, until ctx ends. By itself, the client would stay for ever with a server
+// that is cut off from its cluster, and for minutes with one whose machine has lost power.
+func (l *Ledger) StayConnected(ctx context.Context) {
+	conn := l.js.Conn()
+	for failures, next := 0, time.Now().Add(probeInterval); retry.Sleep(ctx, time.Until(next)) == nil; {
+		next = time.Now().Add(probeInterval)
+		if errors.Is(CheckServer(conn), ErrOldServer) {
+			_ = conn.ForceReconnect() // It fails only if the connection has been closed.
+			continue
+		}
+		if !l.clustered() {
+			continue
+		}
+		probe, cancel := context.WithTimeout(ctx, probeInterval)
+		stream, err := l.js.Stream(probe, ledgerStream)
+		cancel()
+		hasLeader := err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
+		failures++
+		if hasLeader || !conn.IsConnected() {
+			failures = 0
+		}
+		if failures == probesBeforeReconnect {
+			failures = 0
+			_ = conn.ForceReconnect() // It fails only if the connection has been closed.
+		}
+	}
+}

@@ -1,0 +1,103 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Entry is a live version and its place in the ledger's stream.
+type Entry struct {
+	record.Version
+	Seq uint64
+}
+
+// Entries yields a workspace's live versions in the ledger's order, starting after seq, which is the
+// Seq of an earlier entry, or 0.
+func (l *Ledger) Entries(ctx context.Context, ws events.Workspace, seq uint64) iter.Seq2[Entry, error] {
+	return iters.Map(messages(ctx, l.ledger, versionSubjects(ws), seq), func(msg *jetstream.RawStreamMsg) (*Entry, error) {
+		v, err := DecodeJob(msg.Data)
+		if err != nil {
+			return nil, fmt.Errorf("reading ledger record %d: %w", msg.Sequence, err)
+		}
+		return &Entry{v, msg.Sequence}, nil
+	})
+}
+
+// messages yields those on a subject that come after seq.
+func messages(ctx context.Context, stream jetstream.Stream, subject string, seq uint64) iter.Seq2[*jetstream.RawStreamMsg, error] {
+	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
+		for after := seq; ; {
+			msg, err := firstMessage(ctx, stream, subject, after+1)
+			if err != nil {
+				yield(nil, fmt.Errorf("reading %s: %w", subject, err))
+			}
+			if msg == nil || !yield(msg, nil) {
+				return
+			}
+			after = msg.Sequence
+		}
+	}
+}
+
+// Next returns the workspace's first live version whose Number is above number, or nil. The search
+// starts after seq, as for Entries.
+func (l *Ledger) Next(ctx context.Context, ws events.Workspace, number, seq uint64) (*Entry, error) {
+	for e, err := range l.Entries(ctx, ws, seq) {
+		if err != nil {
+			return nil, err
+		}
+		if e.Number > number {
+			return &e, nil
+		}
+	}
+	return nil, nil
+}
+
+// Remove deletes the entries of the versions with the given IDs. None of them may be the head.
+func (l *Ledger) Remove(ctx context.Context, ws events.Workspace, ids map[string]bool) error {
+	entries, err := iters.Collect(l.Entries(ctx, ws, 0))
+	if err != nil {
+		return err
+	}
+	// Most deletions take the oldest versions, which one request can remove.
+	oldest := 0
+	for oldest < len(entries) && ids[entries[oldest].ID] {
+		oldest++
+	}
+	if oldest > 0 {
+		_, _, err = retryUntilAnswered(ctx, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, l.ledger.Purge(ctx, jetstream.WithPurgeSubject(versionSubjects(ws)), jetstream.WithPurgeSequence(entries[oldest-1].Seq+1))
+		})
+	}
+	for _, e := range entries[oldest:] {
+		if err == nil && ids[e.ID] {
+			err = l.ledger.DeleteMsg(ctx, e.Seq)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("removing versions of %s from the ledger: %w", ws, err)
+	}
+	return nil
+}
+
+// Workspaces lists those that the ledger has any entry for, in no order and perhaps more than once.
+func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err error) {
+	subjects, err := l.subjects(ctx, ledgerStream, "statemill.*.*.*.*")
+	if err != nil {
+		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
+	}
+	for subject := range subjects {
+		if ws, err := WorkspaceOf(subject[:strings.LastIndexByte(subject, '.')]); err == nil {
+			all = append(all, ws)
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,117 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+)
+
+// No stream has this subject. A hint that is lost costs a wait, and a read of the blob store.
+const storedHintSubject = "statemill.hint.stored"
+
+const (
+	// storedWait is how long after queueing a version its writer is expected to store its record.
+	storedWait = 2 * time.Second
+	// A hint is kept for one to two generations, and a generation ends at either limit.
+	generationAge, generationSize = 30 * time.Second, 20_000
+)
+
+func storedKey(v record.Version) string {
+	return v.Workspace.String() + " " + catalog.Position(v) + " " + v.SHA256
+}
+
+// HintStored tells the other stages that a new version's record is in the blob store. They learn of the
+// version before that, and would otherwise have to look for the record, or write it at the same time.
+func (l *Ledger) HintStored(v record.Version) {
+	_ = l.js.Conn().Publish(storedHintSubject, []byte(storedKey(v)))
+}
+
+// StoredHints has the recent calls of HintStored, by any process.
+type StoredHints struct {
+	since time.Time
+
+	mu           sync.Mutex
+	newer, older map[string]bool
+	began        time.Time
+	// arrived is closed, and replaced, at each hint.
+	arrived chan struct{}
+}
+
+// StoredHints listens until ctx ends.
+func (l *Ledger) StoredHints(ctx context.Context) (*StoredHints, error) {
+	h := &StoredHints{arrived: make(chan struct{})}
+	err := l.listen(ctx, storedHintSubject, func(msg *nats.Msg) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.expire()
+		h.newer[string(msg.Data)] = true
+		close(h.arrived)
+		h.arrived = make(chan struct{})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listening for stored versions: %w", err)
+	}
+	h.since = time.Now()
+	return h, nil
+}
+
+func (h *StoredHints) expire() {
+	age := time.Since(h.began)
+	if age > 2*generationAge {
+		h.newer = nil
+	}
+	if age > generationAge || len(h.newer) >= generationSize {
+		h.older, h.newer, h.began = h.newer, map[string]bool{}, time.Now()
+	}
+}
+
+// Take reports whether a version's hint has come, and forgets it. If the version was queued a moment ago, it
+// waits for the hint. With the zero time, it does not wait.
+func (h *StoredHints) Take(ctx context.Context, v record.Version, queued time.Time) bool {
+	wait := min(storedWait-time.Since(queued), storedWait)
+	if queued.Before(h.since) {
+		wait = 0
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for key := storedKey(v); ; {
+		found, arrived := h.take(key)
+		if found {
+			return true
+		}
+		select {
+		case <-arrived:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (h *StoredHints) take(key string) (found bool, arrived <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.expire()
+	found = h.newer[key] || h.older[key]
+	delete(h.newer, key)
+	delete(h.older, key)
+	return found, h.arrived
+}
+
+// EraseIfDeleted is the catalog's, but saves its request for a version that is still the head. A deletion
+// moves the head away before it erases a version, so it will then find whatever was written before this call.
+func (l *Ledger) EraseIfDeleted(ctx context.Context, v record.Version) error {
+	if v.Live() && l.Connected() {
+		head, err := l.Peek(ctx, v.Workspace)
+		isHead := err == nil && head.Version != nil && storedKey(*head.Version) == storedKey(v) && !head.Lock.ForMaintenance()
+		if isHead && l.Confirm(ctx, head) == nil {
+			return nil
+		}
+	}
+	return l.catalog.EraseIfDeleted(ctx, v)
+}

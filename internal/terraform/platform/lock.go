@@ -1,0 +1,253 @@
+package platform
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/statemill/statemill/internal/helpers/retry"
+)
+
+// ErrNoWorkspace means that the platform has no such workspace, or that the token cannot see it.
+var ErrNoWorkspace = errors.New("the platform has no such workspace that TFE_TOKEN can see")
+
+// LockedError means that the workspace has a lock that is not proven to be ours.
+type LockedError struct {
+	Lock Lock
+	// MayBeOurs is set if the lock shows no reason, and a request of ours had an unknown outcome.
+	MayBeOurs bool
+}
+
+func (e *LockedError) Error() string {
+	if holder := cmp.Or(e.Lock.HolderName, e.Lock.HolderID); holder != "" {
+		return fmt.Sprintf("the platform's workspace is locked by %.100q", holder)
+	}
+	return "the platform's workspace is locked"
+}
+
+// UnlockError means that our own lock could not be released.
+type UnlockError struct{ error }
+
+func (e UnlockError) Unwrap() error { return e.error }
+
+// LockState is what a Session knows about its lock.
+type LockState int
+
+// The states.
+const (
+	// LockAbsent means that the platform has no lock of ours.
+	LockAbsent LockState = iota
+	// LockUnknown means that a request to lock or unlock had an unknown outcome.
+	LockUnknown
+	// LockHeld means that the lock was ours when it was last seen.
+	LockHeld
+)
+
+// Session is one use of a workspace's lock: for one delivery or, with none, to release a lock that an
+// earlier session left. An unlock can delete all but the last version written under a lock, so each
+// version needs a session of its own.
+type Session struct {
+	*Sender
+	Org, Name string
+	// Reason is given with the lock, and OwnsReason recognises it and those of earlier sessions. The
+	// platform's locks have no ID, so the reason is the only proof of ownership that survives a crash.
+	Reason     string
+	OwnsReason func(ctx context.Context, reason string) (bool, error)
+	// BeforeStep, if set, is called before each step, and its error ends the session's work.
+	BeforeStep func() error
+	// State starts as LockUnknown if an earlier session may have left a lock.
+	State LockState
+
+	// workspace is the platform's latest description.
+	workspace Workspace
+	// reasonHidden is set while we hold a lock on a platform that does not show reasons. The grant is
+	// then the only proof, and it lapses with an unlock whose outcome is unknown.
+	reasonHidden bool
+	// blockedByPending is set if the lock was taken over with a pending version that did not finalize in time.
+	blockedByPending bool
+	// presumed is set while a lock counts as ours only because of DedicatedUser, and disowned once the
+	// platform has refused to release such a lock.
+	presumed, disowned bool
+	// mayHaveSent is set once this session has asked to create a version, or has found an earlier session's lock.
+	mayHaveSent bool
+	// failed is set once a delivery has met an error.
+	failed bool
+}
+
+func (s *Session) key() string { return s.Org + "/" + s.Name }
+
+func (s *Session) mayProceed() error {
+	if s.BeforeStep == nil {
+		return nil
+	}
+	return s.BeforeStep()
+}
+
+// acquire takes the lock, or takes over one that an earlier session left.
+func (s *Session) acquire(ctx context.Context) (err error) {
+	for range maxTries {
+		var again bool
+		again, err = s.requestLock(ctx)
+		if !again {
+			return err
+		}
+	}
+	return cmp.Or(err, errors.New("the platform's lock keeps changing hands"))
+}
+
+// requestLock asks for the lock once, and says whether asking again may succeed.
+func (s *Session) requestLock(ctx context.Context) (again bool, err error) {
+	known, cached := s.workspaceIDs.Load(s.key())
+	id, _ := known.(string)
+	if !cached {
+		if err := s.inspect(ctx); err != nil {
+			return false, err
+		}
+		id = s.workspace.ID
+	}
+	if err := s.mayProceed(); err != nil {
+		return false, err
+	}
+	granted, err := s.Client.Lock(ctx, id, s.Reason)
+	switch {
+	case err == nil:
+		granted.Org, granted.Name = cmp.Or(granted.Org, s.Org), cmp.Or(granted.Name, s.Name)
+		s.workspace, s.State, s.reasonHidden = granted, LockHeld, granted.Lock.Reason == ""
+		s.presumed, s.disowned = false, false
+		s.holderID.Store(&granted.Lock.HolderID)
+		// The platform ignores case in names.
+		if strings.EqualFold(granted.Org+"/"+granted.Name, s.key()) {
+			return false, nil
+		}
+		s.workspaceIDs.Delete(s.key()) // It was renamed, and the name may now be another workspace's.
+		err = s.unlock(ctx)
+		return err == nil, err
+	case Status(err) == http.StatusNotFound && cached:
+		s.workspaceIDs.Delete(s.key()) // It may have been deleted and made again.
+		return true, err
+	case Status(err) == http.StatusConflict:
+		return s.takeOver(ctx)
+	case !IsRefused(err):
+		s.State = LockUnknown
+	}
+	return false, err
+}
+
+// takeOver deals with a lock that is already held.
+func (s *Session) takeOver(ctx context.Context) (again bool, err error) {
+	if err := s.inspect(ctx); err != nil || !s.workspace.Lock.Held {
+		return err == nil, err
+	}
+	if s.State != LockHeld {
+		return false, s.lockedError()
+	}
+	// An unlock is how to learn whether the earlier session left a version pending. One that has its
+	// state will finalize, and creating another meanwhile could duplicate it.
+	start := time.Now()
+	s.mayHaveSent = true
+	stillSettling := func(err error) bool { return IsAbout(err, TopicPending) && time.Since(start) < s.SettleTime }
+	err = retry.Run(ctx, polling, stillSettling, func() error { return s.unlock(ctx) })
+	if IsAbout(err, TopicPending) {
+		s.blockedByPending = true
+		return false, context.Cause(ctx) // Carry on under this lock. A new version discards the pending one.
+	}
+	return err == nil, err
+}
+
+func (s *Session) lockedError() error {
+	return &LockedError{Lock: s.workspace.Lock, MayBeOurs: s.State == LockUnknown}
+}
+
+// inspect reads the workspace, and works out whose the lock is.
+func (s *Session) inspect(ctx context.Context) error {
+	seen, err := s.Client.Workspace(ctx, s.Org, s.Name)
+	if Status(err) == http.StatusNotFound {
+		s.workspaceIDs.Delete(s.key())
+		s.State = LockAbsent
+		return finalError{ErrNoWorkspace}
+	}
+	if err != nil {
+		return err
+	}
+	s.workspaceIDs.Store(s.key(), seen.ID)
+	ours := false
+	if seen.Lock.Held {
+		if ours, err = s.OwnsReason(ctx, seen.Lock.Reason); err != nil {
+			return err
+		}
+	}
+	anonymous := seen.Lock.IsAnonymous()
+	sameHolder := seen.Lock.HolderID == cmp.Or(s.workspace.Lock.HolderID, seen.Lock.HolderID)
+	switch {
+	case ours, anonymous && s.State == LockHeld && s.reasonHidden && sameHolder:
+		s.State = LockHeld
+	case anonymous && s.DedicatedUser:
+		s.State, s.presumed = LockAbsent, false
+		if own := s.holderID.Load(); !s.disowned && (own == nil || *own == seen.Lock.HolderID) {
+			s.State, s.presumed = LockHeld, true
+		}
+	case anonymous && s.State == LockUnknown:
+	default:
+		s.State = LockAbsent
+	}
+	s.workspace = seen
+	return nil
+}
+
+// confirmLock checks that nobody has forced the lock open.
+func (s *Session) confirmLock(ctx context.Context) error {
+	if err := s.inspect(ctx); err != nil || s.State == LockHeld {
+		return err
+	}
+	return finalError{errors.New("someone released statemill's lock on the platform while a version was being sent")}
+}
+
+// unlock sends one unlock. The lock must be known or presumed to be ours.
+func (s *Session) unlock(ctx context.Context) error {
+	if err := s.mayProceed(); err != nil {
+		return err
+	}
+	err := s.Client.Unlock(ctx, s.workspace.ID)
+	switch {
+	case err == nil:
+		s.State = LockAbsent
+	case !IsRefused(err):
+		s.State = LockUnknown
+	case s.presumed && (Status(err) == http.StatusConflict || Status(err) == http.StatusForbidden):
+		s.State, s.disowned = LockAbsent, true
+		return s.lockedError()
+	}
+	return err
+}
+
+// Release unlocks the workspace if the lock is ours. After any error it inspects the lock first,
+// because the platform takes a person who shares our token for the same holder.
+func (s *Session) Release(ctx context.Context) error {
+	retryable := func(err error) bool { return s.State != LockAbsent && !errors.As(err, new(*LockedError)) }
+	err := retry.Run(ctx, stepRetry, retryable, func() error {
+		if s.State == LockUnknown || s.State == LockHeld && s.failed {
+			if err := s.inspect(ctx); err != nil {
+				return err
+			}
+		}
+		switch s.State {
+		case LockAbsent:
+			return nil
+		case LockUnknown:
+			return s.lockedError()
+		}
+		if err := s.unlock(ctx); err != nil {
+			s.failed = true
+			return UnlockError{err}
+		}
+		return nil
+	})
+	if s.State == LockAbsent {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,116 @@
+//go:build unix
+
+package schemafetch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"testing/fstest"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
+	"github.com/statemill/statemill/internal/terraform/workdir"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+func TestScanFindsEachLayoutForThisPlatform(t *testing.T) {
+	t.Setenv("TF_DATA_DIR", "")
+	const (
+		unpacked = thing + "/1.0.0/" + registry.Platform
+		packed   = thing + "/" + executableName + "_2.0.0" + zipSuffix
+		legacy   = ".terraform/plugins/" + registry.Platform + "/terraform-provider-aws_v2.70.0_x4"
+	)
+	folder, files := t.TempDir(), fstest.MapFS{}
+	for _, name := range []string{
+		unpacked + "/" + executableName, packed, legacy,
+		thing + "/" + executableName + "_1.0.0" + zipSuffix,
+		thing + "/3.0.0/other_platform/" + executableName,
+		thing + "/latest/" + registry.Platform + "/" + executableName,
+	} {
+		files[name] = &fstest.MapFile{}
+	}
+	must(t, os.CopyFS(folder, files))
+	got, err := Scan(folder)
+	must(t, err)
+	origin := "folder " + filepath.Base(folder)
+	want := []Package{
+		{Release{thing, "1.0.0"}, filepath.Join(folder, unpacked), origin},
+		{Release{thing, "2.0.0"}, filepath.Join(folder, packed), origin},
+		{Release{"registry.terraform.io/hashicorp/aws", "2.70.0"}, filepath.Join(folder, legacy), origin},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// workingFolder installs a script as version 1.0.0, and returns the path of a lock file with these hashes.
+func workingFolder(t *testing.T, script, hashes string) (lockFile string) {
+	t.Helper()
+	t.Setenv("TF_DATA_DIR", "")
+	folder := t.TempDir()
+	must(t, os.CopyFS(folder, fstest.MapFS{
+		".terraform/providers/" + thing + "/1.0.0/" + registry.Platform + "/" + executableName: {Data: []byte(script), Mode: 0o700},
+		workdir.LockFile: {Data: fmt.Appendf(nil, "provider %q {\n  version = \"1.0.0\"\n  hashes = [%s]\n}\n", thing, hashes)},
+	}))
+	return filepath.Join(folder, workdir.LockFile)
+}
+
+func TestRenderReadsAnInstalledProviderOnlyIfItIsLockedAndNeeded(t *testing.T) {
+	script := providerScript(t, "a")
+	matching := strconv.Quote(contentHash(script))
+	for name, c := range map[string]struct {
+		hashes, pin, wantWarning string
+		want                     jsonstate.Fidelity
+		wantReads                int
+	}{
+		"locked":                    {hashes: matching, pin: "1.0.0", want: jsonstate.Exact, wantReads: 1},
+		"another version is pinned": {hashes: matching, pin: "2.0.0", want: jsonstate.Partial},
+		"no checksum":               {pin: "1.0.0", want: jsonstate.Partial, wantWarning: "has no checksum"},
+		"another checksum":          {hashes: `"h1:other"`, pin: "1.0.0", want: jsonstate.Partial, wantWarning: "does not match"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x, lockFile := newFixture(t), workingFolder(t, script, c.hashes)
+			opts := schemacache.RenderOptions{Pins: schemacache.Pins{thing: c.pin}}
+			for range 2 {
+				var out bytes.Buffer
+				report, err := x.fetcher().Render(t.Context(), x.cache, &out, stateWith(t, "a"), lockFile, opts)
+				must(t, err)
+				if report.Fidelity != c.want || !json.Valid(out.Bytes()) {
+					t.Errorf("got the fidelity %s, and the output %s", report.Fidelity, &out)
+				}
+			}
+			if len(x.done) != c.wantReads {
+				t.Errorf("read the provider %d times, want %d", len(x.done), c.wantReads)
+			}
+			expectError(t, errors.Join(x.warnings...), c.wantWarning)
+		})
+	}
+}
+
+func TestRenderWritesNothingBelowTheMinimumFidelity(t *testing.T) {
+	x := newFixture(t)
+	opts := schemacache.RenderOptions{Pins: schemacache.Pins{thing: "1.0.0"}, MinFidelity: jsonstate.Inferred}
+	var out bytes.Buffer
+	_, err := x.fetcher().Render(t.Context(), x.cache, &out, stateWith(t, "a"), workingFolder(t, "", ""), opts)
+	if !errors.Is(err, jsonstate.ErrFidelity) || out.Len() > 0 {
+		t.Errorf("got %v, and the output %s", err, &out)
+	}
+}
+
+func TestACachedReleaseNeedNotBeInstalled(t *testing.T) {
+	x, r, empty := newFixture(t), Release{thing, "1.0.0"}, t.TempDir()
+	x.publish(r.Version, "a")
+	f := x.fetcher()
+	must(t, f.Fetch(t.Context(), r))
+	f.Lock = lockOf(r.Version, "h1:any")
+	expectError(t, f.AddInstalledUnlessCached(t.Context(), empty, r), "")
+	expectError(t, f.AddInstalled(t.Context(), empty, r), "is not installed")
+}
