@@ -179,8 +179,9 @@ func (p *Process) CPU() time.Duration {
 
 // FreePorts returns ports on loopback, for a server that cannot choose its own. They lie below the range
 // that the system hands out, so that no connection and no server that does choose takes one meanwhile.
+// They lie above the ports that the frozen data folders refer to.
 func FreePorts(t testing.TB, n int) (ports []int) {
-	const first, end = 10000, 32768
+	const first, end = 22000, 32768
 	for len(ports) < n {
 		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+rand.IntN(end-first)))
 		if errors.Is(err, syscall.EADDRINUSE) {
