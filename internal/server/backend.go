@@ -15,8 +15,8 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 // Terraform's lock description is about 200 bytes.
@@ -54,7 +54,7 @@ func (s *Server) getState(x *call) error {
 		case head.Version.ID == deletedID && head.Lock != nil && head.Lock.ID == record.DeletionLock:
 			return api.Errorf(http.StatusServiceUnavailable, "unavailable", "%s is being deleted; if that was interrupted, `statemill delete %[1]s` finishes it", x.ws)
 		case head.Version.ID == deletedID:
-			return fmt.Errorf("the head of %s was deleted: %w", x.ws, ledger.ErrLost)
+			return fmt.Errorf("the head of %s was deleted: %w", x.ws, streams.ErrLost)
 		}
 		// A deletion moves the head before it erases the version, but a job that meets the tombstone erases it at once.
 		if err := s.sendRaw(x, *head.Version); !errors.Is(err, catalog.ErrDeleted) {

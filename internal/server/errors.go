@@ -14,7 +14,7 @@ import (
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -40,8 +40,8 @@ var knownErrors = []struct {
 	{schemacache.ErrInvalid, http.StatusBadRequest, "bad_request"},
 	{schemacache.ErrConflict, http.StatusConflict, "schema_conflict"},
 	{catalog.ErrDeleted, http.StatusNotFound, "not_found"},
-	{ledger.ErrBadCursor, http.StatusBadRequest, "bad_request"},
-	{ledger.ErrExpired, http.StatusGone, "cursor_expired"},
+	{queue.ErrBadCursor, http.StatusBadRequest, "bad_request"},
+	{queue.ErrExpired, http.StatusGone, "cursor_expired"},
 	{publish.ErrNotWaiting, http.StatusConflict, "settled"},
 	{maintenance.ErrNothingStored, http.StatusNotFound, "not_found"},
 	{maintenance.ErrChanged, http.StatusConflict, "changed"},

@@ -79,20 +79,20 @@ func fillFixture(t *testing.T, s *servertest.Server, names ...string) fixture {
 		return done == 2*len(names)
 	})
 	ledgertest.Eventually(t, "every version has its event", func() bool {
-		start, _, _, err := f.Ledger.EventRange(ctx)
+		start, _, _, err := f.Ledger.Queues.EventRange(ctx)
 		ledgertest.Must(t, err)
-		stored, err := iters.Collect(f.Ledger.Events(ctx, start))
+		stored, err := iters.Collect(f.Ledger.Queues.Events(ctx, start))
 		return err == nil && len(stored) == 2*len(names)
 	})
 	stopRenderer()
 
-	_, err := f.Ledger.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
+	_, err := f.Ledger.Registers.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
 	ledgertest.Must(t, err)
 	for _, name := range names {
 		ws := workspace(name)
 		failure := record.Failure{ID: "job-" + name, Stage: record.StageRender, Workspace: ws, VersionID: f.oldest[name], Message: name + " failed"}
 		ledgertest.Must(t, f.Catalog.PutFailure(ctx, failure, nil))
-		_, err := f.Ledger.Cursor(ws).Set(ctx, record.Cursor{Hold: &record.Hold{Reason: "diverged", Message: name + " is held", Stopped: true}}, 0)
+		_, err := f.Ledger.Registers.Cursor(ws).Set(ctx, record.Cursor{Hold: &record.Hold{Reason: "diverged", Message: name + " is held", Stopped: true}}, 0)
 		ledgertest.Must(t, err)
 		head, err := f.Ledger.Head(ctx, ws)
 		ledgertest.Must(t, err)

@@ -110,7 +110,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 	key, err := age.GenerateX25519Identity()
 	ledgertest.Must(t, err)
 	f := fillFixture(t, servertest.NewIndexed(t, key), "app", "other")
-	f.Handler.Hooks.PollBuckets = f.Ledger.HintPoll
+	f.Handler.Hooks.PollBuckets = f.Ledger.Registers.HintPoll
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer receiver.Close()
 	event, err := events.Persist{Workspace: workspace("app"), State: stateOf("app", 5)}.Encode()

@@ -8,8 +8,8 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/server/servertest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -21,7 +21,7 @@ func TestATokenSeesOnlyItsOwnJobs(t *testing.T) {
 		ws := events.Workspace{Org: org, Name: "prod"}
 		for serial := range jobs {
 			v := f.Append(t, ws, stateOf("prod", serial+1))
-			ledgertest.Must(t, f.Ledger.Enqueue(ctx, ledger.Bulk, v))
+			ledgertest.Must(t, f.Ledger.Queues.Enqueue(ctx, queue.Bulk, v))
 			_, err := f.Conn.RequestWithContext(ctx, "statemill.persist."+org+".prod", nil)
 			ledgertest.Must(t, err)
 		}
@@ -29,7 +29,7 @@ func TestATokenSeesOnlyItsOwnJobs(t *testing.T) {
 			ID: "e-" + org[:1], Stage: record.StageIngest, Workspace: ws, Message: "the event is for rival/prod, and did not come on that workspace's subject",
 		}, []byte("event")))
 	}
-	ledgertest.Must(t, f.Ledger.Wake(ctx, events.Workspace{Org: "rival", Name: "prod"}))
+	ledgertest.Must(t, f.Ledger.Queues.Wake(ctx, events.Workspace{Org: "rival", Name: "prod"}))
 
 	acme := f.token("redacted", "acme")
 	for token, want := range map[string]map[string]uint64{

@@ -10,8 +10,8 @@ import (
 	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 )
 
 // BenchmarkRenderWorker times a render process of one thread, on a queue that is already full.
@@ -27,7 +27,7 @@ func BenchmarkRenderWorker(b *testing.B) {
 		begin, render, client := time.Now(), s.Start("render"), s.Client()
 		ledgertest.Eventually(b, "the queue is empty", func() bool {
 			status, err := client.Status(b.Context())
-			return err == nil && slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Queue == string(ledger.Live) && q.Jobs == 0 })
+			return err == nil && slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Queue == string(queue.Live) && q.Jobs == 0 })
 		})
 		rate := workspaces * each / time.Since(begin).Seconds()
 		render.Stop()

@@ -12,7 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -58,7 +58,7 @@ func (f *Follower) watchBuckets(ctx context.Context) error {
 	var watchers []*watcher
 	for _, b := range f.Buckets {
 		w := &watcher{Follower: f, bucket: b, owners: shared, positions: map[string]*keyPosition{}}
-		for p, err := range ledger.Registers[keyPosition](ctx, f.Ledger, w.registerPrefix()) {
+		for p, err := range register.All[keyPosition](ctx, f.Ledger.Registers, w.registerPrefix()) {
 			if err != nil {
 				return err
 			}
@@ -73,7 +73,7 @@ func (f *Follower) watchBuckets(ctx context.Context) error {
 }
 
 func (w *watcher) run(ctx context.Context) error {
-	hints, err := w.Ledger.PollHints(ctx)
+	hints, err := w.Ledger.Registers.PollHints(ctx)
 	for err == nil {
 		due := time.After(w.Interval)
 		w.poll(ctx)

@@ -18,8 +18,8 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/follow"
 	"github.com/statemill/statemill/internal/server/servertest"
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 	"github.com/statemill/statemill/pkg/events"
@@ -134,7 +134,7 @@ func (f fixture) awaitRender(id string) (v api.Version) {
 func (f fixture) awaitNoNotices() {
 	f.t.Helper()
 	ledgertest.Eventually(f.t, "no notice is left", func() bool {
-		notices, _, err := ledger.NewRegister[map[string]any](f.Ledger, "notices").Get(f.t.Context())
+		notices, _, err := register.New[map[string]any](f.Ledger.Registers, "notices").Get(f.t.Context())
 		return err == nil && len(notices) == 0
 	})
 }
@@ -212,7 +212,7 @@ func TestAVersionIsHistoryAndUsesItsRunsSchemas(t *testing.T) {
 
 func TestAVersionThatStatemillIsPublishingIsNotTakenAgain(t *testing.T) {
 	inEachMode(t, func(t *testing.T, f fixture) {
-		_, err := f.Ledger.PublishPatterns().Set(t.Context(), pattern.Set{"acme"}, 0)
+		_, err := f.Ledger.Registers.PublishPatterns().Set(t.Context(), pattern.Set{"acme"}, 0)
 		ledgertest.Must(t, err)
 		f.Append(t, prod, state(1))
 		f.start(time.Hour)
@@ -324,7 +324,7 @@ func TestOneReplicaFollowsAndHandsOverWhenItStops(t *testing.T) {
 func TestAReplicaTakesOverFromOneThatCrashed(t *testing.T) {
 	inEachMode(t, func(t *testing.T, f fixture) {
 		end := time.Now().Add(300 * time.Millisecond)
-		_, err := ledger.NewRegister[map[string]any](f.Ledger, "follower").Set(t.Context(), map[string]any{"owner": "w-crashed", "end": end, "since": lastYear}, 0)
+		_, err := register.New[map[string]any](f.Ledger.Registers, "follower").Set(t.Context(), map[string]any{"owner": "w-crashed", "end": end, "since": lastYear}, 0)
 		ledgertest.Must(t, err)
 		for serial, created := range []time.Time{lastYear.Add(-time.Hour), lastYear.Add(time.Hour), lastYear.Add(2 * time.Hour)} {
 			f.write(prod, uint64(serial), platformtest.Past{CreatedAt: created})

@@ -13,8 +13,8 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 )
 
 // catchUpKey takes in a key's new versions, oldest first, and stops at the first that fails.
@@ -51,7 +51,7 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 			err = w.savePosition(ctx, c.keyPosition, next)
 		}
 		if errors.Is(err, bucket.ErrOverwritten) || errors.Is(err, ingest.ErrHeadMoved) {
-			return w.Ledger.HintPoll()
+			return w.Ledger.Registers.HintPoll()
 		}
 		if err != nil {
 			r.behind(o.Time)
@@ -71,7 +71,7 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 }
 
 func (w *watcher) savePosition(ctx context.Context, held *keyPosition, next keyPosition) error {
-	err := ledger.NewRegister[keyPosition](w.Ledger, w.registerPrefix()+digest(next.Key)).Update(ctx, func(stored *keyPosition) error {
+	err := register.New[keyPosition](w.Ledger.Registers, w.registerPrefix()+digest(next.Key)).Update(ctx, func(stored *keyPosition) error {
 		*stored = next
 		return nil
 	})

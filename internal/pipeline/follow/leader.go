@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/helpers/retry"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 // leadership says which replica follows.
@@ -18,7 +19,7 @@ type leadership struct {
 	Since time.Time `json:"since"`
 }
 
-// Lease implements ledger.Leased.
+// Lease implements register.Leased.
 func (l *leadership) Lease() (owner *string, end *time.Time) { return &l.Owner, &l.End }
 
 // Run follows the sources whenever this replica has the lease, until ctx ends. If two ever overlap,
@@ -26,7 +27,7 @@ func (l *leadership) Lease() (owner *string, end *time.Time) { return &l.Owner, 
 func (f *Follower) Run(ctx context.Context) error {
 	for {
 		err := f.lead(ctx)
-		anotherLeads := errors.Is(err, ledger.ErrLeaseHeld) || errors.Is(err, ledger.ErrConflict) || errors.Is(err, ledger.ErrLeaseLost)
+		anotherLeads := errors.Is(err, register.ErrLeaseHeld) || errors.Is(err, streams.ErrConflict) || errors.Is(err, register.ErrLeaseLost)
 		if !anotherLeads {
 			f.logError(ctx, "the lease", err)
 		}
@@ -38,15 +39,15 @@ func (f *Follower) Run(ctx context.Context) error {
 
 // lead takes the lease, and follows the sources until the lease or ctx ends.
 func (f *Follower) lead(ctx context.Context) error {
-	register := ledger.NewRegister[leadership](f.Ledger, ledger.FollowerRegister)
-	current, rev, err := register.Get(ctx)
+	stored := register.New[leadership](f.Ledger.Registers, register.Follower)
+	current, rev, err := stored.Get(ctx)
 	if err != nil {
 		return err
 	}
 	if current.Since.IsZero() && f.Client != nil {
 		current.Since = f.started
 	}
-	lease, err := ledger.Acquire(ctx, register, current, rev, f.Lease)
+	lease, err := register.Acquire(ctx, stored, current, rev, f.Lease)
 	if err != nil {
 		return err
 	}

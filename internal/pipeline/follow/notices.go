@@ -10,7 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/retry"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -30,8 +30,8 @@ type notice struct {
 
 type noticeSet map[events.Workspace]notice
 
-func (f *Follower) notices() ledger.Register[noticeSet] {
-	return ledger.NewRegister[noticeSet](f.Ledger, "notices")
+func (f *Follower) notices() register.Register[noticeSet] {
+	return register.New[noticeSet](f.Ledger.Registers, "notices")
 }
 
 // Notify records that a workspace may have new versions.

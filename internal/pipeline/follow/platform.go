@@ -17,7 +17,8 @@ import (
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/source"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -35,9 +36,9 @@ type position struct {
 	Last string `json:"last,omitempty"`
 }
 
-func (f *Follower) positionOf(w source.Match) (ledger.Register[position], error) {
+func (f *Follower) positionOf(w source.Match) (register.Register[position], error) {
 	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
-	return ledger.NewRegister[position](f.Ledger, "followed."+ws.Org+"."+ws.Name), err
+	return register.New[position](f.Ledger.Registers, "followed."+ws.Org+"."+ws.Name), err
 }
 
 func (f *Follower) platformSource(glob pattern.Pattern) source.Platform {
@@ -121,7 +122,7 @@ func (f *Follower) catchUp(ctx context.Context, r *report, w source.Match, since
 		after.Current = w.CurrentID
 	}
 	if after.Current != before.Current || after.Last != before.Last || !after.Through.Equal(before.Through) {
-		if _, err := register.Set(ctx, after, rev); !errors.Is(err, ledger.ErrConflict) {
+		if _, err := register.Set(ctx, after, rev); !errors.Is(err, streams.ErrConflict) {
 			return done, err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
 )
 
 // maxMessages is how many of a poll's errors are kept. The log has them all.
@@ -31,8 +31,8 @@ func platformName(glob pattern.Pattern) string { return "platform:" + string(glo
 // digest makes any text a part of a subject.
 func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
 
-func (f *Follower) stateOf(name string) ledger.Register[sourceState] {
-	return ledger.NewRegister[sourceState](f.Ledger, "source."+digest(name))
+func (f *Follower) stateOf(name string) register.Register[sourceState] {
+	return register.New[sourceState](f.Ledger.Registers, "source."+digest(name))
 }
 
 // Sources describes every source that this replica is set to follow, whichever replica polls it.

@@ -10,9 +10,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -23,16 +24,16 @@ const (
 
 // Run takes persist events from NATS until ctx ends.
 func (in *Ingester) Run(ctx context.Context) error {
-	return in.Workers.Run(ctx, worker.Queue{Name: ledger.Events, Concurrency: eventWorkers, Handle: in.handleEvent})
+	return in.Workers.Run(ctx, worker.Queue{Name: queue.Events, Concurrency: eventWorkers, Handle: in.handleEvent})
 }
 
 // handleEvent first deals with the workspace's earlier events, which may be waiting for a lock or
 // be with another worker. Out of order, they would find the head ahead of them and become
 // history. Doing one twice is harmless, because its version's ID comes from the message.
 func (in *Ingester) handleEvent(ctx context.Context, job worker.Job) error {
-	ws, _ := ledger.WorkspaceOf(job.Subject)
+	ws, _ := streams.WorkspaceOf(job.Subject)
 	for {
-		msg, err := in.Ledger.OldestEvent(ctx, job.Subject)
+		msg, err := in.Ledger.Queues.OldestEvent(ctx, job.Subject)
 		if err != nil {
 			return err
 		}
@@ -52,7 +53,7 @@ func (in *Ingester) handleEvent(ctx context.Context, job worker.Job) error {
 		if err != nil || msg.Sequence == job.Seq {
 			return err
 		}
-		if err := in.Ledger.DropEvent(ctx, msg.Sequence); err != nil {
+		if err := in.Ledger.Queues.DropEvent(ctx, msg.Sequence); err != nil {
 			return err
 		}
 	}

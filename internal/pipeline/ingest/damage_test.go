@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/internal/pipeline/ingest"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -18,13 +18,13 @@ func TestAGoodCopyRepairsADamagedHead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := shared.inNewWorkspace(t)
-			head, queued := f.mustWrite(state(1)), f.queued(ledger.Recent)
+			head, queued := f.mustWrite(state(1)), f.queued(queue.Recent)
 			must(t, damage(f))
 			for _, wantRepaired := range []bool{true, false} {
 				result, err := f.write(ingest.Write{}, state(1))
 				equal(t, "the outcome", outcome(result, err), "unchanged")
 				equal(t, "repaired", result.Repaired, wantRepaired)
-				equal(t, "the jobs that render it again", f.queued(ledger.Recent), queued+1)
+				equal(t, "the jobs that render it again", f.queued(queue.Recent), queued+1)
 				f.wantStored(head, state(1))
 			}
 		})

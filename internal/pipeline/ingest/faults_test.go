@@ -8,8 +8,8 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -87,12 +87,12 @@ func TestAnInterruptedLiveWriteIsStoredOnceByItsRetry(t *testing.T) {
 func TestAnInterruptedHistoryWriteIsStoredOnceByItsRetry(t *testing.T) {
 	t.Parallel()
 	atEveryBlobCall(t, func(f fixture, fault blobtest.Fault) bool {
-		past, jobs := api.PastVersion{Time: pastTime}, f.queued(ledger.Bulk)
+		past, jobs := api.PastVersion{Time: pastTime}, f.queued(queue.Bulk)
 		f.Faults.Inject(fault)
 		result, err := f.backfill(past, state(1))
 		reached := f.heal(err)
 		// A backfill skips whatever is in the index, so an entry needs a render job, and a job needs its raw state.
-		hasEntry, hasJob, hasRaw := len(f.keys("index/")) > 0, f.queued(ledger.Bulk) > jobs, len(f.keys("raw/")) > 0
+		hasEntry, hasJob, hasRaw := len(f.keys("index/")) > 0, f.queued(queue.Bulk) > jobs, len(f.keys("raw/")) > 0
 		if hasEntry && !hasJob || hasJob && !hasRaw {
 			f.t.Errorf("index entry: %t, render job: %t, raw state: %t", hasEntry, hasJob, hasRaw)
 		}
@@ -102,7 +102,7 @@ func TestAnInterruptedHistoryWriteIsStoredOnceByItsRetry(t *testing.T) {
 		}
 		f.wantStored(result.Version, state(1))
 		equal(f.t, "the number of versions", len(f.versions()), 1)
-		equal(f.t, "a render job is queued", f.queued(ledger.Bulk) > jobs, true)
+		equal(f.t, "a render job is queued", f.queued(queue.Bulk) > jobs, true)
 		equal(f.t, "the ledger", f.ledgerSerials(), nil)
 		return reached
 	})
@@ -118,7 +118,7 @@ func (f fixture) sendThroughFault(fault blobtest.Fault, message []byte) (reached
 		case <-faulted:
 			return true
 		default:
-			return f.queued(ledger.Events) == 0
+			return f.queued(queue.Events) == 0
 		}
 	})
 	f.wantHeadHasRawState()

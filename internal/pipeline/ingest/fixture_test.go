@@ -15,10 +15,10 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -107,16 +107,16 @@ func (f fixture) event(p events.Persist) []byte {
 	return message
 }
 
-func (f fixture) queued(q ledger.Queue) uint64 {
+func (f fixture) queued(q queue.Queue) uint64 {
 	f.t.Helper()
-	backlog, err := f.Ledger.Backlog(f.t.Context(), q)
+	backlog, err := f.Ledger.Queues.Backlog(f.t.Context(), q)
 	must(f.t, err)
 	return backlog.Jobs
 }
 
 func (f fixture) awaitEvents() {
 	f.t.Helper()
-	ledgertest.Eventually(f.t, "no event is queued", func() bool { return f.queued(ledger.Events) == 0 })
+	ledgertest.Eventually(f.t, "no event is queued", func() bool { return f.queued(queue.Events) == 0 })
 }
 
 func (f fixture) head() record.Head {

@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -25,17 +26,17 @@ func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, author reco
 	}
 	defer done()
 	author.Who = shorten(p.Who)
-	return in.history(ctx, p, author, ledger.Bulk, s)
+	return in.history(ctx, p, author, queue.Bulk, s)
 }
 
 // History stores a past state that statemill has read from its source, ahead of any backfill.
 func (in *Ingester) History(ctx context.Context, p api.PastVersion, s *State) (Result, error) {
 	p.Notify = true
-	return in.history(ctx, p, record.Author{SourceUser: shorten(p.Who)}, ledger.Recent, s)
+	return in.history(ctx, p, record.Author{SourceUser: shorten(p.Who)}, queue.Recent, s)
 }
 
 // history never moves the head. Its outcome is Unchanged if the ID is already stored.
-func (in *Ingester) history(ctx context.Context, p api.PastVersion, author record.Author, queue ledger.Queue, s *State) (Result, error) {
+func (in *Ingester) history(ctx context.Context, p api.PastVersion, author record.Author, queue queue.Queue, s *State) (Result, error) {
 	source := record.Source{Kind: record.SourceKind(p.Source.Kind), ID: p.Source.ID}
 	from := Origin{Workspace: p.Workspace, Source: source, RunID: p.RunID, Pins: p.Pins, Author: author, Labels: p.Labels}
 	v, err := newRecord(from, s)
@@ -58,7 +59,7 @@ func (in *Ingester) history(ctx context.Context, p api.PastVersion, author recor
 // ContentID is the ID of a past state that has no other, given its SHA-256 in hex.
 func ContentID(digest string) string { return "h-" + digest[:20] }
 
-func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue ledger.Queue, notify bool, s *State) (_ Result, err error) {
+func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue queue.Queue, notify bool, s *State) (_ Result, err error) {
 	defer func() {
 		if err == nil {
 			in.noteChange(ctx, v.Workspace)
@@ -101,7 +102,7 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 	if notify {
 		eventID = v.FirstEventID()
 	}
-	if err := in.Ledger.EnqueueWithEvent(ctx, queue, v, eventID); err != nil {
+	if err := in.Ledger.Queues.EnqueueWithEvent(ctx, queue, v, eventID); err != nil {
 		return Result{}, err
 	}
 	result, err := in.storeRecord(ctx, Result{Outcome: api.KeptAsHistory, Version: v}, s)
@@ -113,7 +114,7 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue le
 
 // noteChange wakes the index. No write depends on that, and the index finds the change later if this fails.
 func (in *Ingester) noteChange(ctx context.Context, ws events.Workspace) {
-	if err := in.Ledger.NoteChange(ctx, ws); err != nil {
+	if err := in.Ledger.Registers.NoteChange(ctx, ws); err != nil {
 		in.Log.Warn("cannot tell the index of a change", zap.Stringer("workspace", ws), zap.Error(err))
 	}
 }
@@ -137,13 +138,13 @@ func (in *Ingester) requireSurvived(ctx context.Context, before ledger.Head, v r
 }
 
 // Known yields a workspace's versions newest first, after a Position if one is given. It reads no
-// record of history: an index entry is written after the render job, which repairs a missing record.
+// record of history: an catalog entry is written after the render job, which repairs a missing record.
 func (in *Ingester) Known(ctx context.Context, ws events.Workspace, after string) iter.Seq2[api.Known, error] {
-	published, _, err := in.Ledger.PublishPatterns().Get(ctx)
+	published, _, err := in.Ledger.Registers.PublishPatterns().Get(ctx)
 	if err != nil {
 		return iters.Of[api.Known](nil, err)
 	}
-	return iters.Map(in.Catalog.Index(ctx, ws, after), func(entry catalog.Entry) (*api.Known, error) {
+	return iters.Map(in.Catalog.Entries(ctx, ws, after), func(entry catalog.Entry) (*api.Known, error) {
 		known := &api.Known{ID: entry.ID, Position: entry.Position}
 		if !entry.Live {
 			return known, nil

@@ -14,8 +14,9 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -136,7 +137,7 @@ func (in *Ingester) repeat(ctx context.Context, v record.Version, s *State) (Res
 	if err == nil && result.Repaired {
 		in.Log.Warn("a write repaired a damaged version", zap.Stringer("workspace", v.Workspace), zap.String("version", v.ID))
 		in.noteChange(ctx, v.Workspace)
-		err = in.Ledger.Enqueue(ctx, ledger.QueueFor(v), v)
+		err = in.Ledger.Queues.Enqueue(ctx, queue.For(v), v)
 	}
 	return result, racedIfDeleted(err)
 }
@@ -161,7 +162,7 @@ func racedIfGone(err error) error {
 func (in *Ingester) storeRecord(ctx context.Context, result Result, s *State) (Result, error) {
 	err := in.Catalog.AddVersion(ctx, result.Version)
 	if err == nil {
-		in.Ledger.HintStored(result.Version)
+		in.Ledger.Registers.HintStored(result.Version)
 		err = in.Ledger.EraseIfDeleted(ctx, result.Version)
 	}
 	in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)

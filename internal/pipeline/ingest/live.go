@@ -14,6 +14,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -56,7 +57,7 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 		if w.Followed != nil {
 			v.ID, v.Time = w.ID, w.Followed.historyTime(refusal.head)
 		}
-		result, err = in.storeHistory(ctx, v, ledger.Recent, true, s)
+		result, err = in.storeHistory(ctx, v, queue.Recent, true, s)
 		result.Outcome, result.Note = api.KeptAsHistory, refusal.Message
 	}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -63,7 +64,7 @@ func TestWritingRules(t *testing.T) {
 			if c.lock != "" {
 				must(t, f.lock(c.lock))
 			}
-			wantHead, keys, serials, jobs := f.head(), f.keys(""), f.ledgerSerials(), f.queued(ledger.Recent)
+			wantHead, keys, serials, jobs := f.head(), f.keys(""), f.ledgerSerials(), f.queued(queue.Recent)
 
 			result, err := f.write(c.write, c.raw)
 			if got := outcome(result, err); got != c.want {
@@ -85,7 +86,7 @@ func TestWritingRules(t *testing.T) {
 			}
 			equal(t, "the head", f.head(), wantHead)
 			equal(t, "the ledger", f.ledgerSerials(), serials)
-			equal(t, "render jobs for history", f.queued(ledger.Recent), jobs)
+			equal(t, "render jobs for history", f.queued(queue.Recent), jobs)
 		})
 	}
 }

@@ -44,7 +44,7 @@ func (c Verifier) checkNATS(ctx context.Context, w workspace) (problems []proble
 	if c.Ledger == nil {
 		return problems, nil
 	}
-	found, err := asRecovery(c.Ledger.CheckRegisters(ctx))
+	found, err := asRecovery(c.Ledger.Registers.Check(ctx))
 	return append(problems, found...), err
 }
 

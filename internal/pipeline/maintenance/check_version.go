@@ -11,7 +11,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -95,7 +95,7 @@ func (c *checker) checkRaw(ctx context.Context, v *version) (*problem, error) {
 	return &p, nil
 }
 
-// placeIfUnlisted gives a time to a version that has lost both its record and its index entry. It is
+// placeIfUnlisted gives a time to a version that has lost both its record and its catalog entry. It is
 // the head if it could have been: a live write that follows the newest live version.
 func (c *checker) placeIfUnlisted(ctx context.Context, v *version) error {
 	if !v.Time.IsZero() {
@@ -156,7 +156,7 @@ func (c *checker) checkRender(ctx context.Context, v *version) (*problem, error)
 	if result != nil && err == nil && c.readContent {
 		hasWants, err = c.catalog.HasWants(ctx, v.Version, *result)
 	}
-	enqueue := func(ctx context.Context) error { return c.ledger.Enqueue(ctx, ledger.QueueFor(v.Version), v.Version) }
+	enqueue := func(ctx context.Context) error { return c.ledger.Queues.Enqueue(ctx, queue.For(v.Version), v.Version) }
 	var cause string
 	switch {
 	case errors.Is(err, catalog.ErrDeleted):

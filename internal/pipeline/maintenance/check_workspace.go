@@ -12,7 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -38,7 +38,7 @@ func (c *checker) check(ctx context.Context) ([]problem, error) {
 	var cursor record.Cursor
 	problems, err := asRecovery(c.readQueues(ctx))
 	if err == nil && c.ledger != nil {
-		cursor, _, err = c.ledger.Cursor(c.ws).Get(ctx)
+		cursor, _, err = c.ledger.Registers.Cursor(c.ws).Get(ctx)
 	}
 	if err == nil {
 		err = c.readInventory(ctx)
@@ -104,9 +104,9 @@ func (c *checker) readQueues(ctx context.Context) error {
 	if c.ledger == nil {
 		return nil
 	}
-	live, errLive := c.ledger.Backlog(ctx, ledger.Live)
-	recent, errRecent := c.ledger.Backlog(ctx, ledger.Recent)
-	bulk, errBulk := c.ledger.Backlog(ctx, ledger.Bulk)
+	live, errLive := c.ledger.Queues.Backlog(ctx, queue.Live)
+	recent, errRecent := c.ledger.Queues.Backlog(ctx, queue.Recent)
+	bulk, errBulk := c.ledger.Queues.Backlog(ctx, queue.Bulk)
 	if err := cmp.Or(errLive, errRecent, errBulk); err != nil {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -118,7 +118,7 @@ const unpublished = "it is waiting to be published"
 
 // versionsToKeep says why some versions must stay while the workspace does.
 func (d *Deletion) versionsToKeep(ctx context.Context, stored inventory) (map[string]string, error) {
-	patterns, _, err := d.ledger.PublishPatterns().Get(ctx)
+	patterns, _, err := d.ledger.Registers.PublishPatterns().Get(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -233,7 +233,7 @@ func (d *Deletion) prepareWhole(ctx context.Context) (inventory, error) {
 	if slices.ContainsFunc(stored.versions, func(v *version) bool { return !planned[v.ID] && !v.files.Deleted }) {
 		return stored, ErrChanged
 	}
-	return stored, d.ledger.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
+	return stored, d.ledger.Registers.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
 		if time.Now().Before(c.LeaseEnd) {
 			return ErrPublishing
 		}

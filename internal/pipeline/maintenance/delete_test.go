@@ -148,7 +148,7 @@ func TestOldVersionsAreKeptWhileTheHeadOrPublishingNeedsThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			f := newFixture(t)
-			_, err := f.Ledger.PublishPatterns().Set(t.Context(), c.publish, 0)
+			_, err := f.Ledger.Registers.PublishPatterns().Set(t.Context(), c.publish, 0)
 			must(t, err)
 			f.addHistory(0)
 			for i := range 4 {
@@ -196,7 +196,7 @@ func TestARefusedDeletionChangesNothing(t *testing.T) {
 			must(t, f.Ledger.Change(t.Context(), f.ws, func(head ledger.Head) error { return f.Ledger.SetLock(t.Context(), head, &record.Lock{ID: "apply"}) }))
 		},
 		maintenance.ErrPublishing: func(f fixture) {
-			_, err := f.Ledger.Cursor(f.ws).Set(t.Context(), record.Cursor{Owner: "publisher", LeaseEnd: time.Now().Add(time.Hour)}, 0)
+			_, err := f.Ledger.Registers.Cursor(f.ws).Set(t.Context(), record.Cursor{Owner: "publisher", LeaseEnd: time.Now().Add(time.Hour)}, 0)
 			must(t, err)
 		},
 	} {
@@ -219,7 +219,7 @@ func TestADeletionKeepsOutWritersAndPublishersWhileItRuns(t *testing.T) {
 	f := newFixture(t)
 	f.addLive(1)
 	// A publisher died with its lease, so it may have left a lock on the platform.
-	_, err := f.Ledger.Cursor(f.ws).Set(t.Context(), record.Cursor{Number: 1, Owner: "publisher", LeaseEnd: pastTime}, 0)
+	_, err := f.Ledger.Registers.Cursor(f.ws).Set(t.Context(), record.Cursor{Number: 1, Owner: "publisher", LeaseEnd: pastTime}, 0)
 	must(t, err)
 	resume, done := make(chan struct{}), make(chan error, 1)
 	stalled := f.Faults.Inject(blobtest.Fault{Match: "Write deleted/", Stall: resume})

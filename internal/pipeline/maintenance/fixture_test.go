@@ -147,7 +147,7 @@ func (f fixture) head() record.Head {
 
 func (f fixture) cursor() record.Cursor {
 	f.t.Helper()
-	cursor, _, err := f.Ledger.Cursor(f.ws).Get(f.t.Context())
+	cursor, _, err := f.Ledger.Registers.Cursor(f.ws).Get(f.t.Context())
 	must(f.t, err)
 	return cursor
 }

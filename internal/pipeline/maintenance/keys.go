@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -184,7 +185,7 @@ func (w workspace) renderAgainIfOvertaken(ctx context.Context, s catalog.Secret)
 	if current, err := w.catalog.HasWants(ctx, *v, *result); current || err != nil {
 		return err
 	}
-	return w.ledger.Enqueue(ctx, ledger.Bulk, *v)
+	return w.ledger.Queues.Enqueue(ctx, queue.Bulk, *v)
 }
 
 // DeleteShared runs work that deletes a webhook or a refused event, at a time when Rekey cannot bring it back.

@@ -15,8 +15,8 @@ import (
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -182,7 +182,7 @@ func TestARenderThatRekeyOverwritesIsMadeAgain(t *testing.T) {
 	must(t, f.Catalog.PutRender(t.Context(), v, record.Render{Fidelity: jsonstate.Exact}, nil, nil))
 	close(resume)
 	must(t, <-done)
-	backlog, err := f.Ledger.Backlog(t.Context(), ledger.Bulk)
+	backlog, err := f.Ledger.Queues.Backlog(t.Context(), queue.Bulk)
 	must(t, err)
 	equal(t, "the jobs", backlog.Jobs, 1)
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/register"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -41,16 +43,18 @@ type workspace struct {
 // exclusively runs work while no other deletion, repair or rekey runs in the workspace. It waits long enough
 // for the lease of one that was killed to end. work's context ends if the lease is lost.
 func (w workspace) exclusively(ctx context.Context, work func(context.Context) error) error {
-	register := w.ledger.Maintenance(w.ws)
-	isHeld := func(err error) bool { return errors.Is(err, ledger.ErrLeaseHeld) || errors.Is(err, ledger.ErrConflict) }
+	stored := w.ledger.Registers.Maintenance(w.ws)
+	isHeld := func(err error) bool {
+		return errors.Is(err, register.ErrLeaseHeld) || errors.Is(err, streams.ErrConflict)
+	}
 	start := time.Now()
 	worthWaiting := func(err error) bool { return isHeld(err) && time.Since(start) <= leaseLength }
-	lease, err := retry.Do(ctx, retry.Policy{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}, worthWaiting, func() (*ledger.Lease[ledger.Turn], error) {
-		current, rev, err := register.Get(ctx)
+	lease, err := retry.Do(ctx, retry.Policy{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}, worthWaiting, func() (*register.Lease[register.Turn], error) {
+		current, rev, err := stored.Get(ctx)
 		if err != nil {
 			return nil, err
 		}
-		return ledger.Acquire(ctx, register, current, rev, leaseLength)
+		return register.Acquire(ctx, stored, current, rev, leaseLength)
 	})
 	if isHeld(err) {
 		return fmt.Errorf("%w by another deletion, repair or rekey; wait for it to end", ErrLocked)
@@ -61,7 +65,7 @@ func (w workspace) exclusively(ctx context.Context, work func(context.Context) e
 	err = work(lease.Context())
 	cleanup, cancel := worker.WithGracePeriod(ctx, time.Second)
 	defer cancel()
-	_ = lease.Release(cleanup, func(*ledger.Turn, bool) {}) // If this fails, the lease runs out.
+	_ = lease.Release(cleanup, func(*register.Turn, bool) {}) // If this fails, the lease runs out.
 	return err
 }
 
@@ -90,12 +94,12 @@ func (w workspace) unlock(ctx context.Context, id string) error {
 
 // resetCursor makes the publisher find its place again from the receipts.
 func (w workspace) resetCursor(ctx context.Context, inDoubt bool) error {
-	err := w.ledger.Cursor(w.ws).Update(ctx, func(c *record.Cursor) error {
+	err := w.ledger.Registers.Cursor(w.ws).Update(ctx, func(c *record.Cursor) error {
 		*c = record.Cursor{InDoubt: inDoubt || c.MayHoldLock()}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return w.ledger.Wake(ctx, w.ws)
+	return w.ledger.Queues.Wake(ctx, w.ws)
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -57,7 +57,7 @@ const fromBackup = "restore it from a backup"
 // needsRecovery is damage to what NATS stores.
 func needsRecovery(id string, cause any) problem {
 	const command = "statemill recover"
-	if err, ok := cause.(error); ok && errors.Is(err, ledger.ErrLost) {
+	if err, ok := cause.(error); ok && errors.Is(err, streams.ErrLost) {
 		cause = "NATS has lost some of its data, or has an older copy of it"
 	}
 	return problem{Finding: api.Finding{VersionID: id, Damage: true, Command: command, Message: fmt.Sprintf("%v; stop the servers, and run `%s`", cause, command)}}

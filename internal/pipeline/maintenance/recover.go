@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -141,7 +142,7 @@ func (r *recovery) restore(ctx context.Context) error {
 		if v.Live() {
 			eventID = v.FirstEventID() // NATS has lost the job that would have announced it.
 		}
-		return r.ledger.EnqueueWithEvent(ctx, ledger.QueueFor(v.Version), v.Version, eventID)
+		return r.ledger.Queues.EnqueueWithEvent(ctx, queue.For(v.Version), v.Version, eventID)
 	})
 	r.result.Versions, r.result.Queued = int(versions.Load()), int(queued.Load())
 	if err != nil || len(live) == 0 {

@@ -9,7 +9,9 @@ import (
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 // recover rebuilds the ledger on f.Conn, and opens it if that succeeds.
@@ -38,7 +40,7 @@ func TestRecoveryRebuildsTheLedgerFromTheBlobStore(t *testing.T) {
 	published.addReceipt(sent, record.Published)
 
 	f.Conn = ledgertest.Connect(t)
-	if _, err := ledger.Open(t.Context(), f.Conn, f.Catalog, ledgertest.Config); !errors.Is(err, ledger.ErrLost) {
+	if _, err := ledger.Open(t.Context(), f.Conn, f.Catalog, ledgertest.Config); !errors.Is(err, streams.ErrLost) {
 		t.Fatalf("opening an empty NATS server gave %v", err)
 	}
 	results, err := f.recover()
@@ -52,8 +54,8 @@ func TestRecoveryRebuildsTheLedgerFromTheBlobStore(t *testing.T) {
 	equal(t, "the blobs of the half-deleted version", f.keys(halfDeleted.ID), nil)
 	equal(t, "in doubt without a receipt", f.cursor().InDoubt, true)
 	equal(t, "in doubt with a receipt", published.cursor().InDoubt, false)
-	for q, want := range map[ledger.Queue]uint64{ledger.Live: 0, ledger.Recent: 1, ledger.Bulk: 1} {
-		backlog, err := f.Ledger.Backlog(t.Context(), q)
+	for q, want := range map[queue.Queue]uint64{queue.Live: 0, queue.Recent: 1, queue.Bulk: 1} {
+		backlog, err := f.Ledger.Queues.Backlog(t.Context(), q)
 		must(t, err)
 		equal(t, "jobs in queue "+string(q), backlog.Jobs, want)
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 )
 
 // remove deletes versions, given oldest first, in the opposite order to a write: records, then the
@@ -40,7 +40,7 @@ func (w workspace) remove(ctx context.Context, versions []*version, unlink func(
 	if err := w.ledger.Remove(ctx, w.ws, ids); err != nil {
 		return err
 	}
-	// A write that began before its tombstone may have added an index entry since the last listing.
+	// A write that began before its tombstone may have added an catalog entry since the last listing.
 	files, err := w.catalog.Files(ctx, w.ws)
 	if err != nil {
 		return err

@@ -129,7 +129,7 @@ func (c *checker) moveHeadBack(ctx context.Context, ids map[string]bool) error {
 }
 
 func (c *checker) resumeIfStoppedByDamage(ctx context.Context) error {
-	cursor, _, err := c.ledger.Cursor(c.ws).Get(ctx)
+	cursor, _, err := c.ledger.Registers.Cursor(c.ws).Get(ctx)
 	if err != nil || cursor.Hold == nil || cursor.Hold.Reason != record.ReasonDamaged {
 		return catalog.UnlessDamage(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/retry"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -33,7 +33,7 @@ type Query struct {
 // Events answers a query, oldest first.
 func (n *Notifier) Events(ctx context.Context, q Query) (api.Events, error) {
 	cursor, err := n.cursor(ctx, q.After)
-	var found []ledger.StoredEvent
+	var found []queue.StoredEvent
 	for start := time.Now(); err == nil; {
 		if found, cursor, err = n.scan(ctx, q, cursor); len(found) > 0 || !q.Wait || time.Since(start) > maxWait {
 			break
@@ -45,7 +45,7 @@ func (n *Notifier) Events(ctx context.Context, q Query) (api.Events, error) {
 	if err != nil {
 		return api.Events{}, err
 	}
-	items, err := iters.Collect(parallel.FlatMap(ctx, deliveryWorkers, iters.Of(found, nil), func(ctx context.Context, e ledger.StoredEvent) ([]api.Event, error) {
+	items, err := iters.Collect(parallel.FlatMap(ctx, deliveryWorkers, iters.Of(found, nil), func(ctx context.Context, e queue.StoredEvent) ([]api.Event, error) {
 		described, err := n.describe(ctx, e.Event)
 		described.Cursor = e.Cursor.String()
 		return []api.Event{described}, err
@@ -53,11 +53,11 @@ func (n *Notifier) Events(ctx context.Context, q Query) (api.Events, error) {
 	return api.Events{Items: append([]api.Event{}, items...), Next: cursor.String()}, err
 }
 
-func (n *Notifier) cursor(ctx context.Context, after string) (ledger.EventCursor, error) {
+func (n *Notifier) cursor(ctx context.Context, after string) (queue.EventCursor, error) {
 	if after != "" && after != api.Now {
-		return ledger.ParseEventCursor(after)
+		return queue.ParseEventCursor(after)
 	}
-	start, end, _, err := n.Ledger.EventRange(ctx)
+	start, end, _, err := n.Ledger.Queues.EventRange(ctx)
 	if after == api.Now {
 		return end, err
 	}
@@ -65,9 +65,9 @@ func (n *Notifier) cursor(ctx context.Context, after string) (ledger.EventCursor
 }
 
 // scan also moves the cursor past the events that the query does not cover.
-func (n *Notifier) scan(ctx context.Context, q Query, cursor ledger.EventCursor) (found []ledger.StoredEvent, _ ledger.EventCursor, _ error) {
+func (n *Notifier) scan(ctx context.Context, q Query, cursor queue.EventCursor) (found []queue.StoredEvent, _ queue.EventCursor, _ error) {
 	scanned := 0
-	for e, err := range n.Ledger.Events(ctx, cursor) {
+	for e, err := range n.Ledger.Queues.Events(ctx, cursor) {
 		if err != nil {
 			return nil, cursor, err
 		}

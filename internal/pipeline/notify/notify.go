@@ -17,8 +17,8 @@ import (
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 )
 
 // Config is what a Notifier needs.

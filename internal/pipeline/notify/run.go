@@ -11,9 +11,10 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/retry"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/register"
 )
 
 const (
@@ -28,11 +29,11 @@ const (
 func (n *Notifier) Run(ctx context.Context) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	running := map[ledger.Queue]context.CancelFunc{}
-	var seen ledger.Revision
+	running := map[queue.Queue]context.CancelFunc{}
+	var seen register.Revision
 	var listed time.Time
 	for ticks := time.Tick(changeInterval); ; {
-		_, rev, err := n.Ledger.WebhookChanges().Get(ctx)
+		_, rev, err := n.Ledger.Registers.WebhookChanges().Get(ctx)
 		if err == nil && rev != seen || time.Since(listed) > listInterval {
 			if err = n.reconcile(ctx, running, &workers); err == nil {
 				seen, listed = rev, time.Now()
@@ -51,14 +52,14 @@ func (n *Notifier) Run(ctx context.Context) error {
 }
 
 // reconcile starts the workers of new webhooks, and stops those of deleted ones.
-func (n *Notifier) reconcile(ctx context.Context, running map[ledger.Queue]context.CancelFunc, workers *sync.WaitGroup) error {
+func (n *Notifier) reconcile(ctx context.Context, running map[queue.Queue]context.CancelFunc, workers *sync.WaitGroup) error {
 	webhooks, err := iters.Collect(n.Catalog.Webhooks(ctx))
 	if err != nil {
 		return err
 	}
-	stored := map[ledger.Queue]bool{}
+	stored := map[queue.Queue]bool{}
 	for _, w := range webhooks {
-		queue := ledger.WebhookQueue(w.Webhook)
+		queue := queue.OfWebhook(w.Webhook)
 		stored[queue] = true
 		switch {
 		case w.Damage != nil:
@@ -81,7 +82,7 @@ func (n *Notifier) reconcile(ctx context.Context, running map[ledger.Queue]conte
 // serve never gives an error, which would end the process that serves applies.
 func (n *Notifier) serve(ctx context.Context, w record.Webhook) {
 	queue := worker.Queue{
-		Name: ledger.WebhookQueue(w), Since: w.Created, Concurrency: deliveryWorkers,
+		Name: queue.OfWebhook(w), Since: w.Created, Concurrency: deliveryWorkers,
 		Handle: func(ctx context.Context, job worker.Job) error { return n.handle(ctx, w, job) },
 	}
 	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {

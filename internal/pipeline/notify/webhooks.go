@@ -54,7 +54,7 @@ func (n *Notifier) Create(ctx context.Context, r api.WebhookRequest, token strin
 	if err := checkURL(r.URL); err != nil {
 		return api.Webhook{}, err
 	}
-	_, _, now, err := n.Ledger.EventRange(ctx)
+	_, _, now, err := n.Ledger.Queues.EventRange(ctx)
 	if err != nil {
 		return api.Webhook{}, err
 	}
@@ -79,7 +79,7 @@ func (n *Notifier) Create(ctx context.Context, r api.WebhookRequest, token strin
 
 // signalChange may fail, because every replica also lists the webhooks now and then.
 func (n *Notifier) signalChange(ctx context.Context) {
-	_ = n.Ledger.WebhookChanges().Update(ctx, func(changed *time.Time) error {
+	_ = n.Ledger.Registers.WebhookChanges().Update(ctx, func(changed *time.Time) error {
 		*changed = time.Now().UTC()
 		return nil
 	})

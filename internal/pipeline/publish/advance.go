@@ -10,8 +10,8 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -28,7 +28,7 @@ var heldRetry = retry.Policy{First: 200 * time.Millisecond, Max: 30 * time.Secon
 // advance moves a workspace on by at most one version. It returns nil if there may be more to do,
 // errIdle if there is not, and otherwise what the worker should do with the wake-up.
 func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
-	stored, rev, err := p.Ledger.Cursor(ws).Get(ctx)
+	stored, rev, err := p.Ledger.Registers.Cursor(ws).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (p *Publisher) advance(ctx context.Context, ws events.Workspace) error {
 	}
 	// A stale read could show a stop that has been lifted, so a stopped cursor is written back, which fails if it was stale.
 	if cursor.Stopped() || !reflect.DeepEqual(cursor, stored) {
-		if _, err := p.Ledger.Cursor(ws).Set(ctx, cursor, rev); err != nil {
+		if _, err := p.Ledger.Registers.Cursor(ws).Set(ctx, cursor, rev); err != nil {
 			return err
 		}
 		p.logHold(ws, stored.Hold, cursor.Hold)

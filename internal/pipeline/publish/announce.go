@@ -4,14 +4,14 @@ import (
 	"context"
 	"time"
 
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 // announceStop sends an event if a workspace has stopped or resumed since the last one, and reports
 // whether it did. The cursor records that afterwards, so a crash can only repeat the event.
-func (p *Publisher) announceStop(ctx context.Context, ws events.Workspace, cursor record.Cursor, rev ledger.Revision) (bool, error) {
+func (p *Publisher) announceStop(ctx context.Context, ws events.Workspace, cursor record.Cursor, rev register.Revision) (bool, error) {
 	event, since := record.Event{Workspace: ws}, cursor.AnnouncedStop
 	switch hold := cursor.Hold; {
 	case cursor.Stopped() && hold.Reason != record.ReasonDeleting && !hold.Since.Equal(cursor.AnnouncedStop):
@@ -23,9 +23,9 @@ func (p *Publisher) announceStop(ctx context.Context, ws events.Workspace, curso
 		return false, nil
 	}
 	event.ID = record.EventID(event.Type, ws, since.Format(time.RFC3339Nano))
-	if err := p.Ledger.AddEvent(ctx, event); err != nil {
+	if err := p.Ledger.Queues.AddEvent(ctx, event); err != nil {
 		return false, err
 	}
-	_, err := p.Ledger.Cursor(ws).Set(ctx, cursor, rev)
+	_, err := p.Ledger.Registers.Cursor(ws).Set(ctx, cursor, rev)
 	return true, err
 }

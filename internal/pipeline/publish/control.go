@@ -28,7 +28,7 @@ func (c Control) Resume(ctx context.Context, ws events.Workspace) error {
 
 // Skip makes the publisher pass over a live version, and resumes its workspace.
 func (c Control) Skip(ctx context.Context, v record.Version) error {
-	cursor, _, err := c.Ledger.Cursor(v.Workspace).Get(ctx)
+	cursor, _, err := c.Ledger.Registers.Cursor(v.Workspace).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,12 +65,12 @@ func (c Control) Adopt(ctx context.Context, v record.Version, platformID string)
 }
 
 func (c Control) updateAndWake(ctx context.Context, ws events.Workspace, change func(*record.Cursor)) error {
-	err := c.Ledger.Cursor(ws).Update(ctx, func(cursor *record.Cursor) error {
+	err := c.Ledger.Registers.Cursor(ws).Update(ctx, func(cursor *record.Cursor) error {
 		change(cursor)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return c.Ledger.Wake(ctx, ws)
+	return c.Ledger.Queues.Wake(ctx, ws)
 }

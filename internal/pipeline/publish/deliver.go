@@ -14,9 +14,9 @@ import (
 
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -27,7 +27,7 @@ const lockReason = "statemill is publishing "
 
 // deliverUnderLease leases the cursor and goes to the platform: to deliver an upload or, with none,
 // to release a lock that an earlier worker may have left.
-func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, cursor record.Cursor, rev ledger.Revision, up *upload) error {
+func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, cursor record.Cursor, rev register.Revision, up *upload) error {
 	start := time.Now()
 	cleanup, cancel := worker.WithGracePeriod(ctx, cleanupTime)
 	defer cancel()
@@ -36,7 +36,7 @@ func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, 
 		session.State = platform.LockUnknown
 	}
 	cursor.InDoubt = false // A set Owner implies InDoubt, so the flag is cleared.
-	lease, err := ledger.Acquire(cleanup, p.Ledger.Cursor(ws), cursor, rev, p.Pool.Lease())
+	lease, err := register.Acquire(cleanup, p.Ledger.Registers.Cursor(ws), cursor, rev, p.Pool.Lease())
 	if err != nil {
 		return err
 	}
@@ -83,9 +83,9 @@ func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, 
 			movePast(c, up.Entry, receipt)
 		}
 	})
-	if errors.Is(err, ledger.ErrLeaseLost) {
+	if errors.Is(err, register.ErrLeaseLost) {
 		p.Log.Warn("another worker took over a publish", zap.Stringer("workspace", ws))
-		return p.Ledger.Wake(cleanup, ws) // The other worker may have used up the wake-up.
+		return p.Ledger.Queues.Wake(cleanup, ws) // The other worker may have used up the wake-up.
 	}
 	if err != nil || hold == nil {
 		return err

@@ -232,7 +232,7 @@ func TestTheLeaseIsRenewedAndLosingItCancelsACall(t *testing.T) {
 	w.await("it is renewed", func(c record.Cursor) bool { return c.LeaseEnd.After(first.LeaseEnd) })
 
 	// Another worker takes over and crashes, and its lease runs out.
-	w.must(w.Ledger.Cursor(w.ws).Update(t.Context(), func(c *record.Cursor) error {
+	w.must(w.Ledger.Registers.Cursor(w.ws).Update(t.Context(), func(c *record.Cursor) error {
 		c.Owner, c.LeaseEnd = "w-other", time.Now()
 		return nil
 	}))
@@ -301,7 +301,7 @@ func TestReplicasShareTheRateLimit(t *testing.T) {
 	w.awaitReceipt(w.push(1)) // The publisher has learned the limit, and is listening for other replicas.
 	start := time.Now()
 	for range 19 {
-		w.Ledger.Peers("publish").Active()
+		w.Ledger.Registers.Peers("publish").Active()
 	}
 	w.awaitReceipt(w.push(2))
 	// At a twentieth of the limit, the five calls are 200 ms apart. A busy machine only makes them slower.

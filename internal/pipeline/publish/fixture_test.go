@@ -16,10 +16,10 @@ import (
 
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/pipeline/publish"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 	"github.com/statemill/statemill/pkg/events"
@@ -137,7 +137,7 @@ func (w *workspace) render(v record.Version, fidelity jsonstate.Fidelity, doc []
 	spooled := ledgertest.Spool(w.t, doc)
 	result := record.Render{Fidelity: fidelity, Size: spooled.Size(), SHA256: spooled.SHA256()}
 	w.must(w.Catalog.PutRender(w.t.Context(), v, result, &jsonstate.Report{Fidelity: fidelity}, spooled))
-	w.must(w.Ledger.Wake(w.t.Context(), w.ws))
+	w.must(w.Ledger.Queues.Wake(w.t.Context(), w.ws))
 }
 
 // write commits and renders a state.
@@ -173,7 +173,7 @@ func (w *workspace) await(what string, holds func(record.Cursor) bool) (cursor r
 	w.t.Helper()
 	ledgertest.Eventually(w.t, what, func() bool {
 		var err error
-		cursor, _, err = w.Ledger.Cursor(w.ws).Get(w.t.Context())
+		cursor, _, err = w.Ledger.Registers.Cursor(w.ws).Get(w.t.Context())
 		w.must(err)
 		text, err := json.Marshal(cursor)
 		w.must(err)
@@ -218,7 +218,7 @@ func (w *workspace) awaitHold(reason string, phrases ...string) record.Hold {
 func (w *workspace) awaitIdle() {
 	w.t.Helper()
 	ledgertest.Eventually(w.t, "no wake-up is left", func() bool {
-		backlog, err := w.Ledger.Backlog(w.t.Context(), ledger.Wake)
+		backlog, err := w.Ledger.Queues.Backlog(w.t.Context(), queue.Wake)
 		return err == nil && backlog.Jobs == 0
 	})
 }

@@ -21,7 +21,10 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
+	"github.com/statemill/statemill/internal/store/register"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -65,21 +68,21 @@ type Publisher struct {
 	Deps
 	config  Config
 	metrics metrics
-	peers   *ledger.Peers
+	peers   *register.Peers
 	sender  *platform.Sender
 }
 
 // New returns a publisher.
 func New(config Config, deps Deps) *Publisher {
 	return &Publisher{
-		Deps: deps, config: config, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Peers("publish"),
+		Deps: deps, config: config, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Registers.Peers("publish"),
 		sender: &platform.Sender{Client: deps.Platform, DedicatedUser: config.DedicatedUser, SettleTime: cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))},
 	}
 }
 
 // Run publishes until ctx ends, finishes the versions under way, and returns nil.
 func (p *Publisher) Run(ctx context.Context) error {
-	err := p.Ledger.PublishPatterns().Update(ctx, func(patterns *pattern.Set) error {
+	err := p.Ledger.Registers.PublishPatterns().Update(ctx, func(patterns *pattern.Set) error {
 		*patterns = p.config.Patterns
 		return nil
 	})
@@ -102,21 +105,21 @@ func (p *Publisher) Run(ctx context.Context) error {
 	if len(p.config.Patterns) > 0 {
 		waker.Go(func() { p.wakeAllBehindUntilDone(ctx) })
 	}
-	return p.Pool.Run(ctx, worker.Queue{Name: ledger.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
+	return p.Pool.Run(ctx, worker.Queue{Name: queue.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
 }
 
 // errIdle means that a workspace needs nothing more until it is woken again.
 var errIdle = errors.New("nothing to do")
 
 func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
-	ws, err := ledger.WorkspaceOf(job.Subject)
+	ws, err := streams.WorkspaceOf(job.Subject)
 	if err != nil {
 		p.Log.Warn("dropped a wake-up that names no workspace", zap.Error(err))
 		return nil
 	}
 	if !p.config.Patterns.Match(ws) {
 		// During a rollout, a newer replica may have been given this workspace.
-		latest, _, err := p.Ledger.PublishPatterns().Get(ctx)
+		latest, _, err := p.Ledger.Registers.PublishPatterns().Get(ctx)
 		if err == nil && latest.Match(ws) {
 			return worker.Wait(recheckDelay)
 		}
@@ -127,11 +130,11 @@ func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 		if errors.Is(err, errIdle) {
 			return nil
 		}
-		if err != nil && !errors.Is(err, ledger.ErrConflict) {
+		if err != nil && !errors.Is(err, streams.ErrConflict) {
 			return err
 		}
 	}
-	return p.Ledger.Wake(ctx, ws)
+	return p.Ledger.Queues.Wake(ctx, ws)
 }
 
 func (p *Publisher) wakeAllBehindUntilDone(ctx context.Context) {
@@ -161,7 +164,7 @@ func (p *Publisher) wakeAllBehind(ctx context.Context) error {
 }
 
 func (p *Publisher) wakeIfBehind(ctx context.Context, ws events.Workspace) error {
-	cursor, _, err := p.Ledger.Cursor(ws).Get(ctx)
+	cursor, _, err := p.Ledger.Registers.Cursor(ws).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -169,5 +172,5 @@ func (p *Publisher) wakeIfBehind(ctx context.Context, ws events.Workspace) error
 	if err != nil || head.Version == nil || head.Version.Number <= cursor.Number && !cursor.MayHoldLock() {
 		return err
 	}
-	return p.Ledger.Wake(ctx, ws)
+	return p.Ledger.Queues.Wake(ctx, ws)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 	"github.com/statemill/statemill/pkg/schemacache"
 )

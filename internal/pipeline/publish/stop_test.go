@@ -201,15 +201,15 @@ func TestAStopAndItsEndAreAnnouncedOnce(t *testing.T) {
 	for _, bad := range [][]byte{state(4), []byte(`{"serial":6,"lineage":"lineage","encrypted_data":"abc"}`)} {
 		v := w.write(bad)
 		w.await("the stop is announced", func(c record.Cursor) bool { return !c.AnnouncedStop.IsZero() })
-		w.must(w.Ledger.Wake(t.Context(), w.ws))
+		w.must(w.Ledger.Queues.Wake(t.Context(), w.ws))
 		w.awaitIdle()
 		w.must(w.control().Skip(t.Context(), v))
 		w.await("its end is announced", func(c record.Cursor) bool { return c.AnnouncedStop.IsZero() })
 	}
-	start, _, _, err := w.Ledger.EventRange(t.Context())
+	start, _, _, err := w.Ledger.Queues.EventRange(t.Context())
 	w.must(err)
 	var got []string
-	for e, err := range w.Ledger.Events(t.Context(), start) {
+	for e, err := range w.Ledger.Queues.Events(t.Context(), start) {
 		w.must(err)
 		got = append(got, string(e.Type)+" "+e.Reason)
 	}

@@ -12,8 +12,9 @@ import (
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/query/status"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -56,7 +57,7 @@ type missingCount struct {
 // countMissing keeps the gauge of missing schemas. That lists every want, so once a listing is slow, the
 // replicas share its result. The slower it is, the longer they wait before the next.
 func (s *Stage) countMissing(ctx context.Context) {
-	every, shared := 5*s.Poll, ledger.NewRegister[missingCount](s.Ledger, "missing")
+	every, shared := 5*s.Poll, register.New[missingCount](s.Ledger.Registers, "missing")
 	s.repeat(ctx, every, "cannot count the missing schemas", func() error {
 		start := time.Now()
 		count, revision, err := shared.Get(ctx)
@@ -106,7 +107,7 @@ func (s *Stage) requeueIfSchemasChanged(ctx context.Context, v record.Version, r
 		if _, err := s.refreshSnapshot(ctx); err != nil {
 			return err
 		}
-		return s.Ledger.Enqueue(ctx, ledger.QueueFor(v), v)
+		return s.Ledger.Queues.Enqueue(ctx, queue.For(v), v)
 	}
 	return nil
 }

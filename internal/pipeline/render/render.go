@@ -19,8 +19,10 @@ import (
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -52,7 +54,7 @@ type Stage struct {
 	// seen is a recent snapshot of the cache.
 	seen       atomic.Pointer[snapshot]
 	sweepBatch int
-	hints      *ledger.StoredHints
+	hints      *register.StoredHints
 }
 
 // New returns the stage.
@@ -74,18 +76,18 @@ func New(config Config) *Stage {
 
 // Run renders until ctx ends.
 func (s *Stage) Run(ctx context.Context) (err error) {
-	if s.hints, err = s.Ledger.StoredHints(ctx); err != nil {
+	if s.hints, err = s.Ledger.Registers.StoredHints(ctx); err != nil {
 		return err
 	}
 	live, history := newLane(s.MaxBytes), newLane(s.MaxBytes)
 	priority := s.Workers.Priority
-	handlers := map[ledger.Queue]func(context.Context, worker.Job) error{
-		ledger.Live: func(ctx context.Context, job worker.Job) error {
+	handlers := map[queue.Queue]func(context.Context, worker.Job) error{
+		queue.Live: func(ctx context.Context, job worker.Job) error {
 			defer priority.Live()()
 			return s.handle(ctx, live, job, nil)
 		},
-		ledger.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job, nil) },
-		ledger.Bulk: func(ctx context.Context, job worker.Job) error {
+		queue.Recent: func(ctx context.Context, job worker.Job) error { return s.handle(ctx, history, job, nil) },
+		queue.Bulk: func(ctx context.Context, job worker.Job) error {
 			done, err := priority.Bulk(ctx)
 			if err != nil {
 				return err
@@ -111,7 +113,7 @@ func (s *Stage) Run(ctx context.Context) (err error) {
 }
 
 func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job, turn loader.Turn) error {
-	v, err := ledger.DecodeJob(job.Data)
+	v, err := queue.DecodeJob(job.Data)
 	if err != nil {
 		return worker.GiveUp("bad_job", fmt.Errorf("cannot read job %d on %s: %w", job.Seq, job.Subject, err))
 	}
@@ -173,7 +175,7 @@ func (s *Stage) requireRecord(ctx context.Context, v record.Version, job worker.
 		return true, nil
 	}
 	// Any other job may be for a version that was stored long ago.
-	if !ledger.IsLiveJob(job.Subject) || job.Deliveries > 1 {
+	if !queue.IsLiveJob(job.Subject) || job.Deliveries > 1 {
 		if has, err := s.Catalog.HasVersion(ctx, v); has || err != nil {
 			return false, err
 		}

@@ -17,10 +17,10 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/query/status"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -59,7 +59,7 @@ func TestAStateThatCrashesItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
 	t.Parallel()
 	env := ledgertest.New(t)
 	v := env.Append(t, prod, ledgertest.State("lineage", 1, "value"))
-	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Live, 50*time.Millisecond)
+	consumer, err := env.Ledger.Queues.Consumer(t.Context(), queue.Live, 50*time.Millisecond, time.Time{})
 	ledgertest.Must(t, err)
 	for range 5 {
 		_, err := consumer.Next() // The job is taken, and never acknowledged.
@@ -70,7 +70,7 @@ func TestAStateThatCrashesItsWorkersIsGivenUpAndCanBeRetried(t *testing.T) {
 	awaitFailures(t, env, 1)
 	awaitResult(t, env, env.Append(t, prod, ledgertest.State("lineage", 2, "value")), jsonstate.Exact, "")
 
-	ledgertest.Must(t, env.Ledger.Enqueue(t.Context(), ledger.Recent, v))
+	ledgertest.Must(t, env.Ledger.Queues.Enqueue(t.Context(), queue.Recent, v))
 	awaitResult(t, env, v, jsonstate.Exact, "")
 	awaitFailures(t, env, 0)
 }
@@ -115,8 +115,8 @@ func TestAJobForOtherBytesThanItsIDHasChangesNothing(t *testing.T) {
 
 	other := kept.Version
 	other.SHA256 = strings.Repeat("0", 64)
-	ledgertest.Must(t, env.Ledger.Enqueue(t.Context(), ledger.Bulk, other))
-	consumer, err := env.Ledger.Consumer(t.Context(), ledger.Bulk, time.Second)
+	ledgertest.Must(t, env.Ledger.Queues.Enqueue(t.Context(), queue.Bulk, other))
+	consumer, err := env.Ledger.Queues.Consumer(t.Context(), queue.Bulk, time.Second, time.Time{})
 	ledgertest.Must(t, err)
 	ledgertest.Eventually(t, "the job has ended", func() bool {
 		info, err := consumer.Info(t.Context())

@@ -15,9 +15,9 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -87,7 +87,7 @@ func providersWithWants(earlier *record.Render, report *jsonstate.Report) (provi
 func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker.Failure) error {
 	now := time.Now().UTC()
 	failure := record.Failure{Stage: record.StageRender, Reason: cause.Reason, Message: cause.Err.Error(), Time: now}
-	v, unreadable := ledger.DecodeJob(job.Data)
+	v, unreadable := queue.DecodeJob(job.Data)
 	if unreadable != nil {
 		failure.ID = failureID(fmt.Sprint(job.Subject, job.Seq))
 		return s.Catalog.PutFailure(ctx, failure, nil)
@@ -116,7 +116,7 @@ func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker
 // eventID returns "" for a job that causes no event. That depends on the job alone, so that a worker
 // that repeats it after a crash announces it too.
 func eventID(job worker.Job, v record.Version) string {
-	if ledger.IsLiveJob(job.Subject) {
+	if queue.IsLiveJob(job.Subject) {
 		return v.FirstEventID()
 	}
 	decoded, _ := record.Decode[record.Job](job.Data) // The version has been read from it.
@@ -129,17 +129,17 @@ func (s *Stage) announce(ctx context.Context, v record.Version, result record.Re
 		brief := v
 		brief.Pins, brief.PinOrigin = nil, nil
 		group.Go(func() error {
-			return s.Ledger.AddEvent(ctx, record.Event{
+			return s.Ledger.Queues.AddEvent(ctx, record.Event{
 				ID: eventID, Type: record.VersionRendered, Time: result.Time, Workspace: v.Workspace, Version: &brief,
 				Fidelity: result.Fidelity, Resources: result.Resources, Reason: result.Reason, Message: result.Message,
 			})
 		})
 	}
 	if v.Live() {
-		group.Go(func() error { return s.Ledger.Wake(ctx, v.Workspace) })
+		group.Go(func() error { return s.Ledger.Queues.Wake(ctx, v.Workspace) })
 	}
 	group.Go(func() error {
-		return s.Ledger.Announce(ctx, events.Rendered{
+		return s.Ledger.Queues.Announce(ctx, events.Rendered{
 			Format: events.Format, Workspace: v.Workspace, VersionID: v.ID, Live: v.Live(), Serial: v.Serial, Lineage: v.Lineage, RunID: v.RunID,
 			Fidelity: string(result.Fidelity), Resources: result.Resources, Reason: result.Reason, Message: result.Message, Time: result.Time,
 		})

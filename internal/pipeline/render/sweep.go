@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/listings"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/register"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -75,7 +78,7 @@ func (p *sweepProgress) due(now snapshot, recent bool) *sweepRun {
 	return run
 }
 
-// Lease implements ledger.Leased.
+// Lease implements register.Leased.
 func (p *sweepProgress) Lease() (owner *string, end *time.Time) { return &p.Owner, &p.Until }
 
 // changedSince returns the sorted names that have new or different schemas, and the revisions that took another's place.
@@ -99,8 +102,8 @@ func (now snapshot) changedSince(before snapshot) (names []string, replaced []sc
 
 // sweep takes the next step, if one is due and no other replica is taking it.
 func (s *Stage) sweep(ctx context.Context, now snapshot) error {
-	register := ledger.NewRegister[sweepProgress](s.Ledger, sweepRegister)
-	p, rev, err := register.Get(ctx)
+	stored := register.New[sweepProgress](s.Ledger.Registers, sweepRegister)
+	p, rev, err := stored.Get(ctx)
 	if err != nil || time.Now().Before(p.Until) {
 		return err
 	}
@@ -110,20 +113,20 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 		if run == nil {
 			return nil
 		}
-		if backlog, err := s.Ledger.Backlog(ctx, ledger.Bulk); err != nil || backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
+		if backlog, err := s.Ledger.Queues.Backlog(ctx, queue.Bulk); err != nil || backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
 			return err
 		}
 	}
-	lease, err := ledger.Acquire(ctx, register, p, rev, s.Workers.Lease())
-	if errors.Is(err, ledger.ErrConflict) {
+	lease, err := register.Acquire(ctx, stored, p, rev, s.Workers.Lease())
+	if errors.Is(err, streams.ErrConflict) {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
-	run.Stage, run.register = s, register
+	run.Stage, run.register = s, stored
 	// A replica that went on rendering from an older listing would store wants that this sweep has passed.
-	failure := s.Ledger.NoteFolderChange(ctx, ledger.SchemasFolder)
+	failure := s.Ledger.Registers.NoteFolderChange(ctx, listings.SchemasFolder)
 	if failure == nil {
 		failure = run.queueVersions(lease.Context())
 	}

@@ -14,10 +14,11 @@ import (
 
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -40,21 +41,21 @@ func newSweepTest(t *testing.T) sweepTest {
 	s := sweepTest{Env: ledgertest.New(t), t: t}
 	counts := map[string]int{}
 	s.queued = func() map[string]int {
-		for _, queue := range []ledger.Queue{ledger.Recent, ledger.Bulk} {
-			backlog, err := s.Ledger.Backlog(t.Context(), queue)
+		for _, q := range []queue.Queue{queue.Recent, queue.Bulk} {
+			backlog, err := s.Ledger.Queues.Backlog(t.Context(), q)
 			ledgertest.Must(t, err)
-			consumer, err := s.Ledger.Consumer(t.Context(), queue, testLease)
+			consumer, err := s.Ledger.Queues.Consumer(t.Context(), q, testLease, time.Time{})
 			ledgertest.Must(t, err)
 			for range backlog.Jobs {
 				msg, err := consumer.Next()
 				ledgertest.Must(t, err)
-				v, err := ledger.DecodeJob(msg.Data())
+				v, err := queue.DecodeJob(msg.Data())
 				ledgertest.Must(t, err)
 				ledgertest.Must(t, msg.DoubleAck(t.Context()))
 				counts[v.ID]++
 			}
 			ledgertest.Eventually(t, "the queue is empty", func() bool {
-				backlog, err := s.Ledger.Backlog(t.Context(), queue)
+				backlog, err := s.Ledger.Queues.Backlog(t.Context(), q)
 				return err == nil && backlog.Jobs == 0
 			})
 		}
@@ -138,7 +139,7 @@ func (s sweepTest) killAt(id string, cache snapshot) {
 		s.t.Fatal("the sweep was not stopped")
 	}
 	s.Faults.Heal()
-	ledgertest.Must(s.t, ledger.NewRegister[sweepProgress](s.Ledger, sweepRegister).Update(s.t.Context(), func(p *sweepProgress) error {
+	ledgertest.Must(s.t, register.New[sweepProgress](s.Ledger.Registers, sweepRegister).Update(s.t.Context(), func(p *sweepProgress) error {
 		p.Until = time.Time{}
 		return nil
 	}))

@@ -14,8 +14,9 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -25,7 +26,7 @@ import (
 // in batches, and stores a checkpoint after each.
 type sweepRun struct {
 	*Stage
-	register ledger.Register[sweepProgress]
+	register register.Register[sweepProgress]
 	recent   bool
 	// names and replaced are what changedSince returns for the schemas of the checkpoint.
 	names    []string
@@ -80,15 +81,15 @@ func inBatches[T any](ctx context.Context, size int, items iter.Seq2[T, error], 
 	return do(ctx, batch)
 }
 
-func (r *sweepRun) queue() ledger.Queue {
+func (r *sweepRun) queue() queue.Queue {
 	if r.recent {
-		return ledger.Recent
+		return queue.Recent
 	}
-	return ledger.Bulk
+	return queue.Bulk
 }
 
 func (r *sweepRun) enqueue(ctx context.Context, v record.Version) error {
-	if err := r.Ledger.Enqueue(ctx, r.queue(), v); err != nil {
+	if err := r.Ledger.Queues.Enqueue(ctx, r.queue(), v); err != nil {
 		return err
 	}
 	r.queued.Add(1)
@@ -156,7 +157,7 @@ type indexEntry struct {
 func (r *sweepRun) indexAfter(ctx context.Context, first events.Workspace, position string) iter.Seq2[indexEntry, error] {
 	return func(yield func(indexEntry, error) bool) {
 		yieldIndex := func(ws events.Workspace, after string) bool {
-			for entry, err := range r.Catalog.Index(ctx, ws, after) {
+			for entry, err := range r.Catalog.Entries(ctx, ws, after) {
 				if !yield(indexEntry{ws, entry}, err) {
 					return false
 				}

@@ -33,7 +33,7 @@ func (r *Reader) FindSecret(ctx context.Context, covered func(events.Workspace) 
 			if !covered(ws) {
 				return nil, nil
 			}
-			return iters.Collect(iters.Map(r.catalog.Index(ctx, ws, ""), func(e catalog.Entry) (*storedEntry, error) { return &storedEntry{ws, e}, nil }))
+			return iters.Collect(iters.Map(r.catalog.Entries(ctx, ws, ""), func(e catalog.Entry) (*storedEntry, error) { return &storedEntry{ws, e}, nil }))
 		}))
 		if !yield(api.Searched{Total: len(entries)}, err) || err != nil {
 			return

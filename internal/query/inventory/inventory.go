@@ -22,7 +22,8 @@ import (
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/queue/worker"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -93,7 +94,7 @@ type indexer struct {
 	Config
 	db      *database.DB
 	backlog *backlog
-	hints   *ledger.StoredHints
+	hints   *register.StoredHints
 	// lastVersion is the highest number that a row of _version has been given.
 	lastVersion atomic.Int64
 	schemas     atomic.Pointer[schemaSnapshot]
@@ -119,12 +120,12 @@ func (x *Index) runOnFile(ctx context.Context) error {
 	defer db.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	hints, err := x.Ledger.StoredHints(ctx)
+	hints, err := x.Ledger.Registers.StoredHints(ctx)
 	if err != nil {
 		return err
 	}
 	in := &indexer{Config: x.Config, db: db, hints: hints, backlog: newBacklog(), watch: make(chan *watch, 1)}
-	in.watch <- &watch{changes: x.Ledger.Watch()}
+	in.watch <- &watch{changes: x.Ledger.Registers.Watch()}
 	in.resume.Store(new(time.Time))
 	var last int64
 	if err := db.Read(ctx, func(tx *sql.Tx) error { return tx.QueryRow("SELECT coalesce(max(n), 0) FROM _version").Scan(&last) }); err != nil {

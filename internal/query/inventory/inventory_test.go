@@ -238,7 +238,7 @@ func TestAChangeThatNobodyAnnouncedIsFound(t *testing.T) {
 	for by, prepare := range map[string]func(*fixture, record.Version){
 		"the sweep": func(*fixture, record.Version) {},
 		"its render": func(f *fixture, v record.Version) {
-			must(f.t, f.Ledger.Announce(f.t.Context(), events.Rendered{Workspace: prod, VersionID: v.ID}))
+			must(f.t, f.Ledger.Queues.Announce(f.t.Context(), events.Rendered{Workspace: prod, VersionID: v.ID}))
 		},
 	} {
 		t.Run(by, func(t *testing.T) {
@@ -310,7 +310,7 @@ func TestWhatIsTooLargeIsReported(t *testing.T) {
 	f, ctx := newCloud(t), t.Context()
 	f.push(prod, one(1, vm{Name: "a", ID: "vm-1", Note: strings.Repeat("long ", 2<<20)}))
 	must(t, f.Catalog.PutVersion(ctx, record.Version{Workspace: staging, ID: "h-1", Time: time.Now().UTC(), Size: 129 << 20}))
-	must(t, f.Ledger.NoteChange(ctx, staging))
+	must(t, f.Ledger.Registers.NoteChange(ctx, staging))
 	f.expect("SELECT id, attributes FROM resources", "vm-1 null")
 	f.expect("SELECT name FROM workspaces WHERE skipped LIKE '%128 MiB'", "acme/staging")
 	table, err := f.indexed.Query(ctx, "SELECT 1")

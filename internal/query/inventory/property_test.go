@@ -115,7 +115,7 @@ func (w *world) mutate(s state) state {
 
 func (w *world) act() {
 	ws, now := pick(w, prod, prod, staging), time.Now()
-	stored := collect(w.t, w.Catalog.Index(w.t.Context(), ws, ""))
+	stored := collect(w.t, w.Catalog.Entries(w.t.Context(), ws, ""))
 	action := ""
 	switch n := w.IntN(40); {
 	case n < 19:

@@ -74,7 +74,7 @@ func (in *indexer) update(ctx context.Context, ws events.Workspace) (outcome, er
 // plan lists the workspace's versions, and keeps what the file has of those that are the same.
 func (u *update) plan(ctx context.Context) error {
 	ws := u.now.name
-	turn, revision, err := u.Ledger.Maintenance(ws).Get(ctx)
+	turn, revision, err := u.Ledger.Registers.Maintenance(ws).Get(ctx)
 	if err != nil {
 		return err
 	}

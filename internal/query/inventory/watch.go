@@ -16,19 +16,19 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/query/inventory/database"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 // watch is what the index knows of changes elsewhere.
 type watch struct {
-	changes *ledger.Watcher
+	changes *register.Watcher
 	// lost is set while any workspace may have changed without its being in the backlog.
 	lost bool
 	// checked is the snapshot with which every workspace in the file has been compared.
 	checked *schemaSnapshot
 	// rendered has the versions that an update under way may be about to store.
-	rendered []ledger.Change
+	rendered []register.Change
 }
 
 // A CLI can write a schema to the store without telling any server. Each question looks for that, and so does a slow poll.
@@ -78,7 +78,7 @@ func (in *indexer) catchUp(ctx context.Context, withSchemas bool) (err error) {
 	if err := in.noteSchemas(ctx, w, snapshot); err != nil {
 		return err
 	}
-	err = w.changes.Poll(ctx, func(c ledger.Change) {
+	err = w.changes.Poll(ctx, func(c register.Change) {
 		switch {
 		case c.Workspace == events.Workspace{}:
 			w.lost = true
@@ -97,8 +97,8 @@ func (in *indexer) catchUp(ctx context.Context, withSchemas bool) (err error) {
 }
 
 // addUnlessKnown returns the versions that it cannot judge yet. Their workspaces count as behind meanwhile.
-func (in *indexer) addUnlessKnown(ctx context.Context, rendered []ledger.Change) (undecided []ledger.Change) {
-	rendered = slices.DeleteFunc(rendered, func(c ledger.Change) bool {
+func (in *indexer) addUnlessKnown(ctx context.Context, rendered []register.Change) (undecided []register.Change) {
+	rendered = slices.DeleteFunc(rendered, func(c register.Change) bool {
 		waiting, updating := in.backlog.progress(c.Workspace)
 		if updating && !waiting {
 			undecided = append(undecided, c)
@@ -110,7 +110,7 @@ func (in *indexer) addUnlessKnown(ctx context.Context, rendered []ledger.Change)
 	}
 	// If the file cannot be read, they all count as unknown.
 	_ = in.db.Read(ctx, func(tx *sql.Tx) error {
-		rendered = slices.DeleteFunc(rendered, func(c ledger.Change) bool {
+		rendered = slices.DeleteFunc(rendered, func(c register.Change) bool {
 			const known = "SELECT 1 FROM _version v JOIN _workspace w ON w.n = v.workspace WHERE w.name = ? AND v.id = ?"
 			return tx.QueryRow(known, c.Workspace.String(), c.RenderedID).Scan(new(int)) == nil
 		})

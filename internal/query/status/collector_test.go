@@ -37,13 +37,13 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 		return series
 	}
 	hold := func(org, name string, hold *record.Hold) {
-		ledgertest.Must(t, env.Ledger.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) error {
+		ledgertest.Must(t, env.Ledger.Registers.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) error {
 			c.Hold = hold
 			return nil
 		}))
 	}
 
-	_, err := env.Ledger.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
+	_, err := env.Ledger.Registers.PublishPatterns().Set(ctx, pattern.Set{"acme"}, 0)
 	ledgertest.Must(t, err)
 	env.Append(t, events.Workspace{Org: "acme", Name: "a"}, ledgertest.State("lineage", 1, "a"))
 	ledgertest.Must(t, env.Catalog.PutFailure(ctx, record.Failure{ID: "f", Stage: record.StageRender}, nil))

@@ -86,7 +86,7 @@ func (r *Reader) findBack(ctx context.Context, ws events.Workspace, steps uint64
 // findSerial takes the newest of several versions with the same bytes, and refuses to choose among different ones.
 func (r *Reader) findSerial(ctx context.Context, ws events.Workspace, serial uint64) (record.Version, error) {
 	var found []record.Version
-	for entry, err := range r.catalog.Index(ctx, ws, "") {
+	for entry, err := range r.catalog.Entries(ctx, ws, "") {
 		var v *catalog.Listed
 		if err == nil && entry.Serial == serial {
 			v, err = r.catalog.Listed(ctx, ws, entry)

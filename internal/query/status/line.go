@@ -84,7 +84,7 @@ func (r *Reader) Line(ctx context.Context, ws events.Workspace, after string) it
 // Later yields the versions on the line that came after v, oldest first.
 func (r *Reader) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.Listed, error] {
 	var newer []catalog.Entry
-	for entry, err := range r.catalog.Index(ctx, v.Workspace, "") {
+	for entry, err := range r.catalog.Entries(ctx, v.Workspace, "") {
 		if err != nil {
 			return iters.Of[catalog.Listed](nil, err)
 		}
@@ -174,7 +174,7 @@ type entryWithRecord struct {
 
 // entries reads the record of each entry that ends a stretch. The others may never be needed.
 func (r *Reader) entries(ctx context.Context, ws events.Workspace, after string, mayFollowLive func(time.Time) bool) iter.Seq2[entryWithRecord, error] {
-	return mapAhead(ctx, r.readAhead, r.catalog.Index(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
+	return mapAhead(ctx, r.readAhead, r.catalog.Entries(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
 		if e.Entry = entry; entry.Live || !mayFollowLive(entry.Time) {
 			e.record, err = r.listed(ctx, ws, entry)
 		}

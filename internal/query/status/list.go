@@ -21,7 +21,7 @@ const listWidth, workspacesWidth = 32, 96
 
 // Workspaces describes those that have a version and that a pattern selects within a scope, in a stable order, starting after one.
 func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, scope pattern.Set, wanted pattern.Pattern) iter.Seq2[api.Workspace, error] {
-	followed, err := r.ledger.HasFollowed(ctx)
+	followed, err := r.ledger.Registers.HasFollowed(ctx)
 	if err != nil {
 		return iters.Of[api.Workspace](nil, err)
 	}

@@ -10,7 +10,9 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -23,13 +25,13 @@ type Reader struct {
 	// readAhead is how many records a listing reads before they are needed.
 	readAhead int
 	// holds has its one value while nobody is using it. Sharing it means that only changed cursors are read.
-	holds chan *ledger.Holds
+	holds chan *register.Holds
 }
 
 // New returns a reader.
 func New(l *ledger.Ledger, c *catalog.Catalog) *Reader {
-	r := &Reader{ledger: l, catalog: c, holds: make(chan *ledger.Holds, 1)}
-	r.holds <- l.Holds()
+	r := &Reader{ledger: l, catalog: c, holds: make(chan *register.Holds, 1)}
+	r.holds <- l.Registers.Holds()
 	return r
 }
 
@@ -114,16 +116,16 @@ func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (api.Status, e
 // Queues describes the jobs of the workspaces in scope and, if that is all of them, the streams. It needs no blob store.
 func (r *Reader) Queues(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
 	status.Streams = []api.Usage{}
-	measure := func(ctx context.Context, q ledger.Queue) (api.Backlog, error) {
-		return r.ledger.BacklogWithin(ctx, q, scope)
+	measure := func(ctx context.Context, q queue.Queue) (api.Backlog, error) {
+		return r.ledger.Queues.BacklogWithin(ctx, q, scope)
 	}
 	if scope.MatchesAll() {
-		measure = r.ledger.Backlog
-		if status.Streams, err = r.ledger.Usage(ctx); err != nil {
+		measure = r.ledger.Queues.Backlog
+		if status.Streams, err = r.ledger.Streams.Usage(ctx); err != nil {
 			return status, err
 		}
 	}
-	for _, queue := range ledger.Queues() {
+	for _, queue := range queue.All() {
 		backlog, err := measure(ctx, queue)
 		if err != nil {
 			return status, err

@@ -22,11 +22,11 @@ type View struct {
 
 // View returns a view of a workspace.
 func (r *Reader) View(ctx context.Context, ws events.Workspace) (View, error) {
-	patterns, _, err := r.ledger.PublishPatterns().Get(ctx)
+	patterns, _, err := r.ledger.Registers.PublishPatterns().Get(ctx)
 	if err != nil {
 		return View{}, err
 	}
-	cursor, _, err := r.ledger.Cursor(ws).Get(ctx)
+	cursor, _, err := r.ledger.Registers.Cursor(ws).Get(ctx)
 	return View{reader: r, catalog: r.catalog, workspace: ws, cursor: cursor, published: patterns.Match(ws)}, err
 }
 

@@ -22,7 +22,7 @@ import (
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 

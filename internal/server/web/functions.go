@@ -13,7 +13,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/printable"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -104,11 +104,11 @@ func holdBadge(hold *api.Hold) badge {
 }
 
 func queueName(q string) string {
-	return cmp.Or(map[ledger.Queue]string{
-		ledger.Events: "Events to take in",
-		ledger.Live:   "Live to render",
-		ledger.Recent: "Recent to render",
-		ledger.Bulk:   "Backfill to render",
-		ledger.Wake:   "Workspaces to publish",
-	}[ledger.Queue(q)], q)
+	return cmp.Or(map[queue.Queue]string{
+		queue.Events: "Events to take in",
+		queue.Live:   "Live to render",
+		queue.Recent: "Recent to render",
+		queue.Bulk:   "Backfill to render",
+		queue.Wake:   "Workspaces to publish",
+	}[queue.Queue(q)], q)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/server/servertest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -61,7 +61,7 @@ func (s site) settle() {
 	ledgertest.Eventually(s.t, "all is rendered and indexed", func() bool {
 		status, err := s.Client.Status(s.t.Context())
 		return err == nil && (status.Index.State == api.IndexCurrent || s.Index == nil) &&
-			!slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Jobs > 0 && q.Queue != string(ledger.Wake) })
+			!slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Jobs > 0 && q.Queue != string(queue.Wake) })
 	})
 }
 
@@ -156,11 +156,11 @@ func (s site) expectPages(start, expression string, want []string) {
 }
 
 func (s site) hold(ws events.Workspace, message string) {
-	ledgertest.Must(s.t, s.Ledger.PublishPatterns().Update(s.t.Context(), func(set *pattern.Set) error {
+	ledgertest.Must(s.t, s.Ledger.Registers.PublishPatterns().Update(s.t.Context(), func(set *pattern.Set) error {
 		*set = pattern.Set{"*"}
 		return nil
 	}))
-	_, err := s.Ledger.Cursor(ws).Set(s.t.Context(), record.Cursor{Hold: &record.Hold{Reason: "diverged", Message: message, Stopped: true}}, 0)
+	_, err := s.Ledger.Registers.Cursor(ws).Set(s.t.Context(), record.Cursor{Hold: &record.Hold{Reason: "diverged", Message: message, Stopped: true}}, 0)
 	ledgertest.Must(s.t, err)
 }
 

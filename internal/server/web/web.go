@@ -48,7 +48,7 @@ var errNoLedger = api.Errorf(http.StatusServiceUnavailable, "unavailable", "stat
 
 // requireLedger fails at once, where a call to the ledger would wait for the connection to come back.
 func (s *Site) requireLedger() error {
-	if !s.Ledger.Connected() {
+	if !s.Ledger.Streams.Connected() {
 		return errNoLedger
 	}
 	return nil

@@ -55,7 +55,7 @@ func (f Follow) build(s *services, api *server.Config) (run func(context.Context
 		if slices.ContainsFunc(config.Buckets, func(b *bucket.Bucket) bool { return b.String() == opened.String() }) {
 			return nil, command.Usagef("--watch-bucket names %s twice", opened)
 		}
-		config.Buckets, api.Hooks.PollBuckets = append(config.Buckets, opened), s.ledger.HintPoll
+		config.Buckets, api.Hooks.PollBuckets = append(config.Buckets, opened), s.ledger.Registers.HintPoll
 	}
 	follower := follow.New(config)
 	api.Hooks.Secret, api.Hooks.Notify, api.Sources = f.HookSecret, follower.Notify, follower.Sources

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 // NATS is the settings for JetStream.
@@ -30,8 +30,8 @@ type NATS struct {
 	QueueSize    command.Size `placeholder:"SIZE" help:"Limit of each queue's stream (default: 512MiB, or its present limit if that is more)."`
 }
 
-func (n NATS) ledgerConfig() ledger.Config {
-	return ledger.Config{Replicas: n.NATSReplicas, LedgerBytes: int64(n.LedgerSize), QueueBytes: int64(n.QueueSize)}
+func (n NATS) ledgerConfig() streams.Config {
+	return streams.Config{Replicas: n.NATSReplicas, LedgerBytes: int64(n.LedgerSize), QueueBytes: int64(n.QueueSize)}
 }
 
 // dial connects to an outside server. The files are read again at each reconnection, so they can be rotated.
@@ -51,7 +51,7 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 			}
 		}),
 		nats.ReconnectHandler(func(conn *nats.Conn) {
-			if err := ledger.CheckServer(conn); errors.Is(err, ledger.ErrOldServer) {
+			if err := streams.CheckServer(conn); errors.Is(err, streams.ErrOldServer) {
 				log.Error("refusing to write to this NATS server", zap.Error(err))
 				return
 			}
@@ -75,7 +75,7 @@ func (n NATS) dial(log *zap.Logger) (*nats.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to --nats-url: %w", err)
 	}
-	if err := ledger.CheckServer(conn); errors.Is(err, ledger.ErrOldServer) {
+	if err := streams.CheckServer(conn); errors.Is(err, streams.ErrOldServer) {
 		conn.Close()
 		return nil, err
 	}
@@ -92,8 +92,8 @@ func isUnreachable(err error) bool {
 
 // runStage starts a stage again if NATS went away while the stage was setting up its queues.
 func runStage(ctx context.Context, log *zap.Logger, s stage) error {
-	_, err := waitFor(ctx, log, natsServer, ledger.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
-	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || ledger.IsUnavailable(err)) {
+	_, err := waitFor(ctx, log, natsServer, streams.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
+	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || streams.IsUnavailable(err)) {
 		return nil
 	}
 	return err

@@ -21,8 +21,10 @@ import (
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/listings"
 	"github.com/statemill/statemill/internal/store/natsd"
-	"github.com/statemill/statemill/internal/store/worker"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -105,7 +107,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 		return err
 	}
 	gate := &startupGate{blobs: &watchedBackend{Backend: backend}}
-	listings := ledger.NewListings(gate.blobs, bucketMaxAge)
+	listings := listings.New(gate.blobs, bucketMaxAge)
 	blobs := blobstore.New(listings)
 	defer blobs.Close()
 	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform, data: composition.data}
@@ -140,9 +142,9 @@ func (p Process) run(stop context.Context, composition composition) error {
 			return ledger.Open(ctx, conn, s.catalog, p.ledgerConfig())
 		})
 		// A damaged consumer ends the process, which should be before it takes a request.
-		for _, q := range ledger.Queues() {
+		for _, q := range queue.All() {
 			if err == nil && composition.embedded != nil {
-				_, err = s.ledger.Consumer(ctx, q, p.Lease)
+				_, err = s.ledger.Queues.Consumer(ctx, q, p.Lease, time.Time{})
 			}
 		}
 		if err == nil {
@@ -152,7 +154,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 			return err
 		}
 		if s.onBucket {
-			listings.Start(s.ledger)
+			listings.Start(s.ledger.Registers)
 		}
 		handler, err := p.start(ctx, group, s, composition.stages)
 		if err == nil && composition.listening != nil {
@@ -164,7 +166,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 		}
 		return err
 	})
-	err = ledger.ExplainDamagedConsumer(group.Wait())
+	err = queue.ExplainDamagedConsumer(group.Wait())
 	if conn != nil {
 		_ = conn.FlushTimeout(time.Second) // This sends the last acknowledgements. If they are lost, their jobs run again.
 		conn.Close()
@@ -193,7 +195,7 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 		}
 	}
 	group.Go(func() error {
-		s.ledger.StayConnected(ctx)
+		s.ledger.Streams.StayConnected(ctx)
 		return nil
 	})
 	for _, stage := range stages {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/natsd"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 // readiness returns the check behind /readyz for a process whose stages have started.
@@ -22,7 +22,7 @@ func (s *services) readiness(running context.Context, embedded *natsd.Server, bl
 		if embedded != nil && !embedded.Writable() {
 			return &telemetry.NotReady{Reason: "the embedded NATS server cannot write to its disk; free some space"}
 		}
-		if err := s.ledger.Ping(ctx); err != nil {
+		if err := s.ledger.Streams.Ping(ctx); err != nil {
 			return &telemetry.NotReady{Reason: ledgerFault(err), Cause: err}
 		}
 		if at := recheck.Load(); at != nil && time.Now().Before(*at) && !blobs.unanswered.Load() {
@@ -48,9 +48,9 @@ func (s *services) readiness(running context.Context, embedded *natsd.Server, bl
 
 func ledgerFault(err error) string {
 	switch {
-	case errors.Is(err, ledger.ErrOldServer):
-		return "the NATS server is older than " + ledger.MinServerVersion + "; upgrade it"
-	case errors.Is(err, ledger.ErrNotWritable):
+	case errors.Is(err, streams.ErrOldServer):
+		return "the NATS server is older than " + streams.MinServerVersion + "; upgrade it"
+	case errors.Is(err, streams.ErrNotWritable):
 		return "the ledger takes no writes; if the disk of NATS is or was full, free some space and restart NATS"
 	default:
 		return "the ledger in NATS does not answer"

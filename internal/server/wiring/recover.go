@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/natsd"
+	"github.com/statemill/statemill/internal/store/queue"
 )
 
 // Recovery is the settings for rebuilding the ledger. They must be the servers' own.
@@ -43,7 +44,7 @@ func (r Recovery) Recover(ctx context.Context, data DataDir, done func(maintenan
 		}
 		defer release()
 		// NATS has no request that removes a consumer whose files it cannot load.
-		for _, q := range append(ledger.Queues(), ledger.EveryWebhookQueue) {
+		for _, q := range append(queue.All(), queue.EveryWebhook) {
 			if err := natsd.RemoveConsumers(natsDir(dir), q.Stream(), string(q)); err != nil {
 				return err
 			}
@@ -61,5 +62,5 @@ func (r Recovery) Recover(ctx context.Context, data DataDir, done func(maintenan
 	}
 	defer conn.Close()
 	err = ledger.Rebuild(ctx, conn, cat, r.ledgerConfig(), func(l *ledger.Ledger) error { return maintenance.Recover(ctx, l, cat, done) })
-	return ledger.ExplainDamagedConsumer(err)
+	return queue.ExplainDamagedConsumer(err)
 }

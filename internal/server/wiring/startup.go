@@ -17,7 +17,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/blobstore"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 const maxStartupPause = 5 * time.Second
@@ -57,7 +57,7 @@ func (g *startupGate) awaited() string {
 
 // isTransient reports whether opening the ledger is worth another attempt.
 func (g *startupGate) isTransient(err error) bool {
-	return ledger.IsUnavailable(err) || g.blobs.unanswered.Load() && isUnreachable(err)
+	return streams.IsUnavailable(err) || g.blobs.unanswered.Load() && isUnreachable(err)
 }
 
 // logWhileClosed reports a call that hangs, which gives waitFor no error to log.

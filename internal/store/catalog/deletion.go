@@ -47,7 +47,7 @@ func (c *Catalog) Tombstone(ctx context.Context, ws events.Workspace, id string)
 	return optional(get[record.Version](ctx, c, tombstoneKey(ws, id)))
 }
 
-// Erase removes all that is left of a version that has a tombstone. Its index entries go last, so
+// Erase removes all that is left of a version that has a tombstone. Its catalog entries go last, so
 // that ClearTombstone can tell when the deletion has finished.
 func (c *Catalog) Erase(ctx context.Context, v record.Version, entries []Entry) error {
 	if err := c.deleteWants(ctx, v); err != nil {
@@ -55,7 +55,7 @@ func (c *Catalog) Erase(ctx context.Context, v record.Version, entries []Entry) 
 	}
 	keys := []string{recordKey(v.Workspace, v.ID), receiptKey(v), renderKey(v), rawKey(v)}
 	for _, entry := range entries {
-		keys = append(keys, indexDir(v.Workspace)+entry.Position)
+		keys = append(keys, entriesDir(v.Workspace)+entry.Position)
 	}
 	return c.deleteAll(ctx, keys...)
 }
@@ -67,7 +67,7 @@ func (c *Catalog) ClearTombstone(ctx context.Context, v record.Version) error {
 	if deleted, err := c.IsDeleted(ctx, v.Workspace, v.ID); !deleted {
 		return err
 	}
-	for entry, err := range c.Index(ctx, v.Workspace, "") {
+	for entry, err := range c.Entries(ctx, v.Workspace, "") {
 		if err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ type Files struct {
 	Deleted bool
 }
 
-// Files lists every blob of a workspace by version, whether or not it has an index entry. It reads none.
+// Files lists every blob of a workspace by version, whether or not it has an catalog entry. It reads none.
 func (c *Catalog) Files(ctx context.Context, ws events.Workspace) (map[string]*Files, error) {
 	all := map[string]*Files{}
 	of := func(id string) *Files {

@@ -72,7 +72,7 @@ func (c *Catalog) createRecord(ctx context.Context, v record.Version) error {
 	}
 	// Another write came first. If that gave the version another time, this one's entry is left over.
 	if Position(*stored) != Position(v) {
-		err = c.blobs.Delete(ctx, indexKey(v))
+		err = c.blobs.Delete(ctx, entryKey(v))
 	}
 	if err == nil && stored.SHA256 != v.SHA256 {
 		return ErrOtherBytes
@@ -80,13 +80,13 @@ func (c *Catalog) createRecord(ctx context.Context, v record.Version) error {
 	return err
 }
 
-// writeRecord stores the index entry first, so that a stored record is always listed.
+// writeRecord stores the catalog entry first, so that a stored record is always listed.
 func (c *Catalog) writeRecord(ctx context.Context, v record.Version, write writeFunc) error {
 	data, err := record.Encode(v)
 	if err != nil {
 		return err
 	}
-	if err := c.blobs.Put(ctx, indexKey(v), nil); err != nil {
+	if err := c.blobs.Put(ctx, entryKey(v), nil); err != nil {
 		return err
 	}
 	return write(ctx, recordKey(v.Workspace, v.ID), bytes.NewReader(data))

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/statemill/statemill/internal/store/streams"
+
 	"github.com/statemill/statemill/internal/store/catalog"
 )
 
@@ -23,7 +25,7 @@ const longHistory = 128
 // the head with Newer set. Given an old head, or none, Terraform would create again what already exists.
 func (l *Ledger) RequireNotBehind(ctx context.Context, head Head) (Head, error) {
 	ws, headPosition := head.workspace, ""
-	found, known := historyOnly{time.Now().Add(-time.Hour), l.js.Conn().Stats().Reconnects}, historyOnly{}
+	found, known := historyOnly{time.Now().Add(-time.Hour), l.Streams.JS.Conn().Stats().Reconnects}, historyOnly{}
 	if head.Version != nil {
 		headPosition = catalog.Position(*head.Version)
 		l.historyOnly.Delete(ws)
@@ -31,7 +33,7 @@ func (l *Ledger) RequireNotBehind(ctx context.Context, head Head) (Head, error) 
 		known = earlier.(historyOnly)
 	}
 	count := 0
-	for entry, err := range l.catalog.Index(ctx, ws, "") {
+	for entry, err := range l.catalog.Entries(ctx, ws, "") {
 		if err != nil || head.Version != nil && entry.Position >= headPosition {
 			return head, err
 		}
@@ -67,7 +69,7 @@ func (l *Ledger) requireDeleted(ctx context.Context, head Head, entry catalog.En
 		return err
 	}
 	if !now.Same(head) {
-		return ErrConflict
+		return streams.ErrConflict
 	}
-	return cmp.Or(l.Confirm(ctx, head), fmt.Errorf("%s: %w", head.workspace, ErrLost))
+	return cmp.Or(l.Confirm(ctx, head), fmt.Errorf("%s: %w", head.workspace, streams.ErrLost))
 }

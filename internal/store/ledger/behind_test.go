@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -27,7 +27,7 @@ func TestALostHeadIsNoticedInAWorkspaceThatHadOnlyHistory(t *testing.T) {
 			}
 		}
 		ledgertest.Must(t, env.Catalog.AddVersion(ctx, record.Version{Workspace: ws, ID: "v-lost", Number: 1, Time: time.Now()}))
-		if _, err := env.Ledger.Head(ctx, ws); !errors.Is(err, ledger.ErrLost) {
+		if _, err := env.Ledger.Head(ctx, ws); !errors.Is(err, streams.ErrLost) {
 			t.Errorf("%s: got %v, want ErrLost", name, err)
 		}
 	}

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -18,6 +19,7 @@ import (
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -163,7 +165,9 @@ func TestAClusterConfirmsOnlyAHeadThatAMajorityHas(t *testing.T) {
 	// The append succeeds only if a confirmation is not itself a change to the workspace.
 	must(t, l.Confirm(t.Context(), old))
 	must(t, l.Append(t.Context(), old, nextVersion(old)))
-	wantError(t, "confirming an outdated head", l.Confirm(t.Context(), old), ledger.ErrConflict)
+	if err := l.Confirm(t.Context(), old); !errors.Is(err, streams.ErrConflict) {
+		t.Errorf("confirming an outdated head: got %v, want a conflict", err)
+	}
 	current := headOf(t, l, network)
 
 	// For some seconds the leader goes on answering reads, while the others may elect a new one and

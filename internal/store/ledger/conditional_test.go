@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/natsd"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -69,7 +70,7 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 	must(err)
 	defer conn.Close()
 	ctx := t.Context()
-	healthy, err := Open(ctx, conn, catalog.New(blobstore.New(blobstore.NewFolder(t.TempDir()))), Config{Replicas: 1, LedgerBytes: 1 << 20, QueueBytes: 1 << 20})
+	healthy, err := Open(ctx, conn, catalog.New(blobstore.New(blobstore.NewFolder(t.TempDir()))), streams.Config{Replicas: 1, LedgerBytes: 1 << 20, QueueBytes: 1 << 20})
 	must(err)
 
 	for name, c := range map[string]struct {
@@ -78,7 +79,7 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 		want           error
 	}{
 		"lost":                    {},
-		"lost-and-beaten":         {rival: true, want: ErrConflict},
+		"lost-and-beaten":         {rival: true, want: streams.ErrConflict},
 		"landed":                  {arrives: true},
 		"landed-and-followed":     {arrives: true, rival: true},
 		"landed-with-stale-reads": {arrives: true, rival: true, staleReads: 2},
@@ -89,9 +90,9 @@ func TestAWriteWhoseAnswerIsLostLearnsItsOutcome(t *testing.T) {
 			must(err)
 			return head
 		}
-		faulty := Ledger{js: healthy.js, catalog: healthy.catalog}
-		faulty.ledger = &staleStream{healthy.ledger, c.staleReads}
-		faulty.js = &lossyJetStream{healthy.js, c.arrives, func() {
+		faulty := Ledger{Streams: &streams.Streams{}, catalog: healthy.catalog}
+		faulty.Streams.Ledger = &staleStream{healthy.Streams.Ledger, c.staleReads}
+		faulty.Streams.JS = &lossyJetStream{healthy.Streams.JS, c.arrives, func() {
 			if c.rival {
 				must(healthy.Append(ctx, peek(), record.Version{Workspace: ws, ID: "theirs", Number: 2}))
 			}

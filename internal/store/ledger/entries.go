@@ -6,6 +6,9 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/streams"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -22,29 +25,13 @@ type Entry struct {
 // Entries yields a workspace's live versions in the ledger's order, starting after seq, which is the
 // Seq of an earlier entry, or 0.
 func (l *Ledger) Entries(ctx context.Context, ws events.Workspace, seq uint64) iter.Seq2[Entry, error] {
-	return iters.Map(messages(ctx, l.ledger, versionSubjects(ws), seq), func(msg *jetstream.RawStreamMsg) (*Entry, error) {
-		v, err := DecodeJob(msg.Data)
+	return iters.Map(streams.Messages(ctx, l.Streams.Ledger, versionSubjects(ws), seq), func(msg *jetstream.RawStreamMsg) (*Entry, error) {
+		v, err := queue.DecodeJob(msg.Data)
 		if err != nil {
 			return nil, fmt.Errorf("reading ledger record %d: %w", msg.Sequence, err)
 		}
 		return &Entry{v, msg.Sequence}, nil
 	})
-}
-
-// messages yields those on a subject that come after seq.
-func messages(ctx context.Context, stream jetstream.Stream, subject string, seq uint64) iter.Seq2[*jetstream.RawStreamMsg, error] {
-	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
-		for after := seq; ; {
-			msg, err := firstMessage(ctx, stream, subject, after+1)
-			if err != nil {
-				yield(nil, fmt.Errorf("reading %s: %w", subject, err))
-			}
-			if msg == nil || !yield(msg, nil) {
-				return
-			}
-			after = msg.Sequence
-		}
-	}
 }
 
 // Next returns the workspace's first live version whose Number is above number, or nil. The search
@@ -73,13 +60,13 @@ func (l *Ledger) Remove(ctx context.Context, ws events.Workspace, ids map[string
 		oldest++
 	}
 	if oldest > 0 {
-		_, _, err = retryUntilAnswered(ctx, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, l.ledger.Purge(ctx, jetstream.WithPurgeSubject(versionSubjects(ws)), jetstream.WithPurgeSequence(entries[oldest-1].Seq+1))
+		_, _, err = streams.Retry(ctx, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, l.Streams.Ledger.Purge(ctx, jetstream.WithPurgeSubject(versionSubjects(ws)), jetstream.WithPurgeSequence(entries[oldest-1].Seq+1))
 		})
 	}
 	for _, e := range entries[oldest:] {
 		if err == nil && ids[e.ID] {
-			err = l.ledger.DeleteMsg(ctx, e.Seq)
+			err = l.Streams.Ledger.DeleteMsg(ctx, e.Seq)
 		}
 	}
 	if err != nil {
@@ -90,12 +77,12 @@ func (l *Ledger) Remove(ctx context.Context, ws events.Workspace, ids map[string
 
 // Workspaces lists those that the ledger has any entry for, in no order and perhaps more than once.
 func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err error) {
-	subjects, err := l.subjects(ctx, ledgerStream, "statemill.*.*.*.*")
+	subjects, err := l.Streams.Subjects(ctx, streams.LedgerStream, "statemill.*.*.*.*")
 	if err != nil {
 		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
 	}
 	for subject := range subjects {
-		if ws, err := WorkspaceOf(subject[:strings.LastIndexByte(subject, '.')]); err == nil {
+		if ws, err := streams.WorkspaceOf(subject[:strings.LastIndexByte(subject, '.')]); err == nil {
 			all = append(all, ws)
 		}
 	}

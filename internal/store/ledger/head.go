@@ -2,9 +2,10 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
+
+	"github.com/statemill/statemill/internal/store/streams"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,24 +18,24 @@ import (
 // Head is a workspace's head as it was read. A write that is given one fails if the workspace has changed since.
 type Head struct {
 	record.Head
-	// Newer is set by a comparison with the blob store. It has the index entries that are newer than the
+	// Newer is set by a comparison with the blob store. It has the catalog entries that are newer than the
 	// head's, newest first. If there is no head, it has only the newest.
 	Newer     []catalog.Entry
 	workspace events.Workspace
 	seq       uint64
 }
 
-func headSubjects(ws events.Workspace) string   { return subject("ledger", ws) + ".*" }
-func versionSubject(ws events.Workspace) string { return subject("ledger", ws) + ".version" }
+func headSubjects(ws events.Workspace) string   { return streams.Subject("ledger", ws) + ".*" }
+func versionSubject(ws events.Workspace) string { return streams.Subject("ledger", ws) + ".version" }
 
 // versionSubjects also matches the records that recovery has restored.
-func versionSubjects(ws events.Workspace) string { return subject("*", ws) + ".version" }
+func versionSubjects(ws events.Workspace) string { return streams.Subject("*", ws) + ".version" }
 
 // Peek reads a head that, on a cluster, may be out of date. That is enough for a display, and for
 // a write, which fails if the head was stale.
 func (l *Ledger) Peek(ctx context.Context, ws events.Workspace) (Head, error) {
 	var head Head
-	msg, err := lastMessage(ctx, l.ledger, headSubjects(ws))
+	msg, err := streams.Last(ctx, l.Streams.Ledger, headSubjects(ws))
 	if msg != nil {
 		head.Head, err = record.Decode[record.Head](msg.Data)
 		head.seq = msg.Sequence
@@ -49,7 +50,7 @@ func (l *Ledger) Peek(ctx context.Context, ws events.Workspace) (Head, error) {
 // Confirm returns nil if the head was still the latest at some moment after it was read, and
 // ErrConflict if not.
 func (l *Ledger) Confirm(ctx context.Context, head Head) error {
-	if !l.clustered() {
+	if !l.Streams.Clustered() {
 		return nil
 	}
 	return l.fence(ctx, head)
@@ -59,13 +60,10 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 // goes on answering reads, but cannot commit a write. The message expires, and is on a subject of
 // its own, so that it does not make other reads and writes fail.
 func (l *Ledger) fence(ctx context.Context, head Head) error {
-	msg := &nats.Msg{Subject: subject("fence", head.workspace)}
-	_, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return l.send(ctx, msg, jetstream.WithMsgTTL(time.Second),
-			jetstream.WithExpectLastSequenceForSubject(head.seq, headSubjects(head.workspace)))
-	})
-	if hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
-		return ErrConflict
+	err := l.Streams.Publish(ctx, streams.Subject("fence", head.workspace), nil, jetstream.WithMsgTTL(time.Second),
+		jetstream.WithExpectLastSequenceForSubject(head.seq, headSubjects(head.workspace)))
+	if streams.HasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
+		return streams.ErrConflict
 	}
 	if err != nil {
 		return fmt.Errorf("confirming the head of %s: %w", head.workspace, err)
@@ -89,32 +87,13 @@ func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head
 // ChangeUnchecked is Change without the comparison with the blob store. It is for work that neither
 // serves the head nor builds on it.
 func (l *Ledger) ChangeUnchecked(ctx context.Context, ws events.Workspace, step func(Head) error) error {
-	return l.retryConflicts(ws.String(), func() (uint64, error) {
+	return l.Streams.RetryConflicts(ws.String(), func() (uint64, error) {
 		head, err := l.Peek(ctx, ws)
 		if err != nil {
 			return 0, err
 		}
 		return head.seq, step(head)
 	})
-}
-
-// retryConflicts repeats a read and a conditional write until there is no conflict. attempt returns
-// the sequence that it read. A conflict means that a later message exists, so a read that keeps
-// missing it shows that NATS cannot read its own data.
-func (l *Ledger) retryConflicts(what string, attempt func() (uint64, error)) error {
-	var stuckAt uint64
-	var stuckSince time.Time
-	for {
-		seq, err := attempt()
-		switch {
-		case !errors.Is(err, ErrConflict):
-			return err
-		case stuckSince.IsZero() || seq != stuckAt:
-			stuckAt, stuckSince = seq, time.Now()
-		case !l.clustered() || time.Since(stuckSince) > retryTimeout: // On a cluster, a former leader may answer for a while.
-			return fmt.Errorf("%s: %w", what, ErrLost)
-		}
-	}
 }
 
 // Same reports whether two reads saw the workspace with no change in between.
@@ -158,7 +137,7 @@ func (l *Ledger) Append(ctx context.Context, head Head, v record.Version) error 
 // SetLock takes the lock, or releases it if lock is nil, unless the workspace has changed since head was read.
 func (l *Ledger) SetLock(ctx context.Context, head Head, lock *record.Lock) error {
 	head.Lock = lock
-	msg := nats.NewMsg(subject("ledger", head.workspace) + ".lock")
+	msg := nats.NewMsg(streams.Subject("ledger", head.workspace) + ".lock")
 	// Every plan locks and unlocks. Only the last such record matters.
 	msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
 	return l.write(ctx, head, msg)
@@ -166,7 +145,7 @@ func (l *Ledger) SetLock(ctx context.Context, head Head, lock *record.Lock) erro
 
 func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error) {
 	if msg.Data, err = record.Encode(head.Head); err == nil {
-		_, err = l.publishIf(ctx, l.ledger, msg, headSubjects(head.workspace), head.seq)
+		_, err = l.Streams.PublishIf(ctx, l.Streams.Ledger, msg, headSubjects(head.workspace), head.seq)
 	}
 	if err != nil {
 		return fmt.Errorf("writing to the ledger of %s: %w", head.workspace, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -70,7 +71,7 @@ func TestAnyChangeOutdatesTheHeadsOfOnlyItsOwnWorkspace(t *testing.T) {
 			head := headOf(t, l, network)
 			must(t, l.SetLock(ctx, headOf(t, l, storage), nil))
 			must(t, win(head))
-			if err := lose(head); !errors.Is(err, ledger.ErrConflict) {
+			if err := lose(head); !errors.Is(err, streams.ErrConflict) {
 				t.Errorf("%s after %s: got %v, want a conflict", second, first, err)
 			}
 		}
@@ -125,7 +126,7 @@ func TestLockingDoesNotGrowTheLedger(t *testing.T) {
 			must(t, l.SetLock(t.Context(), headOf(t, l, network), &record.Lock{ID: "a"}))
 			must(t, l.SetLock(t.Context(), headOf(t, l, network), nil))
 		}
-		usage, err := l.Usage(t.Context())
+		usage, err := l.Streams.Usage(t.Context())
 		must(t, err)
 		return usage[0].Bytes
 	}
@@ -139,38 +140,7 @@ func TestAVersionThatTheLedgerLacksIsAnErrorAndNotAnEmptyWorkspace(t *testing.T)
 	t.Parallel()
 	env := ledgertest.New(t)
 	must(t, env.Catalog.PutVersion(t.Context(), ledgertest.New(t).Append(t, network, ledgertest.State("lineage", 1, "a"))))
-	if _, err := env.Ledger.Head(t.Context(), network); !errors.Is(err, ledger.ErrLost) {
+	if _, err := env.Ledger.Head(t.Context(), network); !errors.Is(err, streams.ErrLost) {
 		t.Errorf("got %v, want ErrLost", err)
-	}
-}
-
-func TestARegisterChangesByCompareAndSet(t *testing.T) {
-	t.Parallel()
-	l, ctx := ledgertest.New(t).Ledger, t.Context()
-	counter := ledger.NewRegister[int](l, "counter")
-	var race sync.WaitGroup
-	for range 16 {
-		race.Go(func() {
-			if err := counter.Update(ctx, func(n *int) error { *n++; return nil }); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	race.Wait()
-	refusal := errors.New("no")
-	if err := counter.Update(ctx, func(n *int) error { *n = 0; return refusal }); !errors.Is(err, refusal) {
-		t.Errorf("a failed change gave %v", err)
-	}
-	n, rev, err := counter.Get(ctx)
-	if n != 16 || err != nil {
-		t.Fatalf("got %d, %v, want 16", n, err)
-	}
-	for _, old := range []ledger.Revision{0, rev - 1} {
-		if _, err := counter.Set(ctx, 0, old); !errors.Is(err, ledger.ErrConflict) {
-			t.Errorf("Set at revision %d of %d: %v", old, rev, err)
-		}
-	}
-	if n, rev, err := ledger.NewRegister[int](l, "other").Get(ctx); n != 0 || rev != 0 || err != nil {
-		t.Errorf("a register that was never set has %d at %d, %v", n, rev, err)
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/streams"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -13,33 +16,22 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// ErrLost means that NATS has lost data, or has an older copy of it. It matches record.ErrCorrupt.
-var ErrLost error = lostError{}
-
-type lostError struct{}
-
-func (lostError) Is(target error) bool { return target == record.ErrCorrupt }
-
-func (lostError) Error() string {
-	return "the blob store has history that the ledger lacks: check --nats-url, and if NATS has lost data, stop the servers and run `statemill recover`"
-}
-
 // sharedIdentity returns the ID that ties the ledger to the blob store, and sets it on first use. A
 // ledger with the wrong store, or the reverse, would answer "no state" for a workspace that has some.
-func sharedIdentity(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config Config) (string, error) {
+func sharedIdentity(ctx context.Context, js jetstream.JetStream, cat *catalog.Catalog, config streams.Config) (string, error) {
 	stored, err := storedIdentity(ctx, cat)
 	if err != nil {
 		return "", err
 	}
-	stream, err := js.Stream(ctx, ledgerStream)
+	stream, err := js.Stream(ctx, streams.LedgerStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if err := requireEmpty(ctx, cat); err != nil {
 			return "", err
 		}
 		// Of several processes that start at once, one creates the stream and the rest take its ID.
-		stream, err = js.CreateStream(ctx, config.streams(record.NewID(""))[0])
+		stream, err = js.CreateStream(ctx, config.Definitions(record.NewID(""))[0])
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			stream, err = js.Stream(ctx, ledgerStream)
+			stream, err = js.Stream(ctx, streams.LedgerStream)
 		}
 	}
 	if err != nil {
@@ -74,10 +66,10 @@ var errWrongStore = errors.New("this blob store does not belong to the ledger in
 
 func identityOf(ledger jetstream.Stream) (string, error) {
 	metadata := ledger.CachedInfo().Config.Metadata
-	if format, _ := strconv.Atoi(metadata[metaFormat]); format > record.Format {
+	if format, _ := strconv.Atoi(metadata[streams.MetaFormat]); format > record.Format {
 		return "", fmt.Errorf("the ledger has format %d, and this statemill reads up to %d: upgrade it", format, record.Format)
 	}
-	return metadata[metaIdentity], nil
+	return metadata[streams.MetaIdentity], nil
 }
 
 func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
@@ -85,7 +77,7 @@ func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
 		if err != nil {
 			return err
 		}
-		return ErrLost
+		return streams.ErrLost
 	}
 	return nil
 }
@@ -104,7 +96,7 @@ func storedIdentity(ctx context.Context, cat *catalog.Catalog) (string, error) {
 func requireSharedVersion(ctx context.Context, ledger jetstream.Stream, cat *catalog.Catalog, storedID string) error {
 	const maxTried = 100
 	tried := 0
-	for msg, err := range messages(ctx, ledger, versionSubjects(events.Workspace{Org: "*", Name: "*"}), 0) {
+	for msg, err := range streams.Messages(ctx, ledger, versionSubjects(events.Workspace{Org: "*", Name: "*"}), 0) {
 		if err != nil {
 			return err
 		}
@@ -112,7 +104,7 @@ func requireSharedVersion(ctx context.Context, ledger jetstream.Stream, cat *cat
 			break
 		}
 		tried++
-		v, _ := DecodeJob(msg.Data) // An entry that cannot be read names no version.
+		v, _ := queue.DecodeJob(msg.Data) // An entry that cannot be read names no version.
 		if stored, err := cat.Version(ctx, v.Workspace, v.ID); stored != nil || err != nil && !catalog.IsDamage(err) {
 			return err
 		}
@@ -121,4 +113,6 @@ func requireSharedVersion(ctx context.Context, ledger jetstream.Stream, cat *cat
 }
 
 // Identity returns the ID that the blob store should have.
-func (l *Ledger) Identity() string { return l.ledger.CachedInfo().Config.Metadata[metaIdentity] }
+func (l *Ledger) Identity() string {
+	return l.Streams.Ledger.CachedInfo().Config.Metadata[streams.MetaIdentity]
+}

@@ -3,9 +3,11 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/streams"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,7 +22,7 @@ const restoring = "restoring"
 
 // Rebuild opens the ledger whatever it has lost, and calls fill to put that back. Servers refuse to
 // start from then until a call has succeeded.
-func Rebuild(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config Config, fill func(*Ledger) error) error {
+func Rebuild(ctx context.Context, conn *nats.Conn, cat *catalog.Catalog, config streams.Config, fill func(*Ledger) error) error {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return err
@@ -52,7 +54,7 @@ func identityToRestore(ctx context.Context, js jetstream.JetStream, cat *catalog
 	if stored == "" && requireEmpty(ctx, cat) == nil {
 		return "", errors.New("statemill has never used this blob store, so there is nothing to recover from: check --blob-url and --data-dir")
 	}
-	stream, err := js.Stream(ctx, ledgerStream)
+	stream, err := js.Stream(ctx, streams.LedgerStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return cmp.Or(stored, record.NewID("")), nil
 	}
@@ -69,48 +71,30 @@ func identityToRestore(ctx context.Context, js jetstream.JetStream, cat *catalog
 // Reset empties the ledger, which Rebuild opened, for Restore to fill. It writes the registers again
 // too, and removes the queues' consumers, since NATS may hold damage in any of them that it does not report.
 func (l *Ledger) Reset(ctx context.Context) error {
-	registers, err := l.readableRegisters(ctx)
+	registers, err := l.Registers.Readable(ctx)
 	if err != nil {
 		return err
 	}
-	for _, stream := range []*jetstream.Stream{&l.ledger, &l.registers} {
+	for _, stream := range []*jetstream.Stream{&l.Streams.Ledger, &l.Streams.Registers} {
 		config := (*stream).CachedInfo().Config
-		if err := l.js.DeleteStream(ctx, config.Name); err != nil {
+		if err := l.Streams.JS.DeleteStream(ctx, config.Name); err != nil {
 			return fmt.Errorf("removing stream %s: %w", config.Name, err)
 		}
-		if *stream, err = l.js.CreateStream(ctx, config); err != nil {
+		if *stream, err = l.Streams.JS.CreateStream(ctx, config); err != nil {
 			return fmt.Errorf("creating stream %s: %w", config.Name, err)
 		}
 	}
 	for subject, value := range registers {
-		if err := l.publish(ctx, subject, value); err != nil {
+		if err := l.Streams.Publish(ctx, subject, value); err != nil {
 			return fmt.Errorf("restoring %s: %w", subject, err)
 		}
 	}
-	for _, q := range Queues() {
-		if err := l.js.DeleteConsumer(ctx, q.Stream(), string(q)); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+	for _, q := range queue.All() {
+		if err := l.Streams.JS.DeleteConsumer(ctx, q.Stream(), string(q)); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return fmt.Errorf("resetting the %s queue: %w", q, err)
 		}
 	}
 	return nil
-}
-
-// readableRegisters returns the stored values by subject. A register can be lost at the cost of
-// repeating some work, so one that cannot be read is left out.
-func (l *Ledger) readableRegisters(ctx context.Context) (map[string][]byte, error) {
-	values := map[string][]byte{}
-	for msg, err := range messages(ctx, l.registers, registerPrefix+">", 0) {
-		if IsUnavailable(err) {
-			return nil, err
-		}
-		if err != nil {
-			break
-		}
-		if _, err := record.Decode[json.RawMessage](msg.Data); err == nil {
-			values[msg.Subject] = msg.Data
-		}
-	}
-	return values, nil
 }
 
 // Restore puts a workspace's live versions, given oldest first, and its lock into a ledger that was
@@ -121,7 +105,7 @@ func (l *Ledger) Restore(ctx context.Context, ws events.Workspace, versions []re
 		head.Version = &v
 		data, err := record.Encode(head.Head)
 		if err == nil {
-			err = l.publish(ctx, subject("restored", ws)+".version", data)
+			err = l.Streams.Publish(ctx, streams.Subject("restored", ws)+".version", data)
 		}
 		if err != nil {
 			return fmt.Errorf("restoring %s@%s: %w", ws, v.ID, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -33,12 +34,12 @@ func newInstallation(t *testing.T, conn *nats.Conn) installation {
 	return installation{js, catalog.New(blobstore.New(blobstore.NewFolder(t.TempDir())))}
 }
 
-func (i installation) open(t *testing.T, config ledger.Config) (l *ledger.Ledger) {
+func (i installation) open(t *testing.T, config streams.Config) (l *ledger.Ledger) {
 	t.Helper()
 	ledgertest.Eventually(t, "the ledger opens", func() bool {
 		var err error
 		l, err = ledger.Open(t.Context(), i.js.Conn(), i.catalog, config)
-		if !ledger.IsUnavailable(err) {
+		if !streams.IsUnavailable(err) {
 			ledgertest.Must(t, err)
 		}
 		return err == nil
@@ -101,14 +102,14 @@ func TestADefaultNeverLowersASize(t *testing.T) {
 	i := newInstallation(t, ledgertest.Connect(t))
 	for _, step := range []struct {
 		name          string
-		config        ledger.Config
+		config        streams.Config
 		ledger, queue int64
 	}{
-		{"new streams get the defaults", ledger.Config{}, 4096 * mib, 512 * mib},
-		{"a value raises", ledger.Config{LedgerBytes: 8192 * mib, QueueBytes: 1024 * mib}, 8192 * mib, 1024 * mib},
-		{"a default does not lower", ledger.Config{}, 8192 * mib, 1024 * mib},
-		{"a value lowers only its own streams", ledger.Config{LedgerBytes: mib}, mib, 1024 * mib},
-		{"a default raises", ledger.Config{QueueBytes: mib}, 4096 * mib, mib},
+		{"new streams get the defaults", streams.Config{}, 4096 * mib, 512 * mib},
+		{"a value raises", streams.Config{LedgerBytes: 8192 * mib, QueueBytes: 1024 * mib}, 8192 * mib, 1024 * mib},
+		{"a default does not lower", streams.Config{}, 8192 * mib, 1024 * mib},
+		{"a value lowers only its own streams", streams.Config{LedgerBytes: mib}, mib, 1024 * mib},
+		{"a default raises", streams.Config{QueueBytes: mib}, 4096 * mib, mib},
 	} {
 		i.open(t, step.config)
 		for name, want := range map[string]int64{
@@ -138,13 +139,13 @@ func TestOpeningUnchangedStreamsUpdatesNone(t *testing.T) {
 	t.Parallel()
 	conn := ledgertest.Connect(t)
 	i := newInstallation(t, conn)
-	i.open(t, ledger.Config{})
+	i.open(t, streams.Config{})
 	updates, err := conn.SubscribeSync("$JS.API.STREAM.UPDATE.*")
 	ledgertest.Must(t, err)
 	for _, step := range []struct {
-		config ledger.Config
+		config streams.Config
 		want   int
-	}{{ledger.Config{}, 0}, {ledger.Config{LedgerBytes: 1 << 20}, 1}} {
+	}{{streams.Config{}, 0}, {streams.Config{LedgerBytes: 1 << 20}, 1}} {
 		i.open(t, step.config)
 		ledgertest.Must(t, conn.Flush())
 		if got, _, _ := updates.Pending(); got != step.want {
@@ -164,21 +165,21 @@ func TestADefaultNeverLowersReplicas(t *testing.T) {
 			}
 		}
 	}
-	i.open(t, ledger.Config{Replicas: 3})
+	i.open(t, streams.Config{Replicas: 3})
 	ledgertest.Must(t, i.js.DeleteStream(t.Context(), "STATEMILL_WAKE"))
-	i.open(t, ledger.Config{QueueBytes: 1 << 20})
+	i.open(t, streams.Config{QueueBytes: 1 << 20})
 	expectReplicas(3)
-	i.open(t, ledger.Config{Replicas: 1})
+	i.open(t, streams.Config{Replicas: 1})
 	expectReplicas(1)
 }
 
 func TestOneCopyOnAClusterStillConfirmsReads(t *testing.T) {
 	t.Parallel()
-	l := newInstallation(t, connectToCluster(t)).open(t, ledger.Config{Replicas: 1})
+	l := newInstallation(t, connectToCluster(t)).open(t, streams.Config{Replicas: 1})
 	stale, err := l.Peek(t.Context(), events.Workspace{Org: "acme", Name: "prod"})
 	ledgertest.Must(t, err)
 	ledgertest.Must(t, l.SetLock(t.Context(), stale, &record.Lock{ID: "held"}))
-	if err := l.Confirm(t.Context(), stale); !errors.Is(err, ledger.ErrConflict) {
+	if err := l.Confirm(t.Context(), stale); !errors.Is(err, streams.ErrConflict) {
 		t.Errorf("confirming a stale head gave %v", err)
 	}
 }
@@ -186,10 +187,10 @@ func TestOneCopyOnAClusterStillConfirmsReads(t *testing.T) {
 func TestALedgerAtItsSizeLimitPassesPing(t *testing.T) {
 	t.Parallel()
 	i := newInstallation(t, ledgertest.Connect(t))
-	l := i.open(t, ledger.Config{LedgerBytes: 1 << 10})
+	l := i.open(t, streams.Config{LedgerBytes: 1 << 10})
 	ledgertest.Eventually(t, "the ledger is full", func() bool {
 		_, err := i.js.Publish(t.Context(), "statemill.fence.filler", nil)
 		return errors.As(err, new(*jetstream.APIError))
 	})
-	ledgertest.Must(t, l.Ping(t.Context()))
+	ledgertest.Must(t, l.Streams.Ping(t.Context()))
 }

@@ -65,7 +65,7 @@ func TestAClientCanSendStateAndConsumeRenderedEvents(t *testing.T) {
 	must(t, err)
 	consumer, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{Durable: "mine", FilterSubject: "statemill.rendered.acme.*"})
 	must(t, err)
-	must(t, l.Announce(ctx, events.Rendered{Workspace: ws}))
+	must(t, l.Queues.Announce(ctx, events.Rendered{Workspace: ws}))
 	_, err = live.NextMsg(time.Minute)
 	must(t, err)
 	msg, err := consumer.Next()

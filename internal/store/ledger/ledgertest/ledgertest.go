@@ -21,11 +21,12 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/natsd"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 // Config is the streams' size in tests.
-var Config = ledger.Config{Replicas: 1, LedgerBytes: 64 << 20, QueueBytes: 64 << 20}
+var Config = streams.Config{Replicas: 1, LedgerBytes: 64 << 20, QueueBytes: 64 << 20}
 
 // Env is the storage that every stage needs. It is torn down when the test ends.
 type Env struct {
@@ -90,7 +91,7 @@ func (e *Env) Append(t testing.TB, ws events.Workspace, state []byte) record.Ver
 		return e.Ledger.Append(t.Context(), head, v)
 	}))
 	Must(t, e.Catalog.PutVersion(t.Context(), v))
-	e.Ledger.HintStored(v)
+	e.Ledger.Registers.HintStored(v)
 	return v
 }
 

@@ -1,4 +1,4 @@
-package ledger
+package queue
 
 import (
 	"context"
@@ -9,31 +9,24 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
+	"github.com/statemill/statemill/internal/store/streams"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/store/record"
 )
 
-const activitySubjects = "statemill.activity.>"
+// OfWebhook holds every event, for one webhook to take at its own pace.
+func OfWebhook(w record.Webhook) Queue { return Queue("webhook-" + w.Name + "-" + w.ID) }
 
-// WebhookQueue holds every event, for one webhook to take at its own pace.
-func WebhookQueue(w record.Webhook) Queue { return Queue("webhook-" + w.Name + "-" + w.ID) }
-
-// EveryWebhookQueue is a glob over the names of the webhooks' queues.
-const EveryWebhookQueue Queue = "webhook-*"
-
-// WebhookChanges returns the register that is written whenever a webhook is made or deleted, so that
-// replicas need not poll the blob store.
-func (l *Ledger) WebhookChanges() Register[time.Time] { return NewRegister[time.Time](l, "webhooks") }
+// EveryWebhook is a glob over the names of the webhooks' queues.
+const EveryWebhook Queue = "webhook-*"
 
 // AddEvent keeps an event for a week. A repeat within two minutes is usually dropped.
-func (l *Ledger) AddEvent(ctx context.Context, e record.Event) error {
+func (qs *Queues) AddEvent(ctx context.Context, e record.Event) error {
 	data, err := record.Encode(e)
 	if err == nil {
-		_, _, err = retryUntilAnswered(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-			return l.send(ctx, &nats.Msg{Subject: subject("activity", e.Workspace), Data: data}, jetstream.WithMsgID(e.ID))
-		})
+		err = qs.streams.Publish(ctx, streams.Subject("activity", e.Workspace), data, jetstream.WithMsgID(e.ID))
 	}
 	if err != nil {
 		return fmt.Errorf("storing the event %s of %s: %w", e.Type, e.Workspace, err)
@@ -70,21 +63,13 @@ func ParseEventCursor(text string) (EventCursor, error) {
 	return EventCursor{seq, time.Unix(0, nanoseconds)}, nil
 }
 
-func (l *Ledger) activityInfo(ctx context.Context) (*jetstream.StreamInfo, error) {
-	// A stream's own Info would write to its cache, which other goroutines read.
-	stream, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (jetstream.Stream, error) { return l.js.Stream(ctx, activityStream) })
-	if err != nil {
-		return nil, fmt.Errorf("reading stream %s: %w", activityStream, err)
-	}
-	return stream.CachedInfo(), nil
-}
-
 // EventRange returns the cursors before the oldest event that is kept and after the newest, and the time by NATS's clock.
-func (l *Ledger) EventRange(ctx context.Context) (start, end EventCursor, now time.Time, _ error) {
-	info, err := l.activityInfo(ctx)
+func (qs *Queues) EventRange(ctx context.Context) (start, end EventCursor, now time.Time, _ error) {
+	stream, err := qs.streams.Fresh(ctx, streams.ActivityStream)
 	if err != nil {
 		return start, end, now, err
 	}
+	info := stream.CachedInfo()
 	start, end = EventCursor{max(info.State.FirstSeq, 1) - 1, info.TimeStamp}, EventCursor{info.State.LastSeq, info.State.LastTime}
 	if info.State.Msgs == 0 {
 		end = start
@@ -99,14 +84,14 @@ type StoredEvent struct {
 }
 
 // Events yields those after a cursor, oldest first. If any may be missing, its error is ErrExpired.
-func (l *Ledger) Events(ctx context.Context, after EventCursor) iter.Seq2[StoredEvent, error] {
+func (qs *Queues) Events(ctx context.Context, after EventCursor) iter.Seq2[StoredEvent, error] {
 	return func(yield func(StoredEvent, error) bool) {
-		if err := l.checkCursor(ctx, after); err != nil {
+		if err := qs.checkCursor(ctx, after); err != nil {
 			yield(StoredEvent{}, err)
 			return
 		}
 		last := after.seq
-		for msg, err := range messages(ctx, l.activity, activitySubjects, last) {
+		for msg, err := range streams.Messages(ctx, qs.streams.Activity, streams.ActivitySubjects, last) {
 			var e StoredEvent
 			switch {
 			case err != nil:
@@ -123,17 +108,18 @@ func (l *Ledger) Events(ctx context.Context, after EventCursor) iter.Seq2[Stored
 	}
 }
 
-func (l *Ledger) checkCursor(ctx context.Context, c EventCursor) error {
-	info, err := l.activityInfo(ctx)
-	switch {
-	case err != nil:
+func (qs *Queues) checkCursor(ctx context.Context, c EventCursor) error {
+	stream, err := qs.streams.Fresh(ctx, streams.ActivityStream)
+	if err != nil {
 		return err
+	}
+	switch info := stream.CachedInfo(); {
 	case c.Time.Before(info.Created), c.seq > info.State.LastSeq, c.seq+1 < info.State.FirstSeq:
 		return ErrExpired
 	case c.seq < max(info.State.FirstSeq, 1):
 		return nil
 	}
-	msg, err := firstMessage(ctx, l.activity, activitySubjects, c.seq)
+	msg, err := streams.First(ctx, qs.streams.Activity, streams.ActivitySubjects, c.seq)
 	if msg != nil && msg.Sequence == c.seq && !msg.Time.Equal(c.Time) {
 		return ErrExpired
 	}

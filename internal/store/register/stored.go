@@ -1,4 +1,4 @@
-package ledger
+package register
 
 import (
 	"context"
@@ -28,8 +28,8 @@ func storedKey(v record.Version) string {
 
 // HintStored tells the other stages that a new version's record is in the blob store. They learn of the
 // version before that, and would otherwise have to look for the record, or write it at the same time.
-func (l *Ledger) HintStored(v record.Version) {
-	_ = l.js.Conn().Publish(storedHintSubject, []byte(storedKey(v)))
+func (rs *Registers) HintStored(v record.Version) {
+	_ = rs.streams.JS.Conn().Publish(storedHintSubject, []byte(storedKey(v)))
 }
 
 // StoredHints has the recent calls of HintStored, by any process.
@@ -44,9 +44,9 @@ type StoredHints struct {
 }
 
 // StoredHints listens until ctx ends.
-func (l *Ledger) StoredHints(ctx context.Context) (*StoredHints, error) {
+func (rs *Registers) StoredHints(ctx context.Context) (*StoredHints, error) {
 	h := &StoredHints{arrived: make(chan struct{})}
-	err := l.listen(ctx, storedHintSubject, func(msg *nats.Msg) {
+	err := rs.streams.Listen(ctx, storedHintSubject, func(msg *nats.Msg) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		h.expire()
@@ -101,17 +101,4 @@ func (h *StoredHints) take(key string) (found bool, arrived <-chan struct{}) {
 	delete(h.newer, key)
 	delete(h.older, key)
 	return found, h.arrived
-}
-
-// EraseIfDeleted is the catalog's, but saves its request for a version that is still the head. A deletion
-// moves the head away before it erases a version, so it will then find whatever was written before this call.
-func (l *Ledger) EraseIfDeleted(ctx context.Context, v record.Version) error {
-	if v.Live() && l.Connected() {
-		head, err := l.Peek(ctx, v.Workspace)
-		isHead := err == nil && head.Version != nil && storedKey(*head.Version) == storedKey(v) && !head.Lock.ForMaintenance()
-		if isHead && l.Confirm(ctx, head) == nil {
-			return nil
-		}
-	}
-	return l.catalog.EraseIfDeleted(ctx, v)
 }

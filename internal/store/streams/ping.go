@@ -1,4 +1,4 @@
-package ledger
+package streams
 
 import (
 	"context"
@@ -22,27 +22,27 @@ type writeProbe struct {
 
 // Ping checks that the ledger answers and takes writes. A ledger that has reached its size limit
 // passes, because it still serves the requests that make room.
-func (l *Ledger) Ping(ctx context.Context) error {
-	if err := CheckServer(l.js.Conn()); err != nil {
+func (s *Streams) Ping(ctx context.Context) error {
+	if err := CheckServer(s.JS.Conn()); err != nil {
 		return err
 	}
-	if _, err := l.js.Stream(ctx, ledgerStream); err != nil {
+	if _, err := s.JS.Stream(ctx, LedgerStream); err != nil {
 		return err
 	}
-	last := l.lastProbe.Load()
+	last := s.lastProbe.Load()
 	if last == nil || time.Since(last.started) > probeInterval {
 		// Other callers share the result, so this caller's leaving must not fail it.
-		write := sync.OnceValue(func() error { return l.checkWritable(context.WithoutCancel(ctx)) })
-		l.lastProbe.CompareAndSwap(last, &writeProbe{time.Now(), write})
+		write := sync.OnceValue(func() error { return s.checkWritable(context.WithoutCancel(ctx)) })
+		s.lastProbe.CompareAndSwap(last, &writeProbe{time.Now(), write})
 	}
-	return l.lastProbe.Load().result()
+	return s.lastProbe.Load().result()
 }
 
 // checkWritable writes an empty message that expires.
-func (l *Ledger) checkWritable(ctx context.Context) error {
+func (s *Streams) checkWritable(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	_, err := l.send(ctx, &nats.Msg{Subject: "statemill.fence.probe"}, jetstream.WithMsgTTL(time.Second))
+	_, err := s.send(ctx, &nats.Msg{Subject: "statemill.fence.probe"}, jetstream.WithMsgTTL(time.Second))
 	if err != nil && !isStreamFull(err) {
 		return fmt.Errorf("%w: %w", ErrNotWritable, err)
 	}

@@ -1,4 +1,4 @@
-package ledger
+package register
 
 import (
 	"fmt"
@@ -28,8 +28,8 @@ type Peers struct {
 }
 
 // Peers returns this process's view of those doing the named work.
-func (l *Ledger) Peers(work string) *Peers {
-	return &Peers{conn: l.js.Conn(), subject: "statemill.peers." + work, id: record.NewID(""), seen: map[string]time.Time{}}
+func (rs *Registers) Peers(work string) *Peers {
+	return &Peers{conn: rs.streams.JS.Conn(), subject: "statemill.peers." + work, id: record.NewID(""), seen: map[string]time.Time{}}
 }
 
 // Listen receives the other processes' announcements until stop is called.

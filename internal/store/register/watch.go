@@ -1,11 +1,12 @@
-package ledger
+package register
 
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
+
+	"github.com/statemill/statemill/internal/store/streams"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -23,25 +24,25 @@ type Turn struct {
 func (t *Turn) Lease() (owner *string, end *time.Time) { return &t.Owner, &t.End }
 
 // Maintenance returns the register of a workspace's turn or, for the zero workspace, that of what they all share.
-func (l *Ledger) Maintenance(ws events.Workspace) Register[Turn] {
+func (rs *Registers) Maintenance(ws events.Workspace) Register[Turn] {
 	if ws == (events.Workspace{}) {
-		return NewRegister[Turn](l, "maintenance")
+		return New[Turn](rs, "maintenance")
 	}
-	return NewRegister[Turn](l, "maintenance."+ws.Org+"."+ws.Name)
+	return New[Turn](rs, "maintenance."+ws.Org+"."+ws.Name)
 }
 
 // NoteChange tells every Watcher of a change to a workspace that did not go through its head.
-func (l *Ledger) NoteChange(ctx context.Context, ws events.Workspace) error {
-	return l.publishTime(ctx, subject("register.changed", ws))
+func (rs *Registers) NoteChange(ctx context.Context, ws events.Workspace) error {
+	return rs.publishTime(ctx, streams.Subject("register.changed", ws))
 }
 
 // publishTime sets a register to the present time, whatever it held.
-func (l *Ledger) publishTime(ctx context.Context, subject string) error {
+func (rs *Registers) publishTime(ctx context.Context, subject string) error {
 	data, err := record.Encode(time.Now().UTC())
 	if err != nil {
 		return err
 	}
-	return l.publish(ctx, subject, data)
+	return rs.streams.Publish(ctx, subject, data)
 }
 
 // Change says that a workspace's versions may have changed. If the workspace is zero, any may have.
@@ -54,15 +55,15 @@ type Change struct {
 
 // watched has the subjects that tell of a change, by stream.
 var watched = map[string][]string{
-	ledgerStream:          {"statemill.*.*.*.version"},
-	registerStream:        {registerPrefix + "changed.*.*", registerPrefix + "maintenance.*.*"},
-	events.RenderedStream: {events.RenderedSubjects},
+	streams.LedgerStream:   {"statemill.*.*.*.version"},
+	streams.RegisterStream: {registerPrefix + "changed.*.*", registerPrefix + "maintenance.*.*"},
+	events.RenderedStream:  {events.RenderedSubjects},
 }
 
 // Watcher finds the workspaces that have changed. It stores nothing in NATS, and is for one goroutine.
 type Watcher struct {
-	ledger *Ledger
-	seen   map[string]watchedUpTo
+	streams *streams.Streams
+	seen    map[string]watchedUpTo
 }
 
 type watchedUpTo struct {
@@ -71,14 +72,16 @@ type watchedUpTo struct {
 }
 
 // Watch returns a watcher that has seen nothing, so that its first changes are of the zero workspace.
-func (l *Ledger) Watch() *Watcher { return &Watcher{ledger: l, seen: map[string]watchedUpTo{}} }
+func (rs *Registers) Watch() *Watcher {
+	return &Watcher{streams: rs.streams, seen: map[string]watchedUpTo{}}
+}
 
 // Poll passes to tell every change that was acknowledged before the call, and that an earlier call has not passed.
 func (w *Watcher) Poll(ctx context.Context, tell func(Change)) error {
 	for name, subjects := range watched {
-		stream, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (jetstream.Stream, error) { return w.ledger.js.Stream(ctx, name) })
+		stream, err := w.streams.Fresh(ctx, name)
 		if err != nil {
-			return fmt.Errorf("reading stream %s: %w", name, err)
+			return err
 		}
 		from, now := w.seen[name], watchedUpTo{stream.CachedInfo().Created, stream.CachedInfo().State.LastSeq}
 		if !from.created.Equal(now.created) || from.seq > now.seq {
@@ -99,7 +102,7 @@ func pollSubject(ctx context.Context, stream jetstream.Stream, subject string, a
 	if after == last {
 		return nil
 	}
-	for msg, err := range messages(ctx, stream, subject, after) {
+	for msg, err := range streams.Messages(ctx, stream, subject, after) {
 		if err != nil {
 			return err
 		}
@@ -127,4 +130,38 @@ func changeIn(msg *jetstream.RawStreamMsg) (change Change) {
 	}
 	change.RenderedID = rendered.VersionID
 	return change
+}
+
+// WebhookChanges returns the register that is written whenever a webhook is made or deleted, so that
+// replicas need not poll the blob store.
+func (rs *Registers) WebhookChanges() Register[time.Time] { return New[time.Time](rs, "webhooks") }
+
+// FolderChange identifies the last change to a folder, even if NATS has lost the register since.
+type FolderChange struct {
+	seq  uint64
+	time int64
+}
+
+func folderSubject(folder string) string {
+	name, _, _ := strings.Cut(folder, "/")
+	return registerPrefix + "folder." + name
+}
+
+// NoteFolderChange makes every replica list a folder again.
+func (rs *Registers) NoteFolderChange(ctx context.Context, folder string) error {
+	return rs.publishTime(ctx, folderSubject(folder))
+}
+
+// LastFolderChange reports whether NATS answered. Listing a folder does not have to wait for that.
+func (rs *Registers) LastFolderChange(ctx context.Context, folder string, change *FolderChange) bool {
+	if !rs.streams.Connected() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	msg, err := streams.Last(ctx, rs.streams.Registers, folderSubject(folder))
+	if msg != nil {
+		*change = FolderChange{msg.Sequence, msg.Time.UnixNano()}
+	}
+	return err == nil
 }

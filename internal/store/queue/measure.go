@@ -1,4 +1,4 @@
-package ledger
+package queue
 
 import (
 	"context"
@@ -6,19 +6,20 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/statemill/statemill/internal/store/streams"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 // Backlog measures a queue, whether or not any worker has ever run.
-func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
+func (qs *Queues) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 	name, filter := q.source()
 	var jobs, done uint64
-	stream, err := l.js.Stream(ctx, name)
+	stream, err := qs.streams.JS.Stream(ctx, name)
 	if err == nil {
 		jobs, done, err = countJobs(ctx, stream, q)
 	}
@@ -26,7 +27,7 @@ func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 		return api.Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
 	}
 	// A consumer's counts can miss a job that is being handed out, so the stream decides whether any is left.
-	oldest, err := firstMessage(ctx, stream, filter, done+1)
+	oldest, err := streams.First(ctx, stream, filter, done+1)
 	if oldest == nil {
 		return api.Backlog{Queue: string(q)}, err
 	}
@@ -35,7 +36,7 @@ func (l *Ledger) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 
 // BacklogWithin is Backlog for the jobs of some workspaces. In Live, it also counts a job that was
 // finished before an earlier one.
-func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) (api.Backlog, error) {
+func (qs *Queues) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) (api.Backlog, error) {
 	backlog := api.Backlog{Queue: string(q)}
 	name, filter := q.source()
 	// In every queue, the workspace's name starts at the filter's first wildcard.
@@ -50,7 +51,7 @@ func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) 
 		}
 		backlog.Jobs += jobs
 	}
-	stream, err := l.js.Stream(ctx, name)
+	stream, err := qs.streams.JS.Stream(ctx, name)
 	if err != nil {
 		return backlog, fmt.Errorf("measuring the %s queue: %w", q, err)
 	}
@@ -59,7 +60,7 @@ func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) 
 		if err != nil {
 			return backlog, fmt.Errorf("measuring the %s queue: %w", q, err)
 		}
-		for msg, err := range messages(ctx, stream, filter, done) {
+		for msg, err := range streams.Messages(ctx, stream, filter, done) {
 			if err != nil {
 				return backlog, err
 			}
@@ -69,12 +70,12 @@ func (l *Ledger) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) 
 		}
 		return backlog, nil
 	}
-	subjects, err := l.subjects(ctx, name, filter)
+	subjects, err := qs.streams.Subjects(ctx, name, filter)
 	for subject, jobs := range subjects {
 		if !inScope(subject) {
 			continue
 		}
-		first, err := firstMessage(ctx, stream, subject, 1)
+		first, err := streams.First(ctx, stream, subject, 1)
 		if err != nil {
 			return backlog, err
 		}
@@ -107,54 +108,4 @@ func countJobs(ctx context.Context, stream jetstream.Stream, q Queue) (jobs, don
 		jobs += n
 	}
 	return jobs, 0, nil
-}
-
-// Usage measures the streams that refuse writes when they are full.
-func (l *Ledger) Usage(ctx context.Context) ([]api.Usage, error) {
-	var all []api.Usage
-	for _, name := range []string{ledgerStream, eventStream, historyStream, registerStream} {
-		stream, err := l.js.Stream(ctx, name)
-		if err != nil {
-			return nil, fmt.Errorf("measuring stream %s: %w", name, err)
-		}
-		info := stream.CachedInfo()
-		all = append(all, api.Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
-	}
-	return all, nil
-}
-
-// Holds tracks which workspaces are not being published. It is for one goroutine at a time.
-type Holds struct {
-	ledger *Ledger
-	// seen is the sequence of the last cursor write that has been read.
-	seen uint64
-	held map[events.Workspace]record.Hold
-}
-
-// Holds returns a tracker that has read nothing yet.
-func (l *Ledger) Holds() *Holds { return &Holds{ledger: l, held: map[events.Workspace]record.Hold{}} }
-
-// Read returns the holds, in a map that the next call reuses. It reads only the cursors that have
-// changed since the last call, so idle workspaces cost nothing.
-func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, error) {
-	for {
-		msg, err := firstMessage(ctx, h.ledger.registers, registerPrefix+"cursor.>", h.seen+1)
-		if err != nil {
-			return nil, fmt.Errorf("reading the cursors: %w", err)
-		}
-		if msg == nil {
-			return h.held, nil
-		}
-		ws, badName := WorkspaceOf(strings.TrimPrefix(msg.Subject, "statemill."))
-		cursor, badValue := record.Decode[record.Cursor](msg.Data)
-		if err := errors.Join(badName, badValue); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", msg.Subject, err)
-		}
-		h.seen = msg.Sequence
-		if cursor.Hold == nil {
-			delete(h.held, ws)
-		} else {
-			h.held[ws] = *cursor.Hold
-		}
-	}
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-func indexDir(ws events.Workspace) string { return workspaceDir(ws) + entryDir }
+func entriesDir(ws events.Workspace) string { return workspaceDir(ws) + entryDir }
 
-// Position is the name of a version's index entry, which also resumes a listing after the version.
+// Position is the name of a version's catalog entry, which also resumes a listing after the version.
 // A bucket lists only in ascending order, so the name is made to sort newest first.
 func Position(v record.Version) string {
 	kind := "history"
@@ -28,9 +28,9 @@ func Position(v record.Version) string {
 	return fmt.Sprintf("%016x.%016x.%s.%s", math.MaxInt64-uint64(v.Time.UnixMicro()), math.MaxUint64-v.Serial, kind, escape(v.ID))
 }
 
-func indexKey(v record.Version) string { return indexDir(v.Workspace) + Position(v) }
+func entryKey(v record.Version) string { return entriesDir(v.Workspace) + Position(v) }
 
-// Entry is a line of a workspace's index. Its record may not be written yet.
+// Entry is a version's place in the list of a workspace's versions. Its record may not be written yet.
 type Entry struct {
 	ID     string
 	Live   bool
@@ -62,9 +62,9 @@ func (e Entry) Version(ws events.Workspace) record.Version {
 	return record.Version{Workspace: ws, ID: e.ID, Time: e.Time, Serial: e.Serial}
 }
 
-// Index yields a workspace's entries newest first, after a Position if one is given. It reads no record.
-func (c *Catalog) Index(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Entry, error] {
-	dir := indexDir(ws)
+// Entries yields a workspace's entries newest first, after a Position if one is given. It reads no record.
+func (c *Catalog) Entries(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Entry, error] {
+	dir := entriesDir(ws)
 	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: dir, After: dir + after}), func(key string) (*Entry, error) {
 		return parseEntry(key[len(dir):]), nil
 	})
@@ -74,13 +74,13 @@ func (c *Catalog) Index(ctx context.Context, ws events.Workspace, after string) 
 type Listed struct {
 	record.Version
 	Entry Entry
-	// Damage is set if the record cannot be read. Version then has only what the index entry holds.
+	// Damage is set if the record cannot be read. Version then has only what the catalog entry holds.
 	Damage error
 }
 
 // Versions yields a workspace's versions newest first, after a Position if one is given.
 func (c *Catalog) Versions(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Listed, error] {
-	return iters.Map(c.Index(ctx, ws, after), func(entry Entry) (*Listed, error) { return c.Listed(ctx, ws, entry) })
+	return iters.Map(c.Entries(ctx, ws, after), func(entry Entry) (*Listed, error) { return c.Listed(ctx, ws, entry) })
 }
 
 // Listed reads an entry's record. It returns nil if the version is being written or deleted, or has another entry.
@@ -116,13 +116,13 @@ func (c *Catalog) recordOf(ctx context.Context, ws events.Workspace, entry Entry
 		return v, err
 	}
 	// An interrupted write leaves an extra entry, if its retry is given another time.
-	if extra, err := c.blobs.Exists(ctx, indexKey(*v)); extra || err != nil {
+	if extra, err := c.blobs.Exists(ctx, entryKey(*v)); extra || err != nil {
 		return nil, err
 	}
 	return nil, fmt.Errorf("blob %s differs from its index entry: %w", recordKey(ws, entry.ID), record.ErrCorrupt)
 }
 
-// DeleteEntry removes an entry from a workspace's index.
+// DeleteEntry removes an entry from the list of a workspace's versions.
 func (c *Catalog) DeleteEntry(ctx context.Context, ws events.Workspace, entry Entry) error {
-	return c.blobs.Delete(ctx, indexDir(ws)+entry.Position)
+	return c.blobs.Delete(ctx, entriesDir(ws)+entry.Position)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -73,7 +74,7 @@ func (p *Pool) Lease() time.Duration { return p.config.Lease }
 
 // Queue says what to do with a queue's jobs.
 type Queue struct {
-	Name        ledger.Queue
+	Name        queue.Queue
 	Concurrency int
 	// Since is set for a webhook's queue.
 	Since time.Time
@@ -89,7 +90,7 @@ const maxAttempts = 12
 
 // Run works until ctx ends, lets running jobs finish, and returns nil.
 func (p *Pool) Run(ctx context.Context, q Queue) error {
-	consumer, err := p.ledger.ConsumerSince(ctx, q.Name, p.config.Lease, q.Since)
+	consumer, err := p.ledger.Queues.Consumer(ctx, q.Name, p.config.Lease, q.Since)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil

@@ -1,4 +1,4 @@
-package ledger
+package streams
 
 import (
 	"context"
@@ -38,24 +38,24 @@ func CheckServer(conn *nats.Conn) error {
 }
 
 // Connected reports whether there is a connection to NATS. A call that is made without one waits for it.
-func (l *Ledger) Connected() bool { return l.js.Conn().IsConnected() }
+func (s *Streams) Connected() bool { return s.JS.Conn().IsConnected() }
 
 // StayConnected moves the connection to another NATS server whenever its server is too old or the
-// ledger keeps failing to answer, until ctx ends. By itself, the client would stay for ever with a server
+// Ledger keeps failing to answer, until ctx ends. By itself, the client would stay for ever with a server
 // that is cut off from its cluster, and for minutes with one whose machine has lost power.
-func (l *Ledger) StayConnected(ctx context.Context) {
-	conn := l.js.Conn()
+func (s *Streams) StayConnected(ctx context.Context) {
+	conn := s.JS.Conn()
 	for failures, next := 0, time.Now().Add(probeInterval); retry.Sleep(ctx, time.Until(next)) == nil; {
 		next = time.Now().Add(probeInterval)
 		if errors.Is(CheckServer(conn), ErrOldServer) {
 			_ = conn.ForceReconnect() // It fails only if the connection has been closed.
 			continue
 		}
-		if !l.clustered() {
+		if !s.Clustered() {
 			continue
 		}
 		probe, cancel := context.WithTimeout(ctx, probeInterval)
-		stream, err := l.js.Stream(probe, ledgerStream)
+		stream, err := s.JS.Stream(probe, LedgerStream)
 		cancel()
 		hasLeader := err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
 		failures++

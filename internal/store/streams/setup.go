@@ -1,4 +1,4 @@
-package ledger
+package streams
 
 import (
 	"cmp"
@@ -16,7 +16,7 @@ import (
 
 // apply creates or updates every stream, and returns them by name.
 func (c Config) apply(ctx context.Context, js jetstream.JetStream, identity string) (map[string]jetstream.Stream, error) {
-	wanted, streams := c.streams(identity), map[string]jetstream.Stream{}
+	wanted, streams := c.Definitions(identity), map[string]jetstream.Stream{}
 	mostReplicas := 1
 	for _, want := range wanted {
 		stream, err := js.Stream(ctx, want.Name)
@@ -66,9 +66,9 @@ func (c Config) update(ctx context.Context, js jetstream.JetStream, stream jetst
 
 func (c Config) setsSize(stream string) bool {
 	switch stream {
-	case ledgerStream:
+	case LedgerStream:
 		return c.LedgerBytes != 0
-	case eventStream, historyStream, events.RenderedStream:
+	case EventStream, HistoryStream, events.RenderedStream:
 		return c.QueueBytes != 0
 	default:
 		return false

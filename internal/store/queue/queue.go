@@ -1,4 +1,5 @@
-package ledger
+// Package queue holds the work that waits for each stage, and the events that wait for webhooks.
+package queue
 
 import (
 	"context"
@@ -7,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/statemill/statemill/internal/store/streams"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -31,8 +34,14 @@ const (
 	Wake Queue = "wake"
 )
 
-// Queues lists every queue.
-func Queues() []Queue { return []Queue{Events, Live, Recent, Bulk, Wake} }
+// Queues is safe for many goroutines and many processes.
+type Queues struct{ streams *streams.Streams }
+
+// New returns the queues that are kept in a set of streams.
+func New(s *streams.Streams) *Queues { return &Queues{s} }
+
+// All lists every queue but the webhooks'.
+func All() []Queue { return []Queue{Events, Live, Recent, Bulk, Wake} }
 
 // Stream returns the name of the stream that holds the queue's jobs.
 func (q Queue) Stream() string {
@@ -43,25 +52,21 @@ func (q Queue) Stream() string {
 func (q Queue) source() (stream, filter string) {
 	switch q {
 	case Events:
-		return eventStream, "statemill.persist.>"
+		return streams.EventStream, "statemill.persist.>"
 	case Live:
-		return ledgerStream, "statemill.ledger.*.*.version"
+		return streams.LedgerStream, "statemill.ledger.*.*.version"
 	case Wake:
-		return wakeStream, "statemill.wake.>"
+		return streams.WakeStream, "statemill.wake.>"
 	case Recent, Bulk:
-		return historyStream, "statemill.history." + string(q) + ".>"
+		return streams.HistoryStream, "statemill.history." + string(q) + ".>"
 	default:
-		return activityStream, activitySubjects
+		return streams.ActivityStream, streams.ActivitySubjects
 	}
 }
 
 // Consumer returns the queue's consumer. A job whose worker is silent for a lease goes to another.
-func (l *Ledger) Consumer(ctx context.Context, q Queue, lease time.Duration) (jetstream.Consumer, error) {
-	return l.ConsumerSince(ctx, q, lease, time.Time{})
-}
-
-// ConsumerSince is Consumer for a webhook's queue, which has no job from before the webhook was made.
-func (l *Ledger) ConsumerSince(ctx context.Context, q Queue, lease time.Duration, since time.Time) (jetstream.Consumer, error) {
+// since is set for a webhook's queue, which has no job from before the webhook was made.
+func (qs *Queues) Consumer(ctx context.Context, q Queue, lease time.Duration, since time.Time) (jetstream.Consumer, error) {
 	stream, filter := q.source()
 	config := jetstream.ConsumerConfig{
 		Durable:       string(q),
@@ -75,10 +80,10 @@ func (l *Ledger) ConsumerSince(ctx context.Context, q Queue, lease time.Duration
 	}
 	if !since.IsZero() {
 		// Once its webhook is deleted, nobody asks it for jobs, and NATS removes it.
-		config.DeliverPolicy, config.OptStartTime, config.InactiveThreshold = jetstream.DeliverByStartTimePolicy, &since, renderedMaxAge
+		config.DeliverPolicy, config.OptStartTime, config.InactiveThreshold = jetstream.DeliverByStartTimePolicy, &since, streams.EventMaxAge
 	}
-	consumer, _, err := retryUntilAnswered(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
-		return l.js.CreateOrUpdateConsumer(ctx, stream, config)
+	consumer, _, err := streams.Retry(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
+		return qs.streams.JS.CreateOrUpdateConsumer(ctx, stream, config)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("setting up the %s queue: %w", q, err)
@@ -87,15 +92,15 @@ func (l *Ledger) ConsumerSince(ctx context.Context, q Queue, lease time.Duration
 }
 
 // Enqueue asks for a version to be rendered, through Recent or Bulk.
-func (l *Ledger) Enqueue(ctx context.Context, q Queue, v record.Version) error {
-	return l.EnqueueWithEvent(ctx, q, v, "")
+func (qs *Queues) Enqueue(ctx context.Context, q Queue, v record.Version) error {
+	return qs.EnqueueWithEvent(ctx, q, v, "")
 }
 
 // EnqueueWithEvent is Enqueue for a render that is to be announced under an event's ID, unless that is "".
-func (l *Ledger) EnqueueWithEvent(ctx context.Context, q Queue, v record.Version, eventID string) error {
+func (qs *Queues) EnqueueWithEvent(ctx context.Context, q Queue, v record.Version, eventID string) error {
 	data, err := record.Encode(record.Job{Version: &v, EventID: eventID})
 	if err == nil {
-		err = l.publish(ctx, subject("history."+string(q), v.Workspace), data)
+		err = qs.streams.Publish(ctx, streams.Subject("history."+string(q), v.Workspace), data)
 	}
 	if err != nil {
 		return fmt.Errorf("queueing %s@%s: %w", v.Workspace, v.ID, err)
@@ -103,8 +108,8 @@ func (l *Ledger) EnqueueWithEvent(ctx context.Context, q Queue, v record.Version
 	return nil
 }
 
-// QueueFor returns the queue in which to render a version again. Someone may be waiting for a live one.
-func QueueFor(v record.Version) Queue {
+// For returns the queue in which to render a version again. Someone may be waiting for a live one.
+func For(v record.Version) Queue {
 	if v.Live() {
 		return Recent
 	}
@@ -127,24 +132,18 @@ func DecodeJob(data []byte) (record.Version, error) {
 }
 
 // Wake tells the publishers to look at a workspace.
-func (l *Ledger) Wake(ctx context.Context, ws events.Workspace) error {
-	if err := l.publish(ctx, subject("wake", ws), nil); err != nil {
+func (qs *Queues) Wake(ctx context.Context, ws events.Workspace) error {
+	if err := qs.streams.Publish(ctx, streams.Subject("wake", ws), nil); err != nil {
 		return fmt.Errorf("waking the publisher of %s: %w", ws, err)
 	}
 	return nil
 }
 
-// WorkspaceOf returns the workspace in the subject of a message from Wake or Events.
-func WorkspaceOf(subject string) (events.Workspace, error) {
-	parts := strings.SplitN(subject, ".", 4)
-	return events.ParseWorkspace(strings.Join(parts[min(2, len(parts)):], "/"))
-}
-
 // Announce publishes a Rendered event.
-func (l *Ledger) Announce(ctx context.Context, event events.Rendered) error {
+func (qs *Queues) Announce(ctx context.Context, event events.Rendered) error {
 	data, err := json.Marshal(event)
 	if err == nil {
-		err = l.publish(ctx, event.Subject(), data)
+		err = qs.streams.Publish(ctx, event.Subject(), data)
 	}
 	if err != nil {
 		return fmt.Errorf("announcing %s@%s: %w", event.Workspace, event.VersionID, err)
@@ -153,18 +152,29 @@ func (l *Ledger) Announce(ctx context.Context, event events.Rendered) error {
 }
 
 // OldestEvent returns the first persist event that is still queued on a subject, or nil.
-func (l *Ledger) OldestEvent(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
-	return firstMessage(ctx, l.events, subject, 1)
+func (qs *Queues) OldestEvent(ctx context.Context, subject string) (*jetstream.RawStreamMsg, error) {
+	return streams.First(ctx, qs.streams.Events, subject, 1)
 }
 
 // DropEvent removes a persist event that has been dealt with.
-func (l *Ledger) DropEvent(ctx context.Context, seq uint64) error {
-	err := l.events.DeleteMsg(ctx, seq)
+func (qs *Queues) DropEvent(ctx context.Context, seq uint64) error {
+	err := qs.streams.Events.DeleteMsg(ctx, seq)
 	if err != nil {
 		// Another replica may have been quicker.
-		if _, gone := l.events.GetMsg(ctx, seq); errors.Is(gone, jetstream.ErrMsgNotFound) {
+		if _, gone := qs.streams.Events.GetMsg(ctx, seq); errors.Is(gone, jetstream.ErrMsgNotFound) {
 			return nil
 		}
+	}
+	return err
+}
+
+// ExplainDamagedConsumer adds advice to an error that means that NATS cannot load a consumer's files.
+func ExplainDamagedConsumer(err error) error {
+	// These failures share their codes with others.
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok &&
+		(strings.Contains(refusal.Description, "creating store for consumer") || strings.Contains(refusal.Description, "unsupported consumer")) {
+		return fmt.Errorf("%w; NATS cannot load that consumer's files, so stop the servers and run `statemill recover`. "+
+			"With an external NATS, or a consumer of your own, first stop NATS and delete the consumer's folder, which is under obs in its stream's", err)
 	}
 	return err
 }

@@ -13,10 +13,10 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/worker"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -32,7 +32,7 @@ func withJobs(t *testing.T, n int) fixture {
 	t.Helper()
 	f := fixture{ledgertest.New(t), t}
 	for range n {
-		if err := f.Ledger.Enqueue(t.Context(), ledger.Bulk, record.Version{Workspace: events.Workspace{Org: "acme", Name: "prod"}}); err != nil {
+		if err := f.Ledger.Queues.Enqueue(t.Context(), queue.Bulk, record.Version{Workspace: events.Workspace{Org: "acme", Name: "prod"}}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -40,7 +40,7 @@ func withJobs(t *testing.T, n int) fixture {
 }
 
 func (f fixture) start(config worker.Config, q worker.Queue) (stop func()) {
-	config.Backoff, q.Name = time.Microsecond, ledger.Bulk
+	config.Backoff, q.Name = time.Microsecond, queue.Bulk
 	pool := worker.NewPool(f.Ledger, config, zap.NewNop(), prometheus.NewRegistry())
 	return ledgertest.Start(f.t, func(ctx context.Context) error { return pool.Run(ctx, q) })
 }
@@ -48,7 +48,7 @@ func (f fixture) start(config worker.Config, q worker.Queue) (stop func()) {
 func (f fixture) awaitBacklog(jobs uint64) {
 	f.t.Helper()
 	ledgertest.Eventually(f.t, fmt.Sprintf("%d jobs are queued", jobs), func() bool {
-		backlog, err := f.Ledger.Backlog(f.t.Context(), ledger.Bulk)
+		backlog, err := f.Ledger.Queues.Backlog(f.t.Context(), queue.Bulk)
 		return err == nil && backlog.Jobs == jobs
 	})
 }
@@ -125,7 +125,7 @@ func TestShutdownFinishesARunningJobAndStartsNoOther(t *testing.T) {
 	defer shutdown()
 	pool := worker.NewPool(f.Ledger, longTimeouts, zap.NewNop(), prometheus.NewRegistry())
 	var started atomic.Int32
-	err := pool.Run(ctx, worker.Queue{Name: ledger.Bulk, Handle: func(work context.Context, _ worker.Job) error {
+	err := pool.Run(ctx, worker.Queue{Name: queue.Bulk, Handle: func(work context.Context, _ worker.Job) error {
 		started.Add(1)
 		shutdown()
 		return work.Err()

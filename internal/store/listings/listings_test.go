@@ -1,4 +1,4 @@
-package ledger_test
+package listings_test
 
 import (
 	"slices"
@@ -8,16 +8,16 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/listings"
 )
 
 func TestAListingIsRememberedUntilAReplicaChangesItsFolder(t *testing.T) {
 	t.Parallel()
 	env, ctx := ledgertest.New(t), t.Context()
 	replica := func(maxAge time.Duration) *blobstore.Store {
-		listings := ledger.NewListings(env.Faults, maxAge)
-		listings.Start(env.Ledger)
+		listings := listings.New(env.Faults, maxAge)
+		listings.Start(env.Ledger.Registers)
 		return blobstore.New(listings)
 	}
 	reader, writer, forgetful := replica(time.Hour), replica(time.Hour), replica(0)
