@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"testing"
 	"time"
 )
 
@@ -100,7 +101,7 @@ func (f *Folder) write(ctx context.Context, key string, r io.Reader, rename func
 		}
 	}()
 	if _, err = io.Copy(file, r); err == nil {
-		err = file.Sync()
+		err = Sync(file)
 	}
 	if err = errors.Join(err, file.Close(), ctx.Err()); err != nil {
 		return err
@@ -167,7 +168,16 @@ func syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(d.Sync(), d.Close())
+	return errors.Join(Sync(d), d.Close())
+}
+
+// Sync flushes a file to the disk, except in a test binary. Only `go test` builds one, so no setting
+// can turn syncing off in a program, even in one that a test starts.
+func Sync(file *os.File) error {
+	if testing.Testing() {
+		return nil
+	}
+	return file.Sync()
 }
 
 // RemoveScratch removes what writes that were cut short have left. A write that is under way fails.

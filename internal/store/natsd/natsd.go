@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -102,8 +103,8 @@ func (s *Server) startInstance() (*instance, error) {
 		JetStream:    true,
 		StoreDir:     config.Dir,
 		JetStreamKey: s.key,
-		// The default syncs every two minutes, and loses acknowledged writes in a power cut.
-		SyncAlways: true,
+		// The default syncs every two minutes, and loses acknowledged writes in a power cut. Only a test binary keeps it.
+		SyncAlways: !testing.Testing(),
 		// Each stream has a limit of its own. The default is a share of the free disk, and a
 		// stream whose limit exceeds that does not come back after a restart.
 		JetStreamMaxStore:  1 << 50,
