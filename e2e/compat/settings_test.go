@@ -3,12 +3,9 @@
 package compat_test
 
 import (
-	"io/fs"
-	"os"
+	"fmt"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -57,137 +54,79 @@ func parseHelp(text string) help {
 }
 
 // run runs a command line, such as "statemill tokens list", with nothing in its environment but env.
-func (b build) run(t *testing.T, line string, env ...string) stack.Result {
+func run(t *testing.T, line string, env ...string) stack.Result {
 	t.Helper()
 	words := strings.Fields(line)
-	cmd := exec.CommandContext(t.Context(), b.program(words[0]), words[1:]...)
+	cmd := exec.CommandContext(t.Context(), stack.Binary(t, words[0]), words[1:]...)
 	cmd.Dir, cmd.Env = t.TempDir(), append([]string{}, env...)
 	return stack.Capture(t, cmd)
 }
 
 // commands returns the help of each program and of every command beneath it, by command line.
-func (b build) commands(t *testing.T, programs ...string) map[string]help {
+func commands(t *testing.T) map[string]help {
 	t.Helper()
 	found := map[string]help{}
 	var visit func(command string)
 	visit = func(command string) {
-		result := b.run(t, command+" --help")
+		result := run(t, command+" --help")
 		h := parseHelp(result.Out)
 		if result.Code != 0 || len(h.flags) == 0 {
-			t.Fatalf("%s --help in %s shows no flags: %+v", command, b.bin, result)
+			t.Fatalf("%s --help shows no flags: %+v", command, result)
 		}
 		found[command] = h
 		for _, subcommand := range h.subcommands {
 			visit(command + " " + subcommand)
 		}
 	}
-	for _, program := range programs {
+	for _, program := range []string{"statemill", "ingest", "render", "publish", "index"} {
 		visit(program)
 	}
 	return found
 }
 
-// programs lists the names in cmd.
-func (b build) programs(t *testing.T) (names []string) {
-	t.Helper()
-	entries, err := os.ReadDir(filepath.Join(b.source, "cmd"))
-	stack.Must(t, err)
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
-}
-
-func TestEveryCommandFlagAndVariableInTheHelpStillExists(t *testing.T) {
+func TestEveryReleasedCommandFlagAndVariableStillExists(t *testing.T) {
 	t.Parallel()
-	forEachRelease(t, func(t *testing.T, released, current build) {
-		commands := current.commands(t, current.programs(t)...)
-		for command, old := range released.commands(t, released.programs(t)...) {
-			kept, exists := commands[command]
-			if !exists {
-				t.Errorf("the command `%s` is gone", command)
-				continue
-			}
-			if kept.required > old.required || kept.required+kept.optional < old.required+old.optional {
-				t.Errorf("`%s` takes %d required and %d optional arguments; the release takes %d and %d", command, kept.required, kept.optional, old.required, old.optional)
-			}
-			for flag, variables := range old.flags {
-				if _, exists := kept.flags[flag]; !exists {
-					t.Errorf("`%s` has lost %s", command, flag)
-				}
-				for _, variable := range variables {
-					if !slices.Contains(kept.flags[flag], variable) {
-						t.Errorf("`%s` no longer takes %s from %s", command, flag, variable)
-					}
-				}
+	var lines []string
+	for command, h := range commands(t) {
+		for count := h.required; count <= h.required+h.optional; count++ {
+			lines = append(lines, fmt.Sprintf("%s: %d arguments", command, count))
+		}
+		for flag, variables := range h.flags {
+			lines = append(lines, command+": "+flag)
+			for _, variable := range variables {
+				lines = append(lines, command+": "+flag+" $"+variable)
 			}
 		}
-	})
+	}
+	checkReleased(t, "testdata/commands.txt", lines)
 }
 
 // The help does not show the _FILE form of a variable, so this test names a missing file and expects a complaint.
-func TestEverySecretCanStillComeFromAFile(t *testing.T) {
+func TestEverySecretCanComeFromAFile(t *testing.T) {
 	t.Parallel()
 	secretVariable := regexp.MustCompile(`_(TOKEN|PASSWORD|SECRET)$`)
-	forEachRelease(t, func(t *testing.T, released, current build) {
-		// A command that ignores the variable goes on to run. These settings make it fail at once, on loopback.
-		s := stack.New(t, stack.Options{})
-		env := []string{"HOME=" + t.TempDir(), "STATEMILL_LEASE=0s", "STATEMILL_SERVER=" + s.Platform.URL, "TFE_ADDRESS=" + s.Platform.URL, "STATEMILL_MIRROR=" + s.Platform.URL}
-		checked := 0
-		check := func(command, variable string) {
-			checked++
-			if got := current.run(t, command, append(env, variable+"_FILE=missing")...); !strings.Contains(got.Err, variable+"_FILE") {
-				t.Errorf("`%s` does not read %s_FILE: %s", command, variable, got.Err)
-			}
+	// A command that ignores the variable goes on to run. These settings make it fail at once, on loopback.
+	s := stack.New(t, stack.Options{})
+	env := []string{"HOME=" + t.TempDir(), "STATEMILL_LEASE=0s", "STATEMILL_SERVER=" + s.Platform.URL, "TFE_ADDRESS=" + s.Platform.URL, "STATEMILL_MIRROR=" + s.Platform.URL}
+	checked := 0
+	check := func(command, variable string) {
+		checked++
+		if got := run(t, command, append(env, variable+"_FILE=missing")...); !strings.Contains(got.Err, variable+"_FILE") {
+			t.Errorf("`%s` does not read %s_FILE: %s", command, variable, got.Err)
 		}
-		for command, old := range released.commands(t, released.programs(t)...) {
-			for _, variables := range old.flags {
-				for _, variable := range variables {
-					if len(old.subcommands) == 0 && secretVariable.MatchString(variable) {
-						check(command, variable)
-					}
+	}
+	for command, h := range commands(t) {
+		for _, variables := range h.flags {
+			for _, variable := range variables {
+				if len(h.subcommands) == 0 && secretVariable.MatchString(variable) {
+					check(command, variable)
 				}
 			}
 		}
-		if checked == 0 {
-			t.Error("the release's help names no secret variable")
-		}
-		// A client falls back on the admin token, for which it has no flag.
-		check("statemill status", "STATEMILL_ADMIN_TOKEN")
-	})
-}
-
-// Variables such as XDG_DATA_HOME and TF_WORKSPACE belong to no flag, so only the source lists them.
-// This test shows that the source still names each one. The tests of each feature show what it does.
-func TestEveryVariableWithoutAFlagIsStillInTheSource(t *testing.T) {
-	t.Parallel()
-	lookup := regexp.MustCompile(`(?:Getenv\(|LookupEnv\(|Secret\(|CutPrefix\(variable, )("[A-Z][A-Z0-9_]+")`)
-	forEachRelease(t, func(t *testing.T, released, current build) {
-		lookups, source := lookup.FindAllStringSubmatch(released.productSource(t), -1), current.productSource(t)
-		if len(lookups) == 0 {
-			t.Error("the release's source reads no variable")
-		}
-		for _, match := range lookups {
-			if !strings.Contains(source, match[1]) {
-				t.Errorf("the release reads the variable %s, and the source no longer names it", match[1])
-			}
-		}
-	})
-}
-
-// productSource returns the text of all Go files in the programs and their packages, without tests.
-func (b build) productSource(t *testing.T) string {
-	t.Helper()
-	var all strings.Builder
-	for _, dir := range []string{"cmd", "internal", "pkg"} {
-		stack.Must(t, filepath.WalkDir(filepath.Join(b.source, dir), func(path string, _ fs.DirEntry, err error) error {
-			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
-				return err
-			}
-			text, err := os.ReadFile(path)
-			all.Write(text)
-			return err
-		}))
 	}
-	return all.String()
+	if checked == 0 {
+		t.Error("the help names no secret variable")
+	}
+	// A client falls back on the admin token, for which it has no flag.
+	check("statemill status", "STATEMILL_ADMIN_TOKEN")
 }

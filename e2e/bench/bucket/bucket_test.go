@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/s3test"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
@@ -37,52 +36,50 @@ func (s installation) list(rows int, args ...string) {
 	}
 }
 
-// BenchmarkBucket runs the stage programs on a cluster of three NATS servers. The index runs too, if the build
-// has one, except during the backfills.
+// BenchmarkBucket runs the stage programs on a cluster of three NATS servers. The index runs too,
+// except during the backfills.
 func BenchmarkBucket(b *testing.B) {
-	compare.WithRelease(b, func(b *testing.B, bin string, isReleased bool) compare.Figures {
-		s, figures := install(b, s3test.Start(b), stack.Options{Clustered: true, Indexed: !isReleased, Bin: bin}), compare.Figures{}
-		const prod, rows, writes = "acme/prod", 100, 20
-		s.addWorkspaces(1, rows)
-		s.pin(prod)
-		for serial := range rows - writes {
+	s, figures := install(b, s3test.Start(b), stack.Options{Clustered: true, Indexed: true}), map[string]float64{}
+	const prod, rows, writes = "acme/prod", 100, 20
+	s.addWorkspaces(1, rows)
+	s.pin(prod)
+	for serial := range rows - writes {
+		s.write(prod, typical(serial))
+	}
+	s.settle()
+	s.Delay(delay)
+
+	// Nothing else asks the server anything meanwhile.
+	figures["requests/version"] = float64(len(s.During(func() {
+		for n := range writes {
+			state := typical(rows + n)
+			figures["write-round-trips"] += roundTrips(func() { s.write(prod, state) }) / writes
+			time.Sleep(16 * delay)
+		}
+	}).Requests)) / writes
+	s.settle()
+	figures["status-round-trips"] = roundTrips(func() { s.list(rows, "status") })
+	figures["versions-connections"] = float64(s.During(func() {
+		figures["versions-round-trips"] = roundTrips(func() { s.list(rows, "versions", prod) })
+	}).Connections)
+
+	s.Index.Stop()
+	const versions = 600
+	figures["backfill/s"] = s.backfill("alone", versions)
+	ctx, stop := context.WithCancel(b.Context())
+	var live sync.WaitGroup
+	live.Go(func() {
+		for serial := 2 * rows; retry.Sleep(ctx, time.Second/2) == nil; serial++ {
 			s.write(prod, typical(serial))
 		}
-		s.settle()
-		s.Delay(delay)
-
-		// Nothing else asks the server anything meanwhile.
-		figures["requests/version"] = float64(len(s.During(func() {
-			for n := range writes {
-				state := typical(rows + n)
-				figures["write-round-trips"] += roundTrips(func() { s.write(prod, state) }) / writes
-				time.Sleep(16 * delay)
-			}
-		}).Requests)) / writes
-		s.settle()
-		figures["status-round-trips"] = roundTrips(func() { s.list(rows, "status") })
-		figures["versions-connections"] = float64(s.During(func() {
-			figures["versions-round-trips"] = roundTrips(func() { s.list(rows, "versions", prod) })
-		}).Connections)
-
-		if !isReleased {
-			s.Index.Stop()
-		}
-		versions := map[bool]int{false: 600, true: 120}[isReleased]
-		figures["backfill/s"] = s.backfill("alone", versions)
-		ctx, stop := context.WithCancel(b.Context())
-		var live sync.WaitGroup
-		live.Go(func() {
-			for serial := 2 * rows; retry.Sleep(ctx, time.Second/2) == nil; serial++ {
-				s.write(prod, typical(serial))
-			}
-		})
-		figures["backfill-beside-live/s"] = s.backfill("beside", map[bool]int{false: versions, true: 30}[isReleased])
-		stop()
-		live.Wait()
-		figures["backfill-beside-live-%"] = 100 * figures["backfill-beside-live/s"] / figures["backfill/s"]
-		return figures
 	})
+	figures["backfill-beside-live/s"] = s.backfill("beside", versions)
+	stop()
+	live.Wait()
+	figures["backfill-beside-live-%"] = 100 * figures["backfill-beside-live/s"] / figures["backfill/s"]
+	for unit, value := range figures {
+		b.ReportMetric(value, unit)
+	}
 }
 
 // backfill returns the versions a second, from the command's start until all are rendered.
@@ -100,28 +97,18 @@ func (s installation) backfill(org string, versions int) float64 {
 // BenchmarkIdleBucket counts six minutes of requests, with the probes and scrapes of every ten seconds.
 func BenchmarkIdleBucket(b *testing.B) {
 	const minutes = 6
-	store := s3test.Start(b)
-	released, current := stack.Builds(b)
-	var both sync.WaitGroup
-	var requests [2]int
-	for n, bin := range []string{released, current} {
-		s := install(b, store, stack.Options{Clustered: true, Indexed: bin == current, Bin: bin})
-		s.write("acme/prod", ledgertest.State("lineage", 1, "value"))
-		s.settle()
-		both.Go(func() {
+	s := install(b, s3test.Start(b), stack.Options{Clustered: true, Indexed: true})
+	s.write("acme/prod", ledgertest.State("lineage", 1, "value"))
+	s.settle()
+	s.probe()
+	time.Sleep(15 * time.Second)
+	traffic := s.During(func() {
+		for range 6 * minutes {
 			s.probe()
-			time.Sleep(15 * time.Second)
-			requests[n] = len(s.During(func() {
-				for range 6 * minutes {
-					s.probe()
-					time.Sleep(10 * time.Second)
-				}
-			}).Requests)
-		})
-	}
-	both.Wait()
-	b.ReportMetric(float64(requests[0])/minutes, "released-requests/minute")
-	b.ReportMetric(float64(requests[1])/minutes, "requests/minute")
+			time.Sleep(10 * time.Second)
+		}
+	})
+	b.ReportMetric(float64(len(traffic.Requests))/minutes, "requests/minute")
 }
 
 func BenchmarkManyWorkspacesInABucket(b *testing.B) {
@@ -131,10 +118,6 @@ func BenchmarkManyWorkspacesInABucket(b *testing.B) {
 		s.addWorkspaces(stored, workspaces)
 		stored = workspaces
 		s.Delay(delay)
-		var seconds compare.Spread
-		for range *compare.Rounds {
-			seconds = append(seconds, timed(func() { s.list(workspaces, "status") }).Seconds())
-		}
-		b.Logf("status of %d workspaces: %s s", workspaces, seconds)
+		b.ReportMetric(timed(func() { s.list(workspaces, "status") }).Seconds(), fmt.Sprintf("s/status-of-%d", workspaces))
 	}
 }

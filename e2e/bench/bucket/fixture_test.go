@@ -59,7 +59,7 @@ func (s installation) addWorkspaces(from, to int) {
 	s.settle()
 }
 
-// settle waits until all is rendered and indexed. On the current build, asking makes no request to the bucket.
+// settle waits until all is rendered and indexed. Asking makes no request to the bucket.
 func (s installation) settle() {
 	s.t.Helper()
 	for last := ""; ; {
@@ -69,23 +69,16 @@ func (s installation) settle() {
 		ledgertest.Eventually(s.t, "the work goes on", func() bool {
 			var err error
 			status, err = s.Client().Status(s.t.Context())
-			return err == nil && (isSettled(status) || fmt.Sprint(status.Queues, behind(status)) != last)
+			return err == nil && (isSettled(status) || fmt.Sprint(status.Queues, status.Index.Behind) != last)
 		})
-		if last = fmt.Sprint(status.Queues, behind(status)); isSettled(status) {
+		if last = fmt.Sprint(status.Queues, status.Index.Behind); isSettled(status) {
 			return
 		}
 	}
 }
 
-func behind(status api.Status) int {
-	if status.Index == nil {
-		return 0
-	}
-	return status.Index.Behind
-}
-
 func isSettled(status api.Status) bool {
-	return behind(status) == 0 && !slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Jobs > 0 && q.Queue != "wake" })
+	return status.Index.Behind == 0 && !slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Jobs > 0 && q.Queue != "wake" })
 }
 
 // probe asks what Kubernetes and Prometheus do.

@@ -11,12 +11,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/pkg/events"
 )
+
+func middle(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // BenchmarkScale times commands, views and a write on two installations in turn. The first has 100 workspaces of 3 versions,
 // and one of 500. The second has ten times the workspaces, and ten times the versions in that one.
@@ -53,8 +54,8 @@ func BenchmarkScale(b *testing.B) {
 		work["the page "+path] = func(e estate) { e.get(strings.Replace(path, "WS", "/ui/workspaces/"+long, 1), "") }
 	}
 	for _, name := range slices.Sorted(maps.Keys(work)) {
-		var milliseconds [2]compare.Spread
-		var ratios compare.Spread
+		var milliseconds [2][]float64
+		var ratios []float64
 		for round := range 7 {
 			for n, e := range estates {
 				// Both are at rest, since they share the processors.
@@ -73,6 +74,7 @@ func BenchmarkScale(b *testing.B) {
 			}
 			ratios = append(ratios, milliseconds[1][round]/milliseconds[0][round])
 		}
-		fmt.Printf("%s: %s takes %.0f and %.0f ms; ratio %s\n", b.Name(), name, milliseconds[0].Median(), milliseconds[1].Median(), ratios)
+		fmt.Printf("%s: %s takes %.0f and %.0f ms; ratio %.2f (%.2f to %.2f)\n",
+			b.Name(), name, middle(milliseconds[0]), middle(milliseconds[1]), middle(ratios), slices.Min(ratios), slices.Max(ratios))
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
@@ -20,22 +19,20 @@ import (
 
 func BenchmarkThroughput(b *testing.B) {
 	l := newLoad(1)
-	compare.WithRelease(b, func(b *testing.B, bin string, isReleased bool) compare.Figures {
-		figures := start(b, stack.Options{Bin: bin}).throughput(l)
-		if !isReleased {
-			for name, opts := range map[string]stack.Options{"with-index-%": {Env: []string{"STATEMILL_INDEX=true"}}, "with-key-%": {Encrypted: true}} {
-				figures[name] = 100 * start(b, opts).throughput(l)["versions/s"] / figures["versions/s"]
-			}
-		}
-		return figures
-	})
+	figures := start(b, stack.Options{}).throughput(l)
+	for name, opts := range map[string]stack.Options{"with-index-%": {Env: []string{"STATEMILL_INDEX=true"}}, "with-key-%": {Encrypted: true}} {
+		figures[name] = 100 * start(b, opts).throughput(l)["versions/s"] / figures["versions/s"]
+	}
+	for unit, value := range figures {
+		b.ReportMetric(value, unit)
+	}
 }
 
 // throughput stops the server.
-func (s bench) throughput(l load) compare.Figures {
+func (s bench) throughput(l load) map[string]float64 {
 	latencies := s.run(l, 0)
 	versions := float64(len(latencies))
-	figures := compare.Figures{
+	figures := map[string]float64{
 		"versions/s": versions / latencies[len(latencies)-1].Seconds(), "peak-MiB": s.Ingest.PeakMiB(),
 		"API-calls/version": float64(s.Platform.Requests().API) / versions,
 	}
@@ -73,24 +70,22 @@ func BenchmarkLatency(b *testing.B) {
 	}
 	syscall.Sync() // Those files are not the server's to wait for.
 	quiet, busy := newLoad(1), newLoad(1+each)
-	compare.WithRelease(b, func(b *testing.B, bin string, _ bool) compare.Figures {
-		s := start(b, stack.Options{Bin: bin})
-		alone := s.run(quiet, perSecond)
-		backfill := s.Command("backfill", "dir", dir, "--wait")
-		stack.Must(b, backfill.Start())
-		ended := make(chan error, 1)
-		go func() { ended <- backfill.Wait() }()
-		beside := s.run(busy, perSecond)
-		if len(ended) > 0 {
-			b.Fatalf("the backfill ended before the live load did: %v", <-ended)
-		}
-		stack.Must(b, backfill.Process.Kill())
-		<-ended
-		return compare.Figures{
-			"p50-ms": percentile(alone, 50), "p99-ms": percentile(alone, 99),
-			"backfill-p50-ms": percentile(beside, 50), "backfill-p99-ms": percentile(beside, 99),
-		}
-	})
+	s := start(b, stack.Options{})
+	alone := s.run(quiet, perSecond)
+	backfill := s.Command("backfill", "dir", dir, "--wait")
+	stack.Must(b, backfill.Start())
+	ended := make(chan error, 1)
+	go func() { ended <- backfill.Wait() }()
+	beside := s.run(busy, perSecond)
+	if len(ended) > 0 {
+		b.Fatalf("the backfill ended before the live load did: %v", <-ended)
+	}
+	stack.Must(b, backfill.Process.Kill())
+	<-ended
+	b.ReportMetric(percentile(alone, 50), "p50-ms")
+	b.ReportMetric(percentile(alone, 99), "p99-ms")
+	b.ReportMetric(percentile(beside, 50), "backfill-p50-ms")
+	b.ReportMetric(percentile(beside, 99), "backfill-p99-ms")
 }
 
 func BenchmarkHugeState(b *testing.B) {

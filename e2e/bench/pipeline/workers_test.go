@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
@@ -18,19 +17,18 @@ import (
 // NATS shares the machine with it.
 func BenchmarkRenderWorker(b *testing.B) {
 	l := newLoad(1)
-	compare.WithRelease(b, func(b *testing.B, bin string, _ bool) compare.Figures {
-		s := start(b, stack.Options{Split: true, Bin: bin})
-		s.Render.Stop()
-		s.Publish.Stop()
-		stack.Must(b, s.postAll(l, func(int, int) time.Time { return time.Time{} }))
-		s.Env = append(s.Env, "GOMAXPROCS=1")
-		begin, render, client := time.Now(), s.Start("render"), s.Client()
-		ledgertest.Eventually(b, "the queue is empty", func() bool {
-			status, err := client.Status(b.Context())
-			return err == nil && slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Queue == string(queue.Live) && q.Jobs == 0 })
-		})
-		rate := workspaces * each / time.Since(begin).Seconds()
-		render.Stop()
-		return compare.Figures{"versions/s": rate, "CPU-ms/version": render.CPU().Seconds() * 1000 / (workspaces * each)}
+	s := start(b, stack.Options{Split: true})
+	s.Render.Stop()
+	s.Publish.Stop()
+	stack.Must(b, s.postAll(l, func(int, int) time.Time { return time.Time{} }))
+	s.Env = append(s.Env, "GOMAXPROCS=1")
+	begin, render, client := time.Now(), s.Start("render"), s.Client()
+	ledgertest.Eventually(b, "the queue is empty", func() bool {
+		status, err := client.Status(b.Context())
+		return err == nil && slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Queue == string(queue.Live) && q.Jobs == 0 })
 	})
+	rate := workspaces * each / time.Since(begin).Seconds()
+	render.Stop()
+	b.ReportMetric(rate, "versions/s")
+	b.ReportMetric(render.CPU().Seconds()*1000/(workspaces*each), "CPU-ms/version")
 }

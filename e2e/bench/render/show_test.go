@@ -13,7 +13,6 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/statemill/statemill/e2e/bench/compare"
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 )
@@ -83,24 +82,16 @@ func BenchmarkShow(b *testing.B) {
 	}
 	lockFile := s.File([]byte(fleet.LockFile))
 
-	released, _ := stack.Builds(b)
 	for _, c := range []struct{ instances, runs, rounds int }{{100, 21, 5}, {10_000, 9, 5}, {100_000, 3, 1}} {
 		b.Run(fmt.Sprint(c.instances, " instances"), func(b *testing.B) {
-			path, figures := s.File(fleetState(b, c.instances)), map[string]compare.Spread{}
+			path, figures := s.File(fleetState(b, c.instances)), map[string][]float64{}
 			add := func(name string, value float64) { figures[name] = append(figures[name], value) }
 			show := s.Command("show", path, "--lock-file", lockFile, "--min-fidelity", "exact")
-			oldShow := s.Command(show.Args[1:]...)
-			oldShow.Args[0] = filepath.Join(released, "statemill")
 			for round := range c.rounds {
-				var overReleased compare.Spread
-				for range c.runs {
-					overReleased = append(overReleased, m.run(1, show).seconds/m.run(1, oldShow).seconds)
-				}
 				pinned := m.run(c.runs, show)
 				inferred := m.run(c.runs, s.Command("show", path, "--min-fidelity", "inferred"))
 				add("ms", 1000*pinned.seconds)
 				add("MiB", pinned.peakMiB)
-				add("time/released", overReleased.Median())
 				if *alone {
 					continue
 				}
@@ -117,7 +108,8 @@ func BenchmarkShow(b *testing.B) {
 				}
 			}
 			for _, name := range slices.Sorted(maps.Keys(figures)) {
-				fmt.Printf("%s: %s is %s\n", b.Name(), name, figures[name])
+				values := slices.Sorted(slices.Values(figures[name]))
+				fmt.Printf("%s: %s is %.4g (%.4g to %.4g)\n", b.Name(), name, values[len(values)/2], values[0], values[len(values)-1])
 			}
 		})
 	}

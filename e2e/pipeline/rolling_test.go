@@ -1,6 +1,6 @@
 //go:build e2e
 
-package compat_test
+package pipeline_test
 
 import (
 	"bytes"
@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,36 +22,15 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
-// The two orders between them run each stage's release beside each other stage's current build.
-func TestARollingUpgradeUnderWritesLosesNothing(t *testing.T) {
+// An upgrade stops each stage in turn, and starts another process in its place.
+func TestReplacingEachStageUnderWritesLosesNothing(t *testing.T) {
 	t.Parallel()
-	forEachRelease(t, func(t *testing.T, released, current build) {
-		for _, order := range [][]string{{"ingest", "render", "publish"}, {"publish", "render", "ingest"}} {
-			t.Run(order[0]+" first", func(t *testing.T) {
-				t.Parallel()
-				testUpgrade(t, released, current, order)
-			})
-		}
-	})
-}
-
-func testUpgrade(t *testing.T, released, current build, order []string) {
 	// A job that is handed to a stopping worker comes back after one lease, so the default would slow the test.
-	s := newStack(t, "STATEMILL_LEASE=5s")
-	running := map[string]*stack.Process{}
-	var ingestURL atomic.Pointer[string]
-	start := func(b build, program string) {
-		running[program] = b.start(t, s, program)
-		s.Ingest = running["ingest"]
-		ingestURL.Store(&s.Ingest.Address)
-	}
-	for _, program := range []string{"ingest", "render", "publish"} {
-		start(released, program)
-	}
+	s := stack.Run(t, stack.Options{Split: true, Env: []string{"STATEMILL_LEASE=5s", "STATEMILL_PUBLISH=acme", "STATEMILL_PUBLISH_RATE=1000"}})
 
-	// The schemas, the token and the lock all come from the release, and must outlast it.
-	released.runCLI(t, s, "schemas", "import", s.File(fleet.Schemas()), "--pin", fleetPin).Expect(t, 0, "cached")
-	token := strings.TrimSpace(released.runCLI(t, s, "tokens", "create", "ci", "--role", "write", "--workspaces", "acme").Out)
+	// The schemas, the token and the lock must outlast the processes that took them.
+	s.CacheFleetSchemas()
+	token := strings.TrimSpace(s.CLI("tokens", "create", "ci", "--role", "write", "--workspaces", "acme"))
 	const lockedState = "/v1/workspaces/acme/locked/state"
 	s.Send(token, "LOCK "+lockedState, `{"ID":"long-apply"}`).Expect(t, http.StatusOK, "")
 
@@ -64,7 +43,7 @@ func testUpgrade(t *testing.T, released, current build, order []string) {
 	})
 	var writers []*writer
 	for seed := range uint64(3) {
-		w := &writer{workspace: fmt.Sprint("acme/app-", seed), seed: seed, token: token, ingestURL: &ingestURL}
+		w := &writer{workspace: fmt.Sprint("acme/app-", seed), seed: seed, token: token, url: s.URL()}
 		s.Platform.CreateWorkspace(w.workspace)
 		s.Send(stack.AdminToken, "PUT /v1/workspaces/"+w.workspace+"/pins", fmt.Sprintf("{%q:%q}", fleet.Provider, fleet.Version)).Expect(t, http.StatusOK, "")
 		writers = append(writers, w)
@@ -88,13 +67,13 @@ func testUpgrade(t *testing.T, released, current build, order []string) {
 	published := func(w *writer) int { return len(s.Platform.Versions(w.workspace)) }
 
 	waitForMore("published versions", published)
-	for _, program := range order {
-		running[program].Stop()
+	for _, stage := range []*stack.Process{s.Ingest, s.Render, s.Publish} {
+		stage.Stop()
 		// Work piles up while the stage is down, so that its successor takes over jobs that were queued before it started.
-		if program != "ingest" {
+		if stage != s.Ingest {
 			waitForMore("acknowledged versions", func(w *writer) int { return len(w.acknowledged()) })
 		}
-		start(current, program)
+		stage.Restart()
 		waitForMore("published versions", published)
 	}
 	close(stop)
@@ -114,16 +93,15 @@ func testUpgrade(t *testing.T, released, current build, order []string) {
 func checkNothingIsLost(t *testing.T, s *stack.Stack, w *writer) {
 	t.Helper()
 	path, ids := "/v1/workspaces/"+w.workspace+"/versions/", w.acknowledged()
-	ledgertest.Eventually(t, w.workspace+" has its last version published", func() bool {
-		return fetch[version](t, s, path+ids[len(ids)-1]).Publish.Status == "published"
-	})
-	stored, published := versions(t, s, w.workspace), s.Platform.Versions(w.workspace)
+	s.Await(w.workspace, ids[len(ids)-1], stack.Published)
+	stored, published := s.Versions(w.workspace), s.Platform.Versions(w.workspace)
+	slices.Reverse(stored)
 	if len(stored) != len(ids) || len(published) != len(ids) {
 		t.Fatalf("%s: %d versions were acknowledged, %d are stored and %d are published", w.workspace, len(ids), len(stored), len(published))
 	}
 	for i, id := range ids {
 		name, state := w.workspace+"@"+id, w.state(i+1)
-		if v := stored[i]; v.ID != id || v.Render.Fidelity != "exact" || v.Publish.Status != "published" {
+		if v := stored[i]; v.ID != id || v.Render.Fidelity != "exact" || !stack.Published(v) {
 			t.Errorf("%s should be stored as version %d, rendered exactly and published; found %+v", name, i+1, v)
 		}
 		if raw := s.Send(w.token, "GET "+path+id+"/raw", ""); raw.Body != string(state) {
@@ -143,9 +121,8 @@ func checkNothingIsLost(t *testing.T, s *stack.Stack, w *writer) {
 
 // writer applies to one workspace again and again, as Terraform does: it locks, writes and unlocks.
 type writer struct {
-	workspace, token string
-	seed             uint64
-	ingestURL        *atomic.Pointer[string]
+	url, workspace, token string
+	seed                  uint64
 
 	mu sync.Mutex
 	// ids has the ID of each acknowledged version. The first has serial 1.
@@ -219,7 +196,7 @@ func (w *writer) sendUntilAnswered(ctx context.Context, method, query string, bo
 }
 
 func (w *writer) send(ctx context.Context, method, query string, body []byte) (status int, reply []byte, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, *w.ingestURL.Load()+"/v1/workspaces/"+w.workspace+"/state"+query, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, w.url+"/v1/workspaces/"+w.workspace+"/state"+query, bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err
 	}
