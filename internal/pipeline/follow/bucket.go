@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/parallel"
-	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 	"github.com/statemill/statemill/internal/store/register"
@@ -74,17 +74,13 @@ func (f *Follower) watchBuckets(ctx context.Context) error {
 
 func (w *watcher) run(ctx context.Context) error {
 	hints, err := w.Ledger.Registers.PollHints(ctx)
-	for err == nil {
-		due := time.After(w.Interval)
-		w.poll(ctx)
-		err = retry.Sleep(ctx, min(minPause, w.Interval))
-		select {
-		case <-due:
-		case <-hints:
-		case <-ctx.Done():
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	return loop.Loop{Every: w.Interval, Wake: hints, Pause: min(minPause, w.Interval)}.Run(ctx, func(ctx context.Context) error {
+		w.poll(ctx)
+		return nil
+	})
 }
 
 // change is a key that needs a closer look. listed is nil if the bucket no longer lists it.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/parallel"
-	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/pkg/events"
@@ -45,8 +45,8 @@ func (f *Follower) Notify(ctx context.Context, ws events.Workspace) error {
 	})
 }
 
-func (f *Follower) handleNotices(ctx context.Context, since time.Time) {
-	for retry.Sleep(ctx, noticePollInterval) == nil {
+func (f *Follower) watchNotices(ctx context.Context, since time.Time) error {
+	return loop.Loop{Pause: noticePollInterval}.Run(ctx, func(ctx context.Context) error {
 		all, _, err := f.notices().Get(ctx)
 		f.logError(ctx, "the notifications", err)
 		maps.DeleteFunc(all, func(_ events.Workspace, n notice) bool { return time.Now().Before(n.Due) })
@@ -54,7 +54,8 @@ func (f *Follower) handleNotices(ctx context.Context, since time.Time) {
 			f.logError(ctx, ws.String(), f.handleNotice(ctx, ws, all[ws], since))
 			return nil
 		})
-	}
+		return nil
+	})
 }
 
 // handleNotice polls a workspace. If that leaves something to do, such as a version that is still

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -12,8 +11,8 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/parallel"
-	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/source"
@@ -45,17 +44,13 @@ func (f *Follower) platformSource(glob pattern.Pattern) source.Platform {
 	return source.Platform{Client: f.Client, Workspaces: glob, Store: f.store, Notef: f.Log.Sugar().Warnf}
 }
 
-// watchPlatform polls, and handles notifications, until ctx ends.
-func (f *Follower) watchPlatform(ctx context.Context, since time.Time) {
-	var notices sync.WaitGroup
-	notices.Go(func() { f.handleNotices(ctx, since) })
-	for next := time.Now(); retry.Sleep(ctx, time.Until(next)) == nil; {
-		next = time.Now().Add(f.Interval)
+func (f *Follower) watchPlatform(ctx context.Context, since time.Time) error {
+	return loop.Loop{Every: f.Interval}.Run(ctx, func(ctx context.Context) error {
 		for _, glob := range f.Watch {
 			f.poll(ctx, glob, since)
 		}
-	}
-	notices.Wait()
+		return nil
+	})
 }
 
 // poll looks at the matching workspaces whose current version has changed.

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
-	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -199,7 +199,7 @@ func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
 	stored, err := d.prepareWhole(ctx)
 	if err != nil {
 		if !inherited { // Nothing has been deleted.
-			cleanup, cancel := worker.WithGracePeriod(ctx, time.Second)
+			cleanup, cancel := parallel.WithGracePeriod(ctx, time.Second)
 			defer cancel()
 			err = cmp.Or(d.unlock(cleanup, record.DeletionLock), err)
 		}

@@ -11,10 +11,8 @@ import (
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
-	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/internal/store/register"
-	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -43,29 +41,14 @@ type workspace struct {
 // exclusively runs work while no other deletion, repair or rekey runs in the workspace. It waits long enough
 // for the lease of one that was killed to end. work's context ends if the lease is lost.
 func (w workspace) exclusively(ctx context.Context, work func(context.Context) error) error {
-	stored := w.ledger.Registers.Maintenance(w.ws)
-	isHeld := func(err error) bool {
-		return errors.Is(err, register.ErrLeaseHeld) || errors.Is(err, streams.ErrConflict)
-	}
 	start := time.Now()
-	worthWaiting := func(err error) bool { return isHeld(err) && time.Since(start) <= leaseLength }
-	lease, err := retry.Do(ctx, retry.Policy{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}, worthWaiting, func() (*register.Lease[register.Turn], error) {
-		current, rev, err := stored.Get(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return register.Acquire(ctx, stored, current, rev, leaseLength)
+	worthWaiting := func(err error) bool { return errors.Is(err, register.ErrLeaseHeld) && time.Since(start) <= leaseLength }
+	err := retry.Run(ctx, retry.Policy{First: 10 * time.Millisecond, Max: 250 * time.Millisecond}, worthWaiting, func() error {
+		return register.WithLease(ctx, w.ledger.Registers.Maintenance(w.ws), leaseLength, nil, work)
 	})
-	if isHeld(err) {
+	if errors.Is(err, register.ErrLeaseHeld) {
 		return fmt.Errorf("%w by another deletion, repair or rekey; wait for it to end", ErrLocked)
 	}
-	if err != nil {
-		return err
-	}
-	err = work(lease.Context())
-	cleanup, cancel := worker.WithGracePeriod(ctx, time.Second)
-	defer cancel()
-	_ = lease.Release(cleanup, func(*register.Turn, bool) {}) // If this fails, the lease runs out.
 	return err
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
-	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -75,7 +74,7 @@ func (w workspace) removeOrphans(ctx context.Context, orphans []*version, who st
 		still := slices.DeleteFunc(now.orphans, func(v *version) bool { return !hasID(orphans, v.ID) })
 		err = w.remove(ctx, still, keepHead)
 	}
-	cleanup, cancel := worker.WithGracePeriod(ctx, time.Second)
+	cleanup, cancel := parallel.WithGracePeriod(ctx, time.Second)
 	defer cancel()
 	return cmp.Or(err, w.unlock(cleanup, record.CleanupLock))
 }

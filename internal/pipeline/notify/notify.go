@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/loader"
@@ -43,7 +44,7 @@ type Notifier struct {
 	history *inspect.Reader
 	client  *http.Client
 	// changed tells Run that this process has made or deleted a webhook.
-	changed chan struct{}
+	changed loop.Signal
 }
 
 // New returns a notifier.
@@ -51,7 +52,7 @@ func New(config Config) *Notifier {
 	reader := status.New(config.Ledger, config.Catalog)
 	return &Notifier{
 		Config: config, Retry: retry.Policy{First: time.Second, Max: time.Hour}, GiveUpAfter: 24 * time.Hour,
-		status: reader, history: inspect.New(config.Catalog, config.Loader, reader, config.Log), client: newClient(), changed: make(chan struct{}, 1),
+		status: reader, history: inspect.New(config.Catalog, config.Loader, reader, config.Log), client: newClient(), changed: loop.NewSignal(),
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
@@ -32,23 +32,15 @@ func (n *Notifier) Run(ctx context.Context) error {
 	running := map[queue.Queue]context.CancelFunc{}
 	var seen register.Revision
 	var listed time.Time
-	for ticks := time.Tick(changeInterval); ; {
+	return loop.Loop{Every: changeInterval, Wake: n.changed, Log: n.Log, Failure: "cannot list the webhooks"}.Run(ctx, func(ctx context.Context) error {
 		_, rev, err := n.Ledger.Registers.WebhookChanges().Get(ctx)
 		if err == nil && rev != seen || time.Since(listed) > listInterval {
 			if err = n.reconcile(ctx, running, &workers); err == nil {
 				seen, listed = rev, time.Now()
 			}
 		}
-		if err != nil && ctx.Err() == nil {
-			n.Log.Warn("cannot list the webhooks", zap.Error(err))
-		}
-		select {
-		case <-ticks:
-		case <-n.changed:
-		case <-ctx.Done():
-			return nil
-		}
-	}
+		return err
+	})
 }
 
 // reconcile starts the workers of new webhooks, and stops those of deleted ones.
@@ -85,13 +77,8 @@ func (n *Notifier) serve(ctx context.Context, w record.Webhook) {
 		Name: queue.OfWebhook(w), Since: w.Created, Concurrency: deliveryWorkers,
 		Handle: func(ctx context.Context, job worker.Job) error { return n.handle(ctx, w, job) },
 	}
-	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {
-		err := n.Workers.Run(ctx, queue)
-		if err != nil {
-			n.Log.Error("a webhook's queue cannot be opened; if that lasts, delete the webhook and create it again", zap.String("webhook", w.Name), zap.Error(err))
-		}
-		return err
-	})
+	const failure = "a webhook's queue cannot be opened; if that lasts, delete the webhook and create it again"
+	loop.UntilDone(ctx, n.Log.With(zap.String("webhook", w.Name)).Error, failure, func(ctx context.Context) error { return n.Workers.Run(ctx, queue) })
 }
 
 func (n *Notifier) handle(ctx context.Context, w record.Webhook, job worker.Job) error {

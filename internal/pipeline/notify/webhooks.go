@@ -83,10 +83,7 @@ func (n *Notifier) signalChange(ctx context.Context) {
 		*changed = time.Now().UTC()
 		return nil
 	})
-	select {
-	case n.changed <- struct{}{}:
-	default:
-	}
+	n.changed.Send()
 }
 
 // List describes every webhook.

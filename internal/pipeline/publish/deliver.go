@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/queue/worker"
@@ -29,7 +30,7 @@ const lockReason = "statemill is publishing "
 // to release a lock that an earlier worker may have left.
 func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, cursor record.Cursor, rev register.Revision, up *upload) error {
 	start := time.Now()
-	cleanup, cancel := worker.WithGracePeriod(ctx, cleanupTime)
+	cleanup, cancel := parallel.WithGracePeriod(ctx, cleanupTime)
 	defer cancel()
 	session := &platform.Session{Sender: p.sender, Org: ws.Org, Name: ws.Name}
 	if cursor.MayHoldLock() {

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
@@ -103,7 +103,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if len(p.config.Patterns) > 0 {
-		waker.Go(func() { p.wakeAllBehindUntilDone(ctx) })
+		waker.Go(func() { loop.UntilDone(ctx, p.Log.Warn, "cannot look for unpublished versions yet", p.wakeAllBehind) })
 	}
 	return p.Pool.Run(ctx, worker.Queue{Name: queue.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
 }
@@ -135,16 +135,6 @@ func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 		}
 	}
 	return p.Ledger.Queues.Wake(ctx, ws)
-}
-
-func (p *Publisher) wakeAllBehindUntilDone(ctx context.Context) {
-	_ = retry.Run(ctx, retry.Policy{First: time.Second, Max: time.Minute}, retry.Always, func() error {
-		err := p.wakeAllBehind(ctx)
-		if err != nil && ctx.Err() == nil {
-			p.Log.Warn("cannot look for unpublished versions yet", zap.Error(err))
-		}
-		return err
-	})
 }
 
 // wakeAllBehind wakes the workspaces that are behind. They may have no wake-up, if they did not match the

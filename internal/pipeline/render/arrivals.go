@@ -6,11 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
@@ -37,8 +35,8 @@ func (s *Stage) refreshSnapshot(ctx context.Context) (snapshot, error) {
 }
 
 // watchSchemas polls, because a CLI can write a schema to the shared store without telling any server.
-func (s *Stage) watchSchemas(ctx context.Context) {
-	s.repeat(ctx, s.Poll, "cannot queue the versions that new schemas could improve", func() error {
+func (s *Stage) watchSchemas(ctx context.Context) error {
+	return loop.Loop{Pause: s.Poll, Log: s.Log, Failure: "cannot queue the versions that new schemas could improve"}.Run(ctx, func(ctx context.Context) error {
 		now, err := s.refreshSnapshot(ctx)
 		if err != nil {
 			return err
@@ -56,9 +54,9 @@ type missingCount struct {
 
 // countMissing keeps the gauge of missing schemas. That lists every want, so once a listing is slow, the
 // replicas share its result. The slower it is, the longer they wait before the next.
-func (s *Stage) countMissing(ctx context.Context) {
+func (s *Stage) countMissing(ctx context.Context) error {
 	every, shared := 5*s.Poll, register.New[missingCount](s.Ledger.Registers, "missing")
-	s.repeat(ctx, every, "cannot count the missing schemas", func() error {
+	return loop.Loop{Pause: every, Log: s.Log, Failure: "cannot count the missing schemas"}.Run(ctx, func(ctx context.Context) error {
 		start := time.Now()
 		count, revision, err := shared.Get(ctx)
 		if err == nil && start.After(count.Next) {
@@ -74,17 +72,6 @@ func (s *Stage) countMissing(ctx context.Context) {
 		}
 		return err
 	})
-}
-
-func (s *Stage) repeat(ctx context.Context, every time.Duration, failure string, do func() error) {
-	for {
-		if err := do(); err != nil && ctx.Err() == nil {
-			s.Log.Warn(failure, zap.Error(err))
-		}
-		if retry.Sleep(ctx, every) != nil {
-			return
-		}
-	}
 }
 
 // requeueIfSchemasChanged queues a version again if its schemas changed after before was taken. The

@@ -103,12 +103,8 @@ func (s *Stage) Run(ctx context.Context) (err error) {
 			return s.Workers.Run(ctx, worker.Queue{Name: queue, Concurrency: s.Concurrency, Handle: handle, RecordFailure: s.recordFailure})
 		})
 	}
-	for _, loop := range []func(context.Context){s.watchSchemas, s.countMissing} {
-		group.Go(func() error {
-			loop(ctx)
-			return nil
-		})
-	}
+	group.Go(func() error { return s.watchSchemas(ctx) })
+	group.Go(func() error { return s.countMissing(ctx) })
 	return group.Wait()
 }
 

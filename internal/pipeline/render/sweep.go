@@ -9,7 +9,6 @@ import (
 	"github.com/statemill/statemill/internal/store/listings"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/register"
-	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -100,43 +99,42 @@ func (now snapshot) changedSince(before snapshot) (names []string, replaced []sc
 	return names, replaced
 }
 
+var errNoSweepDue = errors.New("no sweep is due")
+
 // sweep takes the next step, if one is due and no other replica is taking it.
 func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 	stored := register.New[sweepProgress](s.Ledger.Registers, sweepRegister)
-	p, rev, err := stored.Get(ctx)
-	if err != nil || time.Now().Before(p.Until) {
+	var run *sweepRun
+	err := register.WithLease(ctx, stored, s.Workers.Lease(), func(p *sweepProgress) (err error) {
+		run, err = s.nextSweep(ctx, p, now)
 		return err
-	}
-	run := p.due(now, true)
-	if run == nil {
-		run = p.due(now, false)
-		if run == nil {
-			return nil
+	}, func(leased context.Context) error {
+		run.Stage, run.register = s, stored
+		// A replica that went on rendering from an older listing would store wants that this sweep has passed.
+		failure := s.Ledger.Registers.NoteFolderChange(ctx, listings.SchemasFolder)
+		if failure == nil {
+			failure = run.queueVersions(leased)
 		}
-		if backlog, err := s.Ledger.Queues.Backlog(ctx, queue.Bulk); err != nil || backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
-			return err
-		}
-	}
-	lease, err := register.Acquire(ctx, stored, p, rev, s.Workers.Lease())
-	if errors.Is(err, streams.ErrConflict) {
+		return errors.Join(failure, run.storeEnd(ctx, failure == nil))
+	})
+	if errors.Is(err, register.ErrLeaseHeld) || errors.Is(err, errNoSweepDue) {
 		return nil
 	}
-	if err != nil {
-		return err
+	return err
+}
+
+// nextSweep prefers the recent versions. A sweep of all versions waits for the jobs of the last one.
+func (s *Stage) nextSweep(ctx context.Context, p *sweepProgress, now snapshot) (*sweepRun, error) {
+	if run := p.due(now, true); run != nil {
+		return run, nil
 	}
-	run.Stage, run.register = s, stored
-	// A replica that went on rendering from an older listing would store wants that this sweep has passed.
-	failure := s.Ledger.Registers.NoteFolderChange(ctx, listings.SchemasFolder)
-	if failure == nil {
-		failure = run.queueVersions(lease.Context())
+	run := p.due(now, false)
+	if run == nil {
+		return nil, errNoSweepDue
 	}
-	return errors.Join(failure, lease.Release(ctx, func(p *sweepProgress, _ bool) {
-		if !run.recent {
-			p.Queued = time.Now()
-		}
-		if failure == nil {
-			finished, unfinished := p.fields(run.recent)
-			*finished, *unfinished = run.at.Schemas, nil
-		}
-	}))
+	backlog, err := s.Ledger.Queues.Backlog(ctx, queue.Bulk)
+	if err == nil && backlog.Jobs > 0 && backlog.Oldest.Before(p.Queued) {
+		err = errNoSweepDue
+	}
+	return run, err
 }

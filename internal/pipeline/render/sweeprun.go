@@ -104,6 +104,19 @@ func (r *sweepRun) storeCheckpoint(ctx context.Context) error {
 	})
 }
 
+func (r *sweepRun) storeEnd(ctx context.Context, complete bool) error {
+	return r.register.Update(ctx, func(p *sweepProgress) error {
+		if !r.recent {
+			p.Queued = time.Now()
+		}
+		if complete {
+			finished, unfinished := p.fields(r.recent)
+			*finished, *unfinished = r.at.Schemas, nil
+		}
+		return nil
+	})
+}
+
 // unlessDamaged lets the sweep go on past a version whose record cannot be read.
 func (r *sweepRun) unlessDamaged(ws events.Workspace, id string, err error) error {
 	if !catalog.IsDamage(err) {

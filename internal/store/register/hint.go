@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/statemill/statemill/internal/helpers/loop"
 )
 
 // No stream has this subject. A hint that is lost only delays a poll until its time.
@@ -13,16 +15,7 @@ const pollHintSubject = "statemill.hint.poll"
 func (rs *Registers) HintPoll() error { return rs.streams.JS.Conn().Publish(pollHintSubject, nil) }
 
 // PollHints delivers the hints until ctx ends. Those that nobody has read yet count as one.
-func (rs *Registers) PollHints(ctx context.Context) (<-chan struct{}, error) {
-	hints := make(chan struct{}, 1)
-	err := rs.streams.Listen(ctx, pollHintSubject, func(*nats.Msg) {
-		select {
-		case hints <- struct{}{}:
-		default:
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	return hints, nil
+func (rs *Registers) PollHints(ctx context.Context) (loop.Signal, error) {
+	hints := loop.NewSignal()
+	return hints, rs.streams.Listen(ctx, pollHintSubject, func(*nats.Msg) { hints.Send() })
 }

@@ -7,8 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 // Why a lease cannot be taken or kept.
@@ -55,6 +57,35 @@ func Acquire[T any, P Leased[T]](ctx context.Context, register Register[T], valu
 	expiry := time.AfterFunc(l.extend(start), func() { l.cancel(ErrLeaseLost) })
 	l.renewer.Go(func() { l.renew(expiry) })
 	return l, nil
+}
+
+// WithLease reads a register, takes its lease, calls work, and releases the lease. work's context ends if the lease is
+// lost. The result is ErrLeaseHeld if another worker has the lease, or wrote first. claim may be nil. Otherwise it
+// gets the value that the lease will be stored in, and may change that, or decline with an error.
+func WithLease[T any, P Leased[T]](ctx context.Context, register Register[T], length time.Duration, claim func(*T) error, work func(context.Context) error) error {
+	value, rev, err := register.Get(ctx)
+	if _, end := P(&value).Lease(); err == nil && time.Now().Before(*end) {
+		return ErrLeaseHeld
+	}
+	if err == nil && claim != nil {
+		err = claim(&value)
+	}
+	if err != nil {
+		return err
+	}
+	lease, err := Acquire[T, P](ctx, register, value, rev, length)
+	if errors.Is(err, streams.ErrConflict) {
+		return ErrLeaseHeld
+	}
+	if err != nil {
+		return err
+	}
+	err = work(lease.Context())
+	// Even at a shutdown, releasing the lease lets another worker take over at once. If that fails, the lease runs out.
+	cleanup, cancel := parallel.WithGracePeriod(ctx, time.Second)
+	defer cancel()
+	_ = lease.Release(cleanup, func(*T, bool) {})
+	return err
 }
 
 // extend notes that the lease was stored at start, and returns how long it remains safe to use.

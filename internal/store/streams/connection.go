@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/mod/semver"
 
-	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/helpers/loop"
 )
 
 const (
@@ -41,30 +41,30 @@ func CheckServer(conn *nats.Conn) error {
 func (s *Streams) Connected() bool { return s.JS.Conn().IsConnected() }
 
 // StayConnected moves the connection to another NATS server whenever its server is too old or the
-// Ledger keeps failing to answer, until ctx ends. By itself, the client would stay for ever with a server
+// ledger keeps failing to answer, until ctx ends. By itself, the client would stay for ever with a server
 // that is cut off from its cluster, and for minutes with one whose machine has lost power.
 func (s *Streams) StayConnected(ctx context.Context) {
-	conn := s.JS.Conn()
-	for failures, next := 0, time.Now().Add(probeInterval); retry.Sleep(ctx, time.Until(next)) == nil; {
-		next = time.Now().Add(probeInterval)
-		if errors.Is(CheckServer(conn), ErrOldServer) {
-			_ = conn.ForceReconnect() // It fails only if the connection has been closed.
-			continue
-		}
-		if !s.Clustered() {
-			continue
-		}
-		probe, cancel := context.WithTimeout(ctx, probeInterval)
-		stream, err := s.JS.Stream(probe, LedgerStream)
-		cancel()
-		hasLeader := err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
-		failures++
-		if hasLeader || !conn.IsConnected() {
+	conn, failures := s.JS.Conn(), 0
+	_ = loop.Loop{Every: probeInterval}.Run(ctx, func(ctx context.Context) error {
+		switch {
+		case errors.Is(CheckServer(conn), ErrOldServer):
+			failures = probesBeforeReconnect
+		case !s.Clustered() || s.ledgerHasLeader(ctx) || !conn.IsConnected():
 			failures = 0
+		default:
+			failures++
 		}
 		if failures == probesBeforeReconnect {
 			failures = 0
 			_ = conn.ForceReconnect() // It fails only if the connection has been closed.
 		}
-	}
+		return nil
+	})
+}
+
+func (s *Streams) ledgerHasLeader(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeInterval)
+	defer cancel()
+	stream, err := s.JS.Stream(ctx, LedgerStream)
+	return err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
 }

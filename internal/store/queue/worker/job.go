@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"context"
 	"fmt"
 	"time"
 )
@@ -38,13 +37,3 @@ func (w waitError) Error() string { return fmt.Sprintf("waiting %s", time.Durati
 // Wait is a handler's error for a job that should come back after a delay. It is no failure, and
 // frees the worker meanwhile.
 func Wait(delay time.Duration) error { return waitError(delay) }
-
-// WithGracePeriod returns a context that ends a grace period after ctx does.
-func WithGracePeriod(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return longer, func() {
-		stop()
-		cancel()
-	}
-}

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/queue"
@@ -97,7 +98,7 @@ func (p *Pool) Run(ctx context.Context, q Queue) error {
 		}
 		return err
 	}
-	work, abandon := WithGracePeriod(ctx, p.config.Drain)
+	work, abandon := parallel.WithGracePeriod(ctx, p.config.Drain)
 	defer abandon()
 
 	r := &runner{Pool: p, queue: q, log: p.log.With(zap.String("queue", string(q.Name)))}
