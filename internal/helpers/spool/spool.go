@@ -126,7 +126,8 @@ func (o *spillBuffer) createFile() (err error) {
 	}
 	file, err := os.CreateTemp("", "statemill-")
 	if err != nil {
-		return err
+		// The cause is not wrapped, because fs.ErrNotExist would pass for missing stored data.
+		return errors.New("cannot make a scratch file: " + err.Error())
 	}
 	if o.encrypter, err = age.Encrypt(file, o.key.Recipient()); err != nil {
 		return errors.Join(err, file.Close(), os.Remove(file.Name()))

@@ -184,13 +184,12 @@ func (s *Stage) requireRecord(ctx context.Context, v record.Version, job worker.
 
 func (s *Stage) render(ctx context.Context, v record.Version, doc *spool.Spool, turn loader.Turn) (*jsonstate.Report, error) {
 	report, err := s.Loader.Render(ctx, doc, v, turn)
-	if errors.As(err, new(loader.DamagedError)) {
-		return nil, worker.GiveUp(record.ReasonDamaged, err)
-	}
-	if errors.As(err, new(*schemacache.DamageError)) {
+	switch {
+	case catalog.IsSchemaDamage(err):
 		return nil, worker.GiveUp(record.ReasonDamagedSchema, err)
-	}
-	if err != nil {
+	case catalog.IsDamage(err):
+		return nil, worker.GiveUp(record.ReasonDamaged, err)
+	case err != nil:
 		return nil, err
 	}
 	return report, doc.Finish()

@@ -46,16 +46,6 @@ func NewEncrypted(blobs *blobstore.Store, keys keyring.Ring) *Catalog {
 	return &Catalog{blobs: blobs, keys: keys}
 }
 
-// IsDamage reports whether an error means that a blob is missing or corrupt, and not that the store failed.
-func IsDamage(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, record.ErrCorrupt)
-}
-
-// DescribeDamage adds to an error the command that leads to its repair.
-func DescribeDamage(err error) string {
-	return fmt.Sprintf("%v; `statemill verify` says how to repair it", err)
-}
-
 // writeFunc is the store's Write or Create.
 type writeFunc func(ctx context.Context, key string, content io.Reader) error
 
@@ -175,14 +165,6 @@ func (c *Catalog) deleteAll(ctx context.Context, keys ...string) error {
 		}
 	}
 	return nil
-}
-
-// UnlessDamage returns nil in place of damage, for a caller that can do without what is damaged.
-func UnlessDamage(err error) error {
-	if IsDamage(err) {
-		return nil
-	}
-	return err
 }
 
 // DeletePrefix deletes the keys in one folder whose names start with the same text. prefix has both.
