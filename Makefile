@@ -40,7 +40,7 @@ e2e:
 
 golden:
 	go test -tags e2e -count 1 ./e2e/differential -run Golden -update
-	go test -count 1 ./internal/server -run OpenAPIFile -update
+	go test -count 1 ./internal/server ./internal/cli -run IsUpToDate -update
 
 SEEDS ?= 1
 chaos:

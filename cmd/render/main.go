@@ -7,4 +7,4 @@ import (
 	"github.com/statemill/statemill/internal/server/wiring"
 )
 
-func main() { os.Exit(wiring.RenderMain()) }
+func main() { os.Exit(wiring.RenderProgram.Main()) }

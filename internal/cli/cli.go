@@ -18,7 +18,7 @@ import (
 type globals struct {
 	wiring.DataDir
 	Server string `placeholder:"URL" help:"The statemill server (default: the one running on this data folder)."`
-	Token  string `placeholder:"TOKEN" help:"Token for the server (default: the local server's admin token)."`
+	Token  string `placeholder:"TOKEN" help:"Token for the server (default: the local server's admin token). That one is never sent to another machine."`
 }
 
 // subcommand has a struct of flags with a Run method.
@@ -72,15 +72,13 @@ func subcommands() []subcommand {
 }
 
 // Main runs the command and returns its exit code.
-func Main() int {
-	var root globals
-	return command.Main("statemill", "Turn raw Terraform state into JSON state, and publish both.", &root, root.grammar(os.Args[1:])...)
-}
+func Main() int { return program(os.Args[1:]).Main() }
 
-// grammar declares every command or, if args start with one, only that one. Reading all their flags takes
+// program declares every command or, if args start with one, only that one. Reading all their flags takes
 // longer than rendering a hundred instances.
-func (g *globals) grammar(args []string) []kong.Option {
-	options := []kong.Option{kong.Bind(g), kong.BindToProvider(g.client), kong.PostBuild(answerShell), kong.Vars{"listen": wiring.DefaultListen, "log_format": "text"}}
+func program(args []string) command.Program {
+	g := new(globals)
+	options := append(wiring.Options(wiring.DefaultListen, "text"), kong.Bind(g), kong.BindToProvider(g.client), kong.PostBuild(answerShell))
 	all := subcommands()
 	if at := slices.IndexFunc(all, func(c subcommand) bool { return len(args) > 0 && c.name == args[0] }); at >= 0 && !completing() {
 		all = all[at : at+1]
@@ -88,7 +86,7 @@ func (g *globals) grammar(args []string) []kong.Option {
 	for _, c := range all {
 		options = append(options, kong.DynamicCommand(c.name, c.help, c.group, c.grammar))
 	}
-	return options
+	return command.Program{Name: "statemill", Description: "Turn raw Terraform state into JSON state, and publish both.", Grammar: g, Options: options}
 }
 
 // localSchemas opens the schema cache directly, with no server.

@@ -17,7 +17,7 @@ import (
 // run runs a command against a server, and returns what it printed on both streams.
 func run(t *testing.T, s *servertest.Server, args ...string) (printed string, err error) {
 	t.Helper()
-	call, err := newParser(t).Parse(append(args, "--server", s.URL, "--token", servertest.AdminToken, "--data-dir", t.TempDir()))
+	call, err := newParser(t, args...).Parse(append(args, "--server", s.URL, "--token", servertest.AdminToken, "--data-dir", t.TempDir()))
 	ledgertest.Must(t, err)
 	var out, notes strings.Builder
 	call.BindTo(t.Context(), (*context.Context)(nil))

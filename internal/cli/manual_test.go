@@ -13,21 +13,21 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-func newParser(t *testing.T) *kong.Kong {
+// newParser knows the command that args start with or, if there is none, all of them.
+func newParser(t *testing.T, args ...string) *kong.Kong {
 	t.Helper()
-	var root globals
-	parser, err := kong.New(&root, append(root.grammar(nil), kong.Exit(func(int) {}), kong.Writers(io.Discard, io.Discard))...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return parser
+	return program(args).Parser(kong.Exit(func(int) {}), kong.Writers(io.Discard, io.Discard))
 }
 
 func manual(t *testing.T) map[string]string {
 	t.Helper()
-	paths, _ := filepath.Glob("../../docs/*.md")
+	var paths []string
+	for _, glob := range []string{"*.md", "docs/*.md", "docs/*/*.md"} {
+		found, _ := filepath.Glob("../../" + glob)
+		paths = append(paths, found...)
+	}
 	pages := map[string]string{}
-	for _, path := range append(paths, "../../README.md", "../../CONTRIBUTING.md") {
+	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
@@ -53,7 +53,7 @@ func checkCalls(t *testing.T, where, text string) int {
 		for i, arg := range args {
 			args[i] = strings.Trim(arg, `'"`)
 		}
-		_, err := newParser(t).Parse(args)
+		_, err := newParser(t, args...).Parse(args)
 		if err != nil && (c[0][0] != '`' || !strings.HasPrefix(err.Error(), "expected")) {
 			t.Errorf("%s: statemill %s: %v", where, c[1], err)
 		}
@@ -81,7 +81,7 @@ func TestTheManualsCommandsParseAndItsLinksResolve(t *testing.T) {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
 			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
 			_, err := os.Stat(target)
-			if heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"; err != nil || link[2] != "" && !strings.Contains(strings.ToLower(strings.ReplaceAll(pages[target], "?", "")), heading) {
+			if err != nil || link[2] != "" && !slices.Contains(anchors(pages[target]), link[2]) {
 				t.Errorf("%s: %s is a broken link", path, link[0])
 			}
 		}
@@ -91,12 +91,30 @@ func TestTheManualsCommandsParseAndItsLinksResolve(t *testing.T) {
 	}
 }
 
-func TestTheManualHasEverySettingOfTheServers(t *testing.T) {
+var (
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor = regexp.MustCompile(`[^\w -]`)
+)
+
+// anchors returns the names by which GitHub links to a page's headings.
+func anchors(page string) (names []string) {
+	for _, h := range heading.FindAllStringSubmatch(page, -1) {
+		names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-"))
+	}
+	return names
+}
+
+func TestTheHelpOfServeIsGroupedWithFollowingFirst(t *testing.T) {
 	t.Parallel()
-	page, commands := manual(t)["../../docs/configuration.md"], newParser(t).Model.Children
-	for _, flag := range commands[slices.IndexFunc(commands, func(c *kong.Node) bool { return c.Name == "serve" })].Flags {
-		if !strings.Contains(page, "`--"+flag.Name+"`") {
-			t.Errorf("docs/configuration.md lacks --%s", flag.Name)
-		}
+	var help strings.Builder
+	_, _ = program(nil).Parser(kong.Exit(func(int) {}), kong.Writers(&help, io.Discard)).Parse([]string{"serve", "--help"})
+	_, flags, _ := strings.Cut(help.String(), "\nFlags:\n")
+	ungrouped, topics, _ := strings.Cut(flags, "\n\nFollowing a bucket\n")
+	if !strings.HasPrefix(topics, "  --watch-bucket=") {
+		t.Errorf("no topic starts with --watch-bucket:\n%s", flags)
+	}
+	before := regexp.MustCompile(`(?m)^ +(?:-h, )?(--[\w-]+)`).FindAllString(ungrouped, -1)
+	if got := strings.Fields(strings.Join(before, " ")); !slices.Equal(got, []string{"-h,", "--help", "--data-dir", "--server", "--token"}) {
+		t.Errorf("these come before following a bucket: %s", got)
 	}
 }

@@ -11,7 +11,9 @@ type serveCmd struct {
 	Settings wiring.Serve `embed:""`
 }
 
-func (*serveCmd) Help() string { return example(`TFE_TOKEN=... statemill serve --publish 'acme/*'`) }
+func (*serveCmd) Help() string {
+	return example("statemill serve --watch-bucket 's3://acme-state?region=eu-west-1'", "TFE_TOKEN=... statemill serve --publish 'acme/*'")
+}
 
 func (c *serveCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	return c.Settings.Serve(ctx, g.DataDir, console.Err)

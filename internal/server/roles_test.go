@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -203,15 +202,4 @@ func TestATokenLearnsNothingOfOtherWorkspaces(t *testing.T) {
 
 func containsAny(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
-}
-
-func TestTheManualHasEveryRoute(t *testing.T) {
-	t.Parallel()
-	manual, err := os.ReadFile("../../docs/api.md")
-	ledgertest.Must(t, err)
-	for route := range allowed {
-		if page := strings.HasPrefix(route, "GET /ui/") || route == "GET /{$}"; !page && !strings.Contains(string(manual), "`"+route+"`") {
-			t.Errorf("docs/api.md lacks %s", route)
-		}
-	}
 }

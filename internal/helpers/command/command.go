@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -42,25 +43,33 @@ type usageError struct{ error }
 // Usagef reports wrong usage that the flags' own types cannot catch.
 func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// Main parses the process's arguments into grammar, runs the chosen command and returns the exit
-// code. A command's Run method may ask for a context.Context and a *Console.
-func Main(name, description string, grammar any, options ...kong.Option) int {
+// Program is a command line, and what it runs.
+type Program struct {
+	Name, Description string
+	// Grammar is a struct of flags. A command's Run method may ask for a context.Context and a *Console.
+	Grammar any
+	Options []kong.Option
+}
+
+// Parser returns the program's parser, with further options.
+func (p Program) Parser(options ...kong.Option) *kong.Kong {
+	return kong.Must(p.Grammar, slices.Concat([]kong.Option{
+		kong.Name(p.Name),
+		kong.Description(p.Description),
+		kong.DefaultEnvars("STATEMILL"),
+		kong.Resolvers(kong.ResolverFunc(secretFiles)),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+	}, p.Options, options)...)
+}
+
+// Main parses the process's arguments, runs the chosen command and returns the exit code.
+func (p Program) Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
 	console := &Console{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
-	parser := kong.Must(grammar, append([]kong.Option{
-		kong.Name(name),
-		kong.Description(description),
-		kong.DefaultEnvars("STATEMILL"),
-		kong.Resolvers(kong.ResolverFunc(secretFiles)),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(console),
-	}, options...)...)
-
-	call, err := parser.Parse(os.Args[1:])
+	call, err := p.Parser(kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(console)).Parse(os.Args[1:])
 	if err != nil {
 		err = usageError{err}
 	} else {
@@ -74,7 +83,7 @@ func Main(name, description string, grammar any, options ...kong.Option) int {
 	}
 	console.Notef("%v", err)
 	if errors.As(err, new(usageError)) {
-		fmt.Fprintf(console.Err, "Run %s --help for usage.\n", name)
+		fmt.Fprintf(console.Err, "Run %s --help for usage.\n", p.Name)
 		return 2
 	}
 	return 1

@@ -16,13 +16,13 @@ import (
 
 // Follow is the settings for following buckets and the platform.
 type Follow struct {
-	WatchBucket   []string          `sep:"none" placeholder:"URL" help:"Follow the state in this s3://, gs:// or azblob:// bucket, or in a folder of it. May be repeated."`
-	WatchOrg      string            `placeholder:"ORG" help:"The organisation of a followed bucket's workspaces (default: the bucket's name)."`
-	WatchMap      []source.Rule     `sep:"none" placeholder:"REGEXP=NAME" help:"Follow the keys that match into NAME or ORG/NAME, in which $$1 is the first group; with no NAME, leave them out. May be repeated."`
-	Watch         []pattern.Pattern `placeholder:"GLOB" help:"Poll the platform's workspaces that match, and keep their new versions as history. May be repeated."`
-	WatchInterval time.Duration     `default:"1m" help:"How often to poll."`
-	WatchRate     float64           `default:"5" placeholder:"N" help:"API requests a second for following the platform (default: ${default})."`
-	HookSecret    string            `placeholder:"SECRET" help:"The token that signs the platform's run notifications. With none, they are refused."`
+	WatchBucket   []string          `group:"Following a bucket" sep:"none" placeholder:"URL" help:"Follow the state in this s3://, gs:// or azblob:// bucket, or in a folder of it. May be repeated."`
+	WatchOrg      string            `group:"Following a bucket" placeholder:"ORG" help:"The organisation of a followed bucket's workspaces (default: the bucket's name)."`
+	WatchMap      []source.Rule     `group:"Following a bucket" sep:"none" placeholder:"REGEXP=NAME" help:"Follow the keys that match into NAME or ORG/NAME, in which $$1 is the first group; with no NAME, leave them out. May be repeated."`
+	Watch         []pattern.Pattern `group:"The platform" placeholder:"GLOB" help:"Poll the platform's workspaces that match, and keep their new versions as history. May be repeated."`
+	WatchInterval time.Duration     `group:"Following a bucket" default:"1m" help:"How often to poll each followed bucket, and the platform."`
+	WatchRate     float64           `group:"The platform" default:"5" placeholder:"N" help:"API requests a second for following the platform (default: ${default})."`
+	HookSecret    string            `group:"The platform" placeholder:"SECRET" help:"The token that signs the platform's run notifications. With none, they are refused."`
 }
 
 // build returns what runs the follower, and adds the follower's parts to the server's settings.

@@ -35,7 +35,7 @@ func (dir builtInIndex) build(s *services) (stage, error) {
 
 // Index is the settings of the index program.
 type Index struct {
-	AdminToken string `placeholder:"TOKEN" help:"Ingest's admin token, by which the index knows it."`
+	AdminToken string `group:"Signing in" placeholder:"TOKEN" help:"Ingest's admin token, by which the index knows it. The index answers nobody who lacks it."`
 }
 
 func (i Index) build(s *services) (stage, error) {

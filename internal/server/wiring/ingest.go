@@ -18,13 +18,13 @@ import (
 
 // Ingest is the settings of the ingest stage.
 type Ingest struct {
-	AdminToken    string        `placeholder:"TOKEN" help:"The first token, which may do everything. If unset, serve makes one in the data folder."`
-	MaxStateSize  command.Size  `default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default})."`
-	ClientTimeout time.Duration `default:"30s" help:"How long a client may take over each 64 KiB of a body."`
-	PublicURL     string        `name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links (default: the one that it listens on)."`
-	IndexURL      string        `name:"index-url" placeholder:"URL" help:"The index program to pass queries to. With serve, it takes the place of the built-in index."`
+	AdminToken    string        `group:"Signing in" placeholder:"TOKEN" help:"The first token, which may do everything. If unset, serve makes one in the data folder."`
+	MaxStateSize  command.Size  `group:"HTTP" default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default}). A large one is spooled, compressed, in the temporary folder."`
+	ClientTimeout time.Duration `group:"HTTP" default:"30s" help:"How long a client may take over each 64 KiB of a body."`
+	PublicURL     string        `group:"HTTP" name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links and for signing in (default: the one that it listens on)."`
+	IndexURL      string        `group:"The index" name:"index-url" placeholder:"URL" help:"The index program to pass queries to. With serve, it takes the place of the built-in index."`
 
-	SignIn SignIn `embed:""`
+	SignIn SignIn `embed:"" group:"Signing in"`
 	Follow Follow `embed:""`
 }
 

@@ -17,7 +17,7 @@ import (
 
 // NATS is the settings for JetStream.
 type NATS struct {
-	NATSURL      string       `name:"nats-url" placeholder:"URL" help:"An outside NATS server, or several with commas. It must sync every write."`
+	NATSURL      string       `name:"nats-url" placeholder:"URL" help:"An outside NATS server, or several with commas. Each must be ${nats_version} or later, and have sync_interval: always."`
 	NATSUser     string       `name:"nats-user" placeholder:"NAME" help:"User on the outside server."`
 	NATSPassword string       `name:"nats-password" placeholder:"PASSWORD" help:"That user's password."`
 	NATSToken    string       `name:"nats-token" placeholder:"TOKEN" help:"Token for the outside server, in place of a user."`

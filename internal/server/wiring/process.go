@@ -31,19 +31,19 @@ import (
 
 // Process is the settings that every long-running program has.
 type Process struct {
-	Listen    string        `default:"${listen}" placeholder:"HOST:PORT" help:"Address to serve HTTP on (default: ${default})."`
-	TLSCert   string        `name:"tls-cert" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain in PEM; serves HTTPS."`
-	TLSKey    string        `name:"tls-key" type:"existingfile" and:"tls" placeholder:"FILE" help:"The certificate's private key in PEM."`
-	LogLevel  zapcore.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
-	LogFormat string        `default:"${log_format}" enum:"text,json" help:"text or json."`
-	Lease     time.Duration `default:"20s" help:"How long a silent worker keeps its job, from 1s to 30s."`
-	Drain     time.Duration `default:"20s" help:"How long running work may go on after SIGTERM."`
-	Traces    bool          `help:"Send OpenTelemetry traces to the collector that OTEL_EXPORTER_OTLP_ENDPOINT names."`
+	Listen    string        `group:"HTTP" default:"${listen}" placeholder:"HOST:PORT" help:"Address to serve HTTP on (default: ${default})."`
+	TLSCert   string        `group:"HTTP" name:"tls-cert" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain in PEM; serves HTTPS. Use this or a proxy on any address but loopback."`
+	TLSKey    string        `group:"HTTP" name:"tls-key" type:"existingfile" and:"tls" placeholder:"FILE" help:"The certificate's private key in PEM."`
+	LogLevel  zapcore.Level `group:"Logs and traces" default:"info" placeholder:"LEVEL" help:"The lowest level to log: debug, info, warn or error (default: ${default})."`
+	LogFormat string        `group:"Logs and traces" default:"${log_format}" enum:"text,json" help:"The format of the log: text or json."`
+	Lease     time.Duration `group:"Workers" default:"20s" help:"How long a silent worker keeps its job, from 1s to 30s."`
+	Drain     time.Duration `group:"Workers" default:"20s" help:"How long running work may go on after SIGTERM."`
+	Traces    bool          `group:"Logs and traces" help:"Send an OpenTelemetry trace for each version, over HTTP, to the collector that OTEL_EXPORTER_OTLP_ENDPOINT names."`
 
 	Storage  `group:"Storage"`
 	Keys     `group:"Storage"`
 	NATS     `group:"NATS"`
-	Platform `group:"Platform"`
+	Platform `group:"The platform"`
 }
 
 // services is what the stages share.

@@ -11,12 +11,12 @@ import (
 
 // Publish is the settings of the publish stage.
 type Publish struct {
-	Publish        []pattern.Pattern  `placeholder:"GLOB" help:"Publish the workspaces that match, such as acme/*. May be repeated."`
-	MinFidelity    jsonstate.Fidelity `enum:"exact,inferred,partial" default:"inferred" help:"Never upload JSON state below this fidelity: ${enum}."`
-	SchemaWait     time.Duration      `default:"10m" help:"How long a version may wait for a schema before it is published without JSON state."`
-	PublishWorkers uint16             `default:"8" help:"Workspaces to publish at once."`
-	PublishRate    float64            `placeholder:"N" help:"API requests a second, for all publishers together (default: the platform's limit)."`
-	DedicatedUser  `embed:""`
+	Publish        []pattern.Pattern  `group:"Publishing" placeholder:"GLOB" help:"Publish the workspaces that match, such as acme/*. May be repeated. Every replica must have the same."`
+	MinFidelity    jsonstate.Fidelity `group:"Publishing" enum:"exact,inferred,partial" default:"inferred" help:"Never upload JSON state below this fidelity: ${enum}."`
+	SchemaWait     time.Duration      `group:"Publishing" default:"10m" help:"How long a version may wait for a schema before it is published without JSON state."`
+	PublishWorkers uint16             `group:"Publishing" default:"8" help:"Workspaces to publish at once."`
+	PublishRate    float64            `group:"Publishing" placeholder:"N" help:"API requests a second, for all publishers together (default: the platform's limit)."`
+	DedicatedUser  `embed:"" group:"Publishing"`
 }
 
 // DedicatedUser is a setting for whatever locks workspaces on the platform.

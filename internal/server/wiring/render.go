@@ -11,8 +11,8 @@ import (
 
 // Render is the settings of the render stage.
 type Render struct {
-	RenderWorkers uint16       `placeholder:"N" help:"Versions to render at once from each queue (default: two for each CPU, and at least 32 on a bucket)."`
-	RenderSize    command.Size `default:"256MiB" placeholder:"SIZE" help:"Raw state to hold at once in each lane; a larger state renders alone (default: ${default})."`
+	RenderWorkers uint16       `group:"Workers" placeholder:"N" help:"Versions to render at once from each queue (default: two for each CPU, and at least 32 on a bucket)."`
+	RenderSize    command.Size `group:"Workers" default:"256MiB" placeholder:"SIZE" help:"Raw state to render at once, for live versions and again for history; a larger state renders alone (default: ${default})."`
 }
 
 func (r Render) build(s *services) (stage, error) {

@@ -35,11 +35,11 @@ type Serve struct {
 	Process            Process `embed:""`
 	NATSListen         string  `name:"nats-listen" group:"NATS" and:"nats-client" placeholder:"HOST:PORT" help:"Open the embedded NATS server to producers and consumers."`
 	NATSClientPassword string  `name:"nats-client-password" group:"NATS" and:"nats-client" placeholder:"PASSWORD" help:"Their password, as the user \"client\"."`
-	Index              bool    `default:"true" negatable:"" help:"Keep the index, for query, changes and find --history. --no-index removes its file."`
+	Index              bool    `group:"The index" default:"true" negatable:"" help:"Keep the index, for query, changes and find --history. --no-index removes its file."`
 
-	Ingest  Ingest  `embed:"" group:"Ingest"`
-	Render  Render  `embed:"" group:"Render"`
-	Publish Publish `embed:"" group:"Publish"`
+	Ingest  Ingest  `embed:""`
+	Render  Render  `embed:""`
+	Publish Publish `embed:""`
 }
 
 // Serve runs until ctx ends.

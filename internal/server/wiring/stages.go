@@ -3,7 +3,6 @@ package wiring
 import (
 	"context"
 
-	"github.com/alecthomas/kong"
 	"github.com/nats-io/nats.go"
 
 	"github.com/statemill/statemill/internal/helpers/command"
@@ -40,26 +39,14 @@ func (a *stageProgram[S]) Run(ctx context.Context, console *command.Console) err
 	})
 }
 
-func runStageProgram[S stageSettings](name, description, listen string) int {
-	return command.Main(name, description, &stageProgram[S]{}, kong.Vars{"listen": listen, "log_format": "json"})
-}
+// The programs that each run one stage.
+var (
+	IngestProgram  = newStageProgram[Ingest]("ingest", "statemill's ingest stage: the http backend, persist events and the API.", DefaultListen)
+	RenderProgram  = newStageProgram[Render]("render", "statemill's render stage: raw state to JSON state.", "127.0.0.1:8481")
+	PublishProgram = newStageProgram[Publish]("publish", "statemill's publish stage: versions to HCP Terraform or Terraform Enterprise.", "127.0.0.1:8482")
+	IndexProgram   = newStageProgram[Index]("index", "statemill's index: the inventory that answers find, changes and query.", "127.0.0.1:8483")
+)
 
-// IngestMain runs the ingest program and returns its exit code.
-func IngestMain() int {
-	return runStageProgram[Ingest]("ingest", "statemill's ingest stage: the http backend, persist events and the API.", DefaultListen)
-}
-
-// RenderMain runs the render program and returns its exit code.
-func RenderMain() int {
-	return runStageProgram[Render]("render", "statemill's render stage: raw state to JSON state.", "127.0.0.1:8481")
-}
-
-// PublishMain runs the publish program and returns its exit code.
-func PublishMain() int {
-	return runStageProgram[Publish]("publish", "statemill's publish stage: versions to HCP Terraform or Terraform Enterprise.", "127.0.0.1:8482")
-}
-
-// IndexMain runs the index program and returns its exit code.
-func IndexMain() int {
-	return runStageProgram[Index]("index", "statemill's index: the inventory that answers find, changes and query.", "127.0.0.1:8483")
+func newStageProgram[S stageSettings](name, description, listen string) command.Program {
+	return command.Program{Name: name, Description: description, Grammar: &stageProgram[S]{}, Options: Options(listen, "json")}
 }

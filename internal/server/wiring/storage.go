@@ -36,7 +36,7 @@ func (d DataDir) Path(name string) (string, error) {
 // Storage is the settings for the blob store and the schema cache in it.
 type Storage struct {
 	BlobURL         string       `name:"blob-url" placeholder:"URL" help:"Blob store: a folder, or an s3://, gs:// or azblob:// URL (default: blobs in the data folder)."`
-	SchemaCacheSize command.Size `default:"64MiB" placeholder:"SIZE" help:"Memory for compiled schemas."`
+	SchemaCacheSize command.Size `default:"64MiB" placeholder:"SIZE" help:"Memory for compiled schemas (default: ${default})."`
 }
 
 // OpenBlobs opens the blob store.
