@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"strings"
 	"time"
 
@@ -27,7 +28,7 @@ func (c *checker) checkVersion(ctx context.Context, v *version) ([]problem, erro
 	}
 	var problems []problem
 	// Without the raw state, a record can be trusted only if nothing contradicts it.
-	if c.readContent || v.recorded == nil || !v.Agrees(*v.recorded) {
+	if c.readContent || v.recorded == nil || v.contradicts(*v.recorded) {
 		p, err := c.checkRaw(ctx, v)
 		if err != nil {
 			return nil, err
@@ -39,7 +40,7 @@ func (c *checker) checkVersion(ctx context.Context, v *version) ([]problem, erro
 			problems = append(problems, *p)
 		}
 	}
-	if v.inLedger != nil && !v.Agrees(*v.inLedger) {
+	if v.inLedger != nil && v.contradicts(*v.inLedger) {
 		problems = append(problems, needsRecovery(v.ID, "its entry in the ledger does not describe its raw state"))
 	}
 	if p := c.checkRecord(v); p != nil {
@@ -50,6 +51,14 @@ func (c *checker) checkVersion(ctx context.Context, v *version) ([]problem, erro
 		problems = append(problems, *p)
 	}
 	return problems, err
+}
+
+// contradicts reports whether a copy of the record describes another state, or gives it another place or origin.
+// The other fields are not compared: a copy that has them also has a checksum, and a stored copy may lack them.
+func (v *version) contradicts(other record.Version) bool {
+	return v.Workspace != other.Workspace || v.ID != other.ID || v.Number != other.Number || v.Serial != other.Serial || !v.Time.Equal(other.Time) ||
+		v.Lineage != other.Lineage || v.Size != other.Size || v.SHA256 != other.SHA256 || v.MD5 != other.MD5 || v.Encrypted != other.Encrypted ||
+		v.Source != other.Source || v.RunID != other.RunID || !maps.Equal(v.Pins, other.Pins)
 }
 
 func (v *version) hasBlobs() bool {
@@ -134,7 +143,7 @@ func (c *checker) checkRecord(v *version) *problem {
 	case v.recordErr != nil:
 	case v.recorded == nil:
 		cause = "it has no record"
-	case !v.Agrees(*v.recorded):
+	case v.contradicts(*v.recorded):
 		cause = "its record differs from what the ledger, the index or its raw state says"
 	case !v.hasEntry():
 		cause = "it has no index entry"

@@ -59,3 +59,20 @@ func TestAChangedDigitInAHeadRecordWithNoChecksumNeverBringsBackAnOlderHead(t *t
 	}
 	f.wantNoFindings()
 }
+
+// Where the first release rendered a version that a later one took in, the record has fewer fields than the ledger's copy.
+func TestARecordThatLacksLaterFieldsIsWhole(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	short := f.addLive(1)
+	f.addRender(short)
+	full := short
+	full.Author, full.Labels = record.Author{Token: "ci"}, map[string]string{"commit": "abc"}
+	must(t, f.Catalog.ReplaceVersion(t.Context(), full))
+	f.wantNoFindings()
+
+	must(t, f.Catalog.ReplaceVersion(t.Context(), short))
+	must(t, f.Ledger.Reset(t.Context()))
+	must(t, f.Ledger.Restore(t.Context(), f.ws, []record.Version{full}, nil))
+	f.wantNoFindings()
+}

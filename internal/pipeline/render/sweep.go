@@ -32,8 +32,7 @@ type sweepProgress struct {
 	// Recent and All are the schemas for which the recent versions, and all versions, have been queued.
 	Recent snapshot `json:"young"`
 	All    snapshot `json:"all"`
-	// RecentCheckpoint and AllCheckpoint are set while a sweep is unfinished. A release that does not
-	// know them drops them when it writes, and the sweep then starts again.
+	// RecentCheckpoint and AllCheckpoint are set while a sweep is unfinished.
 	RecentCheckpoint *checkpoint `json:"young_checkpoint,omitempty"`
 	AllCheckpoint    *checkpoint `json:"all_checkpoint,omitempty"`
 	// Queued is when the last sweep of all versions ended.

@@ -107,7 +107,7 @@ func (l *Importer) markDeleted(ctx context.Context, group []*Item) error {
 	all, err := l.Store.Deleted(ctx, group[0].Workspace)
 	deleted := map[string]bool{}
 	for _, known := range all {
-		deleted[known.ID] = known.Deleted
+		deleted[known.ID] = true
 	}
 	for _, it := range group {
 		it.WasDeleted = slices.ContainsFunc(it.ids(), func(id string) bool { return deleted[id] })

@@ -42,7 +42,7 @@ func (c *Catalog) ReplaceVersion(ctx context.Context, v record.Version) error {
 // AddVersion stores the record of a version that has just been queued. The caller must then call EraseIfDeleted.
 func (c *Catalog) AddVersion(ctx context.Context, v record.Version) error {
 	if v.Live() {
-		// The ledger has decided what the record is. A renderer may have stored it first, and one of an older release with fewer fields.
+		// The ledger has decided what the record is, so it replaces any copy that a renderer stored first.
 		return c.replaceRecord(ctx, v)
 	}
 	return c.createRecord(ctx, v)

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -62,18 +61,6 @@ type PinOrigin struct {
 
 // Live reports whether the version moved its workspace's head.
 func (v Version) Live() bool { return v.Number > 0 }
-
-// firstRelease returns the record as the first release would write it, without the fields that it does not know.
-func (v Version) firstRelease() Version {
-	v.Arrived, v.Author, v.Labels, v.PinOrigin = time.Time{}, Author{}, nil, nil
-	return v
-}
-
-// Agrees reports whether two copies of a record are the same. During an upgrade, a replica of the first
-// release may have written one of them.
-func (v Version) Agrees(other Version) bool {
-	return reflect.DeepEqual(v, other) || reflect.DeepEqual(v.firstRelease(), other) || reflect.DeepEqual(v, other.firstRelease())
-}
 
 // ArrivalTime is when a live version arrived.
 func (v Version) ArrivalTime() time.Time {
