@@ -7,9 +7,6 @@ import (
 	"unicode/utf8"
 
 	"go.uber.org/zap"
-
-	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/store/record"
 )
 
 // These keep a ledger record small.
@@ -44,10 +41,6 @@ func shorten(text string) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:maxLabelValue], "") + "…"
-}
-
-func addLockHolder(author *record.Author, lock *record.Lock) {
-	author.Who, author.Operation = shorten(lock.Who), shorten(api.OperationName(lock.Operation))
 }
 
 // Audit returns the logger for every change to what is stored, and every read of a secret.

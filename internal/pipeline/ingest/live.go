@@ -41,18 +41,14 @@ func (in *Ingester) Live(ctx context.Context, w Write, s *State) (Result, error)
 	if err != nil {
 		return Result{}, err
 	}
-	pinned := v
-	pinsRead := parallel.Start(func() error { return in.addWorkspacePins(ctx, &pinned) })
-	result, err := in.commit(ctx, w, v, s, func(v *record.Version) error {
-		err := pinsRead()
-		v.Pins, v.PinOrigin = pinned.Pins, pinned.PinOrigin
-		return err
-	})
-	if err := pinsRead(); err != nil {
+	l := &liveWrite{Ingester: in, w: w, state: s, v: v, pinned: v}
+	l.pinsRead = parallel.Start(func() error { return in.addWorkspacePins(ctx, &l.pinned) })
+	result, err := l.commit(ctx)
+	if err := l.pinsRead(); err != nil {
 		return Result{}, err
 	}
 	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Reason == Stale && (w.Source.Kind == record.FromEvent || w.Followed != nil) {
-		v = pinned
+		v = l.pinned
 		v.Time = time.Now()
 		if w.Followed != nil {
 			v.ID, v.Time = w.ID, w.Followed.historyTime(refusal.head)
@@ -85,114 +81,135 @@ func (in *Ingester) addWorkspacePins(ctx context.Context, v *record.Version) err
 	return nil
 }
 
-// commit compares the head with the blob store, and waits for addPins, while it stores the raw state. On a bucket, each takes a round trip.
-func (in *Ingester) commit(ctx context.Context, w Write, v record.Version, s *State, addPins func(*record.Version) error) (result Result, err error) {
-	v.ID = cmp.Or(w.ID, record.NewID("v-"))
-	stored, sent := false, false
-	err = in.Ledger.ChangeUnchecked(ctx, w.Workspace, func(head ledger.Head) error {
-		compared := parallel.Start(func() error {
-			_, err := in.Ledger.RequireNotBehind(ctx, head)
-			return err
-		})
-		repeated, err := in.admit(ctx, w, v, head)
-		// Only a blob with a random ID can be removed again, so any other waits for the comparison.
-		if err == nil && repeated == nil && (w.ID == "" || compared() == nil) {
-			// This is repeated after a conflict, which may have been with a cleanup that removed the blob.
-			err = in.storeRaw(ctx, v, s, stored || w.ID != "")
-			stored = true
-		}
-		if err := cmp.Or(compared(), err, addPins(&v)); err != nil {
-			return err
-		}
-		if repeated != nil {
-			result = Result{Outcome: api.Unchanged, Version: *repeated}
-			return nil
-		}
-		if head.Lock != nil {
-			addLockHolder(&v.Author, head.Lock)
-		}
-		v.Number, v.Time = 1, time.Now().UTC().Truncate(time.Microsecond)
-		if w.Followed != nil {
-			if err := in.prepareToMakeLive(ctx, &v); err != nil {
-				return err
-			}
-			v.Arrived, v.Time = v.Time, w.Followed.Written.UTC().Truncate(time.Microsecond)
-		}
-		if last := head.Version; last != nil {
-			v.Number = last.Number + 1
-			// Listings go by time, and replicas' clocks differ.
-			if !v.Time.After(last.Time) {
-				v.Time = last.Time.Add(time.Microsecond)
-			}
-		}
-		result, sent = Result{Outcome: api.Accepted, Version: v}, true
-		return in.Ledger.Append(ctx, head, v)
-	})
+// liveWrite is one state on its way to the head.
+type liveWrite struct {
+	*Ingester
+	w     Write
+	state *State
+	v     record.Version
+	// pinned has the workspace's pins too, once pinsRead has returned.
+	pinned   record.Version
+	pinsRead func() error
+	// These say how far any attempt has got.
+	rawStored, appendSent bool
+}
 
-	// If the write ended before its append or lost a race, its raw state is removed. That must stay after
-	// any other error, because the append may still take effect, and if the sender gave the ID, because
-	// another replica may be making the same write.
-	_, refused := errors.AsType[*Refusal](err)
-	if stored && w.ID == "" && (!sent || refused || err == nil && result.Version.ID != v.ID) {
-		_ = in.Catalog.DeleteRaw(ctx, v) // An orphan wastes space and nothing else.
+// commit stores the raw state, appends to the ledger, and stores the record. The first two are repeated if another write comes first.
+func (l *liveWrite) commit(ctx context.Context) (Result, error) {
+	l.v.ID = cmp.Or(l.w.ID, record.NewID("v-"))
+	var repeated *record.Version
+	err := l.Ledger.ChangeUnchecked(ctx, l.w.Workspace, func(head ledger.Head) (err error) {
+		if repeated, err = l.admitAndStoreRaw(ctx, head); err != nil || repeated != nil {
+			return err
+		}
+		if err := l.completeRecord(ctx, head); err != nil {
+			return err
+		}
+		l.appendSent = true
+		return l.Ledger.Append(ctx, head, l.v)
+	})
+	l.removeUnusedRaw(ctx, repeated, err)
+	if err == nil && l.w.Followed != nil {
+		err = l.replaceHistoryRecord(ctx, *cmp.Or(repeated, &l.v))
 	}
-	if err == nil && w.Followed != nil {
-		err = in.replaceHistoryRecord(ctx, result.Version)
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return Result{}, err
+	case repeated != nil:
+		return l.repeat(ctx, *repeated, l.state)
+	default:
+		return l.storeRecord(ctx, Result{Outcome: api.Accepted, Version: l.v}, l.state)
 	}
-	if result.Outcome == api.Unchanged {
-		return in.repeat(ctx, result.Version, s)
+}
+
+// admitAndStoreRaw is admit, and stores the raw state of a write that may go on. Meanwhile, it compares the head
+// with the blob store, and waits for the pins. On a bucket, each of the three takes a round trip.
+func (l *liveWrite) admitAndStoreRaw(ctx context.Context, head ledger.Head) (repeated *record.Version, err error) {
+	compared := parallel.Start(func() error {
+		_, err := l.Ledger.RequireNotBehind(ctx, head)
+		return err
+	})
+	repeated, err = l.admit(ctx, head)
+	// Only a blob with a random ID can be removed again, so any other waits for the comparison.
+	if err == nil && repeated == nil && (l.w.ID == "" || compared() == nil) {
+		// This is repeated after a conflict, which may have been with a cleanup that removed the blob.
+		err = l.storeRaw(ctx, l.v, l.state, l.rawStored || l.w.ID != "")
+		l.rawStored = true
 	}
-	return in.storeRecord(ctx, result, s)
+	return repeated, cmp.Or(compared(), err, l.pinsRead())
+}
+
+// completeRecord adds the pins, and what depends on the head: the lock's holder, the number and the time.
+func (l *liveWrite) completeRecord(ctx context.Context, head ledger.Head) error {
+	v := &l.v
+	v.Pins, v.PinOrigin = l.pinned.Pins, l.pinned.PinOrigin
+	if head.Lock != nil {
+		v.Author.Who, v.Author.Operation = shorten(head.Lock.Who), shorten(api.OperationName(head.Lock.Operation))
+	}
+	v.Number, v.Time = 1, time.Now().UTC().Truncate(time.Microsecond)
+	if l.w.Followed != nil {
+		if err := l.prepareToMakeLive(ctx, v); err != nil {
+			return err
+		}
+		v.Arrived, v.Time = v.Time, l.w.Followed.Written.UTC().Truncate(time.Microsecond)
+	}
+	if last := head.Version; last != nil {
+		v.Number = last.Number + 1
+		// Listings go by time, and replicas' clocks differ.
+		if !v.Time.After(last.Time) {
+			v.Time = last.Time.Add(time.Microsecond)
+		}
+	}
+	return nil
+}
+
+// removeUnusedRaw is for a write that ended before its append, or lost a race. The raw state must stay after
+// any other error, because the append may still take effect, and if the sender gave the ID, because
+// another replica may be making the same write.
+func (l *liveWrite) removeUnusedRaw(ctx context.Context, repeated *record.Version, err error) {
+	_, refused := errors.AsType[*Refusal](err)
+	if l.rawStored && l.w.ID == "" && (!l.appendSent || refused || err == nil && repeated != nil && repeated.ID != l.v.ID) {
+		_ = l.Catalog.DeleteRaw(ctx, l.v) // An orphan wastes space and nothing else.
+	}
 }
 
 // admit returns the version that a write repeats, or an error if it may not become the head. Neither comes from a stale head.
-func (in *Ingester) admit(ctx context.Context, w Write, v record.Version, head ledger.Head) (repeated *record.Version, err error) {
+func (l *liveWrite) admit(ctx context.Context, head ledger.Head) (*record.Version, error) {
 	if head.Lock.ForMaintenance() {
-		return nil, in.confirmRefusal(ctx, head, lockRefusal(Locked, head.Lock))
+		return nil, l.Ledger.Refuse(ctx, head, lockRefusal(Locked, head.Lock))
 	}
-	if w.Followed != nil && w.Followed.HeadID != cmp.Or(head.Version, &record.Version{}).ID {
-		return nil, cmp.Or(in.Ledger.Confirm(ctx, head), ErrHeadMoved)
+	if l.w.Followed != nil && l.w.Followed.HeadID != cmp.Or(head.Version, &record.Version{}).ID {
+		return nil, l.Ledger.Refuse(ctx, head, ErrHeadMoved)
 	}
-	if repeated, err = in.repeated(ctx, w, v, head); err != nil {
+	repeated, err := l.findRepeated(ctx, head)
+	if err != nil {
 		return nil, err
 	}
 	if repeated != nil {
-		return repeated, in.Ledger.Confirm(ctx, head)
+		return repeated, l.Ledger.Confirm(ctx, head)
 	}
-	if refusal := checkWritingRules(w, v, head); refusal != nil {
+	if refusal := checkWritingRules(l.w, l.v, head); refusal != nil {
 		refusal.head = head.Version
-		return nil, in.confirmRefusal(ctx, head, refusal)
+		return nil, l.Ledger.Refuse(ctx, head, refusal)
 	}
 	return nil, nil
 }
 
-// repeated returns the version that this write repeats, if any.
-func (in *Ingester) repeated(ctx context.Context, w Write, v record.Version, head ledger.Head) (*record.Version, error) {
-	if head.Version != nil && head.Version.SHA256 == v.SHA256 {
+func (l *liveWrite) findRepeated(ctx context.Context, head ledger.Head) (*record.Version, error) {
+	if head.Version != nil && head.Version.SHA256 == l.v.SHA256 {
 		return head.Version, nil
 	}
-	if w.ID == "" {
+	if l.w.ID == "" {
 		return nil, nil
 	}
-	stored, err := in.Catalog.Version(ctx, w.Workspace, w.ID)
-	if stored != nil && stored.SHA256 != v.SHA256 {
-		return nil, otherBytes(v)
+	stored, err := l.Catalog.Version(ctx, l.w.Workspace, l.w.ID)
+	if stored != nil && stored.SHA256 != l.v.SHA256 {
+		return nil, otherBytes(l.v)
 	}
-	if stored != nil && !stored.Live() && w.Followed != nil {
+	if stored != nil && !stored.Live() && l.w.Followed != nil {
 		return nil, nil
 	}
 	return stored, err
-}
-
-// confirmRefusal returns the refusal only if the head that caused it was not stale.
-func (in *Ingester) confirmRefusal(ctx context.Context, head ledger.Head, refusal *Refusal) error {
-	if err := in.Ledger.Confirm(ctx, head); err != nil {
-		return err
-	}
-	return refusal
 }
 
 // checkWritingRules returns nil if v may become the head.

@@ -25,7 +25,7 @@ func (in *Ingester) Lock(ctx context.Context, ws events.Workspace, lock record.L
 		case head.Lock.ID == lock.ID:
 			return in.Ledger.Confirm(ctx, head)
 		default:
-			return in.confirmRefusal(ctx, head, lockRefusal(Locked, head.Lock))
+			return in.Ledger.Refuse(ctx, head, lockRefusal(Locked, head.Lock))
 		}
 	})
 }
@@ -43,7 +43,7 @@ func (in *Ingester) Unlock(ctx context.Context, ws events.Workspace, id string) 
 			id, released = head.Lock.ID, true
 			return in.Ledger.SetLock(ctx, head, nil)
 		default:
-			return in.confirmRefusal(ctx, head, lockRefusal(LockNotHeld, head.Lock))
+			return in.Ledger.Refuse(ctx, head, lockRefusal(LockNotHeld, head.Lock))
 		}
 	})
 }

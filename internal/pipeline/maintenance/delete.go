@@ -247,7 +247,7 @@ func (d *Deletion) prepareWhole(ctx context.Context) (inventory, error) {
 func (d *Deletion) clearHead(ctx context.Context, ids map[string]bool) error {
 	return d.ledger.ChangeUnchecked(ctx, d.ws, func(head ledger.Head) error {
 		if head.Version != nil && !ids[head.Version.ID] {
-			return cmp.Or(d.ledger.Confirm(ctx, head), fmt.Errorf("%w by a writer that forced the deletion's lock open; delete it again", ErrLocked))
+			return d.ledger.Refuse(ctx, head, fmt.Errorf("%w by a writer that forced the deletion's lock open; delete it again", ErrLocked))
 		}
 		head.Version = nil
 		return d.ledger.SetLock(ctx, head, head.Lock)

@@ -2,7 +2,6 @@
 package maintenance
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +60,7 @@ func (w workspace) lock(ctx context.Context, lock record.Lock) (inherited bool, 
 		if head.Lock == nil || inherited || head.Lock.ID == record.CleanupLock {
 			return w.ledger.SetLock(ctx, head, &lock)
 		}
-		return cmp.Or(w.ledger.Confirm(ctx, head), fmt.Errorf("%w by %q (lock %q); wait, or run `terraform force-unlock`", ErrLocked, head.Lock.Who, head.Lock.ID))
+		return w.ledger.Refuse(ctx, head, fmt.Errorf("%w by %q (lock %q); wait, or run `terraform force-unlock`", ErrLocked, head.Lock.Who, head.Lock.ID))
 	})
 	return inherited, err
 }

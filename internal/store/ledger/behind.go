@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -71,5 +70,5 @@ func (l *Ledger) requireDeleted(ctx context.Context, head Head, entry catalog.En
 	if !now.Same(head) {
 		return streams.ErrConflict
 	}
-	return cmp.Or(l.Confirm(ctx, head), fmt.Errorf("%s: %w", head.workspace, streams.ErrLost))
+	return l.Refuse(ctx, head, fmt.Errorf("%s: %w", head.workspace, streams.ErrLost))
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -56,6 +57,11 @@ func (l *Ledger) Confirm(ctx context.Context, head Head) error {
 	return l.fence(ctx, head)
 }
 
+// Refuse returns a reason that rests on a head, unless Confirm fails for that head.
+func (l *Ledger) Refuse(ctx context.Context, head Head, reason error) error {
+	return cmp.Or(l.Confirm(ctx, head), reason)
+}
+
 // fence writes an empty message on condition that the head is unchanged. A leader that is cut off
 // goes on answering reads, but cannot commit a write. The message expires, and is on a subject of
 // its own, so that it does not make other reads and writes fail.
@@ -72,8 +78,8 @@ func (l *Ledger) fence(ctx context.Context, head Head) error {
 }
 
 // Change calls step with the workspace's head, and again with a fresh one for as long as step
-// returns ErrConflict. Before it returns, step must call one of Append, SetLock and Confirm, each of
-// which fails if the head was stale. If the blob store has a newer head, the result is ErrLost.
+// returns ErrConflict. Before it returns, step must call one of Append, SetLock, Confirm and Refuse,
+// each of which fails if the head was stale. If the blob store has a newer head, the result is ErrLost.
 func (l *Ledger) Change(ctx context.Context, ws events.Workspace, step func(Head) error) error {
 	return l.ChangeUnchecked(ctx, ws, func(head Head) error {
 		head, err := l.RequireNotBehind(ctx, head)
