@@ -9,7 +9,8 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags disable_grpc_modules -trimpath -ldflags '-s -w' -o /out/bin/ ./cmd/... \
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags disable_grpc_modules -trimpath -ldflags '-s -w' -o /out/bin/ ./cmd/statemill \
+ && for stage in ingest render publish index; do ln -s statemill /out/bin/$stage; done \
  && mkdir /out/empty
 
 FROM $BASE

@@ -1,4 +1,5 @@
-// Command statemill is the operator's CLI, and runs the whole pipeline with `serve`.
+// Command statemill is the operator's CLI, and runs the whole pipeline with `serve`. Through a link
+// named ingest, render, publish or index, it runs that stage alone.
 package main
 
 import (
@@ -7,4 +8,4 @@ import (
 	"github.com/statemill/statemill/internal/cli"
 )
 
-func main() { os.Exit(cli.Main()) }
+func main() { os.Exit(cli.MainByName()) }

@@ -20,16 +20,18 @@ type image struct {
 	env  []string
 }
 
-// buildImage builds the final stage. The build stage needs a base image, which would have to be pulled, so a folder with what it makes takes its place.
+// buildImage builds the final stage. The build stage needs a base image, which would have to be pulled, so its
+// command runs here, and a folder with what that makes takes its place.
 func buildImage(t *testing.T) image {
 	t.Helper()
 	made, storage := t.TempDir(), t.TempDir()
-	for _, dir := range []string{"out/bin", "out/empty", "etc/ssl/certs"} {
-		stack.Must(t, os.MkdirAll(filepath.Join(made, dir), 0o755))
-	}
+	stack.Must(t, os.MkdirAll(filepath.Join(made, "etc/ssl/certs"), 0o755))
 	stack.Must(t, os.WriteFile(filepath.Join(made, "etc/ssl/certs/ca-certificates.crt"), nil, 0o644))
-	build := exec.CommandContext(t.Context(), "go", "build", "-tags", "disable_grpc_modules", "-ldflags", "-s -w", "-o", filepath.Join(made, "out/bin")+"/", "./cmd/...")
-	build.Dir, build.Env = tftest.Root(), append(os.Environ(), "CGO_ENABLED=0")
+	dockerfile, err := os.ReadFile(filepath.Join(tftest.Root(), "deploy", "Dockerfile"))
+	stack.Must(t, err)
+	script := regexp.MustCompile(`(?s)RUN (CGO_ENABLED.*?)\n\n`).FindSubmatch(dockerfile)[1]
+	build := exec.CommandContext(t.Context(), "sh", "-c", strings.ReplaceAll(string(script), " /out/", ` "$0"/out/`), made)
+	build.Dir = tftest.Root()
 	if result := stack.Capture(t, build); result.Code != 0 {
 		t.Fatal(result.Err)
 	}
@@ -43,8 +45,6 @@ func buildImage(t *testing.T) image {
 		}
 		return strings.TrimSpace(result.Out)
 	}
-	dockerfile, err := os.ReadFile(filepath.Join(tftest.Root(), "deploy", "Dockerfile"))
-	stack.Must(t, err)
 	standIn := regexp.MustCompile(`(?s)FROM [^\n]* AS build\n.*?\nFROM `).ReplaceAll(dockerfile, []byte("FROM scratch AS build\nCOPY . /\nFROM "))
 	stack.Must(t, os.WriteFile(filepath.Join(made, "Dockerfile"), standIn, 0o600))
 	buildah("bud", "--pull-never", "--tag=statemill", ".")
@@ -52,8 +52,14 @@ func buildImage(t *testing.T) image {
 	if user := buildah("inspect", "--type=image", "--format={{.OCIv1.Config.User}}", "statemill"); user != "65532:65532" {
 		t.Errorf("the image's user is %q", user)
 	}
+	root := buildah("mount", buildah("from", "--pull-never", "statemill"))
+	for _, stage := range []string{"ingest", "render", "publish", "index"} {
+		if target, err := os.Readlink(filepath.Join(root, "usr/local/bin", stage)); target != "statemill" {
+			t.Errorf("the image's %s is not a link to statemill: %v", stage, err)
+		}
+	}
 	return image{
-		root: buildah("mount", buildah("from", "--pull-never", "statemill")),
+		root: root,
 		env:  strings.Fields(buildah("inspect", "--type=image", "--format={{range .OCIv1.Config.Env}}{{.}} {{end}}", "statemill")),
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
 const (
@@ -65,11 +66,38 @@ func demoFile(t *testing.T, name string) []byte {
 }
 
 func TestFromAnArchive(t *testing.T) {
+	t.Parallel()
 	dist := t.TempDir()
 	run(t, tftest.Root(), []string{"DIST=" + dist, "GOPROXY=off"}, "scripts/dist", runtime.GOOS+"/"+runtime.GOARCH)
 	archive, _, _ := strings.Cut(run(t, dist, nil, "shasum", "--check", "SHA256SUMS"), ": OK")
 	run(t, dist, nil, "tar", "-xzf", archive)
-	mainJob(t, filepath.Join(dist, strings.TrimSuffix(archive, ".tar.gz"), "statemill"))
+	unpacked := filepath.Join(dist, strings.TrimSuffix(archive, ".tar.gz"))
+	mainJob(t, filepath.Join(unpacked, "statemill"))
+
+	for _, stage := range stages {
+		if target, err := os.Readlink(filepath.Join(unpacked, stage)); target != "statemill" {
+			t.Errorf("%s is not a link to statemill: %v", stage, err)
+		}
+	}
+	stagesJob(t, unpacked)
+}
+
+func TestTheStagesBuildAsProgramsOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	bin := t.TempDir()
+	run(t, tftest.Root(), nil, "go", "build", "-tags", "disable_grpc_modules", "-ldflags", "-s -w", "-o", bin, "./cmd/ingest", "./cmd/render", "./cmd/publish", "./cmd/index")
+	stagesJob(t, bin)
+}
+
+var stages = []string{"ingest", "render", "publish", "index"}
+
+// stagesJob takes a state through the four stage programs in a folder.
+func stagesJob(t *testing.T, bin string) {
+	t.Helper()
+	s := stack.Run(t, stack.Options{Bin: bin, Split: true, Indexed: true, Env: []string{"STATEMILL_PUBLISH=" + workspace}})
+	s.Platform.CreateWorkspace(workspace)
+	s.Await(workspace, s.Push(workspace, ledgertest.State("lineage", 1, "value")).ID, stack.Published)
+	s.AwaitIndex()
 }
 
 // fromGit is an environment in which the go command takes statemill's last commit from the checkout,
@@ -80,13 +108,14 @@ func fromGit(t *testing.T) (env []string, commit string) {
 	return []string{
 		"GOPRIVATE=" + module, "GOSUMDB=off", "GOMODCACHE=" + cache,
 		"GOPROXY=file://" + strings.TrimSpace(run(t, root, nil, "go", "env", "GOMODCACHE")) + "/cache/download",
-		// These match scripts/dist, so that what it compiled is used again.
-		"CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw",
+		// With -trimpath, what was compiled from the machine's own module cache is used again.
+		"CGO_ENABLED=0", "GOFLAGS=" + os.Getenv("GOFLAGS") + " -trimpath -modcacherw",
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + root + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
 	}, strings.TrimSpace(run(t, root, nil, "git", "rev-parse", "HEAD"))
 }
 
 func TestFromGit(t *testing.T) {
+	t.Parallel()
 	env, commit := fromGit(t)
 
 	t.Run("go install", func(t *testing.T) {

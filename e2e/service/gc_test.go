@@ -14,13 +14,13 @@ import (
 func TestOnlyShortCommandsPutOffTheFirstGarbageCollection(t *testing.T) {
 	t.Parallel()
 	env := []string{"GODEBUG=gctrace=1"}
-	single, split := stack.Run(t, stack.Options{Env: env}), stack.Run(t, stack.Options{Env: env, Split: true})
+	single, split := stack.Run(t, stack.Options{Env: env}), stack.Run(t, stack.Options{Env: env, Split: true, Indexed: true})
 	firstGoal := regexp.MustCompile(`(?s)gc 1 @.*?(\d+) MB goal`)
 
 	if got := single.Try("version"); got.Code != 0 || strings.Contains(got.Err, "gc 1 @") {
 		t.Errorf("a short command collected garbage: %+v", got)
 	}
-	for name, process := range map[string]*stack.Process{"serve": single.Ingest, "ingest": split.Ingest, "render": split.Render, "publish": split.Publish} {
+	for name, process := range map[string]*stack.Process{"serve": single.Ingest, "ingest": split.Ingest, "render": split.Render, "publish": split.Publish, "index": split.Index} {
 		split.Ingest = process // Send uses this process's address.
 		if !strings.Contains(split.Send("", "GET /metrics", "").Body, "\ngo_gc_gogc_percent 100\n") {
 			t.Errorf("%s does not run with the default GOGC", name)

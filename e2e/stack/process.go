@@ -3,6 +3,7 @@ package stack
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -21,42 +22,49 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
-var buildOnce = sync.OnceValue(func() error {
-	bin := filepath.Join(tftest.Root(), "bin")
-	if err := os.MkdirAll(bin, 0o750); err != nil {
+// builds holds, for each package, a function that builds it on the first call.
+var builds sync.Map
+
+// Build returns the path of a freshly built program, such as ./examples/demo.
+func Build(t testing.TB, pkg string) string {
+	t.Helper()
+	path := filepath.Join(tftest.Root(), "bin", "test", filepath.Base(strings.TrimSuffix(pkg, "/v2")))
+	once, _ := builds.LoadOrStore(pkg, sync.OnceValue(func() error { return build(pkg, path) }))
+	Must(t, once.(func() error)())
+	return path
+}
+
+// build leaves the program in place, so that the go command links it again only after a change.
+func build(pkg, path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
 	// Several packages' tests run at once. The first builds, and the rest find it done.
-	lock := flock.New(filepath.Join(bin, ".lock"))
+	lock := flock.New(path + ".lock")
 	if err := lock.Lock(); err != nil {
 		return err
 	}
 	defer lock.Close()
-	return goBuild(bin, "./cmd/...", "github.com/nats-io/nats-server/v2")
-})
-
-// Binary returns the path of a freshly built program: one in cmd/, or nats-server.
-func Binary(t testing.TB, name string) string {
-	t.Helper()
-	Must(t, buildOnce())
-	return filepath.Join(tftest.Root(), "bin", name)
-}
-
-// Build builds one more of the module's programs, such as ./examples/demo, and returns its path.
-func Build(t testing.TB, pkg string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), filepath.Base(pkg))
-	Must(t, goBuild(path, pkg))
-	return path
-}
-
-func goBuild(output string, packages ...string) error {
-	cmd := exec.Command("go", append([]string{"build", "-tags", "disable_grpc_modules,e2e", "-o", output}, packages...)...)
+	// The tags are the Makefile's, so that what was compiled for the tests is used again. No program's dependency has the tag e2e.
+	cmd := exec.Command("go", "build", "-tags", "disable_grpc_modules,e2e", "-buildvcs=false", "-ldflags", "-s -w", "-o", path, pkg)
 	cmd.Dir = tftest.Root()
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building %s: %w\n%s", packages, err, out)
+		return fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 	}
 	return nil
+}
+
+// Binary returns the path of nats-server, of statemill, or of a link to it that has a stage's name, as in a release.
+func Binary(t testing.TB, name string) string {
+	t.Helper()
+	if name == "nats-server" {
+		return Build(t, "github.com/nats-io/nats-server/v2")
+	}
+	path := filepath.Join(filepath.Dir(Build(t, "./cmd/statemill")), name)
+	if err := os.Symlink("statemill", path); !errors.Is(err, fs.ErrExist) {
+		Must(t, err)
+	}
+	return path
 }
 
 // Process is a server that a test started. It is killed when the test ends, and the end of its log

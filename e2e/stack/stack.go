@@ -35,7 +35,7 @@ type Options struct {
 	Indexed bool
 	// Clustered makes that three nats-servers, each with a copy of every stream.
 	Clustered bool
-	// Bin is the folder of a release's programs, for freezing a data folder. The default is the working tree's.
+	// Bin is the folder of the programs, if they are not the working tree's.
 	Bin string
 	// Encrypted gives the servers a key.
 	Encrypted bool

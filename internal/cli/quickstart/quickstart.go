@@ -12,6 +12,9 @@ import (
 	"slices"
 )
 
+// Undo restores the default, for a stage. It does nothing if the default is in force.
+var Undo = func() {}
+
 func init() {
 	// Flags may come before the command. If another argument is "serve", only a little speed is lost.
 	if os.Getenv("GOGC") != "" || slices.Contains(os.Args, "serve") {
@@ -19,5 +22,6 @@ func init() {
 	}
 	// The first goal is 4 MiB times this percentage.
 	usual := debug.SetGCPercent(1600)
-	runtime.AddCleanup(new(*byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+	Undo = func() { debug.SetGCPercent(usual) }
+	runtime.AddCleanup(new(*byte), func(undo func()) { undo() }, Undo)
 }
