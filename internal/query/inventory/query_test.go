@@ -102,7 +102,7 @@ func TestAQueryThatPassesALimitFailsAndTheNextOneWorks(t *testing.T) {
 func TestTheManualHasEveryColumnOfEveryView(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
-	guide, err := os.ReadFile("../../../docs/inventory.md")
+	guide, err := os.ReadFile("../../../docs/reference/views.md")
 	must(t, err)
 	for _, view := range f.rows(f.indexed, "SELECT name FROM sqlite_schema WHERE type = 'view'") {
 		view = strings.Trim(view, `"`)

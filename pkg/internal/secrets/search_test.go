@@ -91,7 +91,7 @@ func TestWhatAnyoneWouldRecognise(t *testing.T) {
 
 func TestTheManualListsEveryNameAndRule(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../../docs/security.md")
+	manual, err := os.ReadFile("../../../docs/reference/redaction.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +101,7 @@ func TestTheManualListsEveryNameAndRule(t *testing.T) {
 	}
 	for _, word := range words {
 		if !bytes.Contains(manual, []byte("`"+word+"`")) {
-			t.Errorf("docs/security.md lacks `%s`", word)
+			t.Errorf("docs/reference/redaction.md lacks `%s`", word)
 		}
 	}
 }
