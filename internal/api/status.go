@@ -41,8 +41,7 @@ type Status struct {
 	Failed int `json:"failed"`
 	// Sources is for a token that covers every workspace.
 	Sources []FollowedSource `json:"sources,omitempty"`
-	// Index is absent in the reply of a server from before there was one.
-	Index *IndexStatus `json:"index,omitempty"`
+	Index   IndexStatus      `json:"index"`
 	// MaxStateSize is the size of the largest state that the server accepts.
 	MaxStateSize int64 `json:"max_state_size"`
 }

@@ -63,8 +63,8 @@ func describePipeline(status api.Status) string {
 		failed = fmt.Sprintf("%d (see `statemill failed`)", status.Failed)
 	}
 	lines := []string{"Queued jobs: " + strings.Join(queues, ", "), "Failed jobs: " + failed}
-	if status.Index != nil && status.Index.State != api.IndexOff {
-		lines = append(lines, "Index: "+describeIndex(*status.Index))
+	if status.Index.State != api.IndexOff {
+		lines = append(lines, "Index: "+describeIndex(status.Index))
 	}
 	for _, s := range status.Sources {
 		lines = append(lines, describeSource(s)...)

@@ -65,10 +65,6 @@ func (c *tokensCreateCmd) Run(ctx context.Context, server *client.Client, consol
 	if c.Expires.Duration > 0 {
 		token.Expires = time.Now().Add(c.Expires.Duration)
 	}
-	// A server of the first release reads only these. It refuses a request without them, and so cannot drop a grant or an expiry.
-	if len(token.Grants) == 1 && token.Expires.IsZero() {
-		token.Role, token.Workspaces = token.Grants[0].Role, token.Grants[0].Workspaces
-	}
 	made, err := server.CreateToken(ctx, token)
 	if err != nil {
 		return err

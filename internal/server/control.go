@@ -28,7 +28,7 @@ func (s *Server) getStatus(x *call) error {
 	status, err := s.status.Pipeline(x.ctx, x.scope())
 	status.MaxStateSize = s.Ingester.MaxSize
 	if err == nil {
-		status.Index = new(s.index.Status(x.ctx, x.scope()))
+		status.Index = s.index.Status(x.ctx, x.scope())
 	}
 	if err == nil && s.Sources != nil && x.scope().MatchesAll() {
 		status.Sources, err = s.Sources(x.ctx)

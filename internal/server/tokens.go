@@ -47,7 +47,7 @@ func convertGrants[To, From api.Grant | record.Grant](grants []From) []To {
 }
 
 func describeToken(t record.Token) api.Token {
-	grants := convertGrants[api.Grant](t.AllGrants())
+	grants := convertGrants[api.Grant](t.Grants)
 	return api.Token{Name: t.Name, Role: grants[0].Role, Workspaces: grants[0].Workspaces, Grants: grants, Created: t.Created, CreatedBy: t.CreatedBy, Expires: t.Expires}
 }
 
@@ -69,20 +69,21 @@ func (s *Server) createToken(x *call) error {
 	if err := x.readJSON(&request, "a name, and grants or a role and workspaces, a pattern such as acme/prod-*"); err != nil {
 		return err
 	}
-	token := record.Token{
-		Name: request.Name, Grant: record.Grant{Role: request.Role, Workspaces: request.Workspaces}, Grants: convertGrants[record.Grant](request.Grants),
-		Created: time.Now().UTC().Truncate(time.Second), CreatedBy: x.access.Name, Expires: request.Expires.UTC(),
-	}
-	if token.Grant != (record.Grant{}) && token.Grant != token.AllGrants()[0] {
+	if only := (api.Grant{Role: request.Role, Workspaces: request.Workspaces}); len(request.Grants) == 0 {
+		request.Grants = []api.Grant{only}
+	} else if only != (api.Grant{}) && only != request.Grants[0] {
 		return api.BadRequest("give either grants, or a role and workspaces")
+	}
+	token := record.Token{
+		Name: request.Name, Grants: convertGrants[record.Grant](request.Grants),
+		Created: time.Now().UTC().Truncate(time.Second), CreatedBy: x.access.Name, Expires: request.Expires.UTC(),
 	}
 	secret, err := s.Tokens.Create(x.ctx, token)
 	if err != nil {
 		return err
 	}
 	made := describeToken(token)
-	s.audit(x, zap.InfoLevel, "a token was made", zap.String("name", made.Name),
-		zap.String("role", made.Role), zap.String("workspaces", string(made.Workspaces)), zap.String("grants", api.FormatGrants(made.Grants)))
+	s.audit(x, zap.InfoLevel, "a token was made", zap.String("name", made.Name), zap.String("grants", api.FormatGrants(made.Grants)))
 	return x.reply(api.NewToken{Token: made, Secret: secret}, nil)
 }
 

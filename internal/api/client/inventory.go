@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"net/http"
 	"net/url"
@@ -19,12 +18,6 @@ func (c *Client) Find(ctx context.Context, s api.Search) iter.Seq2[api.Found, er
 	query := url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}, "where": s.Where}
 	if s.History {
 		query.Set("history", "true")
-	}
-	// An older server would ignore these, and answer another question. If the status cannot be read, the search may still work.
-	if s.History || s.Where != nil {
-		if status, err := c.Status(ctx); err == nil && status.Index == nil {
-			return iters.Of[api.Found](nil, errors.New("the server is too old to search the history or by attribute; upgrade it"))
-		}
 	}
 	return lines[api.Found](ctx, c, request{method: http.MethodGet, path: "/v1/find", query: query})
 }

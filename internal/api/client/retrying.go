@@ -1,11 +1,9 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -51,8 +49,7 @@ type Retrying struct {
 // a wrong address or token fails at once.
 func (c *Client) Retrying(ctx context.Context, notef func(format string, args ...any)) (*Retrying, error) {
 	status, err := c.Status(ctx)
-	// A server of the first release does not say its limit, and refuses a larger state itself.
-	return &Retrying{client: c, notef: notef, notes: rate.Sometimes{Interval: noteInterval}, maxStateSize: cmp.Or(status.MaxStateSize, math.MaxUint32)}, err
+	return &Retrying{client: c, notef: notef, notes: rate.Sometimes{Interval: noteInterval}, maxStateSize: status.MaxStateSize}, err
 }
 
 // MaxStateSize is the size of the largest state that the server accepts.

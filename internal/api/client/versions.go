@@ -44,13 +44,7 @@ func (c *Client) Workspaces(ctx context.Context) iter.Seq2[api.Workspace, error]
 
 // Matching lists the workspaces that match a pattern.
 func (c *Client) Matching(ctx context.Context, glob pattern.Pattern) iter.Seq2[api.Workspace, error] {
-	query := url.Values{"workspaces": {string(glob)}, "limit": {"1000"}}
-	return iters.Map(list[api.Workspace](ctx, c, "/v1/workspaces", query), func(ws api.Workspace) (*api.Workspace, error) {
-		if !glob.Match(ws.Name) {
-			return nil, nil // A server of the first release ignores the parameter.
-		}
-		return &ws, nil
-	})
+	return list[api.Workspace](ctx, c, "/v1/workspaces", url.Values{"workspaces": {string(glob)}, "limit": {"1000"}})
 }
 
 // Names is Matching for the names alone.
@@ -112,7 +106,7 @@ func (c *Client) Known(ctx context.Context, ws events.Workspace) iter.Seq2[api.K
 	return list[api.Known](ctx, c, workspacePath(ws)+"/known", url.Values{"limit": {"1000"}})
 }
 
-// Deleted lists the versions that were deleted from a workspace. A server of the first release gives Known's instead.
+// Deleted lists the versions that were deleted from a workspace.
 func (c *Client) Deleted(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error] {
 	return list[api.Known](ctx, c, workspacePath(ws)+"/known", url.Values{"limit": {"1000"}, "deleted": {"true"}})
 }

@@ -88,9 +88,6 @@ func (j *Job) reportDeletedKey(ctx context.Context, newestFirst []*source.Item) 
 	key := newestFirst[at].Object.Key
 	exists := slices.ContainsFunc(newestFirst, func(it *source.Item) bool { return it.Object.Key == key && it.Object.Current })
 	err := j.Server.SetSourceKey(ctx, newestFirst[at].Workspace, api.SourceKey{Key: key, Deleted: !exists})
-	if reply, ok := errors.AsType[*api.Error](err); ok && reply.Code == "unknown_route" {
-		return nil // The server is of the first release.
-	}
 	if err != nil && !source.IsFatal(ctx, err) {
 		newestFirst[at].Err, err = fmt.Errorf("recording whether its key was deleted: %w", err), nil
 	}

@@ -47,7 +47,7 @@ func withTwoReplicas(t *testing.T, test func(t *testing.T, store *countingBacken
 
 func create(t *testing.T, tokens *auth.Tokens, name string) string {
 	t.Helper()
-	secret, err := tokens.Create(t.Context(), record.Token{Name: name, Grant: record.Grant{Role: "read", Workspaces: "acme"}})
+	secret, err := tokens.Create(t.Context(), record.Token{Name: name, Grants: []record.Grant{{Role: "read", Workspaces: "acme"}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -162,7 +162,7 @@ func TestInvalidTokensAreNotCreated(t *testing.T) {
 			{Name: "new", Role: "read"}:                     auth.ErrInvalid,
 			{Name: "new", Role: "read", Workspaces: "a/[b"}: auth.ErrInvalid,
 		} {
-			if _, err := here.Create(t.Context(), record.Token{Name: token.Name, Grant: record.Grant{Role: token.Role, Workspaces: token.Workspaces}}); !errors.Is(err, want) {
+			if _, err := here.Create(t.Context(), record.Token{Name: token.Name, Grants: []record.Grant{{Role: token.Role, Workspaces: token.Workspaces}}}); !errors.Is(err, want) {
 				t.Errorf("Create(%+v) = %v, want %v", token, err, want)
 			}
 		}

@@ -70,7 +70,7 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Access, error) {
 	if err != nil {
 		return Access{}, err
 	}
-	access := Access{Name: token.Name, Grants: token.AllGrants(), Expires: token.Expires, key: key}
+	access := Access{Name: token.Name, Grants: token.Grants, Expires: token.Expires, key: key}
 	if !token.Expires.IsZero() {
 		access.ID = accessID(key)
 	}

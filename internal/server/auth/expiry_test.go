@@ -12,7 +12,7 @@ import (
 
 func TestAnExpiredTokenKeepsItsAccessForTheGraceOnly(t *testing.T) {
 	withTwoReplicas(t, func(t *testing.T, store *countingBackend, here, there *auth.Tokens) {
-		secret, err := here.Create(t.Context(), record.Token{Name: "ci", Grant: record.Grant{Role: "write", Workspaces: "*"}, Expires: time.Now().Add(3 * time.Hour)})
+		secret, err := here.Create(t.Context(), record.Token{Name: "ci", Grants: []record.Grant{{Role: "write", Workspaces: "*"}}, Expires: time.Now().Add(3 * time.Hour)})
 		must(t, err)
 		time.Sleep(time.Second)
 		var used time.Time
@@ -23,8 +23,7 @@ func TestAnExpiredTokenKeepsItsAccessForTheGraceOnly(t *testing.T) {
 			wantCheck(t, there, secret, nil)
 		}
 		listed, _, err := here.List(t.Context())
-		// The first release would take a role here as one that never ends.
-		if err != nil || used.Sub(listed[0].LastUsed).Abs() > time.Second || listed[0].Role != "" {
+		if err != nil || used.Sub(listed[0].LastUsed).Abs() > time.Second {
 			t.Errorf("List = %+v, %v", listed, err)
 		}
 		for _, grants := range []int{1, 0} {

@@ -71,9 +71,8 @@ func (t *Tokens) List(ctx context.Context) (tokens []Listed, damage []error, _ e
 	return tokens, sortedByKey(byKey), cmp.Or(errTokens, errUses)
 }
 
-// Create stores a token with its Grants, and returns its secret, which nothing can show again.
+// Create stores a token, and returns its secret, which nothing can show again.
 func (t *Tokens) Create(ctx context.Context, token record.Token) (secret string, err error) {
-	token.Grants = token.AllGrants()
 	switch err := checkGrants(token.Grants); {
 	case err != nil:
 		return "", fmt.Errorf("%w: %w", ErrInvalid, err)
@@ -90,10 +89,6 @@ func (t *Tokens) Create(ctx context.Context, token record.Token) (secret string,
 		if other.Name == token.Name {
 			return "", ErrTaken
 		}
-	}
-	token.Grant = token.Grants[0]
-	if !token.Expires.IsZero() {
-		token.Role = ""
 	}
 	secret = NewSecret()
 	return secret, put(ctx, t.blobs, keyOf(secret), token)

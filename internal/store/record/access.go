@@ -1,6 +1,7 @@
 package record
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/statemill/statemill/internal/api/pattern"
@@ -14,23 +15,26 @@ type Grant struct {
 
 // Token describes a stored token. It never changes, and holds nothing of the secret.
 type Token struct {
-	Name string `json:"name"`
-	// Grant is all that the first release reads. It knows no expiry, so a token that expires has no role here.
-	Grant
-	// Grants is empty in a token that the first release made.
-	Grants  []Grant   `json:"grants,omitempty"`
+	Name    string    `json:"name"`
+	Grants  []Grant   `json:"grants"`
 	Created time.Time `json:"created"`
 	// CreatedBy is the name of the token that made this one.
 	CreatedBy string    `json:"created_by"`
 	Expires   time.Time `json:"expires,omitzero"`
 }
 
-// AllGrants returns the token's grants, whichever release made it.
-func (t Token) AllGrants() []Grant {
+// UnmarshalJSON also reads the first release's tokens, which have one grant's fields in place of grants.
+func (t *Token) UnmarshalJSON(data []byte) error {
+	type fields Token // It lacks this method.
+	stored := struct {
+		*fields
+		Grant
+	}{fields: (*fields)(t)}
+	err := json.Unmarshal(data, &stored)
 	if len(t.Grants) == 0 {
-		return []Grant{t.Grant}
+		t.Grants = []Grant{stored.Grant}
 	}
-	return t.Grants
+	return err
 }
 
 // TrustRule says which identity tokens can be exchanged for a Login. It never changes.

@@ -61,8 +61,8 @@ func TestStoredFieldNames(t *testing.T) {
 		Hold: &record.Hold{Reason: "r", Message: "m", Stopped: true, Since: at}, Owner: "w", LeaseEnd: at, InDoubt: true, Rebuilt: true,
 	}, `{"number":1,"seq":2,"last":{"platform_id":"sv-1","sha256":"aa","serial":3,"lineage":"l"},`+
 		`"hold":{"reason":"r","message":"m","stopped":true,"since":TIME},"owner":"w","lease_end":TIME,"in_doubt":true,"rebuilt":true}`)
-	wantStoredAs(t, record.Token{Name: "ci", Grant: record.Grant{Role: "read", Workspaces: "acme/*"}, Created: at, CreatedBy: "admin"},
-		`{"name":"ci","role":"read","workspaces":"acme/*","created":TIME,"created_by":"admin"}`)
+	wantStoredAs(t, record.Token{Name: "ci", Grants: []record.Grant{{Role: "read", Workspaces: "acme/*"}}, Created: at, CreatedBy: "admin"},
+		`{"name":"ci","grants":[{"role":"read","workspaces":"acme/*"}],"created":TIME,"created_by":"admin"}`)
 	wantStoredAs(t, []record.SourceKind{record.FromBackend, record.FromEvent, record.FromAdopt, record.FromPlatform, record.FromDir, record.FromBucket},
 		`["backend","event","adopt","platform","dir","bucket"]`)
 	wantStoredAs(t, []record.Outcome{record.Published, record.Adopted, record.Skipped}, `["published","adopted","skipped"]`)
