@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"net/http"
 	"net/url"
@@ -10,12 +9,8 @@ import (
 	"github.com/statemill/statemill/internal/api"
 )
 
-func post[Reply, Request any](ctx context.Context, c *Client, path string, value Request) (reply Reply, _ error) {
-	body, err := json.Marshal(value)
-	if err != nil {
-		return reply, err
-	}
-	return call[Reply](ctx, c, request{method: http.MethodPost, path: path, body: Bytes(body)})
+func post[T any](ctx context.Context, c *Client, path string, value any) (T, error) {
+	return call[T](ctx, c, request{method: http.MethodPost, path: path, body: jsonBody(value)})
 }
 
 // CreateToken makes a token.

@@ -25,6 +25,10 @@ import (
 type Client struct {
 	base, token string
 	http        *http.Client
+	// unusable is what every call returns, if it is set.
+	unusable error
+	// waiter is set in the client of a Retrying.
+	waiter *waiter
 }
 
 // New returns a client for the server at base.
@@ -42,6 +46,9 @@ func New(base, token string) (*Client, error) {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}, nil
 }
+
+// Unusable returns a client whose every call fails with err.
+func Unusable(err error) *Client { return &Client{unusable: err} }
 
 // Body opens a request's body, once for each attempt.
 type Body func() (io.Reader, error)
@@ -81,6 +88,9 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 }
 
 func (c *Client) send(ctx context.Context, r request) (resp *http.Response, err error) {
+	if c.unusable != nil {
+		return nil, c.unusable
+	}
 	var body io.Reader
 	if r.body != nil {
 		if body, err = r.body(); err != nil {
@@ -103,29 +113,35 @@ func (c *Client) send(ctx context.Context, r request) (resp *http.Response, err 
 	return resp, err
 }
 
-func call[T any](ctx context.Context, c *Client, r request) (reply T, err error) {
-	body, err := c.open(ctx, r)
-	if err != nil {
-		return reply, err
-	}
-	defer body.Close()
-	data, err := io.ReadAll(body)
-	if err == nil {
-		err = json.Unmarshal(data, &reply)
-	}
-	if err != nil {
-		return reply, fmt.Errorf("reading the reply from %s: %w", c.base, err)
-	}
-	return reply, nil
+// call makes a request whose reply is one JSON value.
+func call[T any](ctx context.Context, c *Client, r request) (T, error) {
+	return withRetries(ctx, c.waiter, func() (reply T, _ error) {
+		body, err := c.open(ctx, r)
+		if err != nil {
+			return reply, err
+		}
+		defer body.Close()
+		data, err := io.ReadAll(body)
+		if err == nil {
+			err = json.Unmarshal(data, &reply)
+		}
+		if err != nil {
+			return reply, fmt.Errorf("reading the reply from %s: %w", c.base, err)
+		}
+		return reply, nil
+	})
 }
 
-// do makes a request whose reply has no body.
+// do makes a request that has no result.
 func (c *Client) do(ctx context.Context, r request) error {
-	body, err := c.open(ctx, r)
-	if err != nil {
-		return err
-	}
-	return body.Close()
+	_, err := call[struct{}](ctx, c, r)
+	return err
+}
+
+// singlePage makes a request whose reply is a whole listing.
+func singlePage[T any](ctx context.Context, c *Client, r request) ([]T, error) {
+	page, err := call[api.Page[T]](ctx, c, r)
+	return page.Items, err
 }
 
 // list yields the items of every page.
@@ -185,3 +201,10 @@ func versionPath(ws events.Workspace, id string) string {
 
 // Bytes is a Body in memory.
 func Bytes(data []byte) Body { return func() (io.Reader, error) { return bytes.NewReader(data), nil } }
+
+func jsonBody(value any) Body {
+	return func() (io.Reader, error) {
+		data, err := json.Marshal(value)
+		return bytes.NewReader(data), err
+	}
+}

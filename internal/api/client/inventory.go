@@ -2,33 +2,26 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/helpers/iters"
 )
 
 // Find searches the workspaces that the token may see.
 func (c *Client) Find(ctx context.Context, s api.Search) iter.Seq2[api.Found, error] {
 	query := url.Values{"id": {s.ID}, "type": {s.Type}, "provider": {s.Provider}, "workspaces": {string(s.Workspaces)}, "where": s.Where}
-	if s.History {
-		query.Set("history", "true")
-	}
+	query.Set("history", strconv.FormatBool(s.History))
 	return lines[api.Found](ctx, c, request{method: http.MethodGet, path: "/v1/find", query: query})
 }
 
 // FindSecret yields the number of versions to search, and then whether each one's raw state holds a value.
 func (c *Client) FindSecret(ctx context.Context, search api.SecretSearch) iter.Seq2[api.Searched, error] {
-	body, err := json.Marshal(search)
-	if err != nil {
-		return iters.Of[api.Searched](nil, err)
-	}
-	return lines[api.Searched](ctx, c, request{method: http.MethodPost, path: "/v1/find/secret", body: Bytes(body)})
+	return lines[api.Searched](ctx, c, request{method: http.MethodPost, path: "/v1/find/secret", body: jsonBody(search)})
 }
 
 // Changes yields the versions since a time that changed anything, newest first.
@@ -39,9 +32,5 @@ func (c *Client) Changes(ctx context.Context, workspaces pattern.Pattern, since 
 
 // Query runs SQL on the index.
 func (c *Client) Query(ctx context.Context, sql string) (api.Table, error) {
-	body, err := json.Marshal(api.Query{SQL: sql})
-	if err != nil {
-		return api.Table{}, err
-	}
-	return call[api.Table](ctx, c, request{method: http.MethodPost, path: "/v1/query", body: Bytes(body)})
+	return post[api.Table](ctx, c, "/v1/query", api.Query{SQL: sql})
 }

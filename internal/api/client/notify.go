@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"net/http"
 	"net/url"
@@ -16,18 +15,9 @@ func (c *Client) Events(ctx context.Context, after string, wait bool) (api.Event
 	return call[api.Events](ctx, c, request{method: http.MethodGet, path: "/v1/events", query: url.Values{"after": {after}, "wait": {strconv.FormatBool(wait)}}})
 }
 
-// Events is Client.Events.
-func (r *Retrying) Events(ctx context.Context, after string, wait bool) (api.Events, error) {
-	return withRetries(ctx, r, func() (api.Events, error) { return r.client.Events(ctx, after, wait) })
-}
-
 // CreateWebhook makes a webhook. The result has its secret.
 func (c *Client) CreateWebhook(ctx context.Context, webhook api.WebhookRequest) (api.Webhook, error) {
-	body, err := json.Marshal(webhook)
-	if err != nil {
-		return api.Webhook{}, err
-	}
-	return call[api.Webhook](ctx, c, request{method: http.MethodPost, path: "/v1/webhooks", body: Bytes(body)})
+	return post[api.Webhook](ctx, c, "/v1/webhooks", webhook)
 }
 
 // Webhooks lists the webhooks.

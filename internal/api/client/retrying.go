@@ -11,12 +11,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 const (
@@ -37,26 +35,37 @@ func (e FatalError) Unwrap() error { return e.error }
 // ErrNotQueued means that waiting for a version's render is of no use.
 var ErrNotQueued = errors.New("it is not rendered, and the server has no render left to do; see `statemill failed`")
 
-// Retrying is a client for long jobs. It waits for a server that is busy or restarting.
+// Retrying is a client for long jobs. It waits for a server that is busy or restarting, except in
+// the calls that return a stream. Its own methods take the place of some of those.
 type Retrying struct {
-	client       *Client
-	notef        func(format string, args ...any)
-	notes        rate.Sometimes
+	*Client
 	maxStateSize int64
+}
+
+// waiter tells the user, now and then, that a call is waiting.
+type waiter struct {
+	notef func(format string, args ...any)
+	notes rate.Sometimes
 }
 
 // Retrying returns a client that tells notef when it waits. It first calls the server once, so that
 // a wrong address or token fails at once.
 func (c *Client) Retrying(ctx context.Context, notef func(format string, args ...any)) (*Retrying, error) {
 	status, err := c.Status(ctx)
-	return &Retrying{client: c, notef: notef, notes: rate.Sometimes{Interval: noteInterval}, maxStateSize: status.MaxStateSize}, err
+	waiting := *c
+	waiting.waiter = &waiter{notef: notef, notes: rate.Sometimes{Interval: noteInterval}}
+	return &Retrying{&waiting, status.MaxStateSize}, err
 }
 
 // MaxStateSize is the size of the largest state that the server accepts.
 func (r *Retrying) MaxStateSize() int64 { return r.maxStateSize }
 
 // withRetries repeats a call for as long as the server says that it is busy, and for maxDowntime if it does not answer.
-func withRetries[T any](ctx context.Context, r *Retrying, call func() (T, error)) (T, error) {
+// With no waiter, it calls once.
+func withRetries[T any](ctx context.Context, w *waiter, call func() (T, error)) (T, error) {
+	if w == nil {
+		return call()
+	}
 	lastAnswer, fatal := time.Now(), false
 	retryable := func(err error) bool {
 		switch reply, answered := errors.AsType[*api.Error](err); {
@@ -72,7 +81,7 @@ func withRetries[T any](ctx context.Context, r *Retrying, call func() (T, error)
 			return false
 		}
 		if !fatal {
-			r.notes.Do(func() { r.notef("waiting for the server: %v", err) })
+			w.notes.Do(func() { w.notef("waiting for the server: %v", err) })
 		}
 		return !fatal
 	}
@@ -83,65 +92,39 @@ func withRetries[T any](ctx context.Context, r *Retrying, call func() (T, error)
 	return result, err
 }
 
-// Known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
+// Known calls see with a workspace's versions, newest first, until it returns false.
 func (r *Retrying) Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error {
-	_, err := withRetries(ctx, r, func() (none struct{}, _ error) {
-		for known, err := range r.client.Known(ctx, ws) {
-			if err != nil || !see(known) {
-				return none, err
-			}
+	for known, err := range r.Client.Known(ctx, ws) {
+		if err != nil || !see(known) {
+			return err
 		}
-		return none, nil
-	})
-	return err
+	}
+	return nil
 }
 
-// Names is Client.Names.
-func (r *Retrying) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {
-	return withRetries(ctx, r, func() ([]events.Workspace, error) { return r.client.Names(ctx, glob) })
-}
-
-// Deleted is Client.Deleted.
+// Deleted is Client.Deleted, as a source.Store has it.
 func (r *Retrying) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
-	return withRetries(ctx, r, func() ([]api.Known, error) { return iters.Collect(r.client.Deleted(ctx, ws)) })
+	return iters.Collect(r.Client.Deleted(ctx, ws))
 }
 
-// SetSourceKey is Client.SetSourceKey.
-func (r *Retrying) SetSourceKey(ctx context.Context, ws events.Workspace, key api.SourceKey) error {
-	_, err := withRetries(ctx, r, func() (none struct{}, _ error) { return none, r.client.SetSourceKey(ctx, ws, key) })
-	return err
-}
-
-// AddHistory is Client.AddHistory.
+// AddHistory is Client.AddHistory, as a source.Store has it.
 func (r *Retrying) AddHistory(ctx context.Context, p api.PastVersion, state *spool.Spool) (api.Outcome, error) {
-	written, err := withRetries(ctx, r, func() (api.Written, error) {
-		return r.client.AddHistory(ctx, p, func() (io.Reader, error) { return state.Open() })
-	})
+	written, err := r.Client.AddHistory(ctx, p, func() (io.Reader, error) { return state.Open() })
 	return written.Outcome, err
-}
-
-// ImportSchemas is Client.ImportSchemas.
-func (r *Retrying) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
-	return withRetries(ctx, r, func() ([]schemacache.Entry, error) { return r.client.ImportSchemas(ctx, dump, opts) })
-}
-
-// Versions returns a workspace's versions, newest first.
-func (r *Retrying) Versions(ctx context.Context, ws events.Workspace) ([]api.Version, error) {
-	return withRetries(ctx, r, func() ([]api.Version, error) { return iters.Collect(r.client.Versions(ctx, ws)) })
 }
 
 // Raw downloads a version's raw state.
 func (r *Retrying) Raw(ctx context.Context, ws events.Workspace, id string) (*spool.Spool, error) {
-	return r.download(ctx, func() (io.ReadCloser, error) { return r.client.Raw(ctx, ws, id) })
+	return r.download(ctx, func() (io.ReadCloser, error) { return r.Client.Raw(ctx, ws, id) })
 }
 
 // JSON downloads a version's JSON state, with its secrets.
 func (r *Retrying) JSON(ctx context.Context, ws events.Workspace, id string) (*spool.Spool, error) {
-	return r.download(ctx, func() (io.ReadCloser, error) { return r.client.JSON(ctx, ws, id, false) })
+	return r.download(ctx, func() (io.ReadCloser, error) { return r.Client.JSON(ctx, ws, id, false) })
 }
 
 func (r *Retrying) download(ctx context.Context, open func() (io.ReadCloser, error)) (*spool.Spool, error) {
-	return withRetries(ctx, r, func() (*spool.Spool, error) {
+	return withRetries(ctx, r.waiter, func() (*spool.Spool, error) {
 		body, err := open()
 		if err != nil {
 			return nil, err
@@ -156,7 +139,7 @@ func (r *Retrying) AwaitRender(ctx context.Context, ws events.Workspace, id stri
 	var v api.Version
 	polls, idle := 0, false
 	_, err := retry.Poll(ctx, longJobRetry, func() (_ bool, err error) {
-		v, err = withRetries(ctx, r, func() (api.Version, error) { return r.client.Version(ctx, ws, id) })
+		v, err = r.Version(ctx, ws, id)
 		polls++
 		switch {
 		case err != nil && api.StatusOf(err) != http.StatusNotFound: // After an interrupted write, the renderer stores the record.
@@ -168,7 +151,7 @@ func (r *Retrying) AwaitRender(ctx context.Context, ws events.Workspace, id stri
 		case polls <= pollsBeforeIdleCheck:
 			return false, nil
 		}
-		status, err := withRetries(ctx, r, func() (api.Status, error) { return r.client.Status(ctx) })
+		status, err := r.Status(ctx)
 		idle = !slices.ContainsFunc(status.Queues, func(b api.Backlog) bool {
 			return b.Jobs > 0 && slices.Contains([]string{"live", "recent", "bulk"}, b.Queue)
 		})

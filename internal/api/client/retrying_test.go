@@ -13,6 +13,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/iters"
 )
 
 // retrying returns a client whose first call has succeeded, and a count of its notes to the user.
@@ -80,7 +81,7 @@ func TestHowLongRetryingWaits(t *testing.T) {
 				})
 				ctx, cancel := context.WithTimeout(t.Context(), 20*minute)
 				defer cancel()
-				_, err := r.Versions(ctx, prod)
+				_, err := iters.Collect(r.Versions(ctx, prod))
 				got, waited := "success", time.Since(start)
 				if errors.As(err, new(client.FatalError)) {
 					got = "fatal"

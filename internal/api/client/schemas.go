@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"iter"
 	"net/http"
 	"net/url"
@@ -27,8 +26,7 @@ func (c *Client) ImportSchemas(ctx context.Context, dump []byte, opts schemacach
 	query.Set("source", opts.Source)
 	query.Set("replace", strconv.FormatBool(opts.Replace))
 	query.Set("unversioned", strconv.FormatBool(opts.Unversioned))
-	page, err := call[api.Page[schemacache.Entry]](ctx, c, request{method: http.MethodPost, path: "/v1/schemas", query: query, body: Bytes(dump)})
-	return page.Items, err
+	return singlePage[schemacache.Entry](ctx, c, request{method: http.MethodPost, path: "/v1/schemas", query: query, body: Bytes(dump)})
 }
 
 // Schemas lists what the server has cached.
@@ -38,8 +36,7 @@ func (c *Client) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error
 
 // MissingSchemas lists the schemas that stored versions lack, and for how many.
 func (c *Client) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
-	page, err := call[api.Page[api.MissingSchema]](ctx, c, request{method: http.MethodGet, path: "/v1/schemas/missing"})
-	return page.Items, err
+	return singlePage[api.MissingSchema](ctx, c, request{method: http.MethodGet, path: "/v1/schemas/missing"})
 }
 
 // Wants lists each version that lacks a schema, once for each provider.
@@ -49,14 +46,12 @@ func (c *Client) Wants(ctx context.Context) iter.Seq2[api.Want, error] {
 
 // Fits is schemacache's Fits on the server, which does not keep the state.
 func (c *Client) Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error) {
-	page, err := call[api.Page[schemacache.Fit]](ctx, c, request{method: http.MethodPost, path: "/v1/schemas/fits", query: pinQuery(only), body: Bytes(state)})
-	return page.Items, err
+	return singlePage[schemacache.Fit](ctx, c, request{method: http.MethodPost, path: "/v1/schemas/fits", query: pinQuery(only), body: Bytes(state)})
 }
 
 // VersionFits is Fits for a stored version.
 func (c *Client) VersionFits(ctx context.Context, ws events.Workspace, id string, only schemacache.Pins) ([]schemacache.Fit, error) {
-	page, err := call[api.Page[schemacache.Fit]](ctx, c, request{method: http.MethodGet, path: versionPath(ws, id) + "/fits", query: pinQuery(only)})
-	return page.Items, err
+	return singlePage[schemacache.Fit](ctx, c, request{method: http.MethodGet, path: versionPath(ws, id) + "/fits", query: pinQuery(only)})
 }
 
 // Rerender queues a version to be rendered again. A bulk one gives way to all other work.
@@ -67,9 +62,5 @@ func (c *Client) Rerender(ctx context.Context, ws events.Workspace, id string, b
 
 // SetPins replaces the provider versions that a workspace's new versions are assumed to use.
 func (c *Client) SetPins(ctx context.Context, ws events.Workspace, pins schemacache.Pins) error {
-	body, err := json.Marshal(pins)
-	if err != nil {
-		return err
-	}
-	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/pins", body: Bytes(body)})
+	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/pins", body: jsonBody(pins)})
 }

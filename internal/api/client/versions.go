@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"iter"
 	"maps"
@@ -74,20 +73,12 @@ func (c *Client) Raw(ctx context.Context, ws events.Workspace, id string) (io.Re
 
 // JSON streams a version's JSON state.
 func (c *Client) JSON(ctx context.Context, ws events.Workspace, id string, redact bool) (io.ReadCloser, error) {
-	return c.openRedactable(ctx, versionPath(ws, id)+"/json", redact)
+	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/json", query: url.Values{"redact": {strconv.FormatBool(redact)}}})
 }
 
 // Report streams the report on a version's JSON state. That on redacted state also lists what is hidden.
 func (c *Client) Report(ctx context.Context, ws events.Workspace, id string, redact bool) (io.ReadCloser, error) {
-	return c.openRedactable(ctx, versionPath(ws, id)+"/report", redact)
-}
-
-func (c *Client) openRedactable(ctx context.Context, path string, redact bool) (io.ReadCloser, error) {
-	r := request{method: http.MethodGet, path: path}
-	if redact {
-		r.query = url.Values{"redact": {"true"}}
-	}
-	return c.open(ctx, r)
+	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/report", query: url.Values{"redact": {strconv.FormatBool(redact)}}})
 }
 
 // AddHistory stores a past version, to be rendered when the server has time. Sending it again changes nothing.
@@ -113,11 +104,7 @@ func (c *Client) Deleted(ctx context.Context, ws events.Workspace) iter.Seq2[api
 
 // SetSourceKey says whether a bucket still has the key that a workspace came from.
 func (c *Client) SetSourceKey(ctx context.Context, ws events.Workspace, key api.SourceKey) error {
-	body, err := json.Marshal(key)
-	if err != nil {
-		return err
-	}
-	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/source", body: Bytes(body)})
+	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/source", body: jsonBody(key)})
 }
 
 // Outputs returns the current version's outputs.

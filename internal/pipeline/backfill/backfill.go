@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/pkg/events"
@@ -109,7 +110,7 @@ func (j *Job) readRenders(ctx context.Context, stored []*version) error {
 		groups[v.Workspace] = append(groups[v.Workspace], v)
 	}
 	return parallel.ForEach(ctx, j.Workers, slices.Collect(maps.Keys(groups)), func(ctx context.Context, ws events.Workspace) error {
-		described, err := j.Server.Versions(ctx, ws)
+		described, err := iters.Collect(j.Server.Versions(ctx, ws))
 		renders := map[string]api.Render{}
 		for _, v := range described {
 			renders[v.ID] = v.Render

@@ -19,6 +19,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/pipeline/backfill"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/internal/server/servertest"
@@ -197,7 +198,7 @@ func TestAJobSurvivesAFaultAtEachBlobCall(t *testing.T) {
 			if err != nil || !items[0].Stored() || len(summary.Failures) > 0 || call == 0 && !reached {
 				t.Fatalf("with a fault at call %d (after: %v, reached: %v), got %+v, %v", call, after, reached, summary, err)
 			}
-			versions, err := f.job.Server.Versions(t.Context(), items[0].Workspace)
+			versions, err := iters.Collect(f.job.Server.Versions(t.Context(), items[0].Workspace))
 			if err != nil || len(versions) != 1 || versions[0].Serial != uint64(total) {
 				t.Fatalf("with a fault at call %d (after: %v), the server has %+v, %v", call, after, versions, err)
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/internal/terraform/platform"
 )
@@ -46,7 +47,7 @@ func (r Replay) Plan(ctx context.Context) (*Plan, error) {
 
 // history returns the versions to replay, oldest first, if the platform could take them.
 func (r Replay) history(ctx context.Context) ([]api.Version, error) {
-	versions, err := r.Server.Versions(ctx, r.Workspace)
+	versions, err := iters.Collect(r.Server.Versions(ctx, r.Workspace))
 	if err != nil {
 		return nil, err
 	}
