@@ -25,7 +25,8 @@ type Event struct {
 type EventData struct {
 	Workspace events.Workspace `json:"workspace,omitzero"`
 	Version   *EventVersion    `json:"version,omitempty"`
-	// Changes compares the version with the one before it. If that cannot be done, ChangesUnknown says why.
+	// Changes compares the version with From, the one before it, if there is one. If that cannot be done, ChangesUnknown says why.
+	From           string  `json:"from,omitempty"`
 	Changes        *Counts `json:"changes,omitempty"`
 	ChangesUnknown string  `json:"changes_unknown,omitempty"`
 	// Reason and Message say why there is no JSON state, or why publishing stopped.

@@ -35,6 +35,12 @@ type Change struct {
 	MovedChanges []Attribute `json:"moved_changes,omitempty"`
 }
 
+// DiffLine is a line of a comparison. It has a change, or says what the comparison passed over.
+type DiffLine struct {
+	*Change
+	Skipped string `json:"skipped,omitempty"`
+}
+
 // Attribute is one place that differs.
 type Attribute struct {
 	Path   string `json:"path"`

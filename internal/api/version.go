@@ -140,3 +140,6 @@ type Output struct {
 	Type      json.RawMessage `json:"type"`
 	Value     json.RawMessage `json:"value"`
 }
+
+// Exists reports whether a workspace has, or had, anything in it.
+func (w Workspace) Exists() bool { return w.Latest != nil || w.Lock != nil || w.Damage != "" }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/dustin/go-humanize"
 
 	"github.com/statemill/statemill/internal/api"
@@ -15,7 +17,6 @@ import (
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -41,7 +42,7 @@ type deleteTarget struct {
 func (t *deleteTarget) UnmarshalText(text []byte) (err error) {
 	switch {
 	case bytes.ContainsRune(text, '@'):
-		t.Ref, err = status.ParseRef(string(text))
+		t.Ref, err = timeline.ParseRef(string(text))
 	case bytes.ContainsAny(text, "*?["): // An organisation's name alone is too easy to type by mistake.
 		t.pattern, err = pattern.Parse(string(text))
 	default:

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"iter"
 	"os"
 	"strings"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/timeline"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,7 +18,6 @@ import (
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/query/diff"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -33,7 +34,7 @@ type diffCmd struct {
 }
 
 func (*diffCmd) Help() string {
-	return "A sensitive value shows only that it changed. Two files need no server.\n\n" + example(
+	return "A sensitive value shows only that it changed. Two files need no server. A file that is compared with a version is sent to the server, which does not keep it.\n\n" + example(
 		"statemill diff acme/prod",
 		"statemill diff terraform.tfstate.backup terraform.tfstate --lock-file .terraform.lock.hcl",
 		"statemill diff acme/staging@latest acme/prod@latest --json",
@@ -93,7 +94,7 @@ func parseOperand(text string) (operand, error) {
 	if _, err := os.Stat(text); text == "-" || !errors.Is(err, fs.ErrNotExist) {
 		return operand{text: text}, nil
 	}
-	if ref, err := status.ParseRef(text); err == nil {
+	if ref, err := timeline.ParseRef(text); err == nil {
 		return operand{text: text, stored: &ref}, nil
 	}
 	if _, err := events.ParseWorkspace(text); err == nil {
@@ -104,7 +105,7 @@ func parseOperand(text string) (operand, error) {
 
 func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Console) (iter.Seq2[api.Change, error], error) {
 	if c.New == "" {
-		return lastChange(ctx, g, c.Old)
+		return lastChange(ctx, g, console, c.Old)
 	}
 	if c.Old == "-" && c.New == "-" {
 		return nil, command.Usagef("only one of the two states can come from standard input")
@@ -124,10 +125,17 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 			return nil, err
 		}
 	}
-	if operands[0].stored != nil && operands[1].stored != nil {
-		return client.Diff(ctx, *operands[0].stored, *operands[1].stored), nil
+	// The server compares whatever it stores, since only it knows all that a version must hide.
+	switch from, to := operands[0], operands[1]; {
+	case from.stored != nil && to.stored != nil:
+		return withNotes(console, client.Diff(ctx, *from.stored, *to.stored)), nil
+	case from.stored != nil:
+		raw, err := readInput(console, to.text)
+		return withNotes(console, client.DiffState(ctx, *from.stored, raw, pins, false)), err
+	case to.stored != nil:
+		raw, err := readInput(console, from.text)
+		return withNotes(console, client.DiffState(ctx, *to.stored, raw, pins, true)), err
 	}
-
 	cache, err := g.localSchemas(ctx, c.Storage)
 	if err != nil {
 		return nil, err
@@ -135,13 +143,8 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 	var sides [2]diff.Side
 	var group errgroup.Group
 	for n, o := range operands {
-		group.Go(func() (err error) {
-			var state *jsonstate.State
-			if o.stored != nil {
-				state, err = downloadHiding(ctx, client, cache.Cache, *o.stored)
-			} else {
-				state, err = prepareFile(ctx, console, cache.Cache, o.text, pins)
-			}
+		group.Go(func() error {
+			state, err := prepareFile(ctx, console, cache.Cache, o.text, pins)
 			if err == nil {
 				sides[n] = diff.All(state)
 			}
@@ -155,11 +158,11 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 }
 
 // lastChange compares a version, or a workspace's current one, with the version before it.
-func lastChange(ctx context.Context, g *globals, text string) (iter.Seq2[api.Change, error], error) {
+func lastChange(ctx context.Context, g *globals, console *command.Console, text string) (iter.Seq2[api.Change, error], error) {
 	if !strings.Contains(text, "@") {
 		text += "@" + api.Latest
 	}
-	ref, err := status.ParseRef(text)
+	ref, err := timeline.ParseRef(text)
 	if err != nil {
 		return nil, command.Usagef("give two states to compare, or one workspace or version such as acme/prod or acme/prod@serial:5")
 	}
@@ -167,7 +170,17 @@ func lastChange(ctx context.Context, g *globals, text string) (iter.Seq2[api.Cha
 	if err != nil {
 		return nil, err
 	}
-	return client.Diff(ctx, api.Ref{}, ref), nil
+	return withNotes(console, client.Diff(ctx, api.Ref{}, ref)), nil
+}
+
+// withNotes yields the changes in the server's answer, and tells the user what it passed over.
+func withNotes(console *command.Console, lines iter.Seq2[api.DiffLine, error]) iter.Seq2[api.Change, error] {
+	return iters.Map(lines, func(line api.DiffLine) (*api.Change, error) {
+		if line.Skipped != "" {
+			console.Notef("%s", line.Skipped)
+		}
+		return line.Change, nil
+	})
 }
 
 func prepareFile(ctx context.Context, console *command.Console, cache *schemacache.Cache, name string, pins schemacache.Pins) (*jsonstate.State, error) {
@@ -178,43 +191,6 @@ func prepareFile(ctx context.Context, console *command.Console, cache *schemacac
 	state, err := cache.Prepare(ctx, raw, pins)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return state, nil
-}
-
-// downloadHiding returns a version's state, which also hides what its workspace's current version marks.
-func downloadHiding(ctx context.Context, client *client.Client, cache *schemacache.Cache, ref api.Ref) (*jsonstate.State, error) {
-	state, err := download(ctx, client, cache, ref)
-	if err != nil || ref.ID == api.Latest {
-		return state, err
-	}
-	current, err := download(ctx, client, cache, api.Ref{Workspace: ref.Workspace, ID: api.Latest})
-	if _, neverRenders := errors.AsType[*jsonstate.Error](err); neverRenders {
-		return state, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return state.Hiding(current.Secrets()), nil
-}
-
-func download(ctx context.Context, client *client.Client, cache *schemacache.Cache, ref api.Ref) (*jsonstate.State, error) {
-	v, err := client.Version(ctx, ref.Workspace, ref.ID)
-	if err != nil {
-		return nil, err
-	}
-	body, err := client.Raw(ctx, v.Workspace, v.ID)
-	if err != nil {
-		return nil, fmt.Errorf("reading the raw state of %s, to compare it with a file: %w", ref, err)
-	}
-	defer body.Close()
-	raw, err := io.ReadAll(body)
-	if err != nil {
-		return nil, err
-	}
-	state, err := cache.Prepare(ctx, raw, v.Pins)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
 	return state, nil
 }

@@ -46,7 +46,7 @@ func (s *Server) getReport(x *call, v record.Version) error {
 	}
 	switch {
 	case redact && catalog.UnlessDamage(err) == nil:
-		return x.reply(s.history.RedactionReport(x.ctx, v))
+		return x.reply(s.Reader.RedactionReport(x.ctx, v))
 	case err != nil:
 		return err
 	default:
@@ -66,7 +66,7 @@ func (s *Server) getJSON(x *call, v record.Version) error {
 		return err
 	}
 	if redact {
-		doc, err := s.history.Redact(x.ctx, v)
+		doc, err := s.Reader.Redact(x.ctx, v)
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (s *Server) sendRaw(x *call, v record.Version) error {
 }
 
 func (s *Server) getOutputs(x *call) error {
-	v, err := s.status.Find(x.ctx, x.ws, api.Latest)
+	v, err := s.Reader.Version(x.ctx, x.ws, api.Latest)
 	if err != nil {
 		return err
 	}

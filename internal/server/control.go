@@ -25,10 +25,10 @@ func (s *Server) controlRoutes() []route {
 }
 
 func (s *Server) getStatus(x *call) error {
-	status, err := s.status.Pipeline(x.ctx, x.scope())
+	status, err := s.Reader.Pipeline(x.ctx, x.scope())
 	status.MaxStateSize = s.Ingester.MaxSize
 	if err == nil {
-		status.Index = s.index.Status(x.ctx, x.scope())
+		status.Index = s.Reader.IndexStatus(x.ctx, x.scope())
 	}
 	if err == nil && s.Sources != nil && x.scope().MatchesAll() {
 		status.Sources, err = s.Sources(x.ctx)
@@ -52,7 +52,7 @@ func (s *Server) skip(x *call, v record.Version) error {
 }
 
 func (s *Server) listFailures(x *call) error {
-	return replyPage(x, s.status.Failures(x.ctx, x.scope(), x.query("after")), func(f api.Failure) string { return f.ID })
+	return replyPage(x, s.Reader.Failures(x.ctx, x.scope(), x.query("after")), func(f api.Failure) string { return f.ID })
 }
 
 // withFailure finds the failure that the path names, and answers for a handler that succeeds.
@@ -84,7 +84,7 @@ func (s *Server) retryFailure(x *call, f record.Failure) error {
 	if f.Stage != record.StageRender {
 		return maintenance.DeleteShared(x.ctx, s.Ledger, func(ctx context.Context) error { return s.Ingester.RetryEvent(ctx, f) })
 	}
-	v, err := s.status.Find(x.ctx, f.Workspace, f.VersionID)
+	v, err := s.Reader.Version(x.ctx, f.Workspace, f.VersionID)
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func errorReply(err error) errorBody {
 	failure, ok := errors.AsType[*api.Error](err)
 	switch {
 	case ok:
-	case catalog.IsDamage(err), errors.As(err, new(*schemacache.DamageError)):
+	case catalog.IsDamage(err):
 		failure = api.Errorf(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %s", catalog.DescribeDamage(err))
 	default:
 		failure = api.Errorf(http.StatusServiceUnavailable, "unavailable", "the queue or the blob store is full or unavailable; the server's log has the cause")

@@ -39,7 +39,7 @@ func (s *Server) find(x *call) (err error) {
 	if search.Workspaces, err = parseWorkspaces(x.query("workspaces")); err != nil {
 		return err
 	}
-	return replyLines(x, s.index.Find(x.ctx, x.scope(), search))
+	return replyLines(x, s.Reader.Find(x.ctx, x.scope(), search))
 }
 
 // findSecret takes the value in the body, because proxies log URLs.
@@ -58,7 +58,7 @@ func (s *Server) findSecret(x *call) error {
 	}
 	s.audit(x, zap.InfoLevel, "raw state was searched for a secret", zap.String("workspaces", string(wanted)))
 	covered := func(ws events.Workspace) bool { return x.scope().Match(ws) && wanted.Match(ws) }
-	return replyLines(x, s.history.FindSecret(x.ctx, covered, search.Value))
+	return replyLines(x, s.Reader.FindSecret(x.ctx, covered, search.Value))
 }
 
 func (s *Server) changes(x *call) error {
@@ -73,7 +73,7 @@ func (s *Server) changes(x *call) error {
 	if err != nil {
 		return err
 	}
-	return replyLines(x, s.index.Changes(x.ctx, x.scope(), wanted, since))
+	return replyLines(x, s.Reader.Changes(x.ctx, x.scope(), wanted, since))
 }
 
 func (s *Server) runQuery(x *call) error {
@@ -85,5 +85,5 @@ func (s *Server) runQuery(x *call) error {
 	if json.Unmarshal(body, &query) != nil || query.SQL == "" {
 		return api.BadRequest(`the body is a JSON object such as {"sql":"SELECT name FROM workspaces"}`)
 	}
-	return x.reply(s.index.Query(x.ctx, query.SQL))
+	return x.reply(s.Reader.Query(x.ctx, query.SQL))
 }

@@ -70,7 +70,7 @@ func (q *lineQueue) close() {
 	}
 }
 
-// backlog is a history.Backlog.
+// backlog is an inspect.Backlog.
 func (q *lineQueue) backlog() (cleared <-chan struct{}) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

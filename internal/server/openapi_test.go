@@ -123,6 +123,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 		{"LOCK WS/state", "", "", lock}, {"UNLOCK WS/state", "", "", lock}, {"POST WS/state/lock", "", "", lock}, {"DELETE WS/state/lock", "", "", ""},
 		{"POST WS/state", "", "label=a=b", string(stateOf("app", 3))}, {"PUT WS/state", "", "", string(stateOf("app", 4))}, {"POST /v1/events", "", "", string(event)},
 		{"POST VERSION/rollback", "serial:3", "head=", ""}, {"POST VERSION/skip", "latest", "", ""}, {"POST WS/resume", "", "", ""}, {"POST VERSION/rerender", "latest~1", "", ""},
+		{"POST VERSION/diff", "latest", "reverse=true", string(stateOf("app", 1))},
 		{"POST WS/adopt", "", "platform_id=sv-1", string(stateOf("app", 9))},
 		{"POST WS/history", "", "source=dir&time=2020-01-01T00:00:00Z&who=me", string(stateOf("app", 0))}, {"PUT WS/source", "", "", `{"key":"a"}`},
 		{"POST /v1/schemas", "", "pin=example.com/a/b=1.0.0", schemas}, {"POST /v1/schemas/fits", "", "", string(stateOf("app", 1))}, {"PUT WS/pins", "", "", `{"a/b":"1.0.0"}`},

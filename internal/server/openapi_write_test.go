@@ -136,8 +136,8 @@ func (d describer) structure(t reflect.Type) object {
 		}
 		name = cmp.Or(name, field.Name)
 		properties[name] = d.schema(field.Type)
-		// These two are also requests, which may leave out any field.
-		if options == "" && t != reflect.TypeFor[api.BackendLock]() && t != reflect.TypeFor[api.Token]() {
+		// These two are also requests, which may leave out any field. A line of a comparison has one of two sets of fields.
+		if options == "" && t != reflect.TypeFor[api.BackendLock]() && t != reflect.TypeFor[api.Token]() && t != reflect.TypeFor[api.DiffLine]() {
 			required = append(required, name)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func (s *Server) pageRoutes() []route {
-	site := &web.Site{Ledger: s.Ledger, Catalog: s.Catalog, Status: s.status, History: s.history, Index: s.index, Sources: s.Sources}
+	site := &web.Site{Reader: s.Reader, Sources: s.Sources}
 	return []route{
 		{"GET /{$}", auth.List, s.page(site.Overview)},
 		{"GET /ui/workspaces", auth.List, s.page(site.Workspaces)},

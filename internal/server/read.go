@@ -1,10 +1,7 @@
 package server
 
 import (
-	"cmp"
-
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -26,7 +23,7 @@ func (s *Server) readRoutes() []route {
 // withVersion finds the version that the path names.
 func (s *Server) withVersion(handle func(*call, record.Version) error) func(*call) error {
 	return func(x *call) error {
-		v, err := s.status.Find(x.ctx, x.ws, x.r.PathValue("id"))
+		v, err := s.Reader.Version(x.ctx, x.ws, x.r.PathValue("id"))
 		if err != nil {
 			return err
 		}
@@ -39,40 +36,28 @@ func (s *Server) listWorkspaces(x *call) error {
 	if text := x.query("after"); text != "" && after.UnmarshalText([]byte(text)) != nil {
 		return api.BadRequest("after must be the previous page's next")
 	}
-	wanted, err := pattern.Parse(cmp.Or(x.query("workspaces"), "*"))
-	if err != nil {
-		return api.BadRequest("%v", err)
-	}
-	return replyPage(x, s.status.Workspaces(x.ctx, after, x.scope(), wanted), func(ws api.Workspace) string { return ws.Name.String() })
-}
-
-func (s *Server) getWorkspace(x *call) error {
-	described, err := s.status.Workspace(x.ctx, x.ws)
+	wanted, err := parseWorkspaces(x.query("workspaces"))
 	if err != nil {
 		return err
 	}
-	if described.Latest == nil && described.Lock == nil && described.Damage == "" {
+	return replyPage(x, s.Reader.Workspaces(x.ctx, after, x.scope(), wanted), func(ws api.Workspace) string { return ws.Name.String() })
+}
+
+func (s *Server) getWorkspace(x *call) error {
+	described, err := s.Reader.Workspace(x.ctx, x.ws)
+	if err != nil {
+		return err
+	}
+	if !described.Exists() {
 		return api.NotFound("%s has no versions", x.ws)
 	}
 	return x.reply(described, nil)
 }
 
 func (s *Server) listVersions(x *call) error {
-	view, err := s.status.View(x.ctx, x.ws)
-	if err != nil {
-		return err
-	}
-	return replyPage(x, view.Versions(x.ctx, x.query("after")), func(v api.Version) string { return v.Position })
+	return replyPage(x, s.Reader.Versions(x.ctx, x.ws, x.query("after")), func(v api.Version) string { return v.Position })
 }
 
 func (s *Server) getVersion(x *call, v record.Version) error {
-	view, err := s.status.View(x.ctx, x.ws)
-	if err != nil {
-		return err
-	}
-	described, err := view.Describe(x.ctx, v)
-	if err == nil {
-		described.Aside, err = s.status.IsAside(x.ctx, v)
-	}
-	return x.reply(described, err)
+	return x.reply(s.Reader.Describe(x.ctx, v))
 }

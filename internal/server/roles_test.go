@@ -50,7 +50,7 @@ var allowed = map[string]string{
 	"POST WS/adopt": writers, "POST WS/resume": writers, "POST WS/history": writers, "PUT WS/source": writers,
 	"GET WS/outputs": "outputs " + readers, "GET WS/known": anyRole, "GET WS/log": anyRole, "GET WS/pins": anyRole, "PUT WS/pins": "write " + schemaRoles,
 
-	"GET VERSION": anyRole, "DELETE VERSION": admins, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "GET VERSION/fits": schemaRoles,
+	"GET VERSION": anyRole, "DELETE VERSION": admins, "GET VERSION/report": anyRole, "GET VERSION/diff": anyRole, "POST VERSION/diff": readers, "GET VERSION/fits": schemaRoles,
 	"GET VERSION/raw": readers, "GET VERSION/json": readers, "POST VERSION/skip": writers, "POST VERSION/rerender": writers, "POST VERSION/rollback": writers,
 }
 

@@ -86,7 +86,7 @@ func (s *Server) listMissing(x *call) error {
 }
 
 func (s *Server) listWants(x *call) error {
-	return replyPage(x, s.status.Wants(x.ctx, x.scope(), x.query("after")), func(w api.Want) string { return w.Position })
+	return replyPage(x, s.Reader.Wants(x.ctx, x.scope(), x.query("after")), func(w api.Want) string { return w.Position })
 }
 
 // fitVersion lets `schemas fetch` search without the state, so the job that runs providers never holds a secret.

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/statemill/statemill/internal/query"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
@@ -18,10 +20,7 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/notify"
 	"github.com/statemill/statemill/internal/pipeline/publish"
-	"github.com/statemill/statemill/internal/query/inspect"
-	"github.com/statemill/statemill/internal/query/inventory"
 	"github.com/statemill/statemill/internal/query/loader"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
@@ -39,7 +38,7 @@ type Config struct {
 	Ingester *ingest.Ingester
 	Notifier *notify.Notifier
 	Tokens   *auth.Tokens
-	Index    inventory.Location
+	Reader   *query.Reader
 	Log      *zap.Logger
 	Metrics  prometheus.Registerer
 	// ClientTimeout is how long a client may stall while it sends or receives a body.
@@ -55,9 +54,6 @@ type Config struct {
 // Server is an http.Handler.
 type Server struct {
 	Config
-	status     *status.Reader
-	history    *inspect.Reader
-	index      inventory.Reader
 	publishing publish.Control
 	mux        *http.ServeMux
 	requests   *prometheus.CounterVec
@@ -69,7 +65,6 @@ func New(config Config) *Server {
 	with := promauto.With(config.Metrics)
 	s := &Server{
 		Config:     config,
-		status:     status.New(config.Ledger, config.Catalog),
 		publishing: publish.Control{Ledger: config.Ledger, Catalog: config.Catalog},
 		mux:        http.NewServeMux(),
 		requests: with.NewCounterVec(prometheus.CounterOpts{
@@ -79,9 +74,7 @@ func New(config Config) *Server {
 			Name: "statemill_http_request_seconds", Help: "Time to answer an API request.", Buckets: prometheus.ExponentialBuckets(0.002, 3, 10),
 		}, []string{"route"}),
 	}
-	s.history = inspect.New(config.Catalog, config.Loader, s.status, config.Log)
-	s.index = inventory.Reader{Location: config.Index, History: s.history}
-	config.Metrics.MustRegister(s.status.Collector(config.Log), s.index.Collector())
+	config.Metrics.MustRegister(s.Reader.Collector(config.Log), s.Reader.IndexCollector())
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))
 	}
@@ -103,7 +96,7 @@ const (
 
 func (s *Server) routes() []route {
 	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.hookRoutes(), s.historyRoutes(), s.inventoryRoutes(), s.pageRoutes(), s.signInRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
+		s.backfillRoutes(), s.hookRoutes(), s.compareRoutes(), s.inventoryRoutes(), s.pageRoutes(), s.signInRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
 }
 
 // ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.

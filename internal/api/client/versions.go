@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // Persist sends a persist event.
@@ -127,12 +128,19 @@ func (c *Client) rollback(ctx context.Context, to api.Ref, query url.Values) (ap
 }
 
 // Diff yields the changes from one version to another. The zero from is the version before to.
-func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.Change, error] {
+func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.DiffLine, error] {
 	r := request{method: http.MethodGet, path: versionPath(to.Workspace, to.ID) + "/diff"}
 	if from != (api.Ref{}) {
 		r.query = url.Values{"from": {from.String()}}
 	}
-	return lines[api.Change](ctx, c, r)
+	return lines[api.DiffLine](ctx, c, r)
+}
+
+// DiffState is Diff from a version to a raw state or, with reverse, from the state to the version. The server does not keep the state.
+func (c *Client) DiffState(ctx context.Context, stored api.Ref, state []byte, pins schemacache.Pins, reverse bool) iter.Seq2[api.DiffLine, error] {
+	query := pinQuery(pins)
+	query.Set("reverse", strconv.FormatBool(reverse))
+	return lines[api.DiffLine](ctx, c, request{method: http.MethodPost, path: versionPath(stored.Workspace, stored.ID) + "/diff", query: query, body: Bytes(state)})
 }
 
 // Log yields the versions in which anything at or beneath an address changed, newest first. With no

@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -72,7 +73,7 @@ func (in *Ingester) replaceHistoryRecord(ctx context.Context, v record.Version) 
 // SetDeletedAtSource records whether a bucket still has a key. It does nothing unless the workspace's
 // current version came from that key.
 func (in *Ingester) SetDeletedAtSource(ctx context.Context, ws events.Workspace, key string, deleted bool) error {
-	current, err := status.New(in.Ledger, in.Catalog).Find(ctx, ws, api.Latest)
+	current, err := timeline.New(in.Ledger, in.Catalog).Find(ctx, ws, api.Latest)
 	if api.StatusOf(err) == http.StatusNotFound || err == nil && !current.Source.IsKey(key) {
 		return nil
 	}

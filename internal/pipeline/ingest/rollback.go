@@ -9,18 +9,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/query/loader"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
 // PlanRollback returns the head that a rollback to a version would follow, or the reason that there can be none.
 func (in *Ingester) PlanRollback(ctx context.Context, to record.Version) (record.Version, error) {
 	ws := to.Workspace
-	current, err := status.New(in.Ledger, in.Catalog).Find(ctx, ws, api.Latest)
+	current, err := timeline.New(in.Ledger, in.Catalog).Find(ctx, ws, api.Latest)
 	if err != nil {
 		return current, err
 	}

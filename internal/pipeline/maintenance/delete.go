@@ -9,9 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/parallel"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
@@ -140,7 +141,7 @@ func (d *Deletion) versionsToKeep(ctx context.Context, stored inventory) (map[st
 		}
 	}
 	if !d.whole {
-		current, err := status.New(d.ledger, d.catalog).Find(ctx, d.ws, api.Latest)
+		current, err := timeline.New(d.ledger, d.catalog).Find(ctx, d.ws, api.Latest)
 		if catalog.UnlessDamage(err) != nil && api.StatusOf(err) != http.StatusNotFound {
 			return nil, err
 		}

@@ -13,22 +13,26 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/retry"
-	"github.com/statemill/statemill/internal/query/inspect"
-	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
 )
+
+// Counter says what a version changed.
+type Counter interface {
+	Count(ctx context.Context, ws events.Workspace, id string) (api.LogEntry, error)
+}
 
 // Config is what a Notifier needs.
 type Config struct {
-	Ledger  *ledger.Ledger
-	Catalog *catalog.Catalog
-	Loader  *loader.Loader
-	Workers *worker.Pool
-	Log     *zap.Logger
+	Ledger   *ledger.Ledger
+	Catalog  *catalog.Catalog
+	Versions Counter
+	Workers  *worker.Pool
+	Log      *zap.Logger
 	// PublicURL starts the links to the web page.
 	PublicURL string
 }
@@ -40,19 +44,16 @@ type Notifier struct {
 	Retry       retry.Policy
 	GiveUpAfter time.Duration
 
-	status  *status.Reader
-	history *inspect.Reader
-	client  *http.Client
+	client *http.Client
 	// changed tells Run that this process has made or deleted a webhook.
 	changed loop.Signal
 }
 
 // New returns a notifier.
 func New(config Config) *Notifier {
-	reader := status.New(config.Ledger, config.Catalog)
 	return &Notifier{
 		Config: config, Retry: retry.Policy{First: time.Second, Max: time.Hour}, GiveUpAfter: 24 * time.Hour,
-		status: reader, history: inspect.New(config.Catalog, config.Loader, reader, config.Log), client: newClient(), changed: loop.NewSignal(),
+		client: newClient(), changed: loop.NewSignal(),
 	}
 }
 
@@ -68,25 +69,11 @@ func (n *Notifier) describe(ctx context.Context, e record.Event) (_ api.Event, e
 			ID: v.ID, Serial: v.Serial, Time: v.Time, Live: v.Live(), Source: status.DescribeSource(v.Source), RunID: v.RunID,
 			Author: status.DescribeAuthor(v.Author), Labels: v.Labels, Fidelity: e.Fidelity, Resources: e.Resources,
 		}
-		data.Changes, data.ChangesUnknown, err = n.count(ctx, *v)
+		var counted api.LogEntry
+		counted, err = n.Versions.Count(ctx, v.Workspace, v.ID)
+		if data.From, data.Changes, data.ChangesUnknown = counted.From, counted.Counts, counted.Skipped; counted.Aside {
+			data.ChangesUnknown = "it is aside, so it changed nothing in its workspace"
+		}
 	}
 	return api.Event{ID: e.ID, Type: string(e.Type), Timestamp: e.Time, Data: data}, err
-}
-
-func (n *Notifier) count(ctx context.Context, brief record.Version) (_ *api.Counts, unknown string, _ error) {
-	v, err := n.Catalog.Version(ctx, brief.Workspace, brief.ID)
-	var before *record.Version
-	if v != nil {
-		before, err = n.status.Previous(ctx, *v)
-	}
-	switch {
-	case catalog.IsDamage(err):
-		return nil, catalog.DescribeDamage(err), nil
-	case err != nil:
-		return nil, "", err
-	case v == nil:
-		return nil, "the version has been deleted", nil
-	default:
-		return n.history.Count(ctx, before, *v)
-	}
 }

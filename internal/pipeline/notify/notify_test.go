@@ -164,7 +164,7 @@ func requireError(t *testing.T, err error, want string) {
 
 func TestAWebhookGetsItsWorkspacesNewVersions(t *testing.T) {
 	f := newFixture(t, time.Hour)
-	f.push(prod, state(1, "a", "b"))
+	first := f.push(prod, state(1, "a", "b"))
 	dead, r := f.addWebhook("dead", "*", 0), f.addWebhook("prod", "acme/prod", http.StatusOK)
 	for serial := range 5 {
 		f.push(dev, state(serial))
@@ -175,7 +175,7 @@ func TestAWebhookGetsItsWorkspacesNewVersions(t *testing.T) {
 	e := r.await(t, 1)[0]
 	e.Data.Version.Time = time.Time{}
 	equal(t, "the event", e.Data, api.EventData{
-		Workspace: prod, Changes: &api.Counts{Added: 1, Changed: 1}, Link: servertest.PublicURL + "/ui/workspaces/acme/prod/diff?to=" + id,
+		Workspace: prod, From: first, Changes: &api.Counts{Added: 1, Changed: 1}, Link: servertest.PublicURL + "/ui/workspaces/acme/prod/diff?to=" + id,
 		Version: &api.EventVersion{
 			ID: id, Serial: 2, Live: true, Source: api.Source{Kind: "event"}, Author: api.Author{Token: "admin"},
 			Labels: map[string]string{"note": `"</b>`}, Fidelity: "exact", Resources: 3,

@@ -199,7 +199,6 @@ func TestLines(t *testing.T) {
 		want          []string
 	}{
 		{"one", "two", nil},
-		{`{"a": 1}`, `{"a":1}`, nil},
 		{`{"b":1,"a":2}`, `{"a":3,"b":1}`, []string{" {", `-  "a": 2,`, `+  "a": 3,`, `   "b": 1`, " }"}},
 		{"a\n" + strings.Repeat("x", 500) + "1", "a\n" + strings.Repeat("x", 500) + "2", []string{
 			" a", "-…(460 unchanged bytes)…" + strings.Repeat("x", 40) + "1", "+…(460 unchanged bytes)…" + strings.Repeat("x", 40) + "2",

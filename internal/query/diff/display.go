@@ -84,10 +84,7 @@ func Lines(a api.Attribute) []Line {
 		add(api.Added, added)
 		at, head = g.after.to, contextLines
 	}
-	// There is no gap only if a server of the first release left FormattingOnly unset.
-	if lines != nil {
-		skip(after[at:], head, 0)
-	}
+	skip(after[at:], head, 0)
 	return lines
 }
 

@@ -1,8 +1,12 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"iter"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/timeline"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/parallel"
@@ -11,46 +15,57 @@ import (
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Count says how much differs from one version, which may be nil, to another. If either cannot be
-// read, it returns the reason in place of the counts.
-func (r *Reader) Count(ctx context.Context, from *record.Version, to record.Version) (_ *api.Counts, unknown string, _ error) {
-	size := to.Size
-	if from != nil {
-		size += from.Size
+// Count says what the version with an ID changed, or why that is not known.
+func (r *Inspector) Count(ctx context.Context, ws events.Workspace, id string) (entry api.LogEntry, _ error) {
+	v, err := r.catalog.Version(ctx, ws, id)
+	if v == nil {
+		_, entry.Skipped, err = Classify(cmp.Or(err, catalog.ErrDeleted))
+		return entry, err
 	}
-	held := r.loader.NewReservation()
-	if err := held.Acquire(ctx, size); err != nil {
-		return nil, "", err
-	}
-	defer held.Release()
-	var sides [2]diff.Side
-	for n, v := range []*record.Version{from, &to} {
-		if v == nil {
-			continue
-		}
-		skipped, err := r.withState(ctx, *v, func(state *jsonstate.State) { sides[n] = diff.All(state) })
-		if err != nil || skipped != "" {
-			return nil, v.ID + ": " + skipped, err
-		}
-	}
-	_, tally, err := diff.Page(ctx, sides[0], sides[1], 0, 0)
+	aside, err := r.timeline.IsAside(ctx, *v)
 	if err != nil {
-		return nil, "", err
+		return entry, err
 	}
-	return new(tally.Counts()), "", nil
+	return r.count(ctx, timeline.Placed{Listed: catalog.Listed{Version: *v}, Aside: aside}, r.older(ctx, *v))
 }
 
-// step is a version and, if it is on the line, the one before it there.
+// count compares a version with the one before it. What is hidden makes no difference to that. A version
+// that is aside changed nothing in its workspace, and so has no counts.
+func (r *Inspector) count(ctx context.Context, v timeline.Placed, older iter.Seq2[catalog.Listed, error]) (api.LogEntry, error) {
+	entry := Describe(v.Version, api.LogEntry{Aside: v.Aside})
+	if v.Aside {
+		return entry, nil
+	}
+	p := pair{Inspector: r, held: r.loader.NewReservation(), to: v.Listed}
+	defer p.held.Release()
+	if v.Encrypted {
+		older = iters.Of[catalog.Listed](nil, nil) // It is read only for the reason that it cannot be.
+	}
+	err := p.readWithBefore(ctx, older)
+	if p.errTo != nil {
+		_, entry.Skipped, err = Classify(p.errTo)
+	}
+	if p.errTo != nil || err != nil {
+		return entry, err
+	}
+	if p.From != nil {
+		entry.From = p.From.ID
+	}
+	_, tally, err := diff.Page(ctx, p.Old, p.New, 0, 0)
+	entry.Counts = new(tally.Counts())
+	return entry, err
+}
+
+// step is a version and, if it is on the line, the next older one there, which saves listing them again.
 type step struct {
-	status.Placed
-	before *catalog.Listed
+	timeline.Placed
+	older *catalog.Listed
 }
 
 // steps yields a workspace's versions newest first.
-func (r *Reader) steps(ctx context.Context, ws events.Workspace) iter.Seq2[step, error] {
+func (r *Inspector) steps(ctx context.Context, ws events.Workspace) iter.Seq2[step, error] {
 	return func(yield func(step, error) bool) {
 		// Only the first of these can be on the line. It waits for the next that is.
 		var waiting []step
@@ -63,13 +78,13 @@ func (r *Reader) steps(ctx context.Context, ws events.Workspace) iter.Seq2[step,
 			waiting = nil
 			return true
 		}
-		for v, err := range r.status.Placed(ctx, ws, "") {
+		for v, err := range r.timeline.Placed(ctx, ws, "") {
 			if err != nil {
 				yield(step{}, err)
 				return
 			}
 			if !v.Aside && len(waiting) > 0 {
-				waiting[0].before = &v.Listed
+				waiting[0].older = &v.Listed
 				if !flush() {
 					return
 				}
@@ -82,24 +97,17 @@ func (r *Reader) steps(ctx context.Context, ws events.Workspace) iter.Seq2[step,
 
 // Summary yields an entry for every version of a workspace, newest first. It holds none of the memory budget while it yields.
 // It does not read the versions for which known, by ID, has the counts.
-func (r *Reader) Summary(ctx context.Context, ws events.Workspace, known map[string]api.LogEntry) iter.Seq2[api.LogEntry, error] {
+func (r *Inspector) Summary(ctx context.Context, ws events.Workspace, known map[string]api.LogEntry) iter.Seq2[api.LogEntry, error] {
 	const width = 4
-	return parallel.FlatMap(ctx, width, r.steps(ctx, ws), func(ctx context.Context, s step) (_ []api.LogEntry, err error) {
-		entry := Describe(s.Version, api.LogEntry{Aside: s.Aside})
-		switch counted := known[s.ID]; {
-		case s.Aside:
-		case s.Damage != nil:
-			entry.Skipped = catalog.DescribeDamage(s.Damage)
-		case counted.Counts != nil && (s.before == nil && counted.From == "" || s.before != nil && counted.From == s.before.ID):
-			entry.From, entry.Counts = counted.From, counted.Counts
-		case s.before == nil:
-			entry.Counts, entry.Skipped, err = r.Count(ctx, nil, s.Version)
-		case s.before.Damage != nil:
-			entry.From, entry.Skipped = s.before.ID, catalog.DescribeDamage(s.before.Damage)
-		default:
-			entry.From = s.before.ID
-			entry.Counts, entry.Skipped, err = r.Count(ctx, &s.before.Version, s.Version)
+	return parallel.FlatMap(ctx, width, r.steps(ctx, ws), func(ctx context.Context, s step) ([]api.LogEntry, error) {
+		if counted, found := known[s.ID]; found && s.Damage == nil {
+			return []api.LogEntry{Describe(s.Version, counted)}, nil
 		}
+		entry, err := r.count(ctx, s.Placed, func(yield func(catalog.Listed, error) bool) {
+			if s.older != nil && yield(*s.older, nil) {
+				r.timeline.Line(ctx, ws, s.older.Entry.Position)(yield)
+			}
+		})
 		return []api.LogEntry{entry}, err
 	})
 }

@@ -17,7 +17,7 @@ import (
 
 // Find searches the current version of each workspace in a token's scope, unless it was deleted at its source. It needs none of the memory
 // budget to yield, so the caller's loop may wait for a client.
-func (r *Reader) Find(ctx context.Context, scope pattern.Set, m *Matcher) iter.Seq2[api.Found, error] {
+func (r *Inspector) Find(ctx context.Context, scope pattern.Set, m *Matcher) iter.Seq2[api.Found, error] {
 	return r.FindIn(ctx, iters.Map(r.catalog.Workspaces(ctx, events.Workspace{}), func(ws events.Workspace) (*events.Workspace, error) {
 		if !scope.Match(ws) || !m.Workspaces.Match(ws) {
 			return nil, nil
@@ -27,35 +27,24 @@ func (r *Reader) Find(ctx context.Context, scope pattern.Set, m *Matcher) iter.S
 }
 
 // FindIn is Find for the given workspaces.
-func (r *Reader) FindIn(ctx context.Context, workspaces iter.Seq2[events.Workspace, error], m *Matcher) iter.Seq2[api.Found, error] {
+func (r *Inspector) FindIn(ctx context.Context, workspaces iter.Seq2[events.Workspace, error], m *Matcher) iter.Seq2[api.Found, error] {
 	// More than the processors can use, because each also waits for the ledger and the blob store.
 	width := runtime.GOMAXPROCS(0) + 8
 	return parallel.FlatMap(ctx, width, workspaces, func(ctx context.Context, ws events.Workspace) ([]api.Found, error) {
-		v, err := r.status.Find(ctx, ws, api.Latest)
+		v, err := r.timeline.Find(ctx, ws, api.Latest)
 		if api.StatusOf(err) == http.StatusNotFound {
 			return nil, nil
 		}
 		where, deleted := api.Found{Workspace: ws, VersionID: v.ID}, false
 		if err == nil {
-			deleted, err = r.status.IsDeletedAtSource(ctx, v)
-		}
-		if catalog.IsDamage(err) {
-			where.Skipped = catalog.DescribeDamage(err)
-			return []api.Found{where}, nil
-		}
-		if err != nil || deleted {
-			return nil, err
-		}
-		held := r.loader.NewReservation()
-		defer held.Release()
-		if err := held.Acquire(ctx, v.Size); err != nil {
-			return nil, err
+			deleted, err = r.timeline.IsDeletedAtSource(ctx, v)
 		}
 		var found []api.Found
-		skipped, err := r.withState(ctx, v, func(state *jsonstate.State) { found = m.matchState(state, where) })
-		if skipped != "" {
-			where.Skipped = skipped
-			return []api.Found{where}, nil
+		if err == nil && !deleted {
+			err = r.withStateAlone(ctx, catalog.Listed{Version: v}, func(state *jsonstate.State) { found = m.matchState(state, where) })
+		}
+		if _, where.Skipped, err = Classify(err); where.Skipped != "" {
+			found = []api.Found{where}
 		}
 		return found, err
 	})

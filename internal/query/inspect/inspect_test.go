@@ -10,6 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statemill/statemill/internal/query/diff"
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
@@ -18,12 +21,10 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/loader"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -44,13 +45,15 @@ func state(serial int, resources ...string) []byte {
 
 type fixture struct {
 	*ledgertest.Env
-	*inspect.Reader
+	*inspect.Inspector
+	timeline *timeline.Timeline
 }
 
 func newFixture(t *testing.T) fixture {
 	env := ledgertest.New(t)
 	states := loader.New(env.Catalog, schemacache.New(env.Blobs, schemacache.Options{}))
-	return fixture{env, inspect.New(env.Catalog, states, status.New(env.Ledger, env.Catalog), zap.NewNop())}
+	line := timeline.New(env.Ledger, env.Catalog)
+	return fixture{env, inspect.New(env.Catalog, states, line, zap.NewNop()), line}
 }
 
 func (f fixture) Find(ctx context.Context, scope pattern.Set, search api.Search) iter.Seq2[api.Found, error] {
@@ -58,7 +61,25 @@ func (f fixture) Find(ctx context.Context, scope pattern.Set, search api.Search)
 	if err != nil {
 		return iters.Of[api.Found](nil, err)
 	}
-	return f.Reader.Find(ctx, scope, m)
+	return f.Inspector.Find(ctx, scope, m)
+}
+
+func (f fixture) Log(ctx context.Context, ws events.Workspace, address string, backlog inspect.Backlog) iter.Seq2[api.LogEntry, error] {
+	return f.Inspector.Log(ctx, ws, f.timeline.Line(ctx, ws, ""), address, backlog)
+}
+
+func (f fixture) Diff(ctx context.Context, from *record.Version, to record.Version) iter.Seq2[api.Change, error] {
+	var changes []api.Change
+	err := f.Compare(ctx, from, to, func(c inspect.Comparison) (err error) {
+		changes, err = iters.Collect(diff.Changes(ctx, c.Old, c.New))
+		return err
+	})
+	return iters.Of(changes, err)
+}
+
+func faultOf(err error) inspect.Fault {
+	fault, _, _ := inspect.Classify(err)
+	return fault
 }
 
 // noBacklog is the Backlog of a caller that keeps up.
@@ -144,15 +165,15 @@ func TestDiffNamesTheVersionThatCannotBeRead(t *testing.T) {
 	good := f.Append(t, prod, state(1, resource("app", "a")))
 	for _, c := range []struct {
 		add  func() record.Version
-		kind any
+		kind inspect.Fault
 	}{
-		{func() record.Version { return f.Append(t, prod, encrypted) }, new(*jsonstate.Error)},
-		{func() record.Version { return f.appendDamaged(t, prod) }, new(loader.DamagedError)},
+		{func() record.Version { return f.Append(t, prod, encrypted) }, inspect.Refused},
+		{func() record.Version { return f.appendDamaged(t, prod) }, inspect.Damaged},
 	} {
 		bad := c.add()
 		for _, pair := range [][2]record.Version{{good, bad}, {bad, good}} {
 			changes, err := collect(f.Diff(t.Context(), &pair[0], pair[1]), describeChange)
-			if changes != nil || !errors.As(err, c.kind) || !strings.Contains(err.Error(), "acme/prod@"+bad.ID) {
+			if changes != nil || faultOf(err) != c.kind || !strings.Contains(err.Error(), "acme/prod@"+bad.ID) {
 				t.Errorf("got %q, %v; want only a %T that names %s", changes, err, c.kind, bad.ID)
 			}
 		}
@@ -333,7 +354,7 @@ func TestAStoreFaultAtAnyCallIsAnErrorAndLeaksNoMemoryBudget(t *testing.T) {
 	huge.Size = 1 << 40
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if _, err := collect(f.Diff(ctx, nil, huge), describeChange); !errors.As(err, new(loader.DamagedError)) {
+	if _, err := collect(f.Diff(ctx, nil, huge), describeChange); faultOf(err) != inspect.Damaged {
 		t.Errorf("a version that needs the whole budget was not read: %v", err)
 	}
 }

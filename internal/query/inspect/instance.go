@@ -75,8 +75,8 @@ const (
 	NoDoubt Doubt = iota
 	NoSchema
 	Hidden
-	// TooLarge is for an instance whose attributes the index does not have.
-	TooLarge
+	// NotIndexed is for an instance whose attributes the index does not have.
+	NotIndexed
 )
 
 // IdentifierDoubt is given whether the instance's fidelity is partial.

@@ -6,14 +6,12 @@ import (
 	"iter"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/query/diff"
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 var errStopped = errors.New("the caller stopped reading")
@@ -23,17 +21,13 @@ var errStopped = errors.New("the caller stopped reading")
 type Backlog func() (cleared <-chan struct{})
 
 // Log yields, newest first, the versions on the line in which anything at or beneath an address changed. A
-// version that cannot be read is reported, and those on its two sides are compared.
+// version that cannot be read is reported, and those on its two sides are compared. line may leave out all but the
+// versions that changed the address, and the one before each.
 //
 // It holds part of the memory budget while it yields, so the caller's loop must not wait for a client.
-func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string, backlog Backlog) iter.Seq2[api.LogEntry, error] {
-	return r.LogAmong(ctx, ws, r.status.Line(ctx, ws, ""), address, backlog)
-}
-
-// LogAmong is Log for a part of the line. That must have every version that changed the address, with the one before it.
-func (r *Reader) LogAmong(ctx context.Context, ws events.Workspace, line iter.Seq2[catalog.Listed, error], address string, backlog Backlog) iter.Seq2[api.LogEntry, error] {
+func (r *Inspector) Log(ctx context.Context, ws events.Workspace, line iter.Seq2[catalog.Listed, error], address string, backlog Backlog) iter.Seq2[api.LogEntry, error] {
 	return func(yield func(api.LogEntry, error) bool) {
-		w := logWalk{Reader: r, address: address, held: r.loader.NewReservation(), backlog: backlog, yield: yield}
+		w := logWalk{Inspector: r, address: address, held: r.loader.NewReservation(), backlog: backlog, yield: yield}
 		defer w.held.Release()
 		if err := w.run(ctx, ws, line); err != nil && !errors.Is(err, errStopped) {
 			yield(api.LogEntry{}, err)
@@ -43,7 +37,7 @@ func (r *Reader) LogAmong(ctx context.Context, ws events.Workspace, line iter.Se
 
 // logWalk goes back through a workspace's versions, holding two at a time.
 type logWalk struct {
-	*Reader
+	*Inspector
 	address string
 	held    *loader.Reservation
 	backlog Backlog
@@ -53,41 +47,26 @@ type logWalk struct {
 	current *jsonstate.Secrets
 	hideAll bool
 	// newer is the last version that was read, which waits to be compared with the next.
-	newer     *record.Version
+	newer     *catalog.Listed
 	newerSide diff.Side
 }
 
 func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[catalog.Listed, error]) (err error) {
-	// The walk meets the same fault in that version, and reports it.
-	panicked := parallel.Catch(func() { w.current, err = w.currentSecrets(ctx, ws) }) != nil
-	w.hideAll = panicked || catalog.IsDamage(err) || errors.As(err, new(*schemacache.DamageError))
-	if err != nil && !w.hideAll {
+	w.current, err = w.currentSecrets(ctx, ws)
+	// The walk meets the same damage in that version, and reports it.
+	fault, _, _ := Classify(err)
+	if w.hideAll = fault == Damaged; err != nil && !w.hideAll {
 		return err
 	}
-	for listed, err := range line {
+	for v, err := range line {
+		if err == nil {
+			err = w.reserve(ctx, v)
+		}
 		if err != nil {
 			return err
 		}
-		v := listed.Version
-		if listed.Damage != nil {
-			if err := w.emit(v, api.LogEntry{Skipped: catalog.DescribeDamage(listed.Damage)}); err != nil {
-				return err
-			}
-			continue
-		}
-		// The platform's copy of a live version has the same bytes.
-		if w.newer != nil && w.newer.SHA256 == v.SHA256 {
-			w.newer = &v
-			continue
-		}
-		if err := w.reserve(ctx, v); err != nil {
-			return err
-		}
-		var side diff.Side
-		skipped, err := w.withState(ctx, v, func(state *jsonstate.State) { side = diff.Within(state.Hiding(w.current), w.address) })
-		if skipped != "" {
-			err = w.emit(v, api.LogEntry{Skipped: skipped})
-		} else if err == nil {
+		side, readable, err := w.read(ctx, v)
+		if readable {
 			err = w.compare(ctx, v.ID, side)
 			w.newer, w.newerSide = &v, side
 		}
@@ -100,7 +79,7 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[c
 
 // reserve makes room for the next version. It keeps the newer one in memory, unless it has to wait
 // for the caller or for other requests.
-func (w *logWalk) reserve(ctx context.Context, v record.Version) error {
+func (w *logWalk) reserve(ctx context.Context, v catalog.Listed) error {
 	size := v.Size
 	if w.newer != nil {
 		size += w.newer.Size
@@ -121,13 +100,20 @@ func (w *logWalk) reserve(ctx context.Context, v record.Version) error {
 	if err := w.held.Acquire(ctx, size); err != nil || w.newer == nil {
 		return err
 	}
-	newer := *w.newer
-	skipped, err := w.withState(ctx, newer, func(state *jsonstate.State) { w.newerSide = diff.Within(state.Hiding(w.current), w.address) })
-	if skipped == "" {
-		return err
+	side, readable, err := w.read(ctx, *w.newer)
+	if w.newerSide = side; !readable {
+		w.newer = nil
 	}
-	w.newer = nil
-	return w.emit(newer, api.LogEntry{Skipped: skipped})
+	return err
+}
+
+// read reports a version that cannot be read.
+func (w *logWalk) read(ctx context.Context, v catalog.Listed) (side diff.Side, readable bool, _ error) {
+	_, skipped, err := Classify(w.withState(ctx, v, func(state *jsonstate.State) { side = diff.Within(state.Hiding(w.current), w.address) }))
+	if skipped != "" {
+		return side, false, w.emit(v.Version, api.LogEntry{Skipped: skipped})
+	}
+	return side, err == nil, err
 }
 
 func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) error {
@@ -147,7 +133,7 @@ func (w *logWalk) compare(ctx context.Context, olderID string, older diff.Side) 
 	if entry.Changes == nil {
 		return nil
 	}
-	return w.emit(*w.newer, entry)
+	return w.emit(w.newer.Version, entry)
 }
 
 func (w *logWalk) emit(v record.Version, entry api.LogEntry) error {

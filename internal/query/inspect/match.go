@@ -144,19 +144,19 @@ type Doubts struct{ noSchema, identifier, attribute, tooLarge int }
 func (m *Matcher) Match(i Instance, doubt Doubt, doubts *Doubts) bool {
 	var count *int
 	switch {
-	case m.identifies(i):
+	case m.Identifies(i):
 	case doubt == NoSchema:
 		count = &doubts.noSchema
 	case doubt == Hidden:
 		count = &doubts.identifier
-	case doubt == TooLarge && (i.ID == "" || i.ARN == ""):
+	case doubt == NotIndexed && (i.ID == "" || i.ARN == ""):
 		count = &doubts.tooLarge
 	default:
 		return false
 	}
 	for _, c := range m.conditions {
 		switch {
-		case doubt == TooLarge:
+		case doubt == NotIndexed:
 			count = &doubts.tooLarge
 		case anyAt(i.Values, c.path, false, c.matches):
 		case !anyAt(i.Marks, c.path, true, isMarked):
@@ -171,7 +171,8 @@ func (m *Matcher) Match(i Instance, doubt Doubt, doubts *Doubts) bool {
 	return count == nil
 }
 
-func (m *Matcher) identifies(i Instance) bool {
+// Identifies reports whether an instance has the ID, and the text, that are searched for.
+func (m *Matcher) Identifies(i Instance) bool {
 	hasText := func(field string) bool { return strings.Contains(strings.ToLower(field), m.Text) }
 	return (m.ID == "" || m.ID == i.ID || m.ID == i.ARN) && (m.Text == "" || hasText(i.Address) || hasText(i.ID) || hasText(i.ARN))
 }

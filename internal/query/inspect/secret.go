@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"iter"
 	"regexp"
 	"runtime"
@@ -26,7 +25,7 @@ type storedEntry struct {
 
 // FindSecret reads the raw state of every version, aside or not, in the workspaces that covered selects.
 // It needs none of the memory budget to yield.
-func (r *Reader) FindSecret(ctx context.Context, covered func(events.Workspace) bool, value string) iter.Seq2[api.Searched, error] {
+func (r *Inspector) FindSecret(ctx context.Context, covered func(events.Workspace) bool, value string) iter.Seq2[api.Searched, error] {
 	width := runtime.GOMAXPROCS(0) + 8
 	return func(yield func(api.Searched, error) bool) {
 		entries, err := iters.Collect(parallel.FlatMap(ctx, width, r.catalog.Workspaces(ctx, events.Workspace{}), func(ctx context.Context, ws events.Workspace) ([]storedEntry, error) {
@@ -44,7 +43,7 @@ func (r *Reader) FindSecret(ctx context.Context, covered func(events.Workspace) 
 	}
 }
 
-func (r *Reader) searchVersion(ctx context.Context, e storedEntry, value string) ([]api.Searched, error) {
+func (r *Inspector) searchVersion(ctx context.Context, e storedEntry, value string) ([]api.Searched, error) {
 	v, err := r.catalog.Listed(ctx, e.workspace, e.Entry)
 	if v == nil {
 		return nil, err
@@ -59,13 +58,11 @@ func (r *Reader) searchVersion(ctx context.Context, e storedEntry, value string)
 	if err = v.Damage; err == nil {
 		raw, err = r.catalog.ReadRaw(ctx, v.Version)
 	}
-	switch {
-	case errors.Is(err, catalog.ErrDeleted):
-		return nil, nil
-	case catalog.IsDamage(err):
-		result.Skipped = catalog.DescribeDamage(err)
-	case err != nil:
+	switch fault, reason, err := Classify(err); {
+	case fault == Deleted, err != nil:
 		return nil, err
+	case fault != NoFault:
+		result.Skipped = reason
 	case holds(raw, value):
 		result.Holds = true
 	case v.Encrypted:

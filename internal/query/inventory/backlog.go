@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/statemill/statemill/internal/helpers/loop"
+
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -56,11 +58,11 @@ type backlog struct {
 	tasks  map[events.Workspace]*task
 	queues [2][]events.Workspace
 	retry  map[events.Workspace]time.Time
-	ready  chan struct{}
+	ready  loop.Signal
 }
 
 func newBacklog() *backlog {
-	return &backlog{tasks: map[events.Workspace]*task{}, retry: map[events.Workspace]time.Time{}, ready: make(chan struct{}, 1)}
+	return &backlog{tasks: map[events.Workspace]*task{}, retry: map[events.Workspace]time.Time{}, ready: loop.NewSignal()}
 }
 
 func (b *backlog) add(ws events.Workspace, why cause) {
@@ -85,14 +87,7 @@ func (b *backlog) enqueue(ws events.Workspace, t *task, urgent bool) {
 	} else {
 		b.queues[1] = append(b.queues[1], ws)
 	}
-	b.signal()
-}
-
-func (b *backlog) signal() {
-	select {
-	case b.ready <- struct{}{}:
-	default:
-	}
+	b.ready.Send()
 }
 
 // queueRetries queues the workspaces whose time has come.
@@ -111,7 +106,7 @@ func (b *backlog) queueRetries() {
 func (b *backlog) take(ctx context.Context) (events.Workspace, error) {
 	for ctx.Err() == nil {
 		if ws, found := b.pop(); found {
-			b.signal()
+			b.ready.Send()
 			return ws, nil
 		}
 		select {

@@ -23,10 +23,10 @@ import (
 
 // Changes yields what may be missing, and then the versions since a time that changed anything or cannot be
 // read, newest first. A change has no attributes unless it is of something that was changed or moved.
-func (r Reader) Changes(ctx context.Context, scope pattern.Set, workspaces pattern.Pattern, since time.Time) iter.Seq2[api.WorkspaceEntry, error] {
+func (c Client) Changes(ctx context.Context, scope pattern.Set, workspaces pattern.Pattern, since time.Time) iter.Seq2[api.WorkspaceEntry, error] {
 	return func(yield func(api.WorkspaceEntry, error) bool) {
 		for input := (changesInput{Selection: selection{scope, workspaces}, Since: since}); ; {
-			page, err := changesQuestion.ask(ctx, r.Location, input)
+			page, err := changesQuestion.ask(ctx, c, input)
 			if err != nil {
 				yield(api.WorkspaceEntry{}, err)
 				return
@@ -44,12 +44,12 @@ func (r Reader) Changes(ctx context.Context, scope pattern.Set, workspaces patte
 }
 
 // RecentChanges is a page of what Changes yields, from any time. after is "" or the previous page's next.
-func (r Reader) RecentChanges(ctx context.Context, scope pattern.Set, after string, limit int) (_ []api.WorkspaceEntry, next string, _ error) {
+func (c Client) RecentChanges(ctx context.Context, scope pattern.Set, after string, limit int) (_ []api.WorkspaceEntry, next string, _ error) {
 	input := changesInput{Selection: selection{scope, "*"}, Limit: limit}
 	if parts := strings.Split(after, ","); len(parts) == 3 {
 		input.After = &changesCursor{parts[0], parts[1], parts[2]}
 	}
-	page, err := changesQuestion.ask(ctx, r.Location, input)
+	page, err := changesQuestion.ask(ctx, c, input)
 	if at := page.Next; at != nil {
 		next = at.Time + "," + at.Workspace + "," + at.Position
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -14,40 +13,15 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Find searches the workspaces in a token's scope. A search of the present is as fresh as one that reads only blobs.
-func (r Reader) Find(ctx context.Context, scope pattern.Set, search api.Search) iter.Seq2[api.Found, error] {
-	m, err := inspect.NewMatcher(search)
-	if err != nil {
-		return iters.Of[api.Found](nil, err)
-	}
-	answer, err := findQuestion.ask(ctx, r.Location, findInput{scope, search})
-	switch {
-	case search.History:
-		return iters.Of(answer.Found, err)
-	case err != nil:
-		return r.History.Find(ctx, scope, m)
-	}
-	return func(yield func(api.Found, error) bool) {
-		indexed := answer.Found
-		for read, err := range r.History.FindIn(ctx, iters.Of(answer.ToRead, nil), m) {
-			for ; len(indexed) > 0 && catalog.CompareWorkspaces(indexed[0].Workspace, read.Workspace) < 0; indexed = indexed[1:] {
-				if !yield(indexed[0], nil) {
-					return
-				}
-			}
-			if !yield(read, err) || err != nil {
-				return
-			}
-		}
-		iters.Of(indexed, nil)(yield)
-	}
+// Find searches the workspaces in a token's scope.
+func (c Client) Find(ctx context.Context, scope pattern.Set, search api.Search) (Found, error) {
+	return findQuestion.ask(ctx, c, findInput{scope, search})
 }
 
 type findInput struct {
@@ -55,13 +29,14 @@ type findInput struct {
 	Search api.Search
 }
 
-type findAnswer struct {
-	Found []api.Found
+// Found is the answer to a search.
+type Found struct {
+	Lines []api.Found
 	// ToRead is the workspaces whose present the index does not know. Both are in the catalog's order.
 	ToRead []events.Workspace
 }
 
-var findQuestion = question[findInput, findAnswer]{"find", 15 * time.Second, (*indexer).find}
+var findQuestion = question[findInput, Found]{"find", 15 * time.Second, (*indexer).find}
 
 // maxFound bounds the memory of a search. One of the present that finds more reads blobs.
 const maxFound = 250_000
@@ -100,7 +75,7 @@ func (s *search) in(ws events.Workspace) *searched {
 	return s.results[ws]
 }
 
-func (in *indexer) find(ctx context.Context, input findInput) (answer findAnswer, err error) {
+func (in *indexer) find(ctx context.Context, input findInput) (answer Found, err error) {
 	s := search{selection: selection{input.Scope, input.Search.Workspaces}, results: map[events.Workspace]*searched{}}
 	if s.Matcher, err = inspect.NewMatcher(input.Search); err != nil {
 		return answer, err
@@ -114,7 +89,7 @@ func (in *indexer) find(ctx context.Context, input findInput) (answer findAnswer
 		return answer, err
 	}
 	if err != nil {
-		answer.Found = append(answer.Found, api.Found{Skipped: cannotCheck})
+		answer.Lines = append(answer.Lines, api.Found{Skipped: cannotCheck})
 	}
 	err = in.db.Read(ctx, func(tx *sql.Tx) error { return cmp.Or(s.noteGaps(tx, behind), s.scan(ctx, tx)) })
 	if err != nil {
@@ -124,7 +99,7 @@ func (in *indexer) find(ctx context.Context, input findInput) (answer findAnswer
 		if result := s.results[ws]; result.toRead {
 			answer.ToRead = append(answer.ToRead, ws)
 		} else {
-			answer.Found = append(answer.Found, result.lines(ws)...)
+			answer.Lines = append(answer.Lines, result.lines(ws)...)
 		}
 	}
 	return answer, nil
@@ -227,7 +202,7 @@ func (s *search) scan(ctx context.Context, tx *sql.Tx) error {
 			found := row
 			found.Found, found.order = i.Describe(api.Found{Workspace: ws, VersionID: row.VersionID, Since: since.Time, Until: until.Time}), i.Order()
 			s.in(ws).spans, s.total = append(s.in(ws).spans, found), s.total+1
-		case doubt == inspect.TooLarge && !s.History:
+		case doubt == inspect.NotIndexed && !s.History:
 			s.in(ws).toRead = true
 		case doubts != inspect.Doubts{} && !s.in(ws).doubted[key]:
 			s.in(ws).doubted[key] = true

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statemill/statemill/internal/query"
+
 	"filippo.io/age"
 	"go.uber.org/zap"
 
@@ -21,9 +23,7 @@ import (
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/inventory"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/server/servertest"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/pkg/events"
@@ -93,13 +93,13 @@ type fixture struct {
 	*servertest.Server
 	t *testing.T
 	// indexed asks the server's index, and blobs has none.
-	indexed, blobs inventory.Reader
+	indexed, blobs *query.Reader
 }
 
 func newFixture(t *testing.T, keys ...*age.X25519Identity) *fixture {
 	f := &fixture{Server: servertest.NewIndexed(t, keys...), t: t}
-	f.blobs.History = inspect.New(f.Catalog, f.Handler.Loader, status.New(f.Ledger, f.Catalog), zap.NewNop())
-	f.indexed = inventory.Reader{Location: inventory.Location{Local: f.Index}, History: f.blobs.History}
+	f.blobs = f.reader(inventory.Client{})
+	f.indexed = f.reader(inventory.Client{Local: f.Index})
 	return f
 }
 
@@ -151,26 +151,26 @@ func (f *fixture) deleteVersion(ws events.Workspace, id string) int {
 func (f *fixture) startIndex() { f.StopIndex = ledgertest.Start(f.t, f.Index.Run) }
 
 // await waits until an index has caught up. The query makes it look for new schemas.
-func (f *fixture) await(r inventory.Reader) {
+func (f *fixture) await(r *query.Reader) {
 	f.t.Helper()
 	ledgertest.Eventually(f.t, "the index has caught up", func() bool {
 		_, err := r.Query(f.t.Context(), "SELECT 1")
-		return err == nil && r.Status(f.t.Context(), everywhere).State == api.IndexCurrent
+		return err == nil && r.IndexStatus(f.t.Context(), everywhere).State == api.IndexCurrent
 	})
 }
 
 // rebuilt returns another index, made from nothing in whole steps.
-func (f *fixture) rebuilt() (r inventory.Reader, stop func()) {
+func (f *fixture) rebuilt() (r *query.Reader, stop func()) {
 	config := f.Index.Config
 	config.Path, config.Step = filepath.Join(f.t.TempDir(), "index.db"), time.Hour
-	r = inventory.Reader{Location: inventory.Location{Local: inventory.New(config)}, History: f.blobs.History}
+	r = f.reader(inventory.Client{Local: inventory.New(config)})
 	stop = ledgertest.Start(f.t, r.Local.Run)
 	f.await(r)
 	return r, stop
 }
 
 // rows returns each row of a query as its cells' JSON, joined by spaces.
-func (f *fixture) rows(r inventory.Reader, query string) (rows []string) {
+func (f *fixture) rows(r *query.Reader, query string) (rows []string) {
 	f.t.Helper()
 	table, err := r.Query(f.t.Context(), query)
 	must(f.t, err)
@@ -235,3 +235,7 @@ func (f *fixture) find(scope pattern.Set, search api.Search) (lines []string) {
 }
 
 func noBacklog() <-chan struct{} { return nil }
+
+func (f *fixture) reader(index inventory.Client) *query.Reader {
+	return query.New(f.Ledger, f.Catalog, f.Handler.Loader, index, zap.NewNop())
+}

@@ -79,7 +79,7 @@ var gaps = []gap{
 		WHERE (v.skipped IS NOT NULL OR v.fidelity = 'partial') AND v.fidelity = 'partial'`,
 		"a schema is missing for %d of the workspaces, such as %s, so some attributes are hidden; run `" + api.FetchMissingCommand + "`", ""},
 	{false, fmt.Sprintf(`SELECT count(DISTINCT w.n), min(w.name) FROM _item i INDEXED BY _item_doubtful JOIN _workspace w ON w.n = i.workspace
-		WHERE i.doubt > 0 AND i.doubt = %d`, inspect.TooLarge),
+		WHERE i.doubt > 0 AND i.doubt = %d`, inspect.NotIndexed),
 		"something is too large for the index in %d of the workspaces, such as %s", ", so its attributes or its value are NULL"},
 	{true, `SELECT count(*), min(w.name || '@' || v.id) FROM _version v INDEXED BY _version_doubtful JOIN _workspace w ON w.n = v.workspace
 		WHERE (v.skipped IS NOT NULL OR v.fidelity = 'partial') AND v.n != w.current AND NOT v.aside`,

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/statemill/statemill/internal/helpers/loop"
+
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/helpers/parallel"
@@ -72,21 +74,18 @@ func New(config Config) *Index {
 // Run keeps the file up to date until ctx ends. It never fails, since that would stop the stages beside it.
 func (x *Index) Run(ctx context.Context) error {
 	defer x.setTried()
-	for removed := (time.Time{}); ctx.Err() == nil; {
-		const pause = 10 * time.Second
+	// Without the wait, a disk that damages every file would keep it busy.
+	return loop.Loop{Every: time.Second, Log: x.Log.With(zap.String("path", x.Path)), Failure: "cannot use the index's file"}.Run(ctx, func(ctx context.Context) error {
 		err := x.runOnFile(ctx)
 		if errors.Is(err, database.ErrUnusable) {
 			x.Log.Warn("the index is built again", zap.String("path", x.Path), zap.Error(err))
-			_ = retry.Sleep(ctx, time.Until(removed.Add(time.Second))) // A disk that damages every file would otherwise keep it busy.
-			removed, err = time.Now(), database.Remove(x.Path)
+			if err = database.Remove(x.Path); err == nil {
+				err = x.runOnFile(ctx)
+			}
 		}
-		if err != nil && ctx.Err() == nil {
-			x.setTried()
-			x.Log.Error("cannot use the index's file", zap.String("path", x.Path), zap.Error(err))
-			_ = retry.Sleep(ctx, pause)
-		}
-	}
-	return nil
+		x.setTried()
+		return err
+	})
 }
 
 // indexer is the index's work on one open file.

@@ -146,11 +146,11 @@ func TestAnIndexThatIsBehindSaysSoAndFindReadsBlobs(t *testing.T) {
 	if got := f.find(everywhere, api.Search{ID: "vm-2", History: true}); !slices.Equal(got, []string{"acme/prod the index has not caught up with it"}) {
 		t.Errorf("got %q", got)
 	}
-	if status := f.indexed.Status(ctx, everywhere); status.State != api.IndexBehind || status.Behind != 1 || status.Workspaces != 2 || status.LagSeconds == 0 {
+	if status := f.indexed.IndexStatus(ctx, everywhere); status.State != api.IndexBehind || status.Behind != 1 || status.Workspaces != 2 || status.LagSeconds == 0 {
 		t.Errorf("got %+v", status)
 	}
 	narrow := pattern.Set{"acme/staging"}
-	if status, got := f.indexed.Status(ctx, narrow), f.find(narrow, api.Search{ID: "vm-1", History: true}); status != (api.IndexStatus{State: api.IndexCurrent, Workspaces: 1}) || got != nil {
+	if status, got := f.indexed.IndexStatus(ctx, narrow), f.find(narrow, api.Search{ID: "vm-1", History: true}); status != (api.IndexStatus{State: api.IndexCurrent, Workspaces: 1}) || got != nil {
 		t.Errorf("a token for staging is told %+v and %q", status, got)
 	}
 	close(release)
@@ -164,7 +164,7 @@ func TestAWorkspaceThatCannotBeIndexedIsNamedAndTriedAgain(t *testing.T) {
 	f.push(prod, one(1, vm{Name: "a", ID: "vm-1"}))
 	f.Faults.Inject(blobtest.Fault{Match: "/raw/", Always: true})
 	f.startIndex()
-	ledgertest.Eventually(t, "the status names the workspace", func() bool { return strings.Contains(f.indexed.Status(ctx, everywhere).Message, "acme/prod") })
+	ledgertest.Eventually(t, "the status names the workspace", func() bool { return strings.Contains(f.indexed.IndexStatus(ctx, everywhere).Message, "acme/prod") })
 	table, err := f.indexed.Query(ctx, "SELECT * FROM resources")
 	must(t, err)
 	if len(table.Incomplete) != 1 || !strings.Contains(table.Incomplete[0], "not caught up with 1") {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/compact"
 	"github.com/statemill/statemill/internal/query/diff"
 	"github.com/statemill/statemill/internal/query/inspect"
@@ -74,10 +75,12 @@ func (u *update) compareWithOlder(ctx context.Context, v *version, older []*vers
 		return err
 	}
 	var before *loadedState
-	for n := 0; before == nil && n < len(older); n++ {
-		if before, err = u.load(ctx, older[n]); err != nil {
-			return err
-		}
+	_, _, err = inspect.FirstReadable(iters.Of(older, nil), func(v *version) (_ inspect.Fault, err error) {
+		before, err = u.load(ctx, v)
+		return v.fault, err
+	})
+	if err != nil {
+		return err
 	}
 	changes, err := u.changesBetween(ctx, before, after)
 	if err != nil {
@@ -140,7 +143,7 @@ func newItem(v *version, i jsonstate.Item, ownDigest uint64, change api.Change) 
 	}
 	switch {
 	case len(row.Values)+len(row.Marks) > maxItemSize:
-		row.Values, row.Marks, row.doubt = nil, nil, inspect.TooLarge
+		row.Values, row.Marks, row.doubt = nil, nil, inspect.NotIndexed
 		return row
 	case row.Values.Unset() && i.Type != "":
 		row.Values = compact.Value("{}")

@@ -4,99 +4,89 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"iter"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/inventory/database"
-	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Log is history's, reading only the versions that matter if the index knows them.
-func (r Reader) Log(ctx context.Context, ws events.Workspace, address string, backlog inspect.Backlog) iter.Seq2[api.LogEntry, error] {
-	answer, err := logQuestion.ask(ctx, r.Location, logInput{ws, address})
-	if err != nil || !answer.Known {
-		return r.History.Log(ctx, ws, address, backlog)
-	}
-	line := iters.Map(iters.Of(answer.Versions, nil), func(v record.Version) (*catalog.Listed, error) { return &catalog.Listed{Version: v}, nil })
-	return r.History.LogAmong(ctx, ws, line, address, backlog)
-}
+// The questions about one workspace's past. Each fails unless the index knows the whole of it.
+var (
+	logQuestion     = question[addressInput, []record.Version]{"log", 5 * time.Second, (*indexer).versionsThatMatter}
+	addressQuestion = question[addressInput, []api.LogEntry]{"address", 5 * time.Second, (*indexer).changesAt}
+	countsQuestion  = question[events.Workspace, map[string]api.LogEntry]{"counts", 5 * time.Second, (*indexer).counts}
+)
 
-type logInput struct {
+type addressInput struct {
 	Workspace events.Workspace
 	Address   string
+	Limit     int
 }
 
-type logAnswer struct {
-	Known bool
-	// Versions is newest first.
-	Versions []record.Version
+// VersionsThatMatter lists, newest first, the versions that changed anything at or beneath an address, those before them,
+// and those that cannot be read.
+func (c Client) VersionsThatMatter(ctx context.Context, ws events.Workspace, address string) ([]record.Version, error) {
+	return logQuestion.ask(ctx, c, addressInput{Workspace: ws, Address: address})
 }
 
-var logQuestion = question[logInput, logAnswer]{"log", 5 * time.Second, (*indexer).versionsThatMatter}
-
-// isCurrent reports whether the index has caught up with a workspace.
-func (in *indexer) isCurrent(ctx context.Context, ws events.Workspace) (bool, error) {
-	behind, err := in.behindNow(ctx, func(other events.Workspace) bool { return other == ws })
-	return err == nil && len(behind) == 0, err
-}
-
-// within is the condition for a row whose address is parameter 2, or beneath it.
-const within = "substr(i.address, 1, length(?2)) = ?2 AND substr(i.address, length(?2) + 1, 1) IN ('', '.', '[')"
-
-func (in *indexer) versionsThatMatter(ctx context.Context, input logInput) (answer logAnswer, err error) {
-	if current, err := in.isCurrent(ctx, input.Workspace); !current {
-		return answer, err
-	}
-	// Damage is met anew, as is a state that only the index finds too large.
-	const usable = "SELECT count(*) FROM _workspace w WHERE name = ? AND complete AND NOT EXISTS (SELECT 1 FROM _version WHERE workspace = w.n AND NOT aside AND fault > ?)"
-	const versions = `WITH w AS (SELECT n FROM _workspace WHERE name = ?1),
-		changed AS (SELECT DISTINCT i.version AS n FROM w CROSS JOIN _item i ON i.workspace = w.n WHERE ` + within + ` AND i.action != '')
+func (in *indexer) versionsThatMatter(ctx context.Context, input addressInput) (found []record.Version, err error) {
+	const versions = `WITH changed AS (SELECT DISTINCT version AS n FROM _item WHERE workspace = ?1 AND action != ''
+			AND substr(address, 1, length(?2)) = ?2 AND substr(address, length(?2) + 1, 1) IN ('', '.', '['))
 		SELECT record FROM _version WHERE n IN (
-			SELECT n FROM changed UNION SELECT before FROM changed JOIN _version USING (n)
-			UNION SELECT v.n FROM w JOIN _version v ON v.workspace = w.n WHERE v.skipped IS NOT NULL AND NOT v.aside
+			SELECT n FROM changed UNION SELECT before FROM changed JOIN _version USING (n) UNION ` + unreadable + `
 		) ORDER BY position`
-	err = in.db.Read(ctx, func(tx *sql.Tx) error {
-		if err := tx.QueryRow(usable, input.Workspace.String(), int(faultRefused)).Scan(&answer.Known); !answer.Known {
-			return err
-		}
+	err = in.readWhole(ctx, input.Workspace, func(tx *sql.Tx, workspace int64) error {
 		var text sql.RawBytes
-		return database.Each(tx, versions, []any{input.Workspace.String(), input.Address}, []any{&text}, func() error {
-			answer.Versions = append(answer.Versions, record.Version{})
-			return json.Unmarshal(text, &answer.Versions[len(answer.Versions)-1])
+		return database.Each(tx, versions, []any{workspace, input.Address}, []any{&text}, func() error {
+			found = append(found, record.Version{})
+			return json.Unmarshal(text, &found[len(found)-1])
 		})
 	})
-	return answer, err
+	return found, err
 }
 
-// Summary is history's, with the counts that the index has.
-func (r Reader) Summary(ctx context.Context, ws events.Workspace) iter.Seq2[api.LogEntry, error] {
-	return r.History.Summary(ctx, ws, r.Counts(ctx, ws))
+// unreadable selects the versions on the line of workspace number ?1 that cannot be read.
+const unreadable = "SELECT n FROM _version WHERE workspace = ?1 AND skipped IS NOT NULL AND NOT aside"
+
+// ChangesAt lists, newest first, the first limit versions that changed exactly one address or cannot be read.
+// Only what was changed or moved has attributes.
+func (c Client) ChangesAt(ctx context.Context, ws events.Workspace, address string, limit int) ([]api.LogEntry, error) {
+	return addressQuestion.ask(ctx, c, addressInput{ws, address, limit})
 }
 
-// Counts gives From and Counts by a version's ID. It gives none if the index is off, down or behind.
-func (r Reader) Counts(ctx context.Context, ws events.Workspace) map[string]api.LogEntry {
-	known, _ := countsQuestion.ask(ctx, r.Location, ws)
-	return known
+func (in *indexer) changesAt(ctx context.Context, input addressInput) (entries []api.LogEntry, err error) {
+	const at = "i.workspace = ?1 AND i.address_hash = ?2 AND i.address = ?3"
+	const versions = "SELECT n FROM _version WHERE n IN (SELECT i.version FROM _item i WHERE " + at + " AND i.action != '' UNION " + unreadable + ") ORDER BY position LIMIT ?4"
+	err = in.readWhole(ctx, input.Workspace, func(tx *sql.Tx, workspace int64) error {
+		var n int64
+		hash := addressHash(input.Address)
+		return database.Each(tx, versions, []any{workspace, hash, input.Address, input.Limit}, []any{&n}, func() error {
+			entry, err := readHeading(tx, n)
+			if err == nil {
+				entry.Changes, err = readChanges(tx, at+" AND i.version = ?4", workspace, hash, input.Address, n)
+			}
+			entries = append(entries, entry)
+			return err
+		})
+	})
+	return entries, err
 }
 
-var countsQuestion = question[events.Workspace, map[string]api.LogEntry]{"counts", 5 * time.Second, (*indexer).counts}
+// Counts gives From and Counts by a version's ID.
+func (c Client) Counts(ctx context.Context, ws events.Workspace) (map[string]api.LogEntry, error) {
+	return countsQuestion.ask(ctx, c, ws)
+}
 
 func (in *indexer) counts(ctx context.Context, ws events.Workspace) (map[string]api.LogEntry, error) {
-	if current, err := in.isCurrent(ctx, ws); !current {
-		return nil, err
-	}
 	const compared = `SELECT v.id, coalesce(b.id, ''), v.added, v.changed, v.removed, v.moved, v.outputs
-		FROM _workspace w JOIN _version v ON v.workspace = w.n LEFT JOIN _version b ON b.n = v.before WHERE w.name = ? AND v.before IS NOT NULL`
+		FROM _version v LEFT JOIN _version b ON b.n = v.before WHERE v.workspace = ? AND v.before IS NOT NULL`
 	known := map[string]api.LogEntry{}
 	var id, from string
 	var c api.Counts
-	return known, in.db.Read(ctx, func(tx *sql.Tx) error {
-		return database.Each(tx, compared, []any{ws.String()}, []any{&id, &from, &c.Added, &c.Changed, &c.Removed, &c.Moved, &c.Outputs}, func() error {
+	return known, in.readWhole(ctx, ws, func(tx *sql.Tx, workspace int64) error {
+		return database.Each(tx, compared, []any{workspace}, []any{&id, &from, &c.Added, &c.Changed, &c.Removed, &c.Moved, &c.Outputs}, func() error {
 			known[id] = api.LogEntry{From: from, Counts: new(c)}
 			return nil
 		})

@@ -16,14 +16,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statemill/statemill/internal/query/diff"
+	"github.com/statemill/statemill/internal/query/inspect"
+
+	"github.com/statemill/statemill/internal/query"
+
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/query/inventory"
-	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -195,12 +199,12 @@ func (w *world) compareWithRebuild() {
 	rebuilt, stop := w.rebuilt()
 	defer stop()
 	for _, view := range []string{"workspaces", "versions", "resources", "resource_history", "outputs", "providers"} {
-		rows := func(r inventory.Reader) []string {
+		rows := func(r *query.Reader) []string {
 			return slices.Sorted(slices.Values(w.rows(r, "SELECT * FROM "+view)))
 		}
 		w.same("the view "+view, rows(rebuilt), rows(w.indexed))
 	}
-	changes := func(r inventory.Reader) []api.WorkspaceEntry {
+	changes := func(r *query.Reader) []api.WorkspaceEntry {
 		return collect(w.t, r.Changes(w.t.Context(), everywhere, "*", time.Time{}))
 	}
 	w.same("changes", changes(rebuilt), changes(w.indexed))
@@ -208,7 +212,7 @@ func (w *world) compareWithRebuild() {
 
 // readable returns the versions on a workspace's line that can render, newest first.
 func (w *world) readable(ws events.Workspace) []catalog.Listed {
-	return slices.DeleteFunc(collect(w.t, status.New(w.Ledger, w.Catalog).Line(w.t.Context(), ws, "")), func(v catalog.Listed) bool { return v.Encrypted })
+	return slices.DeleteFunc(collect(w.t, timeline.New(w.Ledger, w.Catalog).Line(w.t.Context(), ws, "")), func(v catalog.Listed) bool { return v.Encrypted })
 }
 
 // compareWithRedactedStates checks the history against what a redacted token reads, and that the file has nothing else.
@@ -217,7 +221,7 @@ func (w *world) compareWithRedactedStates() {
 	var wantFound []string
 	for _, ws := range []events.Workspace{prod, staging} {
 		for _, v := range w.readable(ws) {
-			redacted, err := w.blobs.History.Redact(w.t.Context(), v.Version)
+			redacted, err := w.blobs.Redact(w.t.Context(), v.Version)
 			must(w.t, err)
 			body, err := redacted.Open()
 			must(w.t, err)
@@ -280,7 +284,12 @@ func (w *world) compareChanges() {
 			if n+1 < len(line) {
 				from = &line[n+1].Version
 			}
-			for _, c := range collect(w.t, w.blobs.History.Diff(w.t.Context(), from, v.Version)) {
+			var changes []api.Change
+			must(w.t, w.blobs.Compare(w.t.Context(), from, v.Version, func(c inspect.Comparison) error {
+				changes = collect(w.t, diff.Changes(w.t.Context(), c.Old, c.New))
+				return nil
+			}))
+			for _, c := range changes {
 				if c.Action != api.Changed {
 					c.Attributes = nil
 				}

@@ -9,8 +9,8 @@ import (
 )
 
 // Query runs a user's SQL, which sees every workspace.
-func (r Reader) Query(ctx context.Context, text string) (api.Table, error) {
-	return sqlQuestion.ask(ctx, r.Location, text)
+func (c Client) Query(ctx context.Context, text string) (api.Table, error) {
+	return sqlQuestion.ask(ctx, c, text)
 }
 
 var sqlQuestion = question[string, api.Table]{"query", time.Minute, (*indexer).query}

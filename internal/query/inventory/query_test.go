@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statemill/statemill/internal/query"
+
 	gocmp "github.com/google/go-cmp/cmp"
 	"go.uber.org/zap"
 
@@ -23,7 +25,7 @@ const (
 	endless = numbers + "SELECT count(*) FROM n"
 )
 
-func expectError(t *testing.T, r inventory.Reader, query, code, text string) {
+func expectError(t *testing.T, r *query.Reader, query, code, text string) {
 	t.Helper()
 	table, err := r.Query(t.Context(), query)
 	if failure, ok := errors.AsType[*api.Error](err); !ok || failure.Code != code || !strings.Contains(failure.Message, text) {
@@ -122,12 +124,12 @@ func TestAnIndexInAnotherProcess(t *testing.T) {
 	f.await(f.indexed)
 	listener := httptest.NewServer(f.Index.Handler("token"))
 	defer listener.Close()
-	connect := func(token string) inventory.Reader {
-		return inventory.Reader{Location: inventory.Location{Remote: inventory.NewRemote(listener.URL, token, zap.NewNop())}, History: f.blobs.History}
+	connect := func(token string) *query.Reader {
+		return f.reader(inventory.Client{Remote: inventory.NewRemote(listener.URL, token, zap.NewNop())})
 	}
-	answers := func(r inventory.Reader) []any {
+	answers := func(r *query.Reader) []any {
 		return []any{
-			f.rows(r, "SELECT * FROM resource_history"), r.Status(ctx, everywhere), collect(t, r.Changes(ctx, everywhere, "*", time.Time{})),
+			f.rows(r, "SELECT * FROM resource_history"), r.IndexStatus(ctx, everywhere), collect(t, r.Changes(ctx, everywhere, "*", time.Time{})),
 			collect(t, r.Find(ctx, everywhere, api.Search{ID: "vm-1", Workspaces: "*", History: true})),
 			collect(t, r.Log(ctx, prod, "cloud_vm.a", noBacklog)), collect(t, r.Summary(ctx, prod)),
 		}
@@ -142,7 +144,7 @@ func TestAnIndexInAnotherProcess(t *testing.T) {
 	listener.Close()
 	f.indexed = connect("token")
 	expectError(t, f.indexed, "SELECT 1", "index_unavailable", "does not answer")
-	if got, status := f.find(everywhere, api.Search{ID: "vm-2"}), f.indexed.Status(ctx, everywhere); len(got) != 1 || status.State != api.IndexUnavailable {
+	if got, status := f.find(everywhere, api.Search{ID: "vm-2"}), f.indexed.IndexStatus(ctx, everywhere); len(got) != 1 || status.State != api.IndexUnavailable {
 		t.Errorf("with the index down, got %q and %+v", got, status)
 	}
 }

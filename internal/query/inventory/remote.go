@@ -17,8 +17,8 @@ import (
 	"github.com/statemill/statemill/internal/api"
 )
 
-// These routes are between statemill's own programs, and are no part of its API.
-const routePrefix = "/internal/index/1/"
+// These routes are between statemill's own programs, and are no part of its API. The number changes with any answer's shape.
+const routePrefix = "/internal/index/2/"
 
 // credential is derived from the admin token, so that the token itself is not sent.
 func credential(adminToken string) string {
@@ -105,7 +105,7 @@ func (q question[Q, A]) register(mux *http.ServeMux, x *Index) {
 			reply(w, nil, unavailable("it cannot read the question"))
 			return
 		}
-		answer, err := q.ask(r.Context(), Location{Local: x}, input)
+		answer, err := q.ask(r.Context(), Client{Local: x}, input)
 		reply(w, answer, err)
 	})
 }
@@ -120,8 +120,4 @@ func reply(w http.ResponseWriter, answer any, err error) {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(answer) // The caller has gone if this fails.
-}
-
-func (in *indexer) logFailure(name string, err error) {
-	in.Log.Warn("the index cannot answer", zap.String("question", name), zap.Error(err))
 }

@@ -16,9 +16,9 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Status says how far the index has got with the workspaces in a token's scope.
-func (r Reader) Status(ctx context.Context, scope pattern.Set) api.IndexStatus {
-	status, err := statusQuestion.ask(ctx, r.Location, scope)
+// IndexStatus says how far the index has got with the workspaces in a token's scope.
+func (c Client) IndexStatus(ctx context.Context, scope pattern.Set) api.IndexStatus {
+	status, err := statusQuestion.ask(ctx, c, scope)
 	switch {
 	case errors.Is(err, errOff):
 		return api.IndexStatus{State: api.IndexOff}
@@ -62,16 +62,16 @@ func (in *indexer) status(ctx context.Context, scope pattern.Set) (api.IndexStat
 	return status, err
 }
 
-// Collector returns gauges of the index, which has none if it is off.
-func (r Reader) Collector() prometheus.Collector {
+// IndexCollector returns gauges of the index, which has none if it is off.
+func (c Client) IndexCollector() prometheus.Collector {
 	up := prometheus.NewDesc("statemill_index_up", "1 if the index answers, and can learn what has changed.", nil, nil)
 	behind := prometheus.NewDesc("statemill_index_behind_workspaces", "Workspaces that the index has not caught up with.", nil, nil)
 	lag := prometheus.NewDesc("statemill_index_lag_seconds", "How long the first of those has waited, or 0.", nil, nil)
-	return collector{reader: r, up: up, behind: behind, lag: lag, last: new(reading)}
+	return collector{client: c, up: up, behind: behind, lag: lag, last: new(reading)}
 }
 
 type collector struct {
-	reader          Reader
+	client          Client
 	up, behind, lag *prometheus.Desc
 	last            *reading
 }
@@ -95,7 +95,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	if time.Since(c.last.at) > 2*time.Second {
 		ctx, cancel := context.WithTimeout(context.Background(), statusQuestion.timeout)
 		defer cancel()
-		c.last.IndexStatus, c.last.at = c.reader.Status(ctx, everything.Scope), time.Now()
+		c.last.IndexStatus, c.last.at = c.client.IndexStatus(ctx, everything.Scope), time.Now()
 	}
 	switch c.last.State {
 	case api.IndexOff:

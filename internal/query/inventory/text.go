@@ -1,10 +1,10 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -30,37 +30,9 @@ type Hits struct {
 	Incomplete []string
 }
 
-// FindText returns up to limit hits after skip others, those of the present first. Without the index, it reads the current versions.
-func (r Reader) FindText(ctx context.Context, scope pattern.Set, text string, skip, limit int) (Hits, error) {
-	hits, failure := textQuestion.ask(ctx, r.Location, textInput{scope, text, skip, limit})
-	if failure == nil || ctx.Err() != nil {
-		return hits, failure
-	}
-	hits = Hits{Incomplete: []string{"the past was not searched: " + failure.Error()}}
-	m, err := inspect.NewMatcher(api.Search{Text: text, Workspaces: "*"})
-	if err != nil {
-		return hits, err
-	}
-	var unread []api.Found
-	for found, err := range r.History.Find(ctx, scope, m) {
-		switch {
-		case err != nil:
-			return hits, err
-		case found.Skipped != "":
-			unread = append(unread, found)
-		case skip > 0:
-			skip--
-		default:
-			hits.Now = append(hits.Now, Hit{Found: found})
-		}
-		if len(hits.Now) == limit {
-			break
-		}
-	}
-	if len(unread) > 0 {
-		hits.Incomplete = append(hits.Incomplete, fmt.Sprintf("%d of the workspaces could not be fully searched, such as %s: %s", len(unread), unread[0].Workspace, unread[0].Skipped))
-	}
-	return hits, nil
+// FindText returns up to limit hits after skip others, those of the present first.
+func (c Client) FindText(ctx context.Context, scope pattern.Set, text string, skip, limit int) (Hits, error) {
+	return textQuestion.ask(ctx, c, textInput{scope, text, skip, limit})
 }
 
 type textInput struct {
@@ -71,20 +43,25 @@ type textInput struct {
 
 var textQuestion = question[textInput, Hits]{"text", 15 * time.Second, (*indexer).findText}
 
-// hasText is the condition that a row matches parameter 2.
-func hasText(row string) string {
-	return strings.ReplaceAll(`(r.address LIKE ?2 ESCAPE '\' OR r.id LIKE ?2 ESCAPE '\' OR r.arn LIKE ?2 ESCAPE '\') AND r.kind != 0 AND r.action != 'removed'`, "r.", row+".")
-}
+// nextRow is the condition that the row j follows the row i.
+const nextRow = "j.workspace = i.workspace AND j.address_hash = i.address_hash AND j.version = i.until AND j.address = i.address AND j.deposed_key IS i.deposed_key"
 
-// nextRow selects, as j, the row that follows the row i.
-const nextRow = `SELECT 1 FROM _item j INDEXED BY _item_by_address WHERE j.workspace = i.workspace AND j.address_hash = i.address_hash AND j.version = i.until
-	AND j.address = i.address AND j.deposed_key IS i.deposed_key`
+// textQuery reads the table once, in its own order, which keeps a workspace's rows together. It selects the rows that
+// may match, with the ID and the ARN of the next row if the instance stayed in the state.
+var textQuery = `SELECT i.n, i.until IS NULL AND w.skipped IS NULL AND NOT w.deleted_at_source, i.address, coalesce(i.id, ''), coalesce(i.arn, ''),
+		coalesce(j.address, ''), coalesce(j.id, ''), coalesce(j.arn, '')
+	FROM _item i NOT INDEXED CROSS JOIN _workspace w ON w.n = i.workspace LEFT JOIN _item j INDEXED BY _item_by_address ON ` + nextRow + ` AND j.action != 'removed'
+	WHERE ` + inScope("i.workspace") + ` AND (i.address LIKE ?2 OR i.id LIKE ?2 OR i.arn LIKE ?2) AND i.kind != 0 AND i.action != 'removed'`
 
-// textQuery reads the table once, in its own order, which keeps a workspace's rows together. Of the rows
-// in which an instance went on matching, it takes the last.
-func textQuery() string {
-	return `SELECT i.n, i.until IS NULL AND w.skipped IS NULL AND NOT w.deleted_at_source FROM _item i NOT INDEXED CROSS JOIN _workspace w ON w.n = i.workspace
-		WHERE ` + inScope("i.workspace") + " AND " + hasText("i") + " AND (i.until IS NULL OR NOT EXISTS (" + nextRow + " AND " + hasText("j") + "))"
+// likePattern matches at least all that has a lower-case text. SQLite ignores case only in ASCII, and two letters
+// outside it have i and k as their lower case, so any character stands for those.
+func likePattern(text string) string {
+	return "%" + strings.Map(func(r rune) rune {
+		if r > '~' || r < ' ' || r == 'i' || r == 'k' {
+			return '_'
+		}
+		return r
+	}, text) + "%"
 }
 
 func (in *indexer) findText(ctx context.Context, input textInput) (hits Hits, err error) {
@@ -110,16 +87,20 @@ func (in *indexer) findText(ctx context.Context, input textInput) (hits Hits, er
 // matchingRows stops once it has enough of the present.
 func matchingRows(ctx context.Context, tx *sql.Tx, input textInput) (now, past []int64, _ error) {
 	numbers, err := numbersOf(tx, input.Scope)
-	if err != nil {
+	m, errText := inspect.NewMatcher(api.Search{Text: input.Text})
+	if err := cmp.Or(err, errText); err != nil {
 		return nil, nil, err
 	}
 	var n int64
 	var present bool
-	like := "%" + strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(input.Text) + "%"
-	err = database.Each(tx, textQuery(), []any{numbers, like}, []any{&n, &present}, func() error {
-		if present {
+	var row, next inspect.Instance
+	places := []any{&n, &present, &row.Address, &row.ID, &row.ARN, &next.Address, &next.ID, &next.ARN}
+	err = database.Each(tx, textQuery, []any{numbers, likePattern(m.Text)}, places, func() error {
+		switch {
+		case !m.Identifies(row), m.Identifies(next): // Of the rows in which an instance went on matching, the last counts.
+		case present:
 			now = append(now, n)
-		} else {
+		default:
 			past = append(past, n)
 		}
 		if len(now)-input.Limit >= input.Skip {
@@ -136,7 +117,7 @@ func matchingRows(ctx context.Context, tx *sql.Tx, input textInput) (now, past [
 // readHit gives the last version that had the row as its VersionID.
 func readHit(tx *sql.Tx, n int64) (hit Hit, _ error) {
 	const row = `SELECT w.name, i.address, coalesce(i.deposed_key, ''), k.type, coalesce(i.id, ''), coalesce(i.arn, ''), coalesce(v.id, ''), u.time,
-			EXISTS (` + nextRow + ` AND j.action = 'removed')
+			EXISTS (SELECT 1 FROM _item j INDEXED BY _item_by_address WHERE ` + nextRow + ` AND j.action = 'removed')
 		FROM _item i JOIN _workspace w ON w.n = i.workspace JOIN _kind k ON k.n = i.kind LEFT JOIN _version u ON u.n = i.until
 			LEFT JOIN _version v ON v.n = coalesce(u.before, w.hidden_with) WHERE i.n = ?`
 	var name workspaceName

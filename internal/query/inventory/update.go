@@ -10,10 +10,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/query/loader"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -64,7 +66,7 @@ func (in *indexer) update(ctx context.Context, ws events.Workspace) (outcome, er
 	switch err := u.store(ctx); {
 	case !u.now.complete:
 		return unfinished, err
-	case u.sawDamage || slices.ContainsFunc(u.line, func(v *version) bool { return v.fault == faultDamage }):
+	case u.sawDamage || slices.ContainsFunc(u.line, func(v *version) bool { return v.fault == inspect.Damaged }):
 		return damaged, err
 	default:
 		return upToDate, err
@@ -89,7 +91,7 @@ func (u *update) plan(ctx context.Context) error {
 	records := map[string]record.Version{}
 	for position, v := range stored {
 		var known record.Version
-		if u.was.maintenance == u.now.maintenance && v.fault != faultDamage && json.Unmarshal([]byte(v.record), &known) == nil {
+		if u.was.maintenance == u.now.maintenance && v.fault != inspect.Damaged && json.Unmarshal([]byte(v.record), &known) == nil {
 			records[position] = known
 		}
 	}
@@ -118,12 +120,12 @@ func (u *update) plan(ctx context.Context) error {
 
 func (u *update) stillHolds(old *versionRow, v *version) bool {
 	// Damage is tried again only once the rest is done, or much of it would fill every step.
-	retry := old.fault == faultDamage && (u.was.complete || u.was.maintenance != u.now.maintenance)
+	retry := old.fault == inspect.Damaged && (u.was.complete || u.was.maintenance != u.now.maintenance)
 	return !retry && old.record == v.record && old.aside == v.aside && (old.schemas == "" || old.schemas == u.snapshot.digest(old.providerNames))
 }
 
 // list fails if the blob store does not have the head yet, which the ledger gets first.
-func (u *update) list(ctx context.Context, records map[string]record.Version) ([]status.Placed, error) {
+func (u *update) list(ctx context.Context, records map[string]record.Version) ([]timeline.Placed, error) {
 	ws := u.now.name
 	head, err := u.Ledger.Peek(ctx, ws)
 	if catalog.UnlessDamage(err) != nil {
@@ -135,7 +137,7 @@ func (u *update) list(ctx context.Context, records map[string]record.Version) ([
 			records[catalog.Position(*v)] = *v
 		}
 	}
-	placed, err := iters.Collect(status.New(u.Ledger, u.Catalog).Knowing(records).Placed(ctx, ws, ""))
+	placed, err := iters.Collect(timeline.New(u.Ledger, u.Catalog).ReadingAhead(records).Placed(ctx, ws, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +149,7 @@ func (u *update) list(ctx context.Context, records map[string]record.Version) ([
 		}
 		seen[p.ID] = true
 	}
-	if head.Version == nil || slices.ContainsFunc(placed, func(p status.Placed) bool { return p.Entry.Live && p.ID == head.Version.ID }) {
+	if head.Version == nil || slices.ContainsFunc(placed, func(p timeline.Placed) bool { return p.Entry.Live && p.ID == head.Version.ID }) {
 		return placed, nil
 	}
 	if deleted, err := u.Catalog.IsDeleted(ctx, ws, head.Version.ID); deleted || err != nil {
@@ -160,7 +162,7 @@ func (u *update) list(ctx context.Context, records map[string]record.Version) ([
 func (u *update) markUncompared() (found bool) {
 	var before int64
 	for _, v := range slices.Backward(u.line) {
-		if v.fault != noFault {
+		if v.fault != inspect.NoFault {
 			continue
 		}
 		if !v.before.Valid || v.before.V != before {
@@ -193,7 +195,7 @@ func (u *update) compareVersions(ctx context.Context, deadline time.Time) error 
 		}
 	}
 	for n, v := range u.line {
-		if v.fault != noFault || v.before.Valid {
+		if v.fault != inspect.NoFault || v.before.Valid {
 			continue
 		}
 		if err := u.compareWithOlder(ctx, v, u.line[n+1:]); err != nil {
@@ -207,26 +209,24 @@ func (u *update) compareVersions(ctx context.Context, deadline time.Time) error 
 	return nil
 }
 
-// findCurrent returns the version whose secrets all the others hide, and reads them if they are needed. As for
-// a redacted read, that is the newest that can render, and there is none if a newer one's secrets are unknown.
+// findCurrent returns the version whose secrets all the others hide, and reads them if they are needed.
+// It returns nil if there is none, or they cannot be known.
 func (u *update) findCurrent(ctx context.Context, hasWork bool) (*version, error) {
-	for _, v := range u.line {
-		if v.fault == noFault && !hasWork && v.n == u.was.hiddenWith {
-			return v, nil
+	current, known, err := inspect.HiddenWith(iters.Of(u.line, nil), func(v *version) (inspect.Fault, error) {
+		if v.fault == inspect.NoFault && !hasWork && v.n == u.was.hiddenWith {
+			return inspect.NoFault, nil
 		}
 		state, err := u.load(ctx, v)
-		switch {
-		case err != nil:
-			return nil, err
-		case state != nil:
+		if state != nil {
 			// This is a copy, so that the current version is redacted as it will be once it is an older one.
 			u.hiding = state.Secrets().Without(nil)
-			return v, nil
-		case v.fault != faultRefused:
-			return nil, nil
 		}
+		return v.fault, err
+	})
+	if current == nil || !known {
+		return nil, err
 	}
-	return nil, nil
+	return *current, nil
 }
 
 // markNewlyHidden finds the versions whose rows a new current version hides more or less of. Most applies
@@ -277,7 +277,7 @@ func (u *update) describeCurrent(ctx context.Context) (err error) {
 	}
 	current := u.line[0]
 	u.now.current, u.now.skipped = current.n, current.skipped
-	u.now.deletedAtSource, err = status.New(u.Ledger, u.Catalog).IsDeletedAtSource(ctx, current.Version)
+	u.now.deletedAtSource, err = timeline.New(u.Ledger, u.Catalog).IsDeletedAtSource(ctx, current.Version)
 	if catalog.IsDamage(err) {
 		u.sawDamage, u.now.skipped, err = true, cmp.Or(u.now.skipped, catalog.DescribeDamage(err)), nil
 	}

@@ -44,8 +44,8 @@ type Usage struct {
 }
 
 // Usage counts every use, or lists the workspaces that have one.
-func (r Reader) Usage(ctx context.Context, scope pattern.Set, only *Use) (Usage, error) {
-	return usageQuestion.ask(ctx, r.Location, usageInput{scope, only})
+func (c Client) Usage(ctx context.Context, scope pattern.Set, only *Use) (Usage, error) {
+	return usageQuestion.ask(ctx, c, usageInput{scope, only})
 }
 
 type usageInput struct {

@@ -10,23 +10,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/query/loader"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/pkg/jsonstate"
-	"github.com/statemill/statemill/pkg/schemacache"
-)
-
-// fault is why a version cannot be read. The file stores it.
-type fault int
-
-const (
-	noFault fault = iota
-	// faultRefused is a state that can never render, such as an encrypted one.
-	faultRefused
-	faultDamage
-	faultTooLarge
 )
 
 // maxStateSize keeps the index from being what takes a server's memory, since it holds two states at once.
@@ -39,13 +28,13 @@ type versionRow struct {
 	aside                  bool
 	before                 sql.Null[int64]
 	skipped                string
-	fault                  fault
+	fault                  inspect.Fault
 	providerNames, schemas string
 }
 
 // version is one in the blob store, with what the file has of it or is to have.
 type version struct {
-	status.Placed
+	timeline.Placed
 	versionRow
 	// stored is set if the file has it, and modified if it has to be written.
 	stored, modified bool
@@ -56,14 +45,14 @@ type version struct {
 	counts *api.Counts
 }
 
-func newVersion(p status.Placed) *version {
+func newVersion(p timeline.Placed) *version {
 	encoded, _ := json.Marshal(p.Version) // It has been decoded from JSON.
 	v := &version{Placed: p, versionRow: versionRow{record: string(encoded), aside: p.Aside}}
 	switch {
 	case p.Damage != nil:
-		v.fault, v.skipped = faultDamage, catalog.DescribeDamage(p.Damage)
+		v.fault, v.skipped = inspect.Damaged, catalog.DescribeDamage(p.Damage)
 	case p.Size > maxStateSize && !p.Aside && !p.Encrypted:
-		v.fault, v.skipped = faultTooLarge, fmt.Sprintf("it is larger than the index's limit of %d MiB", maxStateSize>>20)
+		v.fault, v.skipped = inspect.TooLarge, fmt.Sprintf("it is larger than the index's limit of %d MiB", maxStateSize>>20)
 	}
 	return v
 }
@@ -85,7 +74,7 @@ type loadedState struct {
 
 // load returns nil for a version that cannot be read, and notes why.
 func (u *update) load(ctx context.Context, v *version) (*loadedState, error) {
-	if v.fault != noFault {
+	if v.fault != inspect.NoFault {
 		return nil, nil
 	}
 	for n, state := range u.loaded {
@@ -125,22 +114,18 @@ func (u *update) noteSchemasOf(v *version, names string) {
 
 // noteFault returns an error that is not the version's own.
 func (u *update) noteFault(v *version, err error) error {
-	refusal, refused := errors.AsType[*jsonstate.Error](err)
-	switch {
-	case refused:
-		v.fault, v.skipped = faultRefused, refusal.Message
-		// How much a state grows depends on its schemas.
-		if refusal.Code == jsonstate.CodeLimit {
-			u.noteSchemasOf(v, everyProvider)
-		}
-	case errors.Is(err, catalog.ErrDeleted):
+	fault, reason, other := inspect.Classify(err)
+	switch fault {
+	case inspect.NoFault:
+		return other
+	case inspect.Deleted:
 		return fmt.Errorf("%w: %w", errChanging, err)
-	case errors.As(err, new(loader.DamagedError)), errors.As(err, new(*schemacache.DamageError)):
-		v.fault, v.skipped = faultDamage, catalog.DescribeDamage(err)
-		u.noteSchemasOf(v, everyProvider)
-	default:
-		return err
 	}
+	// Damage may be a schema's, and how much a state grows depends on its schemas.
+	if refusal, refused := errors.AsType[*jsonstate.Error](err); !refused || refusal.Code == jsonstate.CodeLimit {
+		u.noteSchemasOf(v, everyProvider)
+	}
+	v.fault, v.skipped = fault, reason
 	v.discardRows()
 	v.modified = true
 	return nil
@@ -153,7 +138,7 @@ func (u *update) reserve(ctx context.Context) error {
 	}
 	var largest int64
 	for _, v := range u.line {
-		if v.fault == noFault {
+		if v.fault == inspect.NoFault {
 			largest = max(largest, v.Size)
 		}
 	}

@@ -11,10 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"go.uber.org/zap"
+	"github.com/statemill/statemill/internal/helpers/loop"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
@@ -36,11 +35,12 @@ const schemaPoll = time.Minute
 
 // keepWatching fills the backlog until ctx ends or the file cannot be used.
 func (in *indexer) keepWatching(ctx context.Context) error {
-	var polled, warned time.Time
-	for swept := time.Now(); ; {
+	polled, swept := time.Time{}, time.Now()
+	return loop.Loop{Pause: in.Poll, Log: in.Log, Failure: "the index cannot learn what has changed"}.Run(ctx, func(ctx context.Context) error {
 		if err := in.db.Check(); err != nil {
-			return err
+			return loop.Stop(err)
 		}
+		defer in.backlog.queueRetries()
 		withSchemas := time.Since(polled) > schemaPoll
 		err := in.catchUp(ctx, withSchemas)
 		if err == nil && withSchemas {
@@ -49,15 +49,8 @@ func (in *indexer) keepWatching(ctx context.Context) error {
 		if err == nil && time.Since(swept) > in.Sweep {
 			swept, err = time.Now(), in.addAll(ctx, routine)
 		}
-		if err != nil && ctx.Err() == nil && time.Since(warned) > time.Minute {
-			warned = time.Now()
-			in.Log.Warn("the index cannot learn what has changed", zap.Error(err))
-		}
-		in.backlog.queueRetries()
-		if retry.Sleep(ctx, in.Poll) != nil {
-			return nil
-		}
-	}
+		return err
+	})
 }
 
 // catchUp adds to the backlog every workspace that changed before the call. It counts a change of schemas only if withSchemas is set.

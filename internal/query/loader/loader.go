@@ -25,16 +25,8 @@ func New(c *catalog.Catalog, schemas *schemacache.Cache) *Loader {
 	return &Loader{catalog: c, schemas: schemas, budget: newBudget()}
 }
 
-// DamagedError means that a version's raw state is missing or corrupt.
-type DamagedError struct{ error }
-
-func (e DamagedError) Unwrap() error { return e.error }
-
 func load[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (result T, err error) {
 	raw, err := l.catalog.ReadRaw(ctx, v)
-	if catalog.IsDamage(err) {
-		err = DamagedError{err}
-	}
 	if err != nil {
 		return result, err
 	}
@@ -84,17 +76,6 @@ func (l *Loader) Redact(ctx context.Context, w io.Writer, v record.Version, opts
 	})
 }
 
-// Secrets returns what a version marks as sensitive.
-func (l *Loader) Secrets(ctx context.Context, v record.Version) (*jsonstate.Secrets, error) {
-	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Secrets, error) {
-		state, err := l.Prepare(ctx, v)
-		if err != nil {
-			return nil, err
-		}
-		return state.Secrets(), nil
-	})
-}
-
 // Fits measures how well the cached schemas, or only the given ones, fit a version.
 func (l *Loader) Fits(ctx context.Context, v record.Version, only schemacache.Pins) ([]schemacache.Fit, error) {
 	return withinBudget(ctx, l, v.Size, func() ([]schemacache.Fit, error) {
@@ -112,17 +93,32 @@ func (l *Loader) ImportSchemas(ctx context.Context, dump *spool.Spool, opts sche
 	return parsePosted(ctx, l, dump, func(text []byte) ([]schemacache.Entry, error) { return l.schemas.Import(ctx, text, opts) })
 }
 
+// PreparePosted is Prepare for a state that a client has sent.
+func (l *Loader) PreparePosted(ctx context.Context, state *spool.Spool, pins schemacache.Pins) (*jsonstate.State, error) {
+	raw, err := readAll(state)
+	if err != nil {
+		return nil, err
+	}
+	return l.schemas.Prepare(ctx, raw, pins)
+}
+
 func parsePosted[T any](ctx context.Context, l *Loader, body *spool.Spool, parse func([]byte) (T, error)) (T, error) {
 	return withinBudget(ctx, l, body.Size(), func() (result T, err error) {
-		r, err := body.Open()
+		text, err := readAll(body)
 		if err != nil {
-			return result, err
-		}
-		defer r.Close()
-		text := make([]byte, body.Size())
-		if _, err := io.ReadFull(r, text); err != nil {
 			return result, err
 		}
 		return parse(text)
 	})
+}
+
+func readAll(body *spool.Spool) ([]byte, error) {
+	r, err := body.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	text := make([]byte, body.Size())
+	_, err = io.ReadFull(r, text)
+	return text, err
 }

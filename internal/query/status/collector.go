@@ -22,8 +22,8 @@ const (
 
 // collector reports on the whole installation, so every replica gives the same values.
 type collector struct {
-	reader *Reader
-	log    *zap.Logger
+	reporter *Reporter
+	log      *zap.Logger
 
 	up, jobs, oldest, failed, bytes, limit, held *prometheus.Desc
 
@@ -33,12 +33,12 @@ type collector struct {
 }
 
 // Collector returns gauges of the queues, streams, failed jobs and held workspaces.
-func (r *Reader) Collector(log *zap.Logger) prometheus.Collector {
+func (r *Reporter) Collector(log *zap.Logger) prometheus.Collector {
 	desc := func(name, help string, labels ...string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, labels, nil)
 	}
 	return &collector{
-		reader: r, log: log,
+		reporter: r, log: log,
 		up:     desc("statemill_status_up", "1 if the queues, streams, failed jobs and held workspaces could be read."),
 		jobs:   desc("statemill_queue_jobs", "Unfinished jobs.", "queue"),
 		oldest: desc("statemill_queue_oldest_seconds", "Age of the oldest unfinished job, or 0.", "queue"),
@@ -81,7 +81,7 @@ func (c *collector) add(desc *prometheus.Desc, value float64, labels ...string) 
 }
 
 func (c *collector) read(ctx context.Context) error {
-	pipeline, err := c.reader.Pipeline(ctx, pattern.Set{"*"})
+	pipeline, err := c.reporter.Pipeline(ctx, pattern.Set{"*"})
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (c *collector) read(ctx context.Context) error {
 }
 
 func (c *collector) readHolds(ctx context.Context) error {
-	holds, err := c.reader.Held(ctx)
+	holds, err := c.reporter.Held(ctx)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Held says why each workspace that a publisher covers is not being published, if it is not.
-func (r *Reader) Held(ctx context.Context) (map[events.Workspace]record.Hold, error) {
+func (r *Reporter) Held(ctx context.Context) (map[events.Workspace]record.Hold, error) {
 	published, _, err := r.ledger.Registers.PublishPatterns().Get(ctx)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -20,7 +22,7 @@ import (
 const listWidth, workspacesWidth = 32, 96
 
 // Workspaces describes those that have a version and that a pattern selects within a scope, in a stable order, starting after one.
-func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, scope pattern.Set, wanted pattern.Pattern) iter.Seq2[api.Workspace, error] {
+func (r *Reporter) Workspaces(ctx context.Context, after events.Workspace, scope pattern.Set, wanted pattern.Pattern) iter.Seq2[api.Workspace, error] {
 	followed, err := r.ledger.Registers.HasFollowed(ctx)
 	if err != nil {
 		return iters.Of[api.Workspace](nil, err)
@@ -45,7 +47,7 @@ func (r *Reader) Workspaces(ctx context.Context, after events.Workspace, scope p
 }
 
 // Names lists, in the order of Workspaces, those that match selects and that the blob store or the ledger knows. Some may be empty.
-func (r *Reader) Names(ctx context.Context, match func(events.Workspace) bool) ([]events.Workspace, error) {
+func (r *Reporter) Names(ctx context.Context, match func(events.Workspace) bool) ([]events.Workspace, error) {
 	stored, err := iters.Collect(r.catalog.Workspaces(ctx, events.Workspace{}))
 	if err != nil {
 		return nil, err
@@ -57,7 +59,7 @@ func (r *Reader) Names(ctx context.Context, match func(events.Workspace) bool) (
 }
 
 // Each describes the named workspaces that have a version or a lock.
-func (r *Reader) Each(ctx context.Context, names []events.Workspace) iter.Seq2[api.Workspace, error] {
+func (r *Reporter) Each(ctx context.Context, names []events.Workspace) iter.Seq2[api.Workspace, error] {
 	return parallel.FlatMap(ctx, listWidth, iters.Of(names, nil), func(ctx context.Context, ws events.Workspace) ([]api.Workspace, error) {
 		described, err := r.Workspace(ctx, ws)
 		if described.Latest == nil && described.Lock == nil {
@@ -68,8 +70,12 @@ func (r *Reader) Each(ctx context.Context, names []events.Workspace) iter.Seq2[a
 }
 
 // Versions describes a workspace's versions, newest first, after a Position if one is given.
-func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version, error] {
-	return parallel.FlatMap(ctx, listWidth, w.reader.readingAhead().Placed(ctx, w.workspace, after), func(ctx context.Context, v Placed) ([]api.Version, error) {
+func (r *Reporter) Versions(ctx context.Context, ws events.Workspace, after string) iter.Seq2[api.Version, error] {
+	w, err := r.view(ctx, ws)
+	if err != nil {
+		return iters.Of[api.Version](nil, err)
+	}
+	return parallel.FlatMap(ctx, listWidth, r.timeline.ReadingAhead(nil).Placed(ctx, ws, after), func(ctx context.Context, v timeline.Placed) ([]api.Version, error) {
 		described, err := w.describeListed(ctx, v.Listed)
 		described.Aside = v.Aside
 		return []api.Version{described}, err
@@ -80,7 +86,7 @@ func (w View) Versions(ctx context.Context, after string) iter.Seq2[api.Version,
 var namesOtherWorkspace = regexp.MustCompile(`^the event is for \S+,`)
 
 // Failures describes the failed jobs of the workspaces in scope, in order of ID, after an ID if one is given.
-func (r *Reader) Failures(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Failure, error] {
+func (r *Reporter) Failures(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Failure, error] {
 	return iters.Map(r.catalog.Failures(ctx, after), func(f record.Failure) (*api.Failure, error) {
 		if !scope.Match(f.Workspace) {
 			return nil, nil
@@ -95,7 +101,7 @@ func (r *Reader) Failures(ctx context.Context, scope pattern.Set, after string) 
 }
 
 // Wants describes the versions in scope that lack a schema, after a Position if one is given.
-func (r *Reader) Wants(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Want, error] {
+func (r *Reporter) Wants(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Want, error] {
 	return iters.Map(r.catalog.Wants(ctx, "", after), func(w catalog.Want) (*api.Want, error) {
 		if !scope.Match(w.Workspace) {
 			return nil, nil

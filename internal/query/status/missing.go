@@ -22,7 +22,7 @@ type Missing struct {
 
 // MissingSchemas counts, in order of provider, the versions in scope that lack each schema. It needs no ledger.
 func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) (schemas []api.MissingSchema, _ error) {
-	all, err := MissingWhere(ctx, cat, scope)
+	all, err := missingWhere(ctx, cat, scope)
 	for _, m := range all {
 		schemas = append(schemas, m.MissingSchema)
 	}
@@ -30,7 +30,11 @@ func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Set
 }
 
 // MissingWhere is MissingSchemas with the workspaces.
-func MissingWhere(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) ([]Missing, error) {
+func (r *Reporter) MissingWhere(ctx context.Context, scope pattern.Set) ([]Missing, error) {
+	return missingWhere(ctx, r.catalog, scope)
+}
+
+func missingWhere(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) ([]Missing, error) {
 	found := map[[2]string]Missing{}
 	for w, err := range cat.Wants(ctx, "", "") {
 		if err != nil {

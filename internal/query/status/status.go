@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/statemill/statemill/internal/query/timeline"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -16,40 +18,40 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Reader describes what is stored.
-type Reader struct {
-	ledger  *ledger.Ledger
-	catalog *catalog.Catalog
-	// known has records that need not be read, by Position.
-	known map[string]record.Version
-	// readAhead is how many records a listing reads before they are needed.
-	readAhead int
+// Reporter describes what is stored.
+type Reporter struct {
+	ledger   *ledger.Ledger
+	catalog  *catalog.Catalog
+	timeline *timeline.Timeline
 	// holds has its one value while nobody is using it. Sharing it means that only changed cursors are read.
 	holds chan *register.Holds
 }
 
-// New returns a reader.
-func New(l *ledger.Ledger, c *catalog.Catalog) *Reader {
-	r := &Reader{ledger: l, catalog: c, holds: make(chan *register.Holds, 1)}
+// New returns a reporter.
+func New(l *ledger.Ledger, c *catalog.Catalog) *Reporter {
+	r := &Reporter{ledger: l, catalog: c, timeline: timeline.New(l, c), holds: make(chan *register.Holds, 1)}
 	r.holds <- l.Registers.Holds()
 	return r
 }
 
+// Connected reports whether there is a connection to NATS. A call that is made without one waits for it.
+func (r *Reporter) Connected() bool { return r.ledger.Streams.Connected() }
+
 // Workspace describes a workspace. One with nothing in it has neither Latest nor Lock.
-func (r *Reader) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
+func (r *Reporter) Workspace(ctx context.Context, ws events.Workspace) (api.Workspace, error) {
 	return r.workspace(ctx, ws, true)
 }
 
 // workspace saves a request if no bucket is followed, since only a version from a bucket can then have a note.
-func (r *Reader) workspace(ctx context.Context, ws events.Workspace, mayBeFollowed bool) (api.Workspace, error) {
+func (r *Reporter) workspace(ctx context.Context, ws events.Workspace, mayBeFollowed bool) (api.Workspace, error) {
 	described := api.Workspace{Name: ws}
 	head, err := r.ledger.HeadForDisplay(ctx, ws)
 	var latest *catalog.Listed
 	if catalog.IsDamage(err) {
 		described.Damage = err.Error()
-		latest, err = r.newest(ctx, ws, func(v catalog.Listed) bool { return v.Entry.Live })
+		latest, err = r.timeline.Newest(ctx, ws, func(v catalog.Listed) bool { return v.Entry.Live })
 	} else if err == nil {
-		latest, err = r.latest(ctx, ws, head)
+		latest, err = r.timeline.Current(ctx, ws, head)
 	}
 	if lock := head.Lock; lock != nil {
 		described.Lock = &api.Lock{ID: lock.ID, Who: lock.Who, Operation: lock.Operation, Created: lock.Created}
@@ -57,7 +59,7 @@ func (r *Reader) workspace(ctx context.Context, ws events.Workspace, mayBeFollow
 	if err != nil || latest == nil {
 		return described, err
 	}
-	view, err := r.View(ctx, ws)
+	view, err := r.view(ctx, ws)
 	if err != nil {
 		return described, err
 	}
@@ -67,7 +69,7 @@ func (r *Reader) workspace(ctx context.Context, ws events.Workspace, mayBeFollow
 	}
 	if newestLive.ID != latest.ID {
 		described.Head = new(api.Version)
-		if *described.Head, err = view.Describe(ctx, *newestLive); err != nil {
+		if *described.Head, err = view.describe(ctx, *newestLive); err != nil {
 			return described, err
 		}
 	}
@@ -89,17 +91,8 @@ func (r *Reader) workspace(ctx context.Context, ws events.Workspace, mayBeFollow
 	return described, err
 }
 
-// IsDeletedAtSource reports whether a current version came from a key that its bucket no longer has.
-func (r *Reader) IsDeletedAtSource(ctx context.Context, current record.Version) (bool, error) {
-	if current.Source.Kind != record.FromBucket {
-		return false, nil
-	}
-	note, err := r.catalog.SourceNote(ctx, current.Workspace)
-	return note.DeletedAfter == current.ID, err
-}
-
 // Pipeline is Queues, with the number of failed jobs in scope.
-func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (api.Status, error) {
+func (r *Reporter) Pipeline(ctx context.Context, scope pattern.Set) (api.Status, error) {
 	status, err := r.Queues(ctx, scope)
 	if err != nil {
 		return status, err
@@ -114,7 +107,7 @@ func (r *Reader) Pipeline(ctx context.Context, scope pattern.Set) (api.Status, e
 }
 
 // Queues describes the jobs of the workspaces in scope and, if that is all of them, the streams. It needs no blob store.
-func (r *Reader) Queues(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
+func (r *Reporter) Queues(ctx context.Context, scope pattern.Set) (status api.Status, err error) {
 	status.Streams = []api.Usage{}
 	measure := func(ctx context.Context, q queue.Queue) (api.Backlog, error) {
 		return r.ledger.Queues.BacklogWithin(ctx, q, scope)

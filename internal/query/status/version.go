@@ -11,27 +11,36 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// View describes the versions of one workspace, from one reading of its cursor.
-type View struct {
-	reader    *Reader
+// view describes the versions of one workspace, from one reading of its cursor.
+type view struct {
 	catalog   *catalog.Catalog
-	workspace events.Workspace
 	cursor    record.Cursor
 	published bool
 }
 
-// View returns a view of a workspace.
-func (r *Reader) View(ctx context.Context, ws events.Workspace) (View, error) {
-	patterns, _, err := r.ledger.Registers.PublishPatterns().Get(ctx)
-	if err != nil {
-		return View{}, err
+// Describe adds to a record how far the version has got, and whether it is aside.
+func (r *Reporter) Describe(ctx context.Context, v record.Version) (described api.Version, _ error) {
+	w, err := r.view(ctx, v.Workspace)
+	if err == nil {
+		described, err = w.describe(ctx, v)
 	}
-	cursor, _, err := r.ledger.Registers.Cursor(ws).Get(ctx)
-	return View{reader: r, catalog: r.catalog, workspace: ws, cursor: cursor, published: patterns.Match(ws)}, err
+	if err == nil {
+		described.Aside, err = r.timeline.IsAside(ctx, v)
+	}
+	return described, err
 }
 
-// Describe adds to a record how far the version has got. Damage to its render or its receipt is shown, and is no error.
-func (w View) Describe(ctx context.Context, v record.Version) (api.Version, error) {
+func (r *Reporter) view(ctx context.Context, ws events.Workspace) (view, error) {
+	patterns, _, err := r.ledger.Registers.PublishPatterns().Get(ctx)
+	if err != nil {
+		return view{}, err
+	}
+	cursor, _, err := r.ledger.Registers.Cursor(ws).Get(ctx)
+	return view{catalog: r.catalog, cursor: cursor, published: patterns.Match(ws)}, err
+}
+
+// describe shows damage to a version's render or its receipt, which is no error.
+func (w view) describe(ctx context.Context, v record.Version) (api.Version, error) {
 	result, renderErr := w.catalog.Render(ctx, v)
 	var receipt *record.Receipt
 	var receiptErr error
@@ -52,10 +61,10 @@ func (w View) Describe(ctx context.Context, v record.Version) (api.Version, erro
 	return described, cmp.Or(catalog.UnlessDamage(renderErr), catalog.UnlessDamage(receiptErr))
 }
 
-// describeListed is Describe for a version whose record may be damaged.
-func (w View) describeListed(ctx context.Context, v catalog.Listed) (api.Version, error) {
+// describeListed is describe for a version whose record may be damaged.
+func (w view) describeListed(ctx context.Context, v catalog.Listed) (api.Version, error) {
 	if v.Damage == nil {
-		return w.Describe(ctx, v.Version)
+		return w.describe(ctx, v.Version)
 	}
 	return api.Version{
 		Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Time: v.Time, Live: v.Entry.Live, Position: v.Entry.Position,
@@ -94,7 +103,7 @@ func describeRender(result *record.Render) api.Render {
 	return described
 }
 
-func (w View) describePublish(v record.Version, receipt *record.Receipt) api.Publish {
+func (w view) describePublish(v record.Version, receipt *record.Receipt) api.Publish {
 	hold, next := w.cursor.Hold, v.Number == w.cursor.Number+1
 	switch {
 	case receipt != nil:

@@ -4,14 +4,18 @@ package servertest
 import (
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
+
+	"github.com/statemill/statemill/internal/query"
 
 	"filippo.io/age"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/notify"
@@ -22,6 +26,7 @@ import (
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -75,9 +80,10 @@ func start(t testing.TB, indexed bool, keys []*age.X25519Identity) *Server {
 		})
 		s.StopIndex = ledgertest.Start(t, s.Index.Run)
 	}
+	reader := query.New(env.Ledger, env.Catalog, states, inventory.Client{Local: s.Index}, log)
 	s.Handler = server.New(server.Config{
-		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Index: inventory.Location{Local: s.Index},
-		Notifier: notify.New(notify.Config{Ledger: env.Ledger, Catalog: env.Catalog, Loader: states, Workers: s.Workers, Log: log, PublicURL: PublicURL}),
+		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: states, Reader: reader,
+		Notifier: notify.New(notify.Config{Ledger: env.Ledger, Catalog: env.Catalog, Versions: reader, Workers: s.Workers, Log: log, PublicURL: PublicURL}),
 		Ingester: ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: s.Workers, Log: log, Metrics: metrics, MaxSize: 16 << 20}),
 		Tokens:   auth.New(AdminToken, env.Blobs), Log: log, Metrics: metrics, ClientTimeout: time.Minute, Hooks: server.Hooks{Secret: HookSecret},
 		Sessions: server.Sessions{Length: time.Hour},
@@ -97,4 +103,14 @@ func (s *Server) StartRenderer(t testing.TB) (stop func()) {
 		Ledger: s.Ledger, Catalog: s.Catalog, Schemas: s.Handler.Schemas, Loader: s.Handler.Loader, Workers: s.Workers,
 		Log: s.Handler.Log, Metrics: prometheus.NewRegistry(), Concurrency: 2, MaxBytes: 64 << 20, Poll: 50 * time.Millisecond,
 	}).Run)
+}
+
+// Settle waits until the renderer, which must be running, and the index have caught up.
+func (s *Server) Settle(t testing.TB) {
+	t.Helper()
+	ledgertest.Eventually(t, "all is rendered and indexed", func() bool {
+		status, err := s.Client.Status(t.Context())
+		return err == nil && (status.Index.State == api.IndexCurrent || s.Index == nil) &&
+			!slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Jobs > 0 && q.Queue != string(queue.Wake) })
+	})
 }

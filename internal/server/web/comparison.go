@@ -1,7 +1,10 @@
 package web
 
 import (
+	"cmp"
 	"context"
+
+	"github.com/statemill/statemill/internal/query/inspect"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/query/diff"
@@ -31,7 +34,7 @@ type side struct {
 func newSide(v record.Version) side { return side{v, status.DescribeAuthor(v.Author)} }
 
 // Comparison shows what changed between the versions that the parameters from and to name. By default, to is the
-// latest and from is the last readable one before it. A name that a later write could change is redirected to its ID.
+// latest and from is the version before it. A name that a later write could change is redirected to its ID.
 func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 	if err := s.requireLedger(); err != nil {
 		return Page{}, err
@@ -41,13 +44,18 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 		return Page{}, err
 	}
 	data := comparison{To: newSide(to)}
-	from, passed, err := s.History.FirstReadable(ctx, s.Status.Line(ctx, r.Workspace, catalog.Position(to)))
-	if err != nil {
+	before, passed, errBefore := s.Reader.Before(ctx, to)
+	after, errAfter := s.Reader.After(ctx, to)
+	if err := cmp.Or(errBefore, errAfter); err != nil {
 		return Page{}, err
 	}
+	if after != nil {
+		data.Newer = changesPath(r.Workspace, after.ID)
+	}
+	var from *record.Version
 	previousID, fromID := "", ""
-	if from != nil {
-		previousID, data.Older = from.ID, changesPath(r.Workspace, from.ID)
+	if before != nil {
+		from, previousID, data.Older = &before.Version, before.ID, changesPath(r.Workspace, before.ID)
 	}
 	if ref := r.Query.Get("from"); ref != "" {
 		from = new(record.Version)
@@ -67,18 +75,15 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 	if fromID == previousID {
 		data.Passed = passed
 	}
-	newer, _, err := s.History.FirstReadable(ctx, s.Status.Later(ctx, to))
-	if err != nil {
-		return Page{}, err
-	}
-	if newer != nil {
-		data.Newer = changesPath(r.Workspace, newer.ID)
-	}
-	changes, tally, err := s.History.DiffPage(ctx, from, to, r.skip(), pageSize)
+	var changes []api.Change
+	err = s.Reader.Compare(ctx, from, to, func(c inspect.Comparison) (err error) {
+		changes, data.Tally, err = diff.Page(ctx, c.Old, c.New, r.skip(), pageSize)
+		return err
+	})
 	for _, c := range changes {
 		data.Changes = append(data.Changes, showChange(c, r.Workspace, fromID, to.ID))
 	}
 	r.Query.Set("to", to.ID)
-	data.Tally, data.Pager = tally, newPager(r, r.nextSkip(pageSize, tally.Total()), "First", "More changes")
+	data.Pager = newPager(r, r.nextSkip(pageSize, data.Tally.Total()), "First", "More changes")
 	return Page{template: "comparison", Title: "Changes in " + r.Workspace.String(), Section: "workspaces", Data: data}, err
 }

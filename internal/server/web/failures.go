@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"slices"
 
 	"github.com/statemill/statemill/internal/api"
@@ -31,7 +32,7 @@ func (s *Site) failures(ctx context.Context, r Request) (data failures, _ error)
 	limited, cancel := context.WithTimeout(ctx, partTimeout/2)
 	defer cancel()
 	var all []*failure
-	for f, err := range s.Status.Failures(limited, r.Scope, "") {
+	for f, err := range s.Reader.Failures(limited, r.Scope, "") {
 		if data.Cut = err != nil && limited.Err() != nil && len(all) > 0; data.Cut {
 			break
 		}
@@ -53,20 +54,20 @@ func (s *Site) locate(ctx context.Context, f *failure) error {
 		return nil
 	}
 	if f.VersionID != "" {
-		v, err := s.Catalog.Version(ctx, f.Workspace, f.VersionID)
-		if v != nil {
+		v, err := s.Reader.Version(ctx, f.Workspace, f.VersionID)
+		if err == nil {
 			f.Serial, f.Path = &v.Serial, contentsPath(f.Workspace, v.ID)
 			return nil
 		}
-		if catalog.UnlessDamage(err) != nil {
+		if catalog.UnlessDamage(err) != nil && api.StatusOf(err) != http.StatusNotFound {
 			return err
 		}
 	}
 	if err := s.requireLedger(); err != nil {
 		return err
 	}
-	ws, err := s.Status.Workspace(ctx, f.Workspace)
-	if exists(ws) {
+	ws, err := s.Reader.Workspace(ctx, f.Workspace)
+	if ws.Exists() {
 		f.Path = versionsPath(f.Workspace)
 	}
 	return catalog.UnlessDamage(err)

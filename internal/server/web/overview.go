@@ -64,11 +64,11 @@ func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
 		})},
 		{name: "the followed sources", needsLedger: s.Sources != nil, read: into(&data.Sources, r, s.failingSources)},
 		{name: "the backlog", needsLedger: true, read: func(ctx context.Context) (err error) {
-			data.Status, err = s.Status.Queues(ctx, r.Scope)
+			data.Status, err = s.Reader.Queues(ctx, r.Scope)
 			return err
 		}},
 		{read: func(ctx context.Context) error {
-			data.Index = s.Index.Status(ctx, r.Scope)
+			data.Index = s.Reader.IndexStatus(ctx, r.Scope)
 			return nil
 		}},
 	}
@@ -101,9 +101,9 @@ func into[T any](result *T, r Request, read func(context.Context, Request) (T, e
 }
 
 func (s *Site) isEmpty(ctx context.Context, r Request) (bool, error) {
-	names, err := s.Status.Names(ctx, r.Scope.Match)
+	names, err := s.Reader.Names(ctx, r.Scope.Match)
 	for _, name := range names {
-		if ws, err := s.Status.Workspace(ctx, name); err != nil || exists(ws) {
+		if ws, err := s.Reader.Workspace(ctx, name); err != nil || ws.Exists() {
 			return false, catalog.UnlessDamage(err)
 		}
 	}
@@ -111,13 +111,13 @@ func (s *Site) isEmpty(ctx context.Context, r Request) (bool, error) {
 }
 
 func (s *Site) held(ctx context.Context, r Request) (some[api.Workspace], error) {
-	holds, err := s.Status.Held(ctx)
+	holds, err := s.Reader.Held(ctx)
 	if err != nil {
 		return some[api.Workspace]{}, err
 	}
 	inScope := slices.DeleteFunc(slices.SortedFunc(maps.Keys(holds), catalog.CompareWorkspaces), func(ws events.Workspace) bool { return !r.Scope.Match(ws) })
 	names := first(pageSize, inScope)
-	described, err := iters.Collect(s.Status.Each(ctx, names.Items))
+	described, err := iters.Collect(s.Reader.Each(ctx, names.Items))
 	return some[api.Workspace]{slices.DeleteFunc(described, func(ws api.Workspace) bool { return ws.Hold == nil }), names.More}, err
 }
 

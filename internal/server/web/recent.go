@@ -28,7 +28,7 @@ const (
 
 // Recent shows the newest versions that changed anything, in all workspaces.
 func (s *Site) Recent(ctx context.Context, r Request) (Page, error) {
-	entries, next, err := s.Index.RecentChanges(ctx, r.Scope, r.Query.Get("after"), recentPageSize)
+	entries, next, err := s.Reader.RecentChanges(ctx, r.Scope, r.Query.Get("after"), recentPageSize)
 	data := recent{Pager: newPager(r, next, "Newest", "Older")}
 	var gaps []string
 	for _, entry := range entries {

@@ -133,7 +133,7 @@ func (s *Site) readHistory(ctx context.Context, r Request, data *resource) error
 	limited, cancel := context.WithTimeout(ctx, historyTimeout)
 	defer cancel()
 	count, wanted := 0, r.skip()+historyPageSize+1
-	for entry, err := range s.Index.ChangesAt(limited, r.Workspace, data.Address, wanted) {
+	for entry, err := range s.Reader.ChangesAt(limited, r.Workspace, data.Address, wanted) {
 		if data.HistoryCut = err != nil && limited.Err() != nil; data.HistoryCut {
 			break
 		}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -26,7 +25,7 @@ type missingSchema struct {
 var fetchable = regexp.MustCompile(`^[a-z0-9][a-z0-9._:/-]*$`)
 
 func (s *Site) missingSchemas(ctx context.Context, r Request, maxWorkspaces int) (data missingSchemas, _ error) {
-	missing, err := status.MissingWhere(ctx, s.Catalog, r.Scope)
+	missing, err := s.Reader.MissingWhere(ctx, r.Scope)
 	var allowed []string
 	for _, m := range missing {
 		data.Rows = append(data.Rows, missingSchema{m.MissingSchema, first(maxWorkspaces, m.Workspaces)})

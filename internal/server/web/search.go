@@ -42,7 +42,7 @@ func (s *Site) search(ctx context.Context, r Request, data *search) error {
 		return err
 	}
 	if r.skip() == 0 {
-		names, err := s.Status.Names(ctx, func(ws events.Workspace) bool { return r.Scope.Match(ws) && containsFold(ws.String(), data.Text) })
+		names, err := s.Reader.Names(ctx, func(ws events.Workspace) bool { return r.Scope.Match(ws) && containsFold(ws.String(), data.Text) })
 		if err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func (s *Site) search(ctx context.Context, r Request, data *search) error {
 			data.MoreWorkspaces = link(workspacesPath, "q", data.Text)
 		}
 	}
-	hits, err := s.Index.FindText(ctx, r.Scope, data.Text, r.skip(), pageSize+1)
+	hits, err := s.Reader.FindText(ctx, r.Scope, data.Text, r.skip(), pageSize+1)
 	data.Pager = newPager(r, r.nextSkip(pageSize, r.skip()+len(hits.Now)+len(hits.Past)), "First", "More results")
 	data.Now = first(pageSize, hits.Now).Items
 	data.Past, data.Incomplete = first(pageSize-len(data.Now), hits.Past).Items, hits.Incomplete

@@ -21,16 +21,20 @@ func TestSearchFindsNamesAddressesIDsAndTypes(t *testing.T) {
 	withAndWithoutIndex(t, func(t *testing.T, s site) {
 		t.Helper()
 		s.Append(t, prod, stateWith(1, instance{name: "role", id: arn}, instance{name: "server", id: "i-old"}, instance{name: "volume", id: "vol-1"}))
-		s.Append(t, prod, stateWith(2, instance{name: "role", id: arn}, instance{name: "server", id: "i-new"}))
+		s.Append(t, prod, stateWith(2, instance{name: "role", id: arn}, instance{name: "server", id: "i-new"}, instance{name: "x", id: "ÜBER-1 İzmir"}))
 		s.settle()
 		search := func(text string, want ...string) string {
 			return s.get("/ui/search?q="+url.QueryEscape(text), http.StatusOK, want...)
 		}
 		for text, want := range map[string][]string{
 			" " + arn + " ": {"terraform_data.role"}, "0%_D": {"terraform_data.role"}, "i_new": nil, "I-NEW": {"terraform_data.server"},
-			"terraform_data": {"terraform_data.role", "terraform_data.server"}, secret: nil,
+			"terraform_data": {"terraform_data.role", "terraform_data.server", "terraform_data.x"}, secret: nil,
+			"über-1": {"terraform_data.x"}, "öber-1": nil, "izmir": {"terraform_data.x"},
 		} {
 			expectMatches(t, section(search(text), "now"), addresses, want...)
+		}
+		if page := search("i-new"); strings.Contains(page, "last known state") || strings.Contains(page, "version=") {
+			t.Errorf("a current resource is shown as a past one: %s", page)
 		}
 		search("acme/pr", `<th><a href="`+contents+`"`)
 		s.get("/ui/search?q="+strings.Repeat("x", 2001), http.StatusBadRequest, "search for a part of it")

@@ -16,7 +16,6 @@ import (
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/server/servertest"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
-	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -58,11 +57,7 @@ func withAndWithoutIndex(t *testing.T, test func(*testing.T, site)) {
 func (s site) settle() {
 	s.t.Helper()
 	defer s.StartRenderer(s.t)()
-	ledgertest.Eventually(s.t, "all is rendered and indexed", func() bool {
-		status, err := s.Client.Status(s.t.Context())
-		return err == nil && (status.Index.State == api.IndexCurrent || s.Index == nil) &&
-			!slices.ContainsFunc(status.Queues, func(q api.Backlog) bool { return q.Jobs > 0 && q.Queue != string(queue.Wake) })
-	})
+	s.Settle(s.t)
 }
 
 func (s site) lock(ws events.Workspace, lock record.Lock) {

@@ -26,7 +26,7 @@ type providerChart struct {
 
 // Usage charts the Terraform versions, provider versions and resource types of the current versions.
 func (s *Site) Usage(ctx context.Context, r Request) (Page, error) {
-	found, err := s.Index.Usage(ctx, r.Scope, nil)
+	found, err := s.Reader.Usage(ctx, r.Scope, nil)
 	if err != nil {
 		return Page{}, err
 	}

@@ -13,23 +13,16 @@ import (
 	"net/url"
 	"sync"
 
+	"github.com/statemill/statemill/internal/query"
+
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/query/inspect"
-	"github.com/statemill/statemill/internal/query/inventory"
-	"github.com/statemill/statemill/internal/query/status"
-	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 // Site has a method for each view. An error that the visitor caused is an *api.Error.
 type Site struct {
-	Ledger  *ledger.Ledger
-	Catalog *catalog.Catalog
-	Status  *status.Reader
-	History *inspect.Reader
-	Index   inventory.Reader
+	Reader *query.Reader
 	// Sources is nil if nothing is followed.
 	Sources func(context.Context) ([]api.FollowedSource, error)
 }
@@ -48,7 +41,7 @@ var errNoLedger = api.Errorf(http.StatusServiceUnavailable, "unavailable", "stat
 
 // requireLedger fails at once, where a call to the ledger would wait for the connection to come back.
 func (s *Site) requireLedger() error {
-	if !s.Ledger.Streams.Connected() {
+	if !s.Reader.Connected() {
 		return errNoLedger
 	}
 	return nil

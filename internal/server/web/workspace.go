@@ -3,17 +3,16 @@ package web
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"strconv"
 	"strings"
 
+	"github.com/statemill/statemill/internal/query/inspect"
+
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // heading is what every view of one workspace starts with.
@@ -22,14 +21,12 @@ type heading struct {
 	Tab string
 }
 
-func exists(ws api.Workspace) bool { return ws.Latest != nil || ws.Lock != nil || ws.Damage != "" }
-
 func (s *Site) heading(ctx context.Context, ws events.Workspace, tab string) (heading, error) {
 	if err := s.requireLedger(); err != nil {
 		return heading{}, err
 	}
-	described, err := s.Status.Workspace(ctx, ws)
-	if err == nil && !exists(described) {
+	described, err := s.Reader.Workspace(ctx, ws)
+	if err == nil && !described.Exists() {
 		err = api.NotFound("%s has no versions", ws)
 	}
 	return heading{described, tab}, err
@@ -42,12 +39,12 @@ func (h heading) page(template, title string, data any) Page {
 	return Page{template: template, Title: title + h.Name.String(), Section: "workspaces", Data: data}
 }
 
-// find is status.Reader.Find for what a person types, which may also be a bare serial. The default is the current version.
+// find is the reader's Version for what a person types, which may also be a bare serial. The default is the current version.
 func (s *Site) find(ctx context.Context, ws events.Workspace, ref string) (record.Version, error) {
 	ref = cmp.Or(strings.TrimSpace(ref), api.Latest)
-	v, err := s.Status.Find(ctx, ws, ref)
+	v, err := s.Reader.Version(ctx, ws, ref)
 	if _, notNumber := strconv.ParseUint(ref, 10, 63); notNumber == nil && api.StatusOf(err) == http.StatusNotFound {
-		return s.Status.Find(ctx, ws, "serial:"+ref)
+		return s.Reader.Version(ctx, ws, "serial:"+ref)
 	}
 	return v, err
 }
@@ -70,37 +67,17 @@ func (s *Site) browse(ctx context.Context, r Request, b *browsed, use func(*json
 		return err
 	}
 	v, err := s.find(ctx, r.Workspace, ref)
-	if err == nil {
-		b.Version, err = s.describe(ctx, b.heading, v)
-	}
 	if ref != "" {
 		b.Link = v.ID
 	}
 	if err == nil {
-		err = s.History.Open(ctx, v, use)
+		var described api.Version
+		described, err = s.Reader.Describe(ctx, v)
+		b.Version = &described
 	}
-	switch refusal, refused := errors.AsType[*jsonstate.Error](err); {
-	case refused:
-		b.Unreadable = refusal.Message
-	case catalog.IsDamage(err), errors.As(err, new(*schemacache.DamageError)):
-		b.Unreadable = catalog.DescribeDamage(err)
-	default:
-		return err
-	}
-	return nil
-}
-
-func (s *Site) describe(ctx context.Context, h heading, v record.Version) (*api.Version, error) {
-	if h.IsCurrent(v.ID) {
-		return h.Latest, nil
-	}
-	view, err := s.Status.View(ctx, v.Workspace)
-	if err != nil {
-		return nil, err
-	}
-	described, err := view.Describe(ctx, v)
 	if err == nil {
-		described.Aside, err = s.Status.IsAside(ctx, v)
+		err = s.Reader.Open(ctx, v, use)
 	}
-	return &described, err
+	_, b.Unreadable, err = inspect.Classify(err)
+	return err
 }

@@ -34,10 +34,10 @@ func (s *Site) Workspaces(ctx context.Context, r Request) (Page, error) {
 	var names []events.Workspace
 	var err error
 	if data.Use == nil {
-		names, err = s.Status.Names(ctx, match)
+		names, err = s.Reader.Names(ctx, match)
 	} else {
 		var usage inventory.Usage
-		usage, err = s.Index.Usage(ctx, r.Scope, data.Use)
+		usage, err = s.Reader.Usage(ctx, r.Scope, data.Use)
 		names, data.Incomplete = slices.DeleteFunc(usage.Workspaces, func(ws events.Workspace) bool { return !match(ws) }), usage.Incomplete
 		slices.SortFunc(names, catalog.CompareWorkspaces)
 	}
@@ -50,5 +50,5 @@ func (s *Site) Workspaces(ctx context.Context, r Request) (Page, error) {
 }
 
 func (s *Site) describeFirst(ctx context.Context, limit int, names []events.Workspace) (api.Page[api.Workspace], error) {
-	return api.ReadPage(s.Status.Each(ctx, names), limit, func(ws api.Workspace) string { return ws.Name.String() })
+	return api.ReadPage(s.Reader.Each(ctx, names), limit, func(ws api.Workspace) string { return ws.Name.String() })
 }

@@ -53,12 +53,12 @@ func (i Index) build(s *services) (stage, error) {
 	}}, nil
 }
 
-func (i Ingest) indexLocation(s *services) (inventory.Location, error) {
+func (i Ingest) indexClient(s *services) (inventory.Client, error) {
 	if i.IndexURL == "" {
-		return inventory.Location{Local: s.index}, nil
+		return inventory.Client{Local: s.index}, nil
 	}
 	if u, err := url.Parse(i.IndexURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
-		return inventory.Location{}, command.Usagef("--index-url must be a URL such as http://index:8483")
+		return inventory.Client{}, command.Usagef("--index-url must be a URL such as http://index:8483")
 	}
-	return inventory.Location{Remote: inventory.NewRemote(i.IndexURL, i.AdminToken, s.log.Named("ingest"))}, nil
+	return inventory.Client{Remote: inventory.NewRemote(i.IndexURL, i.AdminToken, s.log.Named("ingest"))}, nil
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statemill/statemill/internal/query"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/helpers/command"
@@ -40,22 +42,24 @@ func (i Ingest) build(s *services) (stage, error) {
 	if err != nil {
 		return stage{}, err
 	}
-	notifier := notify.New(notify.Config{Ledger: s.ledger, Catalog: s.catalog, Loader: s.loader, Workers: s.workers, Log: s.log.Named("notify"), PublicURL: publicURL})
+	index, err := i.indexClient(s)
+	if err != nil {
+		return stage{}, err
+	}
 	log := s.log.Named("ingest")
+	reader := query.New(s.ledger, s.catalog, s.loader, index, log)
+	notifier := notify.New(notify.Config{Ledger: s.ledger, Catalog: s.catalog, Versions: reader, Workers: s.workers, Log: s.log.Named("notify"), PublicURL: publicURL})
 	in := ingest.New(ingest.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Workers: s.workers, Log: log, Metrics: s.metrics, Tracer: s.tracer, MaxSize: int64(i.MaxStateSize),
 	})
 	api := server.Config{
-		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Log: log, Metrics: s.metrics,
+		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Reader: reader, Log: log, Metrics: s.metrics,
 		Ingester:      in,
 		Notifier:      notifier,
 		Tokens:        auth.New(i.AdminToken, s.blobs),
 		ClientTimeout: i.ClientTimeout,
 		Sessions:      sessions,
 		PublicURL:     strings.TrimRight(i.PublicURL, "/"),
-	}
-	if api.Index, err = i.indexLocation(s); err != nil {
-		return stage{}, err
 	}
 	follow, err := i.Follow.build(s, &api)
 	if err != nil {

@@ -1,4 +1,4 @@
-package status
+package timeline
 
 import (
 	"cmp"
@@ -11,7 +11,6 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -42,14 +41,14 @@ func ParseRef(text string) (api.Ref, error) {
 
 // Find returns the version with an ID, or the one that latest, latest~N or serial:N names. If there is
 // none, the error is api.NotFound's.
-func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
+func (t *Timeline) Find(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
 	if steps, isBack := numberAfter(id, backPrefix); isBack || id == api.Latest {
-		return r.findBack(ctx, ws, steps)
+		return t.findBack(ctx, ws, steps)
 	}
 	if serial, isSerial := numberAfter(id, serialPrefix); isSerial {
-		return r.findSerial(ctx, ws, serial)
+		return t.findSerial(ctx, ws, serial)
 	}
-	v, err := r.catalog.Version(ctx, ws, id)
+	v, err := t.catalog.Version(ctx, ws, id)
 	switch {
 	case v != nil:
 		return *v, nil
@@ -61,35 +60,27 @@ func (r *Reader) Find(ctx context.Context, ws events.Workspace, id string) (reco
 }
 
 // findBack goes back along the line from the current version.
-func (r *Reader) findBack(ctx context.Context, ws events.Workspace, steps uint64) (record.Version, error) {
-	head, err := r.ledger.Head(ctx, ws)
-	if err != nil {
-		return record.Version{}, err
-	}
-	current, err := r.latest(ctx, ws, head)
-	if current == nil {
-		return record.Version{}, cmp.Or[error](err, api.NotFound("%s has no versions", ws))
-	}
-	if steps == 0 {
-		return current.Version, current.Damage
-	}
+func (t *Timeline) findBack(ctx context.Context, ws events.Workspace, steps uint64) (record.Version, error) {
 	var taken uint64
-	for v, err := range r.Line(ctx, ws, cmp.Or(current.Entry.Position, catalog.Position(current.Version))) {
-		taken++
+	for v, err := range t.FromCurrent(ctx, ws) {
 		if err != nil || taken == steps {
 			return v.Version, cmp.Or(err, v.Damage)
 		}
+		taken++
 	}
-	return record.Version{}, api.NotFound("%s has no version %s%d: the oldest is %[2]s%[4]d", ws, backPrefix, steps, taken)
+	if taken == 0 {
+		return record.Version{}, api.NotFound("%s has no versions", ws)
+	}
+	return record.Version{}, api.NotFound("%s has no version %s%d: the oldest is %[2]s%[4]d", ws, backPrefix, steps, taken-1)
 }
 
 // findSerial takes the newest of several versions with the same bytes, and refuses to choose among different ones.
-func (r *Reader) findSerial(ctx context.Context, ws events.Workspace, serial uint64) (record.Version, error) {
+func (t *Timeline) findSerial(ctx context.Context, ws events.Workspace, serial uint64) (record.Version, error) {
 	var found []record.Version
-	for entry, err := range r.catalog.Entries(ctx, ws, "") {
+	for entry, err := range t.catalog.Entries(ctx, ws, "") {
 		var v *catalog.Listed
 		if err == nil && entry.Serial == serial {
-			v, err = r.catalog.Listed(ctx, ws, entry)
+			v, err = t.catalog.Listed(ctx, ws, entry)
 		}
 		switch {
 		case err != nil:
@@ -110,38 +101,4 @@ func (r *Reader) findSerial(ctx context.Context, ws events.Workspace, serial uin
 		return record.Version{}, api.Errorf(http.StatusConflict, "ambiguous", "%s has %d different states with serial %d, such as %s and %s; give one's ID",
 			ws, len(found), serial, found[0].ID, found[1].ID)
 	}
-}
-
-// Previous returns the version on the line before v, or nil.
-func (r *Reader) Previous(ctx context.Context, v record.Version) (*record.Version, error) {
-	for older, err := range r.Line(ctx, v.Workspace, catalog.Position(v)) {
-		return &older.Version, cmp.Or(err, older.Damage)
-	}
-	return nil, nil
-}
-
-// latest takes a head that has been compared with the blob store.
-func (r *Reader) latest(ctx context.Context, ws events.Workspace, head ledger.Head) (*catalog.Listed, error) {
-	if head.Version != nil {
-		return r.endOfLine(ctx, head)
-	}
-	if len(head.Newer) == 0 {
-		return nil, nil
-	}
-	if v, err := r.catalog.Listed(ctx, ws, head.Newer[0]); v != nil || err != nil {
-		return v, err
-	}
-	return r.newest(ctx, ws, func(catalog.Listed) bool { return true })
-}
-
-func (r *Reader) newest(ctx context.Context, ws events.Workspace, selects func(catalog.Listed) bool) (*catalog.Listed, error) {
-	for v, err := range r.catalog.Versions(ctx, ws, "") {
-		if err != nil {
-			return nil, err
-		}
-		if selects(v) {
-			return &v, nil
-		}
-	}
-	return nil, nil
 }

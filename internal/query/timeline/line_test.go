@@ -1,4 +1,4 @@
-package status_test
+package timeline_test
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
@@ -35,7 +35,7 @@ func asideByDefinition(versions []record.Version) (aside []bool) {
 func TestTheLineMatchesItsDefinition(t *testing.T) {
 	t.Parallel()
 	env, ctx := ledgertest.New(t), t.Context()
-	reader := status.New(env.Ledger, env.Catalog)
+	reader := timeline.New(env.Ledger, env.Catalog)
 	for seed := range uint64(30) {
 		random, ws := rand.New(rand.NewPCG(seed, 0)), events.Workspace{Org: "acme", Name: fmt.Sprint("seed-", seed)}
 		var versions []record.Version

@@ -1,10 +1,14 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"net/http"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
@@ -13,16 +17,10 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Location says where the index is. The zero Location is for a server that has none.
-type Location struct {
+// Client asks the index, wherever it is. The zero Client is for a server that has none.
+type Client struct {
 	Local  *Index
 	Remote *Remote
-}
-
-// Reader answers from the index. What can also be answered from blobs is, wherever the index is behind, down or off.
-type Reader struct {
-	Location
-	History *inspect.Reader
 }
 
 // question is something that the index is asked, in its own process or over HTTP.
@@ -39,7 +37,7 @@ func unavailable(format string, args ...any) error {
 	return api.Errorf(http.StatusServiceUnavailable, "index_unavailable", "the index is unavailable: "+format, args...)
 }
 
-func (q question[Q, A]) ask(ctx context.Context, at Location, input Q) (answer A, err error) {
+func (q question[Q, A]) ask(ctx context.Context, at Client, input Q) (answer A, err error) {
 	switch {
 	case at.Remote != nil:
 		ctx, cancel := context.WithTimeout(ctx, q.timeout)
@@ -60,7 +58,7 @@ func (q question[Q, A]) ask(ctx context.Context, at Location, input Q) (answer A
 	}
 	answer, err = q.answer(in, ctx, input)
 	if err != nil && !errors.As(err, new(*api.Error)) && ctx.Err() == nil {
-		in.logFailure(q.name, err)
+		in.Log.Warn("the index cannot answer", zap.String("question", q.name), zap.Error(err))
 		err = unavailable("the log of its process has the cause")
 	}
 	return answer, err
@@ -116,4 +114,22 @@ func (in *indexer) behindAfterWaiting(ctx context.Context, covered func(events.W
 		}
 	}
 	return behind, err
+}
+
+var errNotKnown = api.Errorf(http.StatusServiceUnavailable, "index_behind", "the index does not know all of that workspace")
+
+// readWhole calls read with a workspace's number if the index has what reading every version would give.
+// It does not if it is behind, or has met damage that may have been repaired, or a state that only it finds too large.
+func (in *indexer) readWhole(ctx context.Context, ws events.Workspace, read func(tx *sql.Tx, workspace int64) error) error {
+	if behind, err := in.behindAfterWaiting(ctx, func(other events.Workspace) bool { return other == ws }); err != nil || len(behind) > 0 {
+		return cmp.Or[error](err, errNotKnown)
+	}
+	const whole = "SELECT coalesce(max(n), 0) FROM _workspace w WHERE name = ? AND complete AND NOT EXISTS (SELECT 1 FROM _version WHERE workspace = w.n AND NOT aside AND fault > ?)"
+	return in.db.Read(ctx, func(tx *sql.Tx) error {
+		var n int64
+		if err := tx.QueryRow(whole, ws.String(), int(inspect.Refused)).Scan(&n); n == 0 {
+			return cmp.Or[error](err, errNotKnown)
+		}
+		return read(tx, n)
+	})
 }

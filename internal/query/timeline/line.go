@@ -1,4 +1,4 @@
-package status
+package timeline
 
 import (
 	"context"
@@ -21,9 +21,9 @@ type Placed struct {
 }
 
 // Placed yields a workspace's versions newest first, after a Position if one is given.
-func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Placed, error] {
+func (t *Timeline) Placed(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Placed, error] {
 	return func(yield func(Placed, error) bool) {
-		for s, err := range r.stretches(ctx, ws, after) {
+		for s, err := range t.stretches(ctx, ws, after) {
 			if err != nil {
 				yield(Placed{}, err)
 				return
@@ -49,31 +49,16 @@ func (r *Reader) Placed(ctx context.Context, ws events.Workspace, after string) 
 	}
 }
 
-// Knowing returns a reader that takes the records of one workspace from a map by Position, if they are in it.
-// It reads the others ahead.
-func (r *Reader) Knowing(records map[string]record.Version) *Reader {
-	knowing := r.readingAhead()
-	knowing.known = records
-	return knowing
-}
-
-// readingAhead returns a reader for a caller that wants most of a listing.
-func (r *Reader) readingAhead() *Reader {
-	ahead := *r
-	ahead.readAhead = listWidth
-	return &ahead
-}
-
-func (r *Reader) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
-	if v, found := r.known[entry.Position]; found {
+func (t *Timeline) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
+	if v, found := t.known[entry.Position]; found {
 		return &catalog.Listed{Version: v, Entry: entry}, nil
 	}
-	return r.catalog.Listed(ctx, ws, entry)
+	return t.catalog.Listed(ctx, ws, entry)
 }
 
 // Line is Placed without the versions that are aside.
-func (r *Reader) Line(ctx context.Context, ws events.Workspace, after string) iter.Seq2[catalog.Listed, error] {
-	return iters.Map(r.Placed(ctx, ws, after), func(v Placed) (*catalog.Listed, error) {
+func (t *Timeline) Line(ctx context.Context, ws events.Workspace, after string) iter.Seq2[catalog.Listed, error] {
+	return iters.Map(t.Placed(ctx, ws, after), func(v Placed) (*catalog.Listed, error) {
 		if v.Aside {
 			return nil, nil
 		}
@@ -82,9 +67,9 @@ func (r *Reader) Line(ctx context.Context, ws events.Workspace, after string) it
 }
 
 // Later yields the versions on the line that came after v, oldest first.
-func (r *Reader) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.Listed, error] {
+func (t *Timeline) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.Listed, error] {
 	var newer []catalog.Entry
-	for entry, err := range r.catalog.Entries(ctx, v.Workspace, "") {
+	for entry, err := range t.catalog.Entries(ctx, v.Workspace, "") {
 		if err != nil {
 			return iters.Of[catalog.Listed](nil, err)
 		}
@@ -95,11 +80,11 @@ func (r *Reader) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.
 	}
 	slices.Reverse(newer)
 	return iters.Map(iters.Of(newer, nil), func(entry catalog.Entry) (*catalog.Listed, error) {
-		later, err := r.listed(ctx, v.Workspace, entry)
+		later, err := t.listed(ctx, v.Workspace, entry)
 		if later == nil {
 			return nil, err
 		}
-		if aside, err := r.IsAside(ctx, later.Version); aside || err != nil {
+		if aside, err := t.IsAside(ctx, later.Version); aside || err != nil {
 			return nil, err
 		}
 		return later, nil
@@ -107,12 +92,12 @@ func (r *Reader) Later(ctx context.Context, v record.Version) iter.Seq2[catalog.
 }
 
 // IsAside places one version.
-func (r *Reader) IsAside(ctx context.Context, v record.Version) (bool, error) {
+func (t *Timeline) IsAside(ctx context.Context, v record.Version) (bool, error) {
 	if v.Live() {
 		return false, nil
 	}
 	position := catalog.Position(v)
-	for placed, err := range r.Placed(ctx, v.Workspace, position[:len(position)-1]) {
+	for placed, err := range t.Placed(ctx, v.Workspace, position[:len(position)-1]) {
 		if err != nil || placed.Entry.Position >= position {
 			return placed.ID == v.ID && placed.Aside, err
 		}
@@ -121,9 +106,9 @@ func (r *Reader) IsAside(ctx context.Context, v record.Version) (bool, error) {
 }
 
 // endOfLine returns the current version of a workspace that has a head.
-func (r *Reader) endOfLine(ctx context.Context, head ledger.Head) (*catalog.Listed, error) {
+func (t *Timeline) endOfLine(ctx context.Context, head ledger.Head) (*catalog.Listed, error) {
 	newer := slices.DeleteFunc(slices.Clone(head.Newer), func(entry catalog.Entry) bool { return entry.Live })
-	s := r.newStretch(head.Version.Workspace, newer, &catalog.Listed{Version: *head.Version})
+	s := t.newStretch(head.Version.Workspace, newer, &catalog.Listed{Version: *head.Version})
 	for n := range newer {
 		if aside, err := s.isAside(ctx, n); err != nil {
 			return nil, err
@@ -134,26 +119,26 @@ func (r *Reader) endOfLine(ctx context.Context, head ledger.Head) (*catalog.List
 	return s.live, nil
 }
 
-// stretches cuts a workspace's index at its live versions, newest first.
-func (r *Reader) stretches(ctx context.Context, ws events.Workspace, after string) iter.Seq2[*stretch, error] {
+// stretches cuts a workspace's entries at its live versions, newest first.
+func (t *Timeline) stretches(ctx context.Context, ws events.Workspace, after string) iter.Seq2[*stretch, error] {
 	return func(yield func(*stretch, error) bool) {
-		mayFollowLive, err := r.mayFollowLive(ctx, ws)
+		mayFollowLive, err := t.mayFollowLive(ctx, ws)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		var history []catalog.Entry
-		for e, err := range r.entries(ctx, ws, after, mayFollowLive) {
+		for e, err := range t.entries(ctx, ws, after, mayFollowLive) {
 			if err != nil {
 				yield(nil, err)
 				return
 			}
 			var s *stretch
 			if e.Live && e.record != nil {
-				s = r.newStretch(ws, history, e.record)
+				s = t.newStretch(ws, history, e.record)
 			} else if !e.Live {
 				if history = append(history, e.Entry); !mayFollowLive(e.Time) {
-					s = r.newStretch(ws, history, nil)
+					s = t.newStretch(ws, history, nil)
 					s.records[len(history)-1] = e.record
 				}
 			}
@@ -163,7 +148,7 @@ func (r *Reader) stretches(ctx context.Context, ws events.Workspace, after strin
 				}
 			}
 		}
-		yield(r.newStretch(ws, history, nil), nil)
+		yield(t.newStretch(ws, history, nil), nil)
 	}
 }
 
@@ -173,10 +158,10 @@ type entryWithRecord struct {
 }
 
 // entries reads the record of each entry that ends a stretch. The others may never be needed.
-func (r *Reader) entries(ctx context.Context, ws events.Workspace, after string, mayFollowLive func(time.Time) bool) iter.Seq2[entryWithRecord, error] {
-	return mapAhead(ctx, r.readAhead, r.catalog.Entries(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
+func (t *Timeline) entries(ctx context.Context, ws events.Workspace, after string, mayFollowLive func(time.Time) bool) iter.Seq2[entryWithRecord, error] {
+	return mapAhead(ctx, t.readAhead, t.catalog.Entries(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
 		if e.Entry = entry; entry.Live || !mayFollowLive(entry.Time) {
-			e.record, err = r.listed(ctx, ws, entry)
+			e.record, err = t.listed(ctx, ws, entry)
 		}
 		return e, err
 	})
@@ -197,8 +182,8 @@ func mapAhead[In, Out any](ctx context.Context, width int, items iter.Seq2[In, e
 }
 
 // mayFollowLive asks the ledger for the oldest live version, which saves looking for one beyond a long backfill.
-func (r *Reader) mayFollowLive(ctx context.Context, ws events.Workspace) (func(time.Time) bool, error) {
-	for oldest, err := range r.ledger.Entries(ctx, ws, 0) {
+func (t *Timeline) mayFollowLive(ctx context.Context, ws events.Workspace) (func(time.Time) bool, error) {
+	for oldest, err := range t.ledger.Entries(ctx, ws, 0) {
 		return func(t time.Time) bool { return !t.Before(oldest.Time) }, catalog.UnlessDamage(err)
 	}
 	return func(time.Time) bool { return false }, nil
@@ -206,7 +191,7 @@ func (r *Reader) mayFollowLive(ctx context.Context, ws events.Workspace) (func(t
 
 // stretch is a live version, and the history between it and the next. With no live version, all of it is on the line.
 type stretch struct {
-	reader    *Reader
+	timeline  *Timeline
 	workspace events.Workspace
 	live      *catalog.Listed
 	// history is newest first. highest[n] is the highest serial from history[n] on.
@@ -215,8 +200,8 @@ type stretch struct {
 	records map[int]*catalog.Listed
 }
 
-func (r *Reader) newStretch(ws events.Workspace, history []catalog.Entry, live *catalog.Listed) *stretch {
-	s := &stretch{reader: r, workspace: ws, live: live, history: history, highest: make([]uint64, len(history)+1), records: map[int]*catalog.Listed{}}
+func (t *Timeline) newStretch(ws events.Workspace, history []catalog.Entry, live *catalog.Listed) *stretch {
+	s := &stretch{timeline: t, workspace: ws, live: live, history: history, highest: make([]uint64, len(history)+1), records: map[int]*catalog.Listed{}}
 	for n, entry := range slices.Backward(history) {
 		s.highest[n] = max(entry.Serial, s.highest[n+1])
 	}
@@ -227,7 +212,7 @@ func (r *Reader) newStretch(ws events.Workspace, history []catalog.Entry, live *
 func (s *stretch) read(ctx context.Context, n int) (v *catalog.Listed, err error) {
 	v, known := s.records[n]
 	if !known {
-		v, err = s.reader.listed(ctx, s.workspace, s.history[n])
+		v, err = s.timeline.listed(ctx, s.workspace, s.history[n])
 		s.records[n] = v
 	}
 	return v, err
@@ -235,10 +220,10 @@ func (s *stretch) read(ctx context.Context, n int) (v *catalog.Listed, err error
 
 // readInOrder is read for a caller that will go on to the next.
 func (s *stretch) readInOrder(ctx context.Context, n int) (*catalog.Listed, error) {
-	if _, known := s.records[n]; !known && s.reader.readAhead > 0 {
-		next := s.history[n:min(n+s.reader.readAhead, len(s.history))]
+	if _, known := s.records[n]; !known && s.timeline.readAhead > 0 {
+		next := s.history[n:min(n+s.timeline.readAhead, len(s.history))]
 		records, err := iters.Collect(mapAhead(ctx, len(next), iters.Of(next, nil), func(ctx context.Context, entry catalog.Entry) (*catalog.Listed, error) {
-			return s.reader.listed(ctx, s.workspace, entry)
+			return s.timeline.listed(ctx, s.workspace, entry)
 		}))
 		if err != nil {
 			return nil, err

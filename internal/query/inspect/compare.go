@@ -1,0 +1,158 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+
+	"github.com/statemill/statemill/internal/helpers/spool"
+	"github.com/statemill/statemill/internal/query/diff"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/jsonstate"
+	"github.com/statemill/statemill/pkg/schemacache"
+)
+
+// FirstReadable returns the first of some versions that can be read, or nil, and how many it passed over.
+// Of the versions on the line that are older than some version, that is the version before it.
+func FirstReadable[V any](versions iter.Seq2[V, error], read func(V) (Fault, error)) (_ *V, passed int, _ error) {
+	for v, err := range versions {
+		fault := NoFault
+		if err == nil {
+			fault, err = read(v)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		if fault == NoFault {
+			return &v, passed, nil
+		}
+		passed++
+	}
+	return nil, passed, nil
+}
+
+func (r *Inspector) older(ctx context.Context, v record.Version) iter.Seq2[catalog.Listed, error] {
+	return r.timeline.Line(ctx, v.Workspace, catalog.Position(v))
+}
+
+// Before returns the version before one, or nil, and how many it passed over.
+func (r *Inspector) Before(ctx context.Context, v record.Version) (_ *catalog.Listed, passed int, _ error) {
+	return r.firstReadable(ctx, r.older(ctx, v))
+}
+
+// After returns the version whose version before is v, or nil.
+func (r *Inspector) After(ctx context.Context, v record.Version) (*catalog.Listed, error) {
+	after, _, err := r.firstReadable(ctx, r.timeline.Later(ctx, v))
+	return after, err
+}
+
+func (r *Inspector) firstReadable(ctx context.Context, versions iter.Seq2[catalog.Listed, error]) (*catalog.Listed, int, error) {
+	return FirstReadable(versions, func(v catalog.Listed) (Fault, error) {
+		return faultOf(v, func() error { return r.withStateAlone(ctx, v, func(*jsonstate.State) {}) })
+	})
+}
+
+// Comparison is two states that are ready to be compared.
+type Comparison struct {
+	// From is nil if there is no version before, and then all is added.
+	From *record.Version
+	// Passed counts the versions between the two that cannot be read, if the caller did not choose From.
+	Passed   int
+	Old, New diff.Side
+}
+
+// Compare passes to use the comparison of a version with another or, if from is nil, with the version before it. A version
+// that can never render gives a *jsonstate.Error. use holds part of the memory budget, so it must not wait for a client.
+func (r *Inspector) Compare(ctx context.Context, from *record.Version, to record.Version, use func(Comparison) error) error {
+	// Each side hides what the other does, so two versions of one workspace need its current version once.
+	compared := []record.Version{to}
+	var hideFrom *jsonstate.Secrets
+	var err error
+	if from != nil && from.Workspace == to.Workspace {
+		compared = append(compared, *from)
+	} else if from != nil {
+		hideFrom, err = r.currentSecrets(ctx, from.Workspace, *from)
+	}
+	hideTo, errTo := r.currentSecrets(ctx, to.Workspace, compared...)
+	if err := cmp.Or(err, errTo); err != nil {
+		return err
+	}
+	p := pair{Inspector: r, held: r.loader.NewReservation(), to: catalog.Listed{Version: to}, hide: [2]*jsonstate.Secrets{hideFrom, hideTo}}
+	defer p.held.Release()
+	if from == nil {
+		err = p.readWithBefore(ctx, r.older(ctx, to))
+	} else {
+		err = naming(*from, p.read(ctx, &catalog.Listed{Version: *from}))
+	}
+	if err := cmp.Or(naming(to, p.errTo), err); err != nil {
+		return err
+	}
+	return use(p.Comparison)
+}
+
+func naming(v record.Version, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s@%s: %w", v.Workspace, v.ID, err)
+}
+
+// pair reads the two sides of a comparison at once.
+type pair struct {
+	*Inspector
+	Comparison
+	held *loader.Reservation
+	to   catalog.Listed
+	// hide is what else each side hides.
+	hide [2]*jsonstate.Secrets
+	// errTo is kept apart, because a fault of that side is no reason to try an older version.
+	errTo error
+}
+
+// read returns the error of from, which may be nil.
+func (p *pair) read(ctx context.Context, from *catalog.Listed) (err error) {
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	p.Comparison = Comparison{}
+	size := p.to.Size
+	if from != nil {
+		p.From, size = &from.Version, size+from.Size
+	}
+	if err := p.held.Acquire(ctx, size); err != nil {
+		return err
+	}
+	reading.Go(func() {
+		p.errTo = p.withState(ctx, p.to, func(state *jsonstate.State) { p.New = diff.All(state.Hiding(p.hide[1])) })
+	})
+	if from == nil {
+		return nil
+	}
+	return p.withState(ctx, *from, func(state *jsonstate.State) { p.Old = diff.All(state.Hiding(p.hide[0])) })
+}
+
+func (p *pair) readWithBefore(ctx context.Context, older iter.Seq2[catalog.Listed, error]) error {
+	before, passed, err := FirstReadable(older, func(v catalog.Listed) (Fault, error) {
+		fault, err := faultOf(v, func() error { return p.read(ctx, &v) })
+		return fault, cmp.Or(p.errTo, err)
+	})
+	if before == nil && err == nil {
+		err = p.read(ctx, nil)
+	}
+	p.Passed = passed
+	return err
+}
+
+// ComparePosted is Compare from a version to a state that a client has sent.
+func (r *Inspector) ComparePosted(ctx context.Context, from record.Version, to *spool.Spool, pins schemacache.Pins, use func(Comparison) error) error {
+	return r.open(ctx, from, to.Size(), func(stored *jsonstate.State) error {
+		posted, err := r.loader.PreparePosted(ctx, to, pins)
+		if err != nil {
+			return fmt.Errorf("the file: %w", err)
+		}
+		return use(Comparison{From: &from, Old: diff.All(stored), New: diff.All(posted)})
+	})
+}

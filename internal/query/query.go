@@ -1,0 +1,86 @@
+// Package query answers what is asked about stored versions. The API, the page and the events all ask its Reader,
+// which alone chooses between the index and the blobs.
+package query
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/internal/query/inventory"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/query/timeline"
+	"github.com/statemill/statemill/internal/store/catalog"
+	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
+)
+
+// Reader changes nothing. Its own methods ask the index, and read blobs wherever that is behind, down or off.
+// The methods that it takes from its parts have only one source.
+type Reader struct {
+	*status.Reporter
+	*inspect.Inspector
+	inventory.Client
+	timeline *timeline.Timeline
+}
+
+// New returns a reader.
+func New(l *ledger.Ledger, c *catalog.Catalog, states *loader.Loader, index inventory.Client, log *zap.Logger) *Reader {
+	t := timeline.New(l, c)
+	return &Reader{status.New(l, c), inspect.New(c, states, t, log), index, t}
+}
+
+// Version is timeline's Find.
+func (r *Reader) Version(ctx context.Context, ws events.Workspace, id string) (record.Version, error) {
+	return r.timeline.Find(ctx, ws, id)
+}
+
+// Log is inspect's, reading only the versions that matter if the index knows them.
+func (r *Reader) Log(ctx context.Context, ws events.Workspace, address string, backlog inspect.Backlog) iter.Seq2[api.LogEntry, error] {
+	line := r.timeline.Line(ctx, ws, "")
+	if versions, err := r.VersionsThatMatter(ctx, ws, address); err == nil {
+		line = iters.Map(iters.Of(versions, nil), func(v record.Version) (*catalog.Listed, error) { return &catalog.Listed{Version: v}, nil })
+	}
+	return r.Inspector.Log(ctx, ws, line, address, backlog)
+}
+
+// ChangesAt yields, newest first, at least the first limit versions that changed exactly one address or cannot be read.
+// Only what was changed or moved is sure to have attributes.
+func (r *Reader) ChangesAt(ctx context.Context, ws events.Workspace, address string, limit int) iter.Seq2[api.LogEntry, error] {
+	if entries, err := r.Client.ChangesAt(ctx, ws, address, limit); err == nil {
+		return iters.Of(entries, nil)
+	}
+	log := r.Inspector.Log(ctx, ws, r.timeline.Line(ctx, ws, ""), address, func() <-chan struct{} { return nil })
+	return iters.Map(log, func(entry api.LogEntry) (*api.LogEntry, error) {
+		entry.Changes = slices.DeleteFunc(entry.Changes, func(c api.Change) bool { return c.Address != address })
+		if len(entry.Changes) == 0 && entry.Skipped == "" {
+			return nil, nil
+		}
+		return &entry, nil
+	})
+}
+
+// Summary is inspect's, with the counts that the index has.
+func (r *Reader) Summary(ctx context.Context, ws events.Workspace) iter.Seq2[api.LogEntry, error] {
+	known, _ := r.Counts(ctx, ws) // What it lacks is counted from blobs.
+	return r.Inspector.Summary(ctx, ws, known)
+}
+
+// Counter is for a caller that wants Count's counts for many versions of a workspace. It asks the index once.
+func (r *Reader) Counter(ctx context.Context, ws events.Workspace) func(ctx context.Context, id string) (*api.Counts, error) {
+	known, _ := r.Counts(ctx, ws)
+	return func(ctx context.Context, id string) (_ *api.Counts, err error) {
+		entry, found := known[id]
+		if !found {
+			entry, err = r.Count(ctx, ws, id)
+		}
+		return entry.Counts, err
+	}
+}
