@@ -214,7 +214,7 @@ func tallyOf(changes []api.Change) *api.Counts {
 	for _, change := range changes {
 		tally.Count(change)
 	}
-	return new(tally.Counts())
+	return &tally.Counts
 }
 
 func firstMatch(text, expression string) string {

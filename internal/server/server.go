@@ -74,7 +74,7 @@ func New(config Config) *Server {
 			Name: "statemill_http_request_seconds", Help: "Time to answer an API request.", Buckets: prometheus.ExponentialBuckets(0.002, 3, 10),
 		}, []string{"route"}),
 	}
-	config.Metrics.MustRegister(s.Reader.Collector(config.Log), s.Reader.IndexCollector())
+	config.Metrics.MustRegister(s.Reader.Gauges(config.Log))
 	for _, route := range s.routes() {
 		s.mux.Handle(route.pattern, s.serve(route))
 	}

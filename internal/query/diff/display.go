@@ -100,45 +100,6 @@ func SplitLines(v json.RawMessage) []string {
 	return strings.Split(text, "\n")
 }
 
-// Tally counts changes.
-type Tally struct {
-	// Added, Changed, Moved and Removed count resource instances. A move is counted at its added half.
-	Added, Changed, Moved, Removed int
-	Outputs                        int
-	// Partial counts the instances that no schema fits.
-	Partial int
-}
-
-// Count adds a change.
-func (t *Tally) Count(c api.Change) {
-	if c.MovedTo != "" {
-		return
-	}
-	if c.Partial {
-		t.Partial++
-	}
-	switch {
-	case c.Type == "":
-		t.Outputs++
-	case c.MovedFrom != "":
-		t.Moved++
-	case c.Action == api.Added:
-		t.Added++
-	case c.Action == api.Removed:
-		t.Removed++
-	default:
-		t.Changed++
-	}
-}
-
-// Counts returns the tally as the API shows it.
-func (t Tally) Counts() api.Counts {
-	return api.Counts{Added: t.Added, Changed: t.Changed, Removed: t.Removed, Moved: t.Moved, Outputs: t.Outputs}
-}
-
-// Total is the number of changes.
-func (t Tally) Total() int { return t.Added + t.Changed + t.Moved + t.Removed + t.Outputs }
-
 // WithoutValues returns a change in which every attribute counts as sensitive.
 func WithoutValues(c api.Change) api.Change {
 	everything := []api.Attribute{{Path: wholePath, Sensitive: true}}

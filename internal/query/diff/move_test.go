@@ -63,7 +63,7 @@ func TestAMoveIsCountedOnceAndKeepsItsTwoLines(t *testing.T) {
 			t.Errorf("want the ID, and what either side marks hidden: %+v", c)
 		}
 	}
-	if want := (diff.Tally{Moved: 1}); tally != want {
+	if want := (diff.Tally{Counts: api.Counts{Moved: 1}}); tally != want {
 		t.Errorf("got %+v", tally)
 	}
 }

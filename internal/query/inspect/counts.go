@@ -54,7 +54,7 @@ func (r *Inspector) count(ctx context.Context, v timeline.Placed, older iter.Seq
 		entry.From = p.From.ID
 	}
 	_, tally, err := diff.Page(ctx, p.Old, p.New, 0, 0)
-	entry.Counts = new(tally.Counts())
+	entry.Counts = &tally.Counts
 	return entry, err
 }
 

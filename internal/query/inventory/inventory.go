@@ -80,7 +80,7 @@ func (x *Index) Run(ctx context.Context) error {
 		if errors.Is(err, database.ErrUnusable) {
 			x.Log.Warn("the index is built again", zap.String("path", x.Path), zap.Error(err))
 			if err = database.Remove(x.Path); err == nil {
-				err = x.runOnFile(ctx)
+				return nil
 			}
 		}
 		x.setTried()

@@ -112,7 +112,7 @@ func (u *update) compareWithOlder(ctx context.Context, v *version, older []*vers
 			u.items = append(u.items, item{Instance: removed, version: v, action: api.Removed, moved: c.MovedTo, partial: c.Partial})
 		}
 	}
-	v.counts = new(tally.Counts())
+	v.counts = &tally.Counts
 	return nil
 }
 

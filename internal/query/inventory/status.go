@@ -5,10 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
@@ -60,50 +57,4 @@ func (in *indexer) status(ctx context.Context, scope pattern.Set) (api.IndexStat
 		})
 	})
 	return status, err
-}
-
-// IndexCollector returns gauges of the index, which has none if it is off.
-func (c Client) IndexCollector() prometheus.Collector {
-	up := prometheus.NewDesc("statemill_index_up", "1 if the index answers, and can learn what has changed.", nil, nil)
-	behind := prometheus.NewDesc("statemill_index_behind_workspaces", "Workspaces that the index has not caught up with.", nil, nil)
-	lag := prometheus.NewDesc("statemill_index_lag_seconds", "How long the first of those has waited, or 0.", nil, nil)
-	return collector{client: c, up: up, behind: behind, lag: lag, last: new(reading)}
-}
-
-type collector struct {
-	client          Client
-	up, behind, lag *prometheus.Desc
-	last            *reading
-}
-
-// reading is shared by the scrapes of two seconds, since /metrics needs no token.
-type reading struct {
-	sync.Mutex
-	api.IndexStatus
-	at time.Time
-}
-
-func (c collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.up, c.behind, c.lag} {
-		out <- desc
-	}
-}
-
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	c.last.Lock()
-	defer c.last.Unlock()
-	if time.Since(c.last.at) > 2*time.Second {
-		ctx, cancel := context.WithTimeout(context.Background(), statusQuestion.timeout)
-		defer cancel()
-		c.last.IndexStatus, c.last.at = c.client.IndexStatus(ctx, everything.Scope), time.Now()
-	}
-	switch c.last.State {
-	case api.IndexOff:
-	case api.IndexUnavailable:
-		out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 0)
-	default:
-		out <- prometheus.MustNewConstMetric(c.up, prometheus.GaugeValue, 1)
-		out <- prometheus.MustNewConstMetric(c.behind, prometheus.GaugeValue, float64(c.last.Behind))
-		out <- prometheus.MustNewConstMetric(c.lag, prometheus.GaugeValue, c.last.LagSeconds)
-	}
 }

@@ -1,15 +1,17 @@
-package status_test
+package query_test
 
 import (
 	"maps"
 	"strings"
 	"testing"
 
+	"github.com/statemill/statemill/internal/query"
+	"github.com/statemill/statemill/internal/query/inventory"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -19,7 +21,7 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 	t.Parallel()
 	env, ctx := ledgertest.New(t), t.Context()
 	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(status.New(env.Ledger, env.Catalog).Collector(zap.NewNop()))
+	registry.MustRegister(query.New(env.Ledger, env.Catalog, nil, inventory.Client{}, zap.NewNop()).Gauges(zap.NewNop()))
 	// scrape names each series by its metric and its labels' values.
 	scrape := func() map[string]float64 {
 		families, err := registry.Gather()
