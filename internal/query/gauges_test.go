@@ -39,9 +39,8 @@ func TestTheGaugesFollowThePipeline(t *testing.T) {
 		return series
 	}
 	hold := func(org, name string, hold *record.Hold) {
-		ledgertest.Must(t, env.Ledger.Registers.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) error {
+		ledgertest.Must(t, env.Ledger.Registers.Cursor(events.Workspace{Org: org, Name: name}).Update(ctx, func(c *record.Cursor) {
 			c.Hold = hold
-			return nil
 		}))
 	}
 

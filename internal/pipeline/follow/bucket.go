@@ -58,7 +58,7 @@ func (f *Follower) watchBuckets(ctx context.Context) error {
 	var watchers []*watcher
 	for _, b := range f.Buckets {
 		w := &watcher{Follower: f, bucket: b, owners: shared, positions: map[string]*keyPosition{}}
-		for p, err := range register.All[keyPosition](ctx, f.Ledger.Registers, w.registerPrefix()) {
+		for p, err := range register.All[keyPosition](ctx, f.Registers, w.registerPrefix()) {
 			if err != nil {
 				return err
 			}
@@ -73,7 +73,7 @@ func (f *Follower) watchBuckets(ctx context.Context) error {
 }
 
 func (w *watcher) run(ctx context.Context) error {
-	hints, err := w.Ledger.Registers.PollHints(ctx)
+	hints, err := w.Registers.PollHints(ctx)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -21,12 +21,12 @@ import (
 // Config is what a Follower needs.
 type Config struct {
 	// Client is nil unless the platform is followed.
-	Client   *platform.Client
-	Ledger   *ledger.Ledger
-	Ingester *ingest.Ingester
-	Schemas  *schemacache.Cache
-	Log      *zap.Logger
-	Metrics  prometheus.Registerer
+	Client    *platform.Client
+	Registers *register.Registers
+	Ingester  *ingest.Ingester
+	Schemas   *schemacache.Cache
+	Log       *zap.Logger
+	Metrics   prometheus.Registerer
 	// Watch and Buckets are polled once in each Interval.
 	Watch    pattern.Set
 	Buckets  []*bucket.Bucket

@@ -19,7 +19,7 @@ import (
 
 // catchUpKey takes in a key's new versions, oldest first, and stops at the first that fails.
 func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
-	read, err := w.Ledger.Head(ctx, c.Workspace)
+	read, err := w.Ingester.Ledger.Head(ctx, c.Workspace)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 			err = w.savePosition(ctx, c.keyPosition, next)
 		}
 		if errors.Is(err, bucket.ErrOverwritten) || errors.Is(err, ingest.ErrHeadMoved) {
-			return w.Ledger.Registers.HintPoll()
+			return w.Registers.HintPoll()
 		}
 		if err != nil {
 			r.behind(o.Time)
@@ -71,10 +71,7 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 }
 
 func (w *watcher) savePosition(ctx context.Context, held *keyPosition, next keyPosition) error {
-	err := register.New[keyPosition](w.Ledger.Registers, w.registerPrefix()+digest(next.Key)).Update(ctx, func(stored *keyPosition) error {
-		*stored = next
-		return nil
-	})
+	err := register.New[keyPosition](w.Registers, w.registerPrefix()+digest(next.Key)).Update(ctx, func(stored *keyPosition) { *stored = next })
 	if err == nil {
 		*held = next
 	}

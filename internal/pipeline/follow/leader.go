@@ -13,7 +13,7 @@ import (
 
 // leadership says which replica follows.
 type leadership struct {
-	register.Turn
+	register.Holder
 	// Since is when following the platform first began. Older versions are left to a backfill.
 	Since time.Time `json:"since"`
 }
@@ -23,7 +23,7 @@ type leadership struct {
 func (f *Follower) Run(ctx context.Context) error {
 	return loop.Loop{Pause: f.Lease / 4}.Run(ctx, func(ctx context.Context) error {
 		var since time.Time
-		err := register.WithLease(ctx, register.New[leadership](f.Ledger.Registers, register.Follower), f.Lease, func(l *leadership) error {
+		err := register.WithLease(ctx, register.New[leadership](f.Registers, register.Follower), f.Lease, func(l *leadership) error {
 			if l.Since.IsZero() && f.Client != nil {
 				l.Since = f.started
 			}

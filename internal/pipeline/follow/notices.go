@@ -31,17 +31,16 @@ type notice struct {
 type noticeSet map[events.Workspace]notice
 
 func (f *Follower) notices() register.Register[noticeSet] {
-	return register.New[noticeSet](f.Ledger.Registers, "notices")
+	return register.New[noticeSet](f.Registers, "notices")
 }
 
 // Notify records that a workspace may have new versions.
 func (f *Follower) Notify(ctx context.Context, ws events.Workspace) error {
-	return f.notices().Update(ctx, func(all *noticeSet) error {
+	return f.notices().Update(ctx, func(all *noticeSet) {
 		if *all == nil {
 			*all = noticeSet{}
 		}
 		(*all)[ws] = notice{Arrived: time.Now().UTC()}
-		return nil
 	})
 }
 
@@ -67,7 +66,7 @@ func (f *Follower) handleNotice(ctx context.Context, ws events.Workspace, n noti
 		done, err = f.catchUp(ctx, f.newReport(""), matches[0], since)
 	}
 	f.logError(ctx, ws.String(), err)
-	return f.notices().Update(ctx, func(all *noticeSet) error {
+	return f.notices().Update(ctx, func(all *noticeSet) {
 		switch age := time.Since(n.Arrived); {
 		case !(*all)[ws].Arrived.Equal(n.Arrived): // Another has come meanwhile.
 		case done || age > maxNoticeAge:
@@ -75,6 +74,5 @@ func (f *Follower) handleNotice(ctx context.Context, ws events.Workspace, n noti
 		default:
 			(*all)[ws] = notice{Arrived: n.Arrived, Due: time.Now().UTC().Add(age / 2)}
 		}
-		return nil
 	})
 }

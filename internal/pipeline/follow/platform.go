@@ -37,7 +37,7 @@ type position struct {
 
 func (f *Follower) positionOf(w source.Match) (register.Register[position], error) {
 	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
-	return register.New[position](f.Ledger.Registers, "followed."+ws.Org+"."+ws.Name), err
+	return register.New[position](f.Registers, "followed."+ws.Org+"."+ws.Name), err
 }
 
 func (f *Follower) platformSource(glob pattern.Pattern) source.Platform {

@@ -32,7 +32,7 @@ func platformName(glob pattern.Pattern) string { return "platform:" + string(glo
 func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
 
 func (f *Follower) stateOf(name string) register.Register[sourceState] {
-	return register.New[sourceState](f.Ledger.Registers, "source."+digest(name))
+	return register.New[sourceState](f.Registers, "source."+digest(name))
 }
 
 // Sources describes every source that this replica is set to follow, whichever replica polls it.
@@ -111,13 +111,12 @@ func (r *report) save(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	err := r.follower.stateOf(r.name).Update(ctx, func(stored *sourceState) error {
+	err := r.follower.stateOf(r.name).Update(ctx, func(stored *sourceState) {
 		if r.state.LastPoll.IsZero() {
 			stored.Errors, stored.Messages = r.state.Errors, r.state.Messages
 		} else {
 			*stored = r.state
 		}
-		return nil
 	})
 	r.follower.logError(ctx, r.name, err)
 }

@@ -40,7 +40,7 @@ type fixture struct {
 func newFixture(t *testing.T) fixture {
 	t.Helper()
 	env, metrics := ledgertest.New(t), prometheus.NewRegistry()
-	workers := worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second, Backoff: time.Millisecond}, zap.NewNop(), metrics)
+	workers := worker.NewPool(env.Ledger.Queues, worker.Config{Lease: 30 * time.Second, Backoff: time.Millisecond}, zap.NewNop(), metrics)
 	in := ingest.New(ingest.Config{Ledger: env.Ledger, Catalog: env.Catalog, Workers: workers, Log: zap.NewNop(), Metrics: metrics, MaxSize: maxSize})
 	return fixture{env, t, in, events.Workspace{Org: "acme", Name: "prod"}}
 }

@@ -114,7 +114,7 @@ func (in *Ingester) storeHistory(ctx context.Context, v record.Version, queue qu
 
 // noteChange wakes the index. No write depends on that, and the index finds the change later if this fails.
 func (in *Ingester) noteChange(ctx context.Context, ws events.Workspace) {
-	if err := in.Ledger.Registers.NoteChange(ctx, ws); err != nil {
+	if err := in.Ledger.Registers.WorkspaceChanged(ws).Note(ctx); err != nil {
 		in.Log.Warn("cannot tell the index of a change", zap.Stringer("workspace", ws), zap.Error(err))
 	}
 }

@@ -234,7 +234,7 @@ func (d *Deletion) prepareWhole(ctx context.Context) (inventory, error) {
 	if slices.ContainsFunc(stored.versions, func(v *version) bool { return !planned[v.ID] && !v.files.Deleted }) {
 		return stored, ErrChanged
 	}
-	return stored, d.ledger.Registers.Cursor(d.ws).Update(ctx, func(c *record.Cursor) error {
+	return stored, d.ledger.Registers.Cursor(d.ws).TryUpdate(ctx, func(c *record.Cursor) error {
 		if time.Now().Before(c.LeaseEnd) {
 			return ErrPublishing
 		}

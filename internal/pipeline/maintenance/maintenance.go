@@ -76,10 +76,7 @@ func (w workspace) unlock(ctx context.Context, id string) error {
 
 // resetCursor makes the publisher find its place again from the receipts.
 func (w workspace) resetCursor(ctx context.Context, inDoubt bool) error {
-	err := w.ledger.Registers.Cursor(w.ws).Update(ctx, func(c *record.Cursor) error {
-		*c = record.Cursor{InDoubt: inDoubt || c.MayHoldLock()}
-		return nil
-	})
+	err := w.ledger.Registers.Cursor(w.ws).Update(ctx, func(c *record.Cursor) { *c = record.Cursor{InDoubt: inDoubt || c.MayHoldLock()} })
 	if err != nil {
 		return err
 	}

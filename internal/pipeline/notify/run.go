@@ -33,7 +33,7 @@ func (n *Notifier) Run(ctx context.Context) error {
 	var seen register.Revision
 	var listed time.Time
 	return loop.Loop{Every: changeInterval, Wake: n.changed, Log: n.Log, Failure: "cannot list the webhooks"}.Run(ctx, func(ctx context.Context) error {
-		_, rev, err := n.Ledger.Registers.WebhookChanges().Get(ctx)
+		_, rev, err := n.Ledger.Registers.WebhooksChanged().Get(ctx)
 		if err == nil && rev != seen || time.Since(listed) > listInterval {
 			if err = n.reconcile(ctx, running, &workers); err == nil {
 				seen, listed = rev, time.Now()

@@ -79,10 +79,7 @@ func (n *Notifier) Create(ctx context.Context, r api.WebhookRequest, token strin
 
 // signalChange may fail, because every replica also lists the webhooks now and then.
 func (n *Notifier) signalChange(ctx context.Context) {
-	_ = n.Ledger.Registers.WebhookChanges().Update(ctx, func(changed *time.Time) error {
-		*changed = time.Now().UTC()
-		return nil
-	})
+	_ = n.Ledger.Registers.WebhooksChanged().Note(ctx)
 	n.changed.Send()
 }
 

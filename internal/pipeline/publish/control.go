@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/ledger"
+	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -17,8 +18,9 @@ var ErrNotWaiting = errors.New("it is not waiting to be published")
 
 // Control is what an operator can do to a workspace's publishing, from any process.
 type Control struct {
-	Ledger  *ledger.Ledger
-	Catalog *catalog.Catalog
+	Registers *register.Registers
+	Queues    *queue.Queues
+	Catalog   *catalog.Catalog
 }
 
 // Resume lets a stopped workspace try again.
@@ -28,7 +30,7 @@ func (c Control) Resume(ctx context.Context, ws events.Workspace) error {
 
 // Skip makes the publisher pass over a live version, and resumes its workspace.
 func (c Control) Skip(ctx context.Context, v record.Version) error {
-	cursor, _, err := c.Ledger.Registers.Cursor(v.Workspace).Get(ctx)
+	cursor, _, err := c.Registers.Cursor(v.Workspace).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,12 +67,8 @@ func (c Control) Adopt(ctx context.Context, v record.Version, platformID string)
 }
 
 func (c Control) updateAndWake(ctx context.Context, ws events.Workspace, change func(*record.Cursor)) error {
-	err := c.Ledger.Registers.Cursor(ws).Update(ctx, func(cursor *record.Cursor) error {
-		change(cursor)
-		return nil
-	})
-	if err != nil {
+	if err := c.Registers.Cursor(ws).Update(ctx, change); err != nil {
 		return err
 	}
-	return c.Ledger.Queues.Wake(ctx, ws)
+	return c.Queues.Wake(ctx, ws)
 }

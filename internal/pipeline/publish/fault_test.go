@@ -232,9 +232,8 @@ func TestTheLeaseIsRenewedAndLosingItCancelsACall(t *testing.T) {
 	w.await("it is renewed", func(c record.Cursor) bool { return c.LeaseEnd.After(first.LeaseEnd) })
 
 	// Another worker takes over and crashes, and its lease runs out.
-	w.must(w.Ledger.Registers.Cursor(w.ws).Update(t.Context(), func(c *record.Cursor) error {
+	w.must(w.Ledger.Registers.Cursor(w.ws).Update(t.Context(), func(c *record.Cursor) {
 		c.Owner, c.LeaseEnd = "w-other", time.Now()
-		return nil
 	}))
 	<-abandoned
 	w.awaitReceipt(v)

@@ -115,7 +115,7 @@ func (w *workspace) start() (stop func()) {
 	metrics := prometheus.NewRegistry()
 	return ledgertest.Start(w.t, publish.New(w.config, publish.Deps{
 		Ledger: w.Ledger, Catalog: w.Catalog, Platform: client, Log: w.log, Metrics: metrics,
-		Pool: worker.NewPool(w.Ledger, w.worker, w.log, metrics),
+		Pool: worker.NewPool(w.Ledger.Queues, w.worker, w.log, metrics),
 	}).Run)
 }
 
@@ -251,5 +251,5 @@ func (w *workspace) inject(f platformtest.Fault) {
 }
 
 func (w *workspace) control() publish.Control {
-	return publish.Control{Ledger: w.Ledger, Catalog: w.Catalog}
+	return publish.Control{Registers: w.Ledger.Registers, Queues: w.Ledger.Queues, Catalog: w.Catalog}
 }

@@ -82,21 +82,16 @@ func New(config Config, deps Deps) *Publisher {
 
 // Run publishes until ctx ends, finishes the versions under way, and returns nil.
 func (p *Publisher) Run(ctx context.Context) error {
-	err := p.Ledger.Registers.PublishPatterns().Update(ctx, func(patterns *pattern.Set) error {
-		*patterns = p.config.Patterns
-		return nil
-	})
-	if err != nil {
-		if ctx.Err() != nil {
-			return nil
-		}
-		return err
-	}
-	stopListening, err := p.peers.Listen()
-	if err != nil {
-		return err
-	}
+	// The other replicas are heard until the last version is finished.
+	listening, stopListening := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopListening()
+	err := p.Ledger.Registers.PublishPatterns().Update(ctx, func(patterns *pattern.Set) { *patterns = p.config.Patterns })
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err := cmp.Or(err, p.peers.Listen(listening)); err != nil {
+		return err
+	}
 
 	var waker sync.WaitGroup
 	defer waker.Wait()

@@ -37,7 +37,7 @@ func (w *workspace) writeWithDamagedSchema() record.Version {
 	metrics, schemas := prometheus.NewRegistry(), schemacache.New(w.Blobs, schemacache.Options{})
 	ledgertest.Start(w.t, render.New(render.Config{
 		Ledger: w.Ledger, Catalog: w.Catalog, Schemas: schemas, Loader: loader.New(w.Catalog, schemas), Log: w.log, Metrics: metrics,
-		Workers: worker.NewPool(w.Ledger, w.worker, w.log, metrics), Concurrency: 1, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
+		Workers: worker.NewPool(w.Ledger.Queues, w.worker, w.log, metrics), Concurrency: 1, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
 	}).Run)
 	return w.Append(w.t, w.ws, fleet.State{Instances: 3, Serial: 1}.Bytes())
 }

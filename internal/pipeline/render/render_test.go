@@ -32,7 +32,7 @@ func start(t *testing.T, env *ledgertest.Env) *schemacache.Cache {
 	metrics, schemas := prometheus.NewRegistry(), schemacache.New(env.Blobs, schemacache.Options{})
 	ledgertest.Start(t, render.New(render.Config{
 		Ledger: env.Ledger, Catalog: env.Catalog, Schemas: schemas, Loader: loader.New(env.Catalog, schemas), Log: zap.NewNop(), Metrics: metrics,
-		Workers:     worker.NewPool(env.Ledger, worker.Config{Lease: time.Second, Drain: time.Second}, zap.NewNop(), metrics),
+		Workers:     worker.NewPool(env.Ledger.Queues, worker.Config{Lease: time.Second, Drain: time.Second}, zap.NewNop(), metrics),
 		Concurrency: 2, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
 	}).Run)
 	return schemas

@@ -110,7 +110,7 @@ func (s *Stage) sweep(ctx context.Context, now snapshot) error {
 	}, func(leased context.Context) error {
 		run.Stage, run.register = s, stored
 		// A replica that went on rendering from an older listing would store wants that this sweep has passed.
-		failure := s.Ledger.Registers.NoteFolderChange(ctx, listings.SchemasFolder)
+		failure := s.Ledger.Registers.FolderChanged(listings.SchemasFolder).Note(ctx)
 		if failure == nil {
 			failure = run.queueVersions(leased)
 		}

@@ -118,7 +118,7 @@ func (s sweepTest) sweep(ctx context.Context, cache snapshot) error {
 	metrics := prometheus.NewRegistry()
 	stage := New(Config{
 		Ledger: s.Ledger, Catalog: s.Catalog, Log: zap.NewNop(), Metrics: metrics,
-		Workers: worker.NewPool(s.Ledger, worker.Config{Lease: testLease}, zap.NewNop(), metrics),
+		Workers: worker.NewPool(s.Ledger.Queues, worker.Config{Lease: testLease}, zap.NewNop(), metrics),
 	})
 	stage.sweepBatch = testBatch
 	if err := stage.sweep(ctx, cache); err != nil {
@@ -139,9 +139,8 @@ func (s sweepTest) killAt(id string, cache snapshot) {
 		s.t.Fatal("the sweep was not stopped")
 	}
 	s.Faults.Heal()
-	ledgertest.Must(s.t, register.New[sweepProgress](s.Ledger.Registers, sweepRegister).Update(s.t.Context(), func(p *sweepProgress) error {
+	ledgertest.Must(s.t, register.New[sweepProgress](s.Ledger.Registers, sweepRegister).Update(s.t.Context(), func(p *sweepProgress) {
 		p.Until = time.Time{}
-		return nil
 	}))
 }
 

@@ -97,15 +97,14 @@ func (r *sweepRun) enqueue(ctx context.Context, v record.Version) error {
 }
 
 func (r *sweepRun) storeCheckpoint(ctx context.Context) error {
-	return r.register.Update(ctx, func(p *sweepProgress) error {
+	return r.register.Update(ctx, func(p *sweepProgress) {
 		_, unfinished := p.fields(r.recent)
 		*unfinished = &r.at
-		return nil
 	})
 }
 
 func (r *sweepRun) storeEnd(ctx context.Context, complete bool) error {
-	return r.register.Update(ctx, func(p *sweepProgress) error {
+	return r.register.Update(ctx, func(p *sweepProgress) {
 		if !r.recent {
 			p.Queued = time.Now()
 		}
@@ -113,7 +112,6 @@ func (r *sweepRun) storeEnd(ctx context.Context, complete bool) error {
 			finished, unfinished := p.fields(r.recent)
 			*finished, *unfinished = r.at.Schemas, nil
 		}
-		return nil
 	})
 }
 

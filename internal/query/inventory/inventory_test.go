@@ -310,7 +310,7 @@ func TestWhatIsTooLargeIsReported(t *testing.T) {
 	f, ctx := newCloud(t), t.Context()
 	f.push(prod, one(1, vm{Name: "a", ID: "vm-1", Note: strings.Repeat("long ", 2<<20)}))
 	must(t, f.Catalog.PutVersion(ctx, record.Version{Workspace: staging, ID: "h-1", Time: time.Now().UTC(), Size: 129 << 20}))
-	must(t, f.Ledger.Registers.NoteChange(ctx, staging))
+	must(t, f.Ledger.Registers.WorkspaceChanged(staging).Note(ctx))
 	f.expect("SELECT id, attributes FROM resources", "vm-1 null")
 	f.expect("SELECT name FROM workspaces WHERE skipped LIKE '%128 MiB'", "acme/staging")
 	table, err := f.indexed.Query(ctx, "SELECT 1")

@@ -71,7 +71,7 @@ func start(t testing.TB, indexed bool, keys []*age.X25519Identity) *Server {
 	}
 	core, logs := observer.New(zap.DebugLevel)
 	log, schemas := zap.New(core), schemacache.New(env.Blobs, schemacache.Options{})
-	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger, worker.Config{Lease: 30 * time.Second}, log, metrics)}
+	s := &Server{Env: env, Logs: logs, Workers: worker.NewPool(env.Ledger.Queues, worker.Config{Lease: 30 * time.Second}, log, metrics)}
 	states := loader.New(env.Catalog, schemas)
 	if indexed {
 		s.Index = inventory.New(inventory.Config{

@@ -38,7 +38,7 @@ func (f Follow) build(s *services, api *server.Config) (run func(context.Context
 		return nil, command.Usagef("--watch-org takes letters, digits, - and _")
 	}
 	config := follow.Config{
-		Ledger: s.ledger, Ingester: api.Ingester, Schemas: s.schemas, Log: s.log.Named("follow"), Metrics: s.metrics,
+		Registers: s.ledger.Registers, Ingester: api.Ingester, Schemas: s.schemas, Log: s.log.Named("follow"), Metrics: s.metrics,
 		Watch: f.Watch, Naming: source.Naming{Org: f.WatchOrg, Rules: f.WatchMap, Flag: "--watch-map"}, Interval: f.WatchInterval, Lease: s.workers.Lease(),
 	}
 	if followsPlatform {

@@ -180,7 +180,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 
 // start runs the stages in group, and returns their HTTP handler.
 func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, settings []stageSettings) (handler http.Handler, err error) {
-	s.workers = worker.NewPool(s.ledger, worker.Config{Lease: p.Lease, Drain: p.Drain, OnBucket: s.onBucket}, s.log, s.metrics)
+	s.workers = worker.NewPool(s.ledger.Queues, worker.Config{Lease: p.Lease, Drain: p.Drain, OnBucket: s.onBucket}, s.log, s.metrics)
 
 	var stages []stage
 	handler = http.NotFoundHandler()

@@ -31,6 +31,9 @@ type Backend interface {
 	Close() error
 }
 
+// FirstPage is how many keys a bucket is first asked for. Most listings stop after a few, so it is small.
+const FirstPage = 128
+
 // Query selects keys.
 type Query struct {
 	// Prefix is empty or ends in a slash.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/streams"
 
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -16,9 +17,6 @@ type historyOnly struct {
 	before     time.Time
 	reconnects uint64
 }
-
-// longHistory is more entries than a bucket gives in its first page.
-const longHistory = 128
 
 // RequireNotBehind returns ErrLost if the blob store has a live version that is newer than the head, and otherwise
 // the head with Newer set. Given an old head, or none, Terraform would create again what already exists.
@@ -48,7 +46,7 @@ func (l *Ledger) RequireNotBehind(ctx context.Context, head Head) (Head, error) 
 			}
 		}
 	}
-	if head.Version == nil && count > longHistory {
+	if head.Version == nil && count > blobstore.FirstPage { // A shorter listing is one request anyway.
 		if newest := head.Newer[0].Time; newest.Before(found.before) {
 			found.before = newest
 		}

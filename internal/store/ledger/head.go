@@ -149,11 +149,8 @@ func (l *Ledger) SetLock(ctx context.Context, head Head, lock *record.Lock) erro
 	return l.write(ctx, head, msg)
 }
 
-func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) (err error) {
-	if msg.Data, err = record.Encode(head.Head); err == nil {
-		_, err = l.Streams.PublishIf(ctx, l.Streams.Ledger, msg, headSubjects(head.workspace), head.seq)
-	}
-	if err != nil {
+func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) error {
+	if _, err := l.Streams.PublishIf(ctx, l.Streams.Ledger, msg, head.Head, headSubjects(head.workspace), head.seq); err != nil {
 		return fmt.Errorf("writing to the ledger of %s: %w", head.workspace, err)
 	}
 	return nil

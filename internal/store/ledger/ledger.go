@@ -18,7 +18,7 @@ import (
 
 // Ledger is safe for many goroutines and many processes.
 type Ledger struct {
-	// These are what else is kept in the same streams.
+	// Streams holds the ledger, and also the queues and the registers.
 	Streams   *streams.Streams
 	Queues    *queue.Queues
 	Registers *register.Registers

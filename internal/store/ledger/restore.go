@@ -103,11 +103,7 @@ func (l *Ledger) Restore(ctx context.Context, ws events.Workspace, versions []re
 	head := Head{workspace: ws}
 	for _, v := range versions {
 		head.Version = &v
-		data, err := record.Encode(head.Head)
-		if err == nil {
-			err = l.Streams.Publish(ctx, streams.Subject("restored", ws)+".version", data)
-		}
-		if err != nil {
+		if err := l.Streams.PublishRecord(ctx, streams.Subject("restored", ws)+".version", head.Head); err != nil {
 			return fmt.Errorf("restoring %s@%s: %w", ws, v.ID, err)
 		}
 	}

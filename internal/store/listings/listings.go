@@ -36,7 +36,7 @@ type Store struct {
 
 type listing struct {
 	began  time.Time
-	change register.FolderChange
+	change register.Mark
 	keys   []string
 }
 
@@ -61,7 +61,7 @@ func (s *Store) folderOf(key string) (string, *register.Registers) {
 // noted is called after a write. One that failed may have taken effect too.
 func (s *Store) noted(ctx context.Context, key string, err error) error {
 	if folder, registers := s.folderOf(key); registers != nil {
-		return cmp.Or(registers.NoteFolderChange(ctx, folder), err)
+		return cmp.Or(registers.FolderChanged(folder).Note(ctx), err)
 	}
 	return err
 }
@@ -85,8 +85,11 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 func (s *Store) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		folder, registers := s.folderOf(q.Prefix)
-		fresh := &listing{began: time.Now()}
-		if registers == nil || q.Shallow || !registers.LastFolderChange(ctx, folder, &fresh.change) {
+		fresh, answered := &listing{began: time.Now()}, false
+		if registers != nil && !q.Shallow {
+			fresh.change, answered = registers.FolderChanged(folder).Last(ctx)
+		}
+		if !answered {
 			s.Backend.Scan(ctx, q)(yield)
 			return
 		}

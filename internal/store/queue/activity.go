@@ -24,11 +24,7 @@ const EveryWebhook Queue = "webhook-*"
 
 // AddEvent keeps an event for a week. A repeat within two minutes is usually dropped.
 func (qs *Queues) AddEvent(ctx context.Context, e record.Event) error {
-	data, err := record.Encode(e)
-	if err == nil {
-		err = qs.streams.Publish(ctx, streams.Subject("activity", e.Workspace), data, jetstream.WithMsgID(e.ID))
-	}
-	if err != nil {
+	if err := qs.streams.PublishRecord(ctx, streams.Subject("activity", e.Workspace), e, jetstream.WithMsgID(e.ID)); err != nil {
 		return fmt.Errorf("storing the event %s of %s: %w", e.Type, e.Workspace, err)
 	}
 	return nil

@@ -98,11 +98,7 @@ func (qs *Queues) Enqueue(ctx context.Context, q Queue, v record.Version) error 
 
 // EnqueueWithEvent is Enqueue for a render that is to be announced under an event's ID, unless that is "".
 func (qs *Queues) EnqueueWithEvent(ctx context.Context, q Queue, v record.Version, eventID string) error {
-	data, err := record.Encode(record.Job{Version: &v, EventID: eventID})
-	if err == nil {
-		err = qs.streams.Publish(ctx, streams.Subject("history."+string(q), v.Workspace), data)
-	}
-	if err != nil {
+	if err := qs.streams.PublishRecord(ctx, streams.Subject("history."+string(q), v.Workspace), record.Job{Version: &v, EventID: eventID}); err != nil {
 		return fmt.Errorf("queueing %s@%s: %w", v.Workspace, v.ID, err)
 	}
 	return nil

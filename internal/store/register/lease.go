@@ -25,6 +25,15 @@ type Leased[T any] interface {
 	Lease() (owner *string, end *time.Time)
 }
 
+// Holder is the value of a register that has only a lease.
+type Holder struct {
+	Owner string    `json:"owner,omitempty"`
+	End   time.Time `json:"end,omitzero"`
+}
+
+// Lease implements Leased.
+func (h *Holder) Lease() (owner *string, end *time.Time) { return &h.Owner, &h.End }
+
 // Lease is one worker's exclusive right to the work that a register describes. It is renewed in the
 // background until it is released or lost.
 type Lease[T any] struct {
@@ -99,7 +108,7 @@ func (l *Lease[T]) renew(expiry *time.Timer) {
 	defer expiry.Stop()
 	for retry.Sleep(l.ctx, l.length/4) == nil {
 		start := time.Now()
-		err := l.register.Update(l.ctx, func(value *T) error {
+		err := l.register.TryUpdate(l.ctx, func(value *T) error {
 			owner, end := l.fields(value)
 			if *owner != l.owner {
 				return ErrLeaseLost
@@ -138,14 +147,13 @@ func (l *Lease[T]) Stop() {
 func (l *Lease[T]) Release(ctx context.Context, change func(value *T, owned bool)) error {
 	l.Stop()
 	var owned bool
-	err := l.register.Update(ctx, func(value *T) error {
+	err := l.register.Update(ctx, func(value *T) {
 		owner, end := l.fields(value)
 		owned = *owner == l.owner
 		if owned {
 			*owner, *end = "", time.Time{}
 		}
 		change(value, owned)
-		return nil
 	})
 	if err == nil && !owned {
 		return ErrLeaseLost

@@ -115,9 +115,8 @@ func TestAWorkerDoesNotRenewALeaseThatWasTakenOver(t *testing.T) {
 	lease, err := acquire(t, stored, shortLease)
 	ledgertest.Must(t, err)
 	theirs := record.Cursor{Owner: "another", LeaseEnd: time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC)}
-	ledgertest.Must(t, stored.Update(t.Context(), func(c *record.Cursor) error {
+	ledgertest.Must(t, stored.Update(t.Context(), func(c *record.Cursor) {
 		*c = theirs
-		return nil
 	}))
 	awaitLoss(t, lease)
 	if got := storedCursor(t, stored); got != theirs {

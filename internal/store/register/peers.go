@@ -1,7 +1,7 @@
 package register
 
 import (
-	"fmt"
+	"context"
 	"maps"
 	"sync"
 	"time"
@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 // Peers counts the processes that are doing one kind of work, so that they can divide a rate limit.
 // It uses plain NATS messages: nothing is stored, and a lost one only makes the count briefly low.
 type Peers struct {
-	conn        *nats.Conn
+	streams     *streams.Streams
 	subject, id string
 
 	mu        sync.Mutex
@@ -29,20 +30,16 @@ type Peers struct {
 
 // Peers returns this process's view of those doing the named work.
 func (rs *Registers) Peers(work string) *Peers {
-	return &Peers{conn: rs.streams.JS.Conn(), subject: "statemill.peers." + work, id: record.NewID(""), seen: map[string]time.Time{}}
+	return &Peers{streams: rs.streams, subject: "statemill.peers." + work, id: record.NewID(""), seen: map[string]time.Time{}}
 }
 
-// Listen receives the other processes' announcements until stop is called.
-func (p *Peers) Listen() (stop func(), err error) {
-	sub, err := p.conn.Subscribe(p.subject, func(msg *nats.Msg) {
+// Listen receives the other processes' announcements until ctx ends.
+func (p *Peers) Listen(ctx context.Context) error {
+	return p.streams.Listen(ctx, p.subject, func(msg *nats.Msg) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.seen[string(msg.Data)] = time.Now()
 	})
-	if err != nil {
-		return nil, fmt.Errorf("listening for other replicas: %w", err)
-	}
-	return func() { _ = sub.Unsubscribe() }, nil // It fails only if the connection has closed.
 }
 
 // Active announces that this process is working, and returns how many have been recently, itself
@@ -51,7 +48,7 @@ func (p *Peers) Active() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if now.Sub(p.announced) >= peerInterval && p.conn.Publish(p.subject, []byte(p.id)) == nil {
+	if now.Sub(p.announced) >= peerInterval && p.streams.JS.Conn().Publish(p.subject, []byte(p.id)) == nil {
 		p.announced = now
 	}
 	p.seen[p.id] = now

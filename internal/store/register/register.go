@@ -53,19 +53,23 @@ func (r Register[T]) Get(ctx context.Context) (value T, rev Revision, err error)
 
 // Set stores value if the register is still at rev, and returns ErrConflict if not.
 func (r Register[T]) Set(ctx context.Context, value T, rev Revision) (Revision, error) {
-	data, err := record.Encode(value)
-	if err != nil {
-		return 0, err
-	}
-	seq, err := r.streams.PublishIf(ctx, r.streams.Registers, &nats.Msg{Subject: r.subject, Data: data}, r.subject, uint64(rev))
+	seq, err := r.streams.PublishIf(ctx, r.streams.Registers, &nats.Msg{Subject: r.subject}, value, r.subject, uint64(rev))
 	if err != nil {
 		return 0, fmt.Errorf("writing %s: %w", r.subject, err)
 	}
 	return Revision(seq), nil
 }
 
-// Update applies change to the value until it is stored or change fails.
-func (r Register[T]) Update(ctx context.Context, change func(*T) error) error {
+// Update applies change to the value, and again to a newer one for as long as another write comes first.
+func (r Register[T]) Update(ctx context.Context, change func(*T)) error {
+	return r.TryUpdate(ctx, func(value *T) error {
+		change(value)
+		return nil
+	})
+}
+
+// TryUpdate is Update for a change that may fail, and then stores nothing.
+func (r Register[T]) TryUpdate(ctx context.Context, change func(*T) error) error {
 	return r.streams.RetryConflicts(r.subject, func() (uint64, error) {
 		value, rev, err := r.Get(ctx)
 		if err == nil {
@@ -88,15 +92,6 @@ func All[T any](ctx context.Context, rs *Registers, prefix string) iter.Seq2[T, 
 		}
 		return &value, nil
 	})
-}
-
-// Follower is the name of the lease of the replica that follows sources.
-const Follower = "follower"
-
-// HasFollowed reports whether any server has ever followed a source.
-func (rs *Registers) HasFollowed(ctx context.Context) (bool, error) {
-	msg, err := streams.Last(ctx, rs.streams.Registers, registerPrefix+Follower)
-	return msg != nil, err
 }
 
 // Check returns an error that matches record.ErrCorrupt if a register that NATS lists cannot be read.

@@ -17,14 +17,14 @@ func TestARegisterChangesByCompareAndSet(t *testing.T) {
 	var race sync.WaitGroup
 	for range 16 {
 		race.Go(func() {
-			if err := counter.Update(ctx, func(n *int) error { *n++; return nil }); err != nil {
+			if err := counter.Update(ctx, func(n *int) { *n++ }); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	race.Wait()
 	refusal := errors.New("no")
-	if err := counter.Update(ctx, func(n *int) error { *n = 0; return refusal }); !errors.Is(err, refusal) {
+	if err := counter.TryUpdate(ctx, func(n *int) error { *n = 0; return refusal }); !errors.Is(err, refusal) {
 		t.Errorf("a failed change gave %v", err)
 	}
 	n, rev, err := counter.Get(ctx)

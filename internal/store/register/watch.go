@@ -10,39 +10,49 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Turn says which process is deleting from a workspace, repairing it or encrypting it.
-type Turn struct {
-	Owner string    `json:"owner,omitempty"`
-	End   time.Time `json:"end,omitzero"`
+// Stamp is a register that holds only the time of the last change to something that is kept elsewhere.
+type Stamp struct{ Register[time.Time] }
+
+// Note sets the register to the present time, whatever it held.
+func (c Stamp) Note(ctx context.Context) error {
+	return c.streams.PublishRecord(ctx, c.subject, time.Now().UTC())
 }
 
-// Lease implements Leased.
-func (t *Turn) Lease() (owner *string, end *time.Time) { return &t.Owner, &t.End }
+// WorkspaceChanged tells every Watcher of the changes to a workspace that do not go through its head.
+func (rs *Registers) WorkspaceChanged(ws events.Workspace) Stamp {
+	return Stamp{New[time.Time](rs, "changed."+ws.Org+"."+ws.Name)}
+}
 
-// Maintenance returns the register of a workspace's turn or, for the zero workspace, that of what they all share.
-func (rs *Registers) Maintenance(ws events.Workspace) Register[Turn] {
-	if ws == (events.Workspace{}) {
-		return New[Turn](rs, "maintenance")
+// WebhooksChanged tells of a webhook that is made or deleted, so that replicas need not poll the blob store.
+func (rs *Registers) WebhooksChanged() Stamp { return Stamp{New[time.Time](rs, "webhooks")} }
+
+// FolderChanged makes every replica list a folder of the blob store again.
+func (rs *Registers) FolderChanged(folder string) Stamp {
+	name, _, _ := strings.Cut(folder, "/")
+	return Stamp{New[time.Time](rs, "folder."+name)}
+}
+
+// Mark identifies one change, even if NATS has lost the register since.
+type Mark struct {
+	seq  uint64
+	time int64
+}
+
+// Last returns the last change. It is for a caller that can do without the answer, and so does not wait for NATS.
+func (c Stamp) Last(ctx context.Context) (last Mark, answered bool) {
+	if !c.streams.Connected() {
+		return last, false
 	}
-	return New[Turn](rs, "maintenance."+ws.Org+"."+ws.Name)
-}
-
-// NoteChange tells every Watcher of a change to a workspace that did not go through its head.
-func (rs *Registers) NoteChange(ctx context.Context, ws events.Workspace) error {
-	return rs.publishTime(ctx, streams.Subject("register.changed", ws))
-}
-
-// publishTime sets a register to the present time, whatever it held.
-func (rs *Registers) publishTime(ctx context.Context, subject string) error {
-	data, err := record.Encode(time.Now().UTC())
-	if err != nil {
-		return err
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	msg, err := streams.Last(ctx, c.streams.Registers, c.subject)
+	if msg != nil {
+		last = Mark{msg.Sequence, msg.Time.UnixNano()}
 	}
-	return rs.streams.Publish(ctx, subject, data)
+	return last, err == nil
 }
 
 // Change says that a workspace's versions may have changed. If the workspace is zero, any may have.
@@ -130,38 +140,4 @@ func changeIn(msg *jetstream.RawStreamMsg) (change Change) {
 	}
 	change.RenderedID = rendered.VersionID
 	return change
-}
-
-// WebhookChanges returns the register that is written whenever a webhook is made or deleted, so that
-// replicas need not poll the blob store.
-func (rs *Registers) WebhookChanges() Register[time.Time] { return New[time.Time](rs, "webhooks") }
-
-// FolderChange identifies the last change to a folder, even if NATS has lost the register since.
-type FolderChange struct {
-	seq  uint64
-	time int64
-}
-
-func folderSubject(folder string) string {
-	name, _, _ := strings.Cut(folder, "/")
-	return registerPrefix + "folder." + name
-}
-
-// NoteFolderChange makes every replica list a folder again.
-func (rs *Registers) NoteFolderChange(ctx context.Context, folder string) error {
-	return rs.publishTime(ctx, folderSubject(folder))
-}
-
-// LastFolderChange reports whether NATS answered. Listing a folder does not have to wait for that.
-func (rs *Registers) LastFolderChange(ctx context.Context, folder string, change *FolderChange) bool {
-	if !rs.streams.Connected() {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	msg, err := streams.Last(ctx, rs.streams.Registers, folderSubject(folder))
-	if msg != nil {
-		*change = FolderChange{msg.Sequence, msg.Time.UnixNano()}
-	}
-	return err == nil
 }

@@ -68,3 +68,13 @@ func (s *Streams) ledgerHasLeader(ctx context.Context) bool {
 	stream, err := s.JS.Stream(ctx, LedgerStream)
 	return err == nil && (stream.CachedInfo().Cluster == nil || stream.CachedInfo().Cluster.Leader != "")
 }
+
+// Listen passes a subject's messages to handle until ctx ends.
+func (s *Streams) Listen(ctx context.Context, subject string, handle nats.MsgHandler) error {
+	subscription, err := s.JS.Conn().Subscribe(subject, handle)
+	if err != nil {
+		return fmt.Errorf("listening on %s: %w", subject, err)
+	}
+	context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() }) // It fails only if the connection has closed.
+	return nil
+}

@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/statemill/statemill/internal/api"
 )
 
 // First returns the first message on a subject from a sequence on, or nil.
@@ -71,27 +68,4 @@ func (s *Streams) Subjects(ctx context.Context, name, filter string) (map[string
 		return nil, err
 	}
 	return info.State.Subjects, nil
-}
-
-// Listen passes a subject's messages to handle until ctx ends.
-func (s *Streams) Listen(ctx context.Context, subject string, handle nats.MsgHandler) error {
-	subscription, err := s.JS.Conn().Subscribe(subject, handle)
-	if err == nil {
-		context.AfterFunc(ctx, func() { _ = subscription.Unsubscribe() })
-	}
-	return err
-}
-
-// Usage measures the streams that refuse writes when they are full.
-func (s *Streams) Usage(ctx context.Context) ([]api.Usage, error) {
-	var all []api.Usage
-	for _, name := range []string{LedgerStream, EventStream, HistoryStream, RegisterStream} {
-		stream, err := s.JS.Stream(ctx, name)
-		if err != nil {
-			return nil, fmt.Errorf("measuring stream %s: %w", name, err)
-		}
-		info := stream.CachedInfo()
-		all = append(all, api.Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
-	}
-	return all, nil
 }

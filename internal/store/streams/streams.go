@@ -16,20 +16,24 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// The streams' names, and what they share.
+// The streams' names.
 const (
-	LedgerStream     = "STATEMILL_LEDGER"
-	EventStream      = "STATEMILL_EVENTS"
-	HistoryStream    = "STATEMILL_HISTORY"
-	WakeStream       = "STATEMILL_WAKE"
-	RegisterStream   = "STATEMILL_REGISTERS"
-	ActivityStream   = "STATEMILL_ACTIVITY"
-	ActivitySubjects = "statemill.activity.>"
-	MetaFormat       = "statemill.format"
-	MetaIdentity     = "statemill.id"
-	EventMaxAge      = 7 * 24 * time.Hour
-	smallStreamSize  = 256 << 20
+	LedgerStream   = "STATEMILL_LEDGER"
+	EventStream    = "STATEMILL_EVENTS"
+	HistoryStream  = "STATEMILL_HISTORY"
+	WakeStream     = "STATEMILL_WAKE"
+	RegisterStream = "STATEMILL_REGISTERS"
+	ActivityStream = "STATEMILL_ACTIVITY"
+)
 
+const (
+	// ActivitySubjects matches the events that webhooks get, and EventMaxAge is how long those are kept.
+	ActivitySubjects = "statemill.activity.>"
+	EventMaxAge      = 7 * 24 * time.Hour
+	// Every stream's metadata has the storage format, and the ID that ties it to a blob store.
+	MetaFormat, MetaIdentity = "statemill.format", "statemill.id"
+
+	smallStreamSize   = 256 << 20
 	defaultLedgerSize = 4 << 30
 	defaultQueueSize  = 512 << 20
 )
@@ -107,12 +111,6 @@ func (c Config) Definitions(identity string) []jetstream.StreamConfig {
 	return all
 }
 
-// IsUnavailable reports whether an error is likely to be transient, as while a cluster forms or elects a leader.
-func IsUnavailable(err error) bool {
-	const codeNoPeers, codeNotLeader, codeStreamOffline = 10005, 10009, 10118
-	return isUnanswered(err) || HasCode(err, codeNoPeers) || HasCode(err, codeNotLeader) || HasCode(err, codeStreamOffline)
-}
-
 // Clustered reports whether a read may be answered by a server that is behind another. One copy on
 // a cluster counts, because another process can add copies at any time.
 func (s *Streams) Clustered() bool {
@@ -125,7 +123,7 @@ func Subject(kind string, ws events.Workspace) string {
 	return "statemill." + kind + "." + ws.Org + "." + ws.Name
 }
 
-// WorkspaceOf returns the workspace in the subject of a message from Wake or Events.
+// WorkspaceOf returns the workspace in a subject that Subject made from a kind with no dot.
 func WorkspaceOf(subject string) (events.Workspace, error) {
 	parts := strings.SplitN(subject, ".", 4)
 	return events.ParseWorkspace(strings.Join(parts[min(2, len(parts)):], "/"))

@@ -17,8 +17,7 @@ import (
 	"github.com/statemill/statemill/internal/store/blobstore"
 )
 
-// Most listings stop after a few keys, so the first page is small.
-const firstPage, laterPages = 128, 1000
+const laterPages = 1000
 
 func (b backend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
 	options := &blob.ListOptions{Prefix: q.Prefix}
@@ -88,7 +87,7 @@ func (b backend) list(ctx context.Context, options *blob.ListOptions, after stri
 // Objects yields the bucket's current objects, and stops at the first error.
 func (b *Bucket) Objects(ctx context.Context, options *blob.ListOptions) iter.Seq2[*blob.ListObject, error] {
 	return func(yield func(*blob.ListObject, error) bool) {
-		for token, size := blob.FirstPageToken, firstPage; len(token) > 0; size = laterPages {
+		for token, size := blob.FirstPageToken, blobstore.FirstPage; len(token) > 0; size = laterPages {
 			pageCtx, cancel := context.WithTimeout(ctx, stallLimit)
 			page, next, err := b.ListPage(pageCtx, token, size, options)
 			cancel()

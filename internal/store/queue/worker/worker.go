@@ -18,7 +18,6 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/retry"
-	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 )
@@ -45,7 +44,7 @@ type Pool struct {
 	// Priority is shared by every stage in the process, since they share its processors.
 	Priority *Priority
 
-	ledger   *ledger.Ledger
+	queues   *queue.Queues
 	config   Config
 	log      *zap.Logger
 	jobs     *prometheus.CounterVec
@@ -53,14 +52,14 @@ type Pool struct {
 }
 
 // NewPool returns a pool. A process needs only one.
-func NewPool(l *ledger.Ledger, config Config, log *zap.Logger, metrics prometheus.Registerer) *Pool {
+func NewPool(queues *queue.Queues, config Config, log *zap.Logger, metrics prometheus.Registerer) *Pool {
 	if config.Backoff == 0 {
 		config.Backoff = 250 * time.Millisecond
 	}
 	with := promauto.With(metrics)
 	return &Pool{
 		Priority: newPriority(config.OnBucket),
-		ledger:   l, config: config, log: log,
+		queues:   queues, config: config, log: log,
 		jobs: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_jobs_total", Help: "Attempts at jobs, by outcome: done, waiting, error or failed.",
 		}, []string{"queue", "outcome"}),
@@ -91,7 +90,7 @@ const maxAttempts = 12
 
 // Run works until ctx ends, lets running jobs finish, and returns nil.
 func (p *Pool) Run(ctx context.Context, q Queue) error {
-	consumer, err := p.ledger.Queues.Consumer(ctx, q.Name, p.config.Lease, q.Since)
+	consumer, err := p.queues.Consumer(ctx, q.Name, p.config.Lease, q.Since)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil

@@ -41,7 +41,7 @@ func withJobs(t *testing.T, n int) fixture {
 
 func (f fixture) start(config worker.Config, q worker.Queue) (stop func()) {
 	config.Backoff, q.Name = time.Microsecond, queue.Bulk
-	pool := worker.NewPool(f.Ledger, config, zap.NewNop(), prometheus.NewRegistry())
+	pool := worker.NewPool(f.Ledger.Queues, config, zap.NewNop(), prometheus.NewRegistry())
 	return ledgertest.Start(f.t, func(ctx context.Context) error { return pool.Run(ctx, q) })
 }
 
@@ -123,7 +123,7 @@ func TestShutdownFinishesARunningJobAndStartsNoOther(t *testing.T) {
 	f := withJobs(t, 2)
 	ctx, shutdown := context.WithCancel(t.Context())
 	defer shutdown()
-	pool := worker.NewPool(f.Ledger, longTimeouts, zap.NewNop(), prometheus.NewRegistry())
+	pool := worker.NewPool(f.Ledger.Queues, longTimeouts, zap.NewNop(), prometheus.NewRegistry())
 	var started atomic.Int32
 	err := pool.Run(ctx, worker.Queue{Name: queue.Bulk, Handle: func(work context.Context, _ worker.Job) error {
 		started.Add(1)

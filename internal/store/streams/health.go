@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/statemill/statemill/internal/api"
 )
 
 // ErrNotWritable means that the ledger answers reads and takes no writes, as after its disk has been full.
@@ -53,4 +55,18 @@ func (s *Streams) checkWritable(ctx context.Context) error {
 func isStreamFull(err error) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && api.Description == "maximum bytes exceeded"
+}
+
+// Usage measures the streams that refuse writes when they are full.
+func (s *Streams) Usage(ctx context.Context) ([]api.Usage, error) {
+	var all []api.Usage
+	for _, name := range []string{LedgerStream, EventStream, HistoryStream, RegisterStream} {
+		stream, err := s.JS.Stream(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("measuring stream %s: %w", name, err)
+		}
+		info := stream.CachedInfo()
+		all = append(all, api.Usage{Stream: name, Bytes: info.State.Bytes, Limit: info.Config.MaxBytes})
+	}
+	return all, nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
+// These are the registers that more than one package uses. Any other is named where it is used.
+
 // Cursor returns the register of how far a workspace has been published.
 func (rs *Registers) Cursor(ws events.Workspace) Register[record.Cursor] {
 	return New[record.Cursor](rs, "cursor."+ws.Org+"."+ws.Name)
@@ -21,6 +23,23 @@ func (rs *Registers) Cursor(ws events.Workspace) Register[record.Cursor] {
 // tell whether a version is waiting to be published.
 func (rs *Registers) PublishPatterns() Register[pattern.Set] {
 	return New[pattern.Set](rs, "published")
+}
+
+// Maintenance returns the lease on deleting from a workspace, repairing it or encrypting it. The zero workspace stands for what they all share.
+func (rs *Registers) Maintenance(ws events.Workspace) Register[Holder] {
+	if ws == (events.Workspace{}) {
+		return New[Holder](rs, "maintenance")
+	}
+	return New[Holder](rs, "maintenance."+ws.Org+"."+ws.Name)
+}
+
+// Follower is the name of the lease of the replica that follows sources.
+const Follower = "follower"
+
+// HasFollowed reports whether any server has ever followed a source.
+func (rs *Registers) HasFollowed(ctx context.Context) (bool, error) {
+	msg, err := streams.Last(ctx, rs.streams.Registers, registerPrefix+Follower)
+	return msg != nil, err
 }
 
 // Holds tracks which workspaces are not being published. It is for one goroutine at a time.
@@ -39,13 +58,9 @@ func (rs *Registers) Holds() *Holds {
 // Read returns the holds, in a map that the next call reuses. It reads only the cursors that have
 // changed since the last call, so idle workspaces cost nothing.
 func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, error) {
-	for {
-		msg, err := streams.First(ctx, h.streams.Registers, registerPrefix+"cursor.>", h.seen+1)
+	for msg, err := range streams.Messages(ctx, h.streams.Registers, registerPrefix+"cursor.>", h.seen) {
 		if err != nil {
-			return nil, fmt.Errorf("reading the cursors: %w", err)
-		}
-		if msg == nil {
-			return h.held, nil
+			return nil, err
 		}
 		ws, badName := streams.WorkspaceOf(strings.TrimPrefix(msg.Subject, "statemill."))
 		cursor, badValue := record.Decode[record.Cursor](msg.Data)
@@ -59,4 +74,5 @@ func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, err
 			h.held[ws] = *cursor.Hold
 		}
 	}
+	return h.held, nil
 }

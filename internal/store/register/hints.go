@@ -2,18 +2,27 @@ package register
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
-// No stream has this subject. A hint that is lost costs a wait, and a read of the blob store.
-const storedHintSubject = "statemill.hint.stored"
+// No stream has these subjects. A hint that is lost costs only a wait, and perhaps a read of the blob store.
+const pollHintSubject, storedHintSubject = "statemill.hint.poll", "statemill.hint.stored"
+
+// HintPoll tells whichever replica follows buckets that one may have changed.
+func (rs *Registers) HintPoll() error { return rs.streams.JS.Conn().Publish(pollHintSubject, nil) }
+
+// PollHints delivers the hints until ctx ends. Those that nobody has read yet count as one.
+func (rs *Registers) PollHints(ctx context.Context) (loop.Signal, error) {
+	hints := loop.NewSignal()
+	return hints, rs.streams.Listen(ctx, pollHintSubject, func(*nats.Msg) { hints.Send() })
+}
 
 const (
 	// storedWait is how long after queueing a version its writer is expected to store its record.
@@ -54,11 +63,8 @@ func (rs *Registers) StoredHints(ctx context.Context) (*StoredHints, error) {
 		close(h.arrived)
 		h.arrived = make(chan struct{})
 	})
-	if err != nil {
-		return nil, fmt.Errorf("listening for stored versions: %w", err)
-	}
 	h.since = time.Now()
-	return h, nil
+	return h, err
 }
 
 func (h *StoredHints) expire() {

@@ -38,6 +38,12 @@ func isUnanswered(err error) bool {
 		errors.Is(err, nats.ErrReconnectBufExceeded) || errors.Is(err, errBehind)
 }
 
+// IsUnavailable reports whether an error is likely to be transient, as while a cluster forms or elects a leader.
+func IsUnavailable(err error) bool {
+	const codeNoPeers, codeNotLeader, codeStreamOffline = 10005, 10009, 10118
+	return isUnanswered(err) || HasCode(err, codeNoPeers) || HasCode(err, codeNotLeader) || HasCode(err, codeStreamOffline)
+}
+
 // HasCode reports whether an error is JetStream's with a code.
 func HasCode(err error, code jetstream.ErrorCode) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)
@@ -77,12 +83,23 @@ func (s *Streams) Publish(ctx context.Context, subject string, data []byte, opts
 	return err
 }
 
-// PublishIf appends a message if the last one that matches filter has sequence last, and returns its
-// sequence. Repeating it is safe, since at most one attempt can pass the check.
-func (s *Streams) PublishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, filter string, last uint64, opts ...jetstream.PublishOpt) (uint64, error) {
-	opts = append(opts, jetstream.WithExpectLastSequenceForSubject(last, filter))
+// PublishRecord is Publish for a value that is stored as a record.
+func (s *Streams) PublishRecord(ctx context.Context, subject string, value any, opts ...jetstream.PublishOpt) error {
+	data, err := record.Encode(value)
+	if err != nil {
+		return err
+	}
+	return s.Publish(ctx, subject, data, opts...)
+}
+
+// PublishIf appends value, as a record in msg, if the last message that matches filter has sequence last. It returns
+// the new sequence. Repeating it is safe, since at most one attempt can pass the check.
+func (s *Streams) PublishIf(ctx context.Context, stream jetstream.Stream, msg *nats.Msg, value any, filter string, last uint64) (_ uint64, err error) {
+	if msg.Data, err = record.Encode(value); err != nil {
+		return 0, err
+	}
 	ack, inDoubt, err := Retry(ctx, func(ctx context.Context) (*jetstream.PubAck, error) {
-		return s.send(ctx, msg, opts...)
+		return s.send(ctx, msg, jetstream.WithExpectLastSequenceForSubject(last, filter))
 	})
 	switch {
 	case err == nil:
