@@ -38,7 +38,7 @@ func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 		{"workspaces/acme/prod/json/" + id + ".zst", flipAByte, "`statemill repair acme/prod` renders it again", false},
 		{"workspaces/acme/prod/versions/" + id + ".json", os.Remove, "it has no record", false},
 		{"workspaces/acme/prod/receipts/" + id + ".json", func(path string) error { return os.Truncate(path, 5) }, "receipts/", false},
-		{"workspaces/acme/prod/index/*" + id, os.Remove, "it has no index entry", false},
+		{"workspaces/acme/prod/index/*" + id, os.Remove, "it has no catalog entry", false},
 		{"workspaces/acme/prod", os.RemoveAll, "found 6 faults", true},
 		{"schemas/v1/packs/*", flipAByte, "removes that schema from the cache", false},
 		{"tokens/*", func(path string) error { return os.Truncate(path, 5) }, "tokens/", false},

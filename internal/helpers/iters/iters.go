@@ -47,3 +47,20 @@ func Map[In, Out any](items iter.Seq2[In, error], convert func(In) (*Out, error)
 		}
 	}
 }
+
+// FlatMap yields, one after another, the listings that expand returns for the items.
+func FlatMap[In, Out any](items iter.Seq2[In, error], expand func(In) iter.Seq2[Out, error]) iter.Seq2[Out, error] {
+	return func(yield func(Out, error) bool) {
+		for item, err := range items {
+			if err != nil {
+				yield(*new(Out), err)
+				return
+			}
+			for out, err := range expand(item) {
+				if !yield(out, err) || err != nil {
+					return
+				}
+			}
+		}
+	}
+}

@@ -94,7 +94,7 @@ func TestAnInterruptedHistoryWriteIsStoredOnceByItsRetry(t *testing.T) {
 		// A backfill skips whatever is in the index, so an entry needs a render job, and a job needs its raw state.
 		hasEntry, hasJob, hasRaw := len(f.keys("index/")) > 0, f.queued(queue.Bulk) > jobs, len(f.keys("raw/")) > 0
 		if hasEntry && !hasJob || hasJob && !hasRaw {
-			f.t.Errorf("index entry: %t, render job: %t, raw state: %t", hasEntry, hasJob, hasRaw)
+			f.t.Errorf("catalog entry: %t, render job: %t, raw state: %t", hasEntry, hasJob, hasRaw)
 		}
 		if err != nil {
 			result, err = f.backfill(past, state(1))

@@ -138,7 +138,7 @@ func (in *Ingester) requireSurvived(ctx context.Context, before ledger.Head, v r
 }
 
 // Known yields a workspace's versions newest first, after a Position if one is given. It reads no
-// record of history: an catalog entry is written after the render job, which repairs a missing record.
+// record of history: a catalog entry is written after the render job, which repairs a missing record.
 func (in *Ingester) Known(ctx context.Context, ws events.Workspace, after string) iter.Seq2[api.Known, error] {
 	published, _, err := in.Ledger.Registers.PublishPatterns().Get(ctx)
 	if err != nil {
@@ -165,7 +165,7 @@ func (in *Ingester) Known(ctx context.Context, ws events.Workspace, after string
 
 // Deleted yields the versions that were deleted from a workspace, after an ID if one is given.
 func (in *Ingester) Deleted(ctx context.Context, ws events.Workspace, after string) iter.Seq2[api.Known, error] {
-	return iters.Map(in.Catalog.DeletedIDsAfter(ctx, ws, after), func(id string) (*api.Known, error) {
+	return iters.Map(in.Catalog.DeletedIDs(ctx, ws, after), func(id string) (*api.Known, error) {
 		return &api.Known{ID: id, Deleted: true, Position: id}, nil
 	})
 }

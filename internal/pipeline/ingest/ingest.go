@@ -165,6 +165,6 @@ func (in *Ingester) storeRecord(ctx context.Context, result Result, s *State) (R
 		in.Ledger.Registers.HintStored(result.Version)
 		err = in.Ledger.EraseIfDeleted(ctx, result.Version)
 	}
-	in.Tracer.Record(telemetry.Ingest, result.Version, s.arrived, err)
+	in.Tracer.Record(record.StageIngest, result.Version, s.arrived, err)
 	return result, racedIfDeleted(err)
 }

@@ -51,38 +51,35 @@ func TooLargeFor(maxSize int64) error {
 // Read takes in a raw state in one pass, holding no more of it in memory than its largest instance.
 // An error from r is returned as it is.
 func (in *Ingester) Read(r io.Reader) (*State, error) {
-	s := &State{arrived: time.Now(), raw: spool.New(), fields: map[string]bool{}}
-	digest := md5.New()
-	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(io.LimitReader(r, in.MaxSize+1), io.MultiWriter(s.raw, digest))}
-	err := s.parse(bufio.NewReaderSize(source, 64<<10))
-	switch {
-	case source.Err != nil:
-		err = source.Err
-	case s.raw.Size() > in.MaxSize:
+	s := &State{arrived: time.Now(), raw: spool.New()}
+	failed, err := s.check(io.TeeReader(io.LimitReader(r, in.MaxSize+1), s.raw))
+	if !failed && s.raw.Size() > in.MaxSize {
 		err = in.TooLarge()
-	case err == nil:
-		err = s.checkKind()
 	}
 	if err = errors.Join(err, s.raw.Finish()); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	s.MD5 = hex.EncodeToString(digest.Sum(nil))
 	return s, nil
 }
 
 // Describe checks a raw state as Read does, and returns the fields of a record that come from it. It keeps nothing.
 func Describe(r io.Reader) (record.Version, error) {
-	s, sha, md := &State{fields: map[string]bool{}}, sha256.New(), md5.New()
-	var size byteCounter
-	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(r, io.MultiWriter(sha, md, &size))}
+	s, sha, size := &State{}, sha256.New(), byteCounter(0)
+	_, err := s.check(io.TeeReader(r, io.MultiWriter(sha, &size)))
+	return record.Version{Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted, Size: int64(size), SHA256: hex.EncodeToString(sha.Sum(nil)), MD5: s.MD5}, err
+}
+
+// check reads a state into s's fields, or refuses it. readFailed is set if the error is r's own.
+func (s *State) check(r io.Reader) (readFailed bool, _ error) {
+	digest := md5.New()
+	source := &iowatch.ErrorRecorder{Reader: io.TeeReader(r, digest)}
+	s.fields = map[string]bool{}
 	err := s.parse(bufio.NewReaderSize(source, 64<<10))
 	if err == nil {
 		err = s.checkKind()
 	}
-	return record.Version{
-		Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted,
-		Size: int64(size), SHA256: hex.EncodeToString(sha.Sum(nil)), MD5: hex.EncodeToString(md.Sum(nil)),
-	}, cmp.Or(source.Err, err)
+	s.MD5 = hex.EncodeToString(digest.Sum(nil))
+	return source.Err != nil, cmp.Or(source.Err, err)
 }
 
 type byteCounter int64

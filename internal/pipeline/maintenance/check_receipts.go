@@ -14,20 +14,20 @@ import (
 )
 
 // checkReceipts finds those that are damaged, and those missing from versions that the cursor has passed.
-func (c *checker) checkReceipts(ctx context.Context, live []*version, cursor record.Cursor) (problems []problem, _ error) {
+func (c *checker) checkReceipts(ctx context.Context) (problems []problem, _ error) {
 	type read struct {
 		record.Version
 		receipt *record.Receipt
 		damage  error
 	}
-	receipts, err := iters.Collect(parallel.FlatMap(ctx, concurrency, iters.Of(live, nil), func(ctx context.Context, v *version) ([]read, error) {
+	receipts, err := iters.Collect(parallel.FlatMap(ctx, concurrency, iters.Of(c.stored.live(), nil), func(ctx context.Context, v *version) ([]read, error) {
 		receipt, err := c.catalog.Receipt(ctx, v.Version)
 		return []read{{v.Version, receipt, err}}, catalog.UnlessDamage(err)
 	}))
 	// An adoption passes over earlier versions without giving them receipts.
 	adoptedLater, publishedLater := false, false
 	for _, v := range slices.Backward(receipts) {
-		passed := v.Number <= cursor.Number && cursor.Number <= c.newestLive.Number
+		passed := v.Number <= c.cursor.Number && c.cursor.Number <= c.newestLive.Number
 		if v.receipt == nil && v.damage == nil && passed && !adoptedLater {
 			v.damage = errors.New("its receipt is missing")
 		}
@@ -36,8 +36,8 @@ func (c *checker) checkReceipts(ctx context.Context, live []*version, cursor rec
 		case v.damage == nil:
 		case adopted:
 			problems = append(problems, c.repairable(v.ID, v.damage, "writes it again", c.putReceipt(v.Version, record.Adopted, v.Source.ID, "")))
-		case v.Number == cursor.Number && cursor.Last != nil && cursor.Last.SHA256 == v.SHA256:
-			fix := c.putReceipt(v.Version, record.Published, cursor.Last.PlatformID, "its receipt was lost, so whether JSON state went with it is unknown")
+		case v.Number == c.cursor.Number && c.cursor.Last != nil && c.cursor.Last.SHA256 == v.SHA256:
+			fix := c.putReceipt(v.Version, record.Published, c.cursor.Last.PlatformID, "its receipt was lost, so whether JSON state went with it is unknown")
 			problems = append(problems, c.repairable(v.ID, v.damage, "writes it again", fix))
 		case passed || publishedLater:
 			fix := c.putReceipt(v.Version, record.Skipped, "", "its receipt was lost; it may have been published")

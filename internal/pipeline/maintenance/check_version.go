@@ -144,9 +144,9 @@ func (c *checker) checkRecord(v *version) *problem {
 	case v.recorded == nil:
 		cause = "it has no record"
 	case v.contradicts(*v.recorded):
-		cause = "its record differs from what the ledger, the index or its raw state says"
+		cause = "its record differs from what the ledger, its catalog entry or its raw state says"
 	case !v.hasEntry():
-		cause = "it has no index entry"
+		cause = "it has no catalog entry"
 	default:
 		return nil
 	}

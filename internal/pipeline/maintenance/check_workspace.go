@@ -27,7 +27,8 @@ type checker struct {
 	// check sets the rest. A live version from queuedSince on may have a job in the live queue.
 	queuedSince   time.Time
 	historyQueued bool
-	stored        inventory
+	cursor        record.Cursor
+	stored        contents
 	newestLive    record.Version
 	bySHA256      map[string][]record.Version
 }
@@ -35,38 +36,26 @@ type checker struct {
 // check changes nothing. While the workspace is being written, it may take a write that is under way for a problem.
 func (c *checker) check(ctx context.Context) ([]problem, error) {
 	// A job ends after its render is stored, and the cursor moves after a receipt, so both are read first.
-	var cursor record.Cursor
 	problems, err := asRecovery(c.readQueues(ctx))
 	if err == nil && c.ledger != nil {
-		cursor, _, err = c.ledger.Registers.Cursor(c.ws).Get(ctx)
+		c.cursor, _, err = c.ledger.Registers.Cursor(c.ws).Get(ctx)
 	}
 	if err == nil {
-		err = c.readInventory(ctx)
+		err = c.load(ctx)
 	}
 	if err != nil {
 		return asRecovery(err)
 	}
-	live := c.stored.live()
-	found, beingDeleted, err := c.checkLedger(ctx, live, cursor)
+	found, beingDeleted, err := c.checkLedger(ctx)
 	if err != nil || beingDeleted {
 		return found, err
 	}
 	problems = append(problems, found...)
-	for _, check := range []func() ([]problem, error){
-		func() ([]problem, error) {
-			return iters.Collect(parallel.FlatMap(ctx, concurrency, iters.Of(c.stored.versions, nil), c.checkVersion))
-		},
-		func() ([]problem, error) { return c.checkNumbers(ctx, live) },
-		func() ([]problem, error) { return c.checkReceipts(ctx, live, cursor) },
-		func() ([]problem, error) { return c.checkPins(ctx) },
-		func() ([]problem, error) { return c.checkSourceNote(ctx) },
-	} {
-		found, err := check()
-		if err != nil {
-			return nil, err
-		}
-		problems = append(problems, found...)
+	found, err = runChecks(ctx, c.checkVersions, c.checkNumbers, c.checkReceipts, c.checkPins, c.checkSourceNote)
+	if err != nil {
+		return nil, err
 	}
+	problems = append(problems, found...)
 	for i, v := range c.stored.orphans {
 		fix := func(context.Context) error { return nil }
 		if i == 0 { // One call removes them all.
@@ -77,8 +66,12 @@ func (c *checker) check(ctx context.Context) ([]problem, error) {
 	return problems, nil
 }
 
-func (c *checker) readInventory(ctx context.Context) (err error) {
-	c.stored, err = c.inventory(ctx)
+func (c *checker) checkVersions(ctx context.Context) ([]problem, error) {
+	return iters.Collect(parallel.FlatMap(ctx, concurrency, iters.Of(c.stored.versions, nil), c.checkVersion))
+}
+
+func (c *checker) load(ctx context.Context) (err error) {
+	c.stored, err = c.readContents(ctx)
 	c.newestLive, c.bySHA256 = record.Version{}, map[string][]record.Version{}
 	for _, v := range c.stored.live() {
 		c.newestLive = v.Version
@@ -117,7 +110,7 @@ func (c *checker) readQueues(ctx context.Context) error {
 	return nil
 }
 
-func (c *checker) checkLedger(ctx context.Context, live []*version, cursor record.Cursor) (problems []problem, beingDeleted bool, err error) {
+func (c *checker) checkLedger(ctx context.Context) (problems []problem, beingDeleted bool, err error) {
 	if c.ledger == nil {
 		return nil, false, nil
 	}
@@ -135,6 +128,7 @@ func (c *checker) checkLedger(ctx context.Context, live []*version, cursor recor
 			return c.unlock(ctx, record.CleanupLock)
 		}))
 	}
+	live := c.stored.live()
 	// A version whose record is lost cannot be put back, and has a finding of its own.
 	missing := slices.DeleteFunc(slices.Clone(live), func(v *version) bool { return v.hasLedgerEntry || v.recorded == nil })
 	current := cmp.Or(head.Version, &record.Version{})
@@ -145,7 +139,7 @@ func (c *checker) checkLedger(ctx context.Context, live []*version, cursor recor
 		problems = append(problems, needsRecovery(newest, cause))
 	case c.newestLive.SHA256 != "" && current.Time.Before(c.newestLive.Time):
 		problems = append(problems, needsRecovery(c.newestLive.ID, "it is the newest live version, and the ledger has another head"))
-	case cursor.Number > current.Number:
+	case c.cursor.Number > current.Number:
 		problems = append(problems, c.repairable("", "publishing has recorded more versions than there are", "makes it find its place again", func(ctx context.Context) error {
 			return c.resetCursor(ctx, true)
 		}))
@@ -154,9 +148,9 @@ func (c *checker) checkLedger(ctx context.Context, live []*version, cursor recor
 }
 
 // checkNumbers finds live versions of which nothing at all is left, by the gaps that they leave.
-func (c *checker) checkNumbers(ctx context.Context, live []*version) (problems []problem, _ error) {
+func (c *checker) checkNumbers(ctx context.Context) (problems []problem, _ error) {
 	deletedNumbers := sync.OnceValues(func() ([]uint64, error) {
-		return iters.Collect(iters.Map(c.catalog.DeletedIDs(ctx, c.ws), func(id string) (*uint64, error) {
+		return iters.Collect(iters.Map(c.catalog.DeletedIDs(ctx, c.ws, ""), func(id string) (*uint64, error) {
 			tombstone, err := c.catalog.Tombstone(ctx, c.ws, id)
 			if tombstone == nil {
 				return nil, catalog.UnlessDamage(err)
@@ -164,6 +158,7 @@ func (c *checker) checkNumbers(ctx context.Context, live []*version) (problems [
 			return &tombstone.Number, nil
 		}))
 	})
+	live := c.stored.live()
 	for i, v := range live {
 		if i == 0 || v.Number <= live[i-1].Number+1 {
 			continue

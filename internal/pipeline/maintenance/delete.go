@@ -9,10 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/statemill/statemill/internal/query/timeline"
-
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
@@ -27,7 +25,9 @@ type Deletion struct {
 	workspace
 	whole             bool
 	versions, orphans []*version
-	failed            []record.Failure
+	// planned has the IDs of versions.
+	planned map[string]bool
+	failed  []record.Failure
 }
 
 // Selection is the versions written before a time, or the one with an ID. The zero value is the whole workspace.
@@ -52,8 +52,8 @@ var ErrNeeded = errors.New("it cannot be deleted")
 // PlanDeletion chooses what to delete. It also takes the blobs of writes that were cut short, which
 // have no time, and may hold the same secrets.
 func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, selection Selection) (*Deletion, error) {
-	d := &Deletion{workspace: workspace{l, cat, ws}, whole: selection.IsWhole()}
-	stored, err := d.inventory(ctx)
+	d := &Deletion{workspace: workspace{l, cat, ws}, whole: selection.IsWhole(), planned: map[string]bool{}}
+	stored, err := d.readContents(ctx)
 	if err := cmp.Or(err, stored.ledgerErr); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,6 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 	if err != nil {
 		return nil, err
 	}
-	planned := map[string]bool{}
 	for _, v := range stored.versions {
 		switch why := keep[v.ID]; {
 		case !selection.covers(v):
@@ -70,7 +69,7 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 		case !d.whole && why != "":
 			d.Summary.Kept = append(d.Summary.Kept, api.Kept{ID: v.ID, Why: why})
 		default:
-			d.versions, planned[v.ID] = append(d.versions, v), true
+			d.versions, d.planned[v.ID] = append(d.versions, v), true
 			d.Summary.Versions = append(d.Summary.Versions, api.Deleted{ID: v.ID, Serial: v.Serial, Time: v.Time, Size: v.Size})
 			if why == unpublished {
 				d.Summary.Unpublished++
@@ -84,7 +83,7 @@ func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, w
 		d.Summary.Kept = copiesOf(d.versions[0], stored.versions)
 	}
 	d.failed, err = d.failures(ctx, func(f record.Failure) bool {
-		return d.whole || planned[f.VersionID] || f.VersionID == "" && f.Time.Before(selection.Before)
+		return d.whole || d.planned[f.VersionID] || f.VersionID == "" && f.Time.Before(selection.Before)
 	})
 	d.orphans, d.Summary.Orphans, d.Summary.Failures = stored.orphans, len(stored.orphans), len(d.failed)
 	if err == nil && len(stored.versions)+len(d.failed) == 0 {
@@ -118,7 +117,7 @@ func (d *Deletion) requireLeftovers(ctx context.Context) error {
 const unpublished = "it is waiting to be published"
 
 // versionsToKeep says why some versions must stay while the workspace does.
-func (d *Deletion) versionsToKeep(ctx context.Context, stored inventory) (map[string]string, error) {
+func (d *Deletion) versionsToKeep(ctx context.Context, stored contents) (map[string]string, error) {
 	patterns, _, err := d.ledger.Registers.PublishPatterns().Get(ctx)
 	if err != nil {
 		return nil, err
@@ -172,7 +171,7 @@ func (d *Deletion) deleteOld(ctx context.Context, who string) error {
 		return err
 	case head.Lock != nil && head.Lock.ID == record.DeletionLock:
 		return fmt.Errorf("%w: its deletion was interrupted, and `statemill delete %s` finishes that", ErrLocked, d.ws)
-	case head.Version != nil && hasID(d.versions, head.Version.ID):
+	case head.Version != nil && d.planned[head.Version.ID]:
 		return ErrChanged // A repair has moved the head back.
 	}
 	if err := d.deleteFailures(ctx, d.failed); err != nil {
@@ -200,9 +199,7 @@ func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
 	stored, err := d.prepareWhole(ctx)
 	if err != nil {
 		if !inherited { // Nothing has been deleted.
-			cleanup, cancel := parallel.WithGracePeriod(ctx, time.Second)
-			defer cancel()
-			err = cmp.Or(d.unlock(cleanup, record.DeletionLock), err)
+			err = cmp.Or(d.unlock(ctx, record.DeletionLock), err)
 		}
 		return err
 	}
@@ -222,16 +219,12 @@ func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
 }
 
 // prepareWhole checks, under the lock, that nothing was written since the plan, and stops publishing.
-func (d *Deletion) prepareWhole(ctx context.Context) (inventory, error) {
-	stored, err := d.inventory(ctx)
+func (d *Deletion) prepareWhole(ctx context.Context) (contents, error) {
+	stored, err := d.readContents(ctx)
 	if err := cmp.Or(err, stored.ledgerErr); err != nil {
 		return stored, err
 	}
-	planned := map[string]bool{}
-	for _, v := range d.versions {
-		planned[v.ID] = true
-	}
-	if slices.ContainsFunc(stored.versions, func(v *version) bool { return !planned[v.ID] && !v.files.Deleted }) {
+	if slices.ContainsFunc(stored.versions, func(v *version) bool { return !d.planned[v.ID] && !v.files.Deleted }) {
 		return stored, ErrChanged
 	}
 	return stored, d.ledger.Registers.Cursor(d.ws).TryUpdate(ctx, func(c *record.Cursor) error {

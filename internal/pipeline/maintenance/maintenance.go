@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
@@ -65,7 +66,10 @@ func (w workspace) lock(ctx context.Context, lock record.Lock) (inherited bool, 
 	return inherited, err
 }
 
+// unlock goes on for a moment after ctx ends, since a lock that is left keeps out every write.
 func (w workspace) unlock(ctx context.Context, id string) error {
+	ctx, cancel := parallel.WithGracePeriod(ctx, time.Second)
+	defer cancel()
 	return w.ledger.ChangeUnchecked(ctx, w.ws, func(head ledger.Head) error {
 		if head.Lock == nil || head.Lock.ID != id {
 			return w.ledger.Confirm(ctx, head)

@@ -75,3 +75,14 @@ func findings(problems []problem) (all []api.Finding) {
 	}
 	return all
 }
+
+func runChecks(ctx context.Context, checks ...func(context.Context) ([]problem, error)) (problems []problem, _ error) {
+	for _, check := range checks {
+		found, err := check(ctx)
+		if err != nil {
+			return nil, err
+		}
+		problems = append(problems, found...)
+	}
+	return problems, nil
+}

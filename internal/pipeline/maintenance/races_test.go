@@ -161,9 +161,9 @@ func TestADeletionDuringAHistoryWriteLosesNoAcknowledgedVersion(t *testing.T) {
 func TestOfTwoHistoryWritesAroundADeletionOneWins(t *testing.T) {
 	t.Parallel()
 	for name, first := range map[string]blobtest.Fault{
-		"after the raw state":    {Match: "/raw/", After: true},
-		"before the index entry": {Match: "Write workspaces/", Skip: 1},
-		"before the record":      {Match: "Write workspaces/", Skip: 2},
+		"after the raw state":      {Match: "/raw/", After: true},
+		"before the catalog entry": {Match: "Write workspaces/", Skip: 1},
+		"before the record":        {Match: "Write workspaces/", Skip: 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -67,7 +67,7 @@ type recovery struct {
 // saveRecords repairs the records that the old ledger or the raw state can, so that the blob store has every version.
 func (r *recovery) saveRecords(ctx context.Context) error {
 	c := &checker{workspace: r.workspace, historyQueued: true}
-	if err := c.readInventory(ctx); err != nil {
+	if err := c.load(ctx); err != nil {
 		return err
 	}
 	var previous uint64
@@ -111,7 +111,7 @@ func (r *recovery) saveRecords(ctx context.Context) error {
 }
 
 func (r *recovery) restore(ctx context.Context) error {
-	stored, err := r.inventory(ctx)
+	stored, err := r.readContents(ctx)
 	if err != nil {
 		return err
 	}

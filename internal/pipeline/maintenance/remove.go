@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
@@ -39,7 +38,7 @@ func (w workspace) remove(ctx context.Context, versions []*version, unlink func(
 	if err := w.ledger.Remove(ctx, w.ws, ids); err != nil {
 		return err
 	}
-	// A write that began before its tombstone may have added an catalog entry since the last listing.
+	// A write that began before its tombstone may have added a catalog entry since the last listing.
 	files, err := w.catalog.Files(ctx, w.ws)
 	if err != nil {
 		return err
@@ -68,15 +67,13 @@ func (w workspace) removeOrphans(ctx context.Context, orphans []*version, who st
 	if _, err := w.lock(ctx, record.Lock{ID: record.CleanupLock, Operation: "cleanup", Who: who}); err != nil {
 		return err
 	}
-	now, err := w.inventory(ctx)
+	now, err := w.readContents(ctx)
 	err = cmp.Or(err, now.ledgerErr)
 	if err == nil {
 		still := slices.DeleteFunc(now.orphans, func(v *version) bool { return !hasID(orphans, v.ID) })
 		err = w.remove(ctx, still, keepHead)
 	}
-	cleanup, cancel := parallel.WithGracePeriod(ctx, time.Second)
-	defer cancel()
-	return cmp.Or(err, w.unlock(cleanup, record.CleanupLock))
+	return cmp.Or(err, w.unlock(ctx, record.CleanupLock))
 }
 
 func hasID(versions []*version, id string) bool {

@@ -53,7 +53,7 @@ func TestVerifyFindings(t *testing.T) {
 		{versionRecord, nil, api.Finding{VersionID: v.ID, Damage: true, Message: "it has no record"}},
 		{versionRecord, garbage, api.Finding{VersionID: v.ID, Damage: true, Message: "are damaged"}},
 		{versionRecord, encode(altered), api.Finding{VersionID: v.ID, Damage: true, Message: "differs from what the ledger"}},
-		{index, nil, api.Finding{VersionID: v.ID, Damage: true, Message: "it has no index entry"}},
+		{index, nil, api.Finding{VersionID: v.ID, Damage: true, Message: "it has no catalog entry"}},
 		{dir + "pins.json", garbage, api.Finding{Damage: true, Message: "leaves it with no pins"}},
 		{f.keys("failed-events/")[0], nil, api.Finding{Damage: true, Message: "failed-events/"}},
 		{"tokens/a.json", garbage, api.Finding{Damage: true, Message: "tokens/a.json"}},

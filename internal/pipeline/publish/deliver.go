@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/helpers/parallel"
-	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
@@ -62,7 +61,7 @@ func (p *Publisher) deliverUnderLease(ctx context.Context, ws events.Workspace, 
 		if failure == nil {
 			failure = p.storeReceipt(cleanup, up.Version, receipt)
 		}
-		p.Tracer.Record(telemetry.Publish, up.Version, start, failure)
+		p.Tracer.Record(record.StagePublish, up.Version, start, failure)
 	}
 
 	var hold *record.Hold

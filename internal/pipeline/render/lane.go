@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/statemill/statemill/internal/store/queue/worker"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 const (
@@ -29,7 +30,7 @@ func newLane(size int64) *lane { return &lane{budget: semaphore.NewWeighted(size
 func (l *lane) admit(ctx context.Context, size int64, deliveries uint64) (release func(), err error) {
 	switch crashes := deliveries - 1; {
 	case crashes >= maxWorkerCrashes:
-		return nil, worker.GiveUp("kills_worker", fmt.Errorf("%d workers stopped while rendering this state of %d bytes; give render more memory, then retry it", crashes, size))
+		return nil, worker.GiveUp(record.ReasonKillsWorker, fmt.Errorf("%d workers stopped while rendering this state of %d bytes; give render more memory, then retry it", crashes, size))
 	case crashes >= crashesBeforeIsolation, size > l.size:
 		size = l.size
 	}

@@ -115,7 +115,7 @@ func (s *Stage) handle(ctx context.Context, lane *lane, job worker.Job, turn loa
 	}
 	start := time.Now()
 	err = unlessDeleted(s.renderAndStore(ctx, lane, v, job, turn))
-	s.Tracer.Record(telemetry.Render, v, start, err)
+	s.Tracer.Record(record.StageRender, v, start, err)
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/queue"
@@ -57,7 +58,7 @@ func (r *sweepRun) queueVersions(ctx context.Context) error {
 	}
 	// A version that was rendered with a replaced schema has no want that would lead to it, so every
 	// report has to be read. That is rare.
-	return inBatches(ctx, r.sweepBatch, r.indexAfter(ctx, r.at.Workspace, r.at.Version), r.queueRenderedWithReplaced)
+	return inBatches(ctx, r.sweepBatch, r.entriesAfter(ctx, r.at.Workspace, r.at.Version), r.queueRenderedWithReplaced)
 }
 
 func inBatches[T any](ctx context.Context, size int, items iter.Seq2[T, error], do func(context.Context, []T) error) error {
@@ -158,40 +159,26 @@ func (r *sweepRun) queuedForEarlierName(ctx context.Context, v record.Version) b
 	})
 }
 
-// indexEntry is an entry in the index of a workspace's versions.
-type indexEntry struct {
+// workspaceEntry is a catalog entry, with the workspace that it is in.
+type workspaceEntry struct {
 	workspace events.Workspace
 	catalog.Entry
 }
 
-// indexAfter yields the entries that follow a position in a workspace, and then those of all later workspaces.
-func (r *sweepRun) indexAfter(ctx context.Context, first events.Workspace, position string) iter.Seq2[indexEntry, error] {
-	return func(yield func(indexEntry, error) bool) {
-		yieldIndex := func(ws events.Workspace, after string) bool {
-			for entry, err := range r.Catalog.Entries(ctx, ws, after) {
-				if !yield(indexEntry{ws, entry}, err) {
-					return false
-				}
-			}
-			return true
-		}
-		if position != "" && !yieldIndex(first, position) {
-			return
-		}
-		for ws, err := range r.Catalog.Workspaces(ctx, first) {
-			if err != nil {
-				yield(indexEntry{}, err)
-				return
-			}
-			if !yieldIndex(ws, "") {
-				return
-			}
-		}
+// entriesAfter yields the entries that follow a position in a workspace, and then those of all later workspaces.
+func (r *sweepRun) entriesAfter(ctx context.Context, first events.Workspace, position string) iter.Seq2[workspaceEntry, error] {
+	workspaces, err := iters.Collect(r.Catalog.Workspaces(ctx, first))
+	if position != "" {
+		workspaces = slices.Insert(workspaces, 0, first)
 	}
+	after := map[events.Workspace]string{first: position}
+	return iters.FlatMap(iters.Of(workspaces, err), func(ws events.Workspace) iter.Seq2[workspaceEntry, error] {
+		return iters.Map(r.Catalog.Entries(ctx, ws, after[ws]), func(e catalog.Entry) (*workspaceEntry, error) { return &workspaceEntry{ws, e}, nil })
+	})
 }
 
-func (r *sweepRun) queueRenderedWithReplaced(ctx context.Context, entries []indexEntry) error {
-	if err := parallel.ForEach(ctx, sweepWidth, entries, func(ctx context.Context, e indexEntry) error {
+func (r *sweepRun) queueRenderedWithReplaced(ctx context.Context, entries []workspaceEntry) error {
+	if err := parallel.ForEach(ctx, sweepWidth, entries, func(ctx context.Context, e workspaceEntry) error {
 		v, err := r.Catalog.Version(ctx, e.workspace, e.ID)
 		if v == nil {
 			return r.unlessDamaged(e.workspace, e.ID, err)

@@ -43,7 +43,7 @@ func (p Platform) List(ctx context.Context) ([]*Item, error) {
 	if len(workspaces) == 0 {
 		return nil, fmt.Errorf("%s has no workspace that matches %s and that TFE_TOKEN can see", p.Client.Host(), p.Workspaces)
 	}
-	runs := newRuns(p.Client, p.Store, p.Notef)
+	runs := &runSchemas{Platform: p}
 	return iters.Collect(parallel.FlatMap(ctx, p.Workers, iters.Of(workspaces, nil), func(ctx context.Context, w Match) ([]*Item, error) {
 		items, err := listItems(ctx, runs, w, time.Time{})
 		if err == nil || IsFatal(ctx, err) {
@@ -57,7 +57,7 @@ func (p Platform) List(ctx context.Context) ([]*Item, error) {
 
 // ListSince returns one workspace's current version and those created from since on, newest first.
 func (p Platform) ListSince(ctx context.Context, w Match, since time.Time) ([]*Item, error) {
-	return listItems(ctx, newRuns(p.Client, p.Store, p.Notef), w, since)
+	return listItems(ctx, &runSchemas{Platform: p}, w, since)
 }
 
 func listItems(ctx context.Context, runs *runSchemas, w Match, since time.Time) ([]*Item, error) {
@@ -65,7 +65,7 @@ func listItems(ctx context.Context, runs *runSchemas, w Match, since time.Time) 
 	if err != nil {
 		return nil, err
 	}
-	versions, err := runs.client.Versions(ctx, w.Org, w.Name, since)
+	versions, err := runs.Client.Versions(ctx, w.Org, w.Name, since)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func listItems(ctx context.Context, runs *runSchemas, w Match, since time.Time) 
 		}
 		it := &Item{
 			PastVersion: api.PastVersion{Workspace: ws, ID: v.ID, Time: v.CreatedAt, Source: api.Source{Kind: api.FromPlatform, ID: v.ID}, RunID: v.RunID, Who: v.CreatedBy, Labels: commitLabels(v)},
-			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runs.client, v) },
+			open:        func(ctx context.Context) (io.ReadCloser, error) { return openVersion(ctx, runs.Client, v) },
 			HasJSON:     v.JSON.Offered(), TakesJSON: v.JSONUpload.Offered(),
 		}
 		if v.RunID != "" {

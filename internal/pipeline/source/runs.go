@@ -22,17 +22,10 @@ const (
 
 // runSchemas finds out which schemas the platform's runs used.
 type runSchemas struct {
-	client *platform.Client
-	store  Store
-	notef  Notef
-
+	Platform
 	schemas, lockFiles fileStats
 	// imported is by the digest of a run's schemas, which rarely differ from the run's before.
 	imported memo[[sha256.Size]byte]
-}
-
-func newRuns(client *platform.Client, store Store, notef Notef) *runSchemas {
-	return &runSchemas{client: client, store: store, notef: notef}
 }
 
 // fileStats counts the runs that had one kind of file and those that lacked it, across workspaces.
@@ -66,12 +59,12 @@ func (w *workspaceRuns) pins(ctx context.Context, runID string) (schemacache.Pin
 }
 
 func (w *workspaceRuns) fromSchemas(ctx context.Context, runID string) (schemacache.Pins, error) {
-	dump, err := platform.Retry(ctx, func() ([]byte, error) { return w.client.RunSchemas(ctx, runID) })
+	dump, err := platform.Retry(ctx, func() ([]byte, error) { return w.Client.RunSchemas(ctx, runID) })
 	if err != nil {
 		return nil, w.skipMissingFile(ctx, &w.schemas, "schemas", runID, err)
 	}
 	return w.imported.get(sha256.Sum256(dump), func() (schemacache.Pins, error) {
-		entries, err := w.store.ImportSchemas(ctx, dump, schemacache.ImportOptions{Unversioned: true, Source: "platform " + runID})
+		entries, err := w.Store.ImportSchemas(ctx, dump, schemacache.ImportOptions{Unversioned: true, Source: "platform " + runID})
 		if isRefusal(err) {
 			return nil, w.skipMissingFile(ctx, &w.schemas, "schemas", runID, err)
 		}
@@ -85,7 +78,7 @@ func (w *workspaceRuns) fromSchemas(ctx context.Context, runID string) (schemaca
 
 func (w *workspaceRuns) fromLockFile(ctx context.Context, runID string) (schemacache.Pins, error) {
 	var lock schemacache.LockFile
-	text, err := platform.Retry(ctx, func() ([]byte, error) { return w.client.RunLockFile(ctx, runID, w.dir) })
+	text, err := platform.Retry(ctx, func() ([]byte, error) { return w.Client.RunLockFile(ctx, runID, w.dir) })
 	if err == nil {
 		lock, err = schemacache.ParseLockFile(text)
 	}
@@ -101,7 +94,7 @@ func (r *runSchemas) skipMissingFile(ctx context.Context, o *fileStats, file, ru
 		return err
 	}
 	if !platform.IsRefused(err) && !errors.Is(err, fs.ErrNotExist) {
-		o.noted.Do(func() { r.notef("going on without the %s of %s, and perhaps of other runs: %v", file, runID, err) })
+		o.noted.Do(func() { r.Notef("going on without the %s of %s, and perhaps of other runs: %v", file, runID, err) })
 	}
 	return nil
 }

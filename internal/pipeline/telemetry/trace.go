@@ -28,16 +28,6 @@ type Tracer struct {
 	tracer   trace.Tracer
 }
 
-// Stage names a span.
-type Stage string
-
-// The stages. Ingest's span is the parent of the others.
-const (
-	Ingest  Stage = "ingest"
-	Render  Stage = "render"
-	Publish Stage = "publish"
-)
-
 // NewTracer exports by OTLP over HTTP, as OpenTelemetry's own OTEL_* variables say.
 func NewTracer(ctx context.Context, log *zap.Logger) (*Tracer, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("cannot send traces", zap.Error(err)) }))
@@ -65,8 +55,8 @@ func (t *Tracer) Close() {
 	}
 }
 
-// Record sends a span that began at start and ends now.
-func (t *Tracer) Record(stage Stage, v record.Version, start time.Time, failure error) {
+// Record sends a span that began at start and ends now. Ingest's span is the parent of the others.
+func (t *Tracer) Record(stage record.Stage, v record.Version, start time.Time, failure error) {
 	if t == nil {
 		return
 	}
@@ -75,7 +65,7 @@ func (t *Tracer) Record(stage Stage, v record.Version, start time.Time, failure 
 		TraceID: trace.TraceID(digest[:16]), SpanID: trace.SpanID(digest[16:24]), TraceFlags: trace.FlagsSampled, Remote: true,
 	})
 	ctx := trace.ContextWithSpanContext(context.Background(), root)
-	if stage == Ingest {
+	if stage == record.StageIngest {
 		ctx = context.WithValue(context.Background(), versionIDs{}, root)
 	}
 	_, span := t.tracer.Start(ctx, string(stage), trace.WithTimestamp(start), trace.WithAttributes(

@@ -39,7 +39,7 @@ func newTracer(t *testing.T, log *zap.Logger, handler http.HandlerFunc) *telemet
 }
 
 // export records one span with a tracer of its own, as a separate process would, and returns what arrives.
-func export(t *testing.T, stage telemetry.Stage, v record.Version, start time.Time, failure error) *trace.Span {
+func export(t *testing.T, stage record.Stage, v record.Version, start time.Time, failure error) *trace.Span {
 	t.Helper()
 	bodies := make(chan []byte, 1)
 	tracer := newTracer(t, zap.NewNop(), func(_ http.ResponseWriter, r *http.Request) {
@@ -56,9 +56,9 @@ func export(t *testing.T, stage telemetry.Stage, v record.Version, start time.Ti
 }
 
 func TestSpansOfOneVersionJoinOneTraceInAnyOrder(t *testing.T) {
-	render := export(t, telemetry.Render, version, time.Now(), nil)
-	again := export(t, telemetry.Render, version, time.Now(), nil)
-	root := export(t, telemetry.Ingest, version, time.Now(), nil)
+	render := export(t, record.StageRender, version, time.Now(), nil)
+	again := export(t, record.StageRender, version, time.Now(), nil)
+	root := export(t, record.StageIngest, version, time.Now(), nil)
 	if len(root.GetParentSpanId()) > 0 || bytes.Equal(render.GetSpanId(), again.GetSpanId()) {
 		t.Errorf("want a root with no parent, and two distinct renders:\n%v\n%v\n%v", root, render, again)
 	}
@@ -71,7 +71,7 @@ func TestSpansOfOneVersionJoinOneTraceInAnyOrder(t *testing.T) {
 	otherID, otherWorkspace := version, version
 	otherID.ID, otherWorkspace.Workspace.Name = "v-2", "staging"
 	for _, other := range []record.Version{otherID, otherWorkspace} {
-		if bytes.Equal(export(t, telemetry.Ingest, other, time.Now(), nil).GetTraceId(), root.GetTraceId()) {
+		if bytes.Equal(export(t, record.StageIngest, other, time.Now(), nil).GetTraceId(), root.GetTraceId()) {
 			t.Errorf("%s@%s shares the trace", other.Workspace, other.ID)
 		}
 	}
@@ -79,7 +79,7 @@ func TestSpansOfOneVersionJoinOneTraceInAnyOrder(t *testing.T) {
 
 func TestASpanDescribesTheVersionAndTheFailure(t *testing.T) {
 	start := time.Unix(1_000_000, 0)
-	span := export(t, telemetry.Publish, version, start, errors.New("refused"))
+	span := export(t, record.StagePublish, version, start, errors.New("refused"))
 	got := map[string]string{}
 	for _, a := range span.GetAttributes() {
 		got[a.GetKey()] = a.GetValue().GetStringValue()
@@ -94,7 +94,7 @@ func TestASpanDescribesTheVersionAndTheFailure(t *testing.T) {
 	if status := span.GetStatus(); status.GetCode() != trace.Status_STATUS_CODE_ERROR || status.GetMessage() != "refused" {
 		t.Errorf("a failure has the status %v", status)
 	}
-	if status := export(t, telemetry.Publish, version, start, nil).GetStatus(); status.GetCode() == trace.Status_STATUS_CODE_ERROR {
+	if status := export(t, record.StagePublish, version, start, nil).GetStatus(); status.GetCode() == trace.Status_STATUS_CODE_ERROR {
 		t.Errorf("a success has the status %v", status)
 	}
 }
@@ -102,7 +102,7 @@ func TestASpanDescribesTheVersionAndTheFailure(t *testing.T) {
 func TestARefusedExportIsLogged(t *testing.T) {
 	core, logs := observer.New(zap.WarnLevel)
 	tracer := newTracer(t, zap.New(core), func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) })
-	tracer.Record(telemetry.Ingest, version, time.Now(), nil)
+	tracer.Record(record.StageIngest, version, time.Now(), nil)
 	tracer.Close()
 	if logs.FilterMessage("cannot send traces").Len() == 0 {
 		t.Errorf("the log has %v", logs.All())
@@ -112,6 +112,6 @@ func TestARefusedExportIsLogged(t *testing.T) {
 func TestANilTracerDoesNotPanic(t *testing.T) {
 	t.Parallel()
 	var tracer *telemetry.Tracer
-	tracer.Record(telemetry.Ingest, version, time.Now(), nil)
+	tracer.Record(record.StageIngest, version, time.Now(), nil)
 	tracer.Close()
 }

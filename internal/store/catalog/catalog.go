@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"unicode"
 
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
 	"github.com/statemill/statemill/internal/store/record"
@@ -49,19 +50,28 @@ func NewEncrypted(blobs *blobstore.Store, keys keyring.Ring) *Catalog {
 // writeFunc is the store's Write or Create.
 type writeFunc func(ctx context.Context, key string, content io.Reader) error
 
-func get[T any](ctx context.Context, c *Catalog, key string) (value T, err error) {
+// get returns a record, or nil if it is not stored.
+func get[T any](ctx context.Context, c *Catalog, key string) (*T, error) {
 	data, err := c.blobs.Get(ctx, key)
-	if err != nil {
-		return value, err
-	}
-	return decode[T](key, data)
+	return decode[T](key, data, err)
 }
 
-func decode[T any](key string, data []byte) (value T, err error) {
-	if value, err = record.Decode[T](data); err != nil {
-		return value, fmt.Errorf("reading blob %s: %w", key, err)
+// decode finishes a read that gave data or err.
+func decode[T any](key string, data []byte, err error) (*T, error) {
+	var value T
+	if err == nil {
+		value, err = record.Decode[T](data)
+		err = readError(key, err)
 	}
-	return value, nil
+	return optional(value, err)
+}
+
+// readError names the blob in an error, if there is one. The blob store's own errors already do.
+func readError(key string, err error) error {
+	if err != nil {
+		return fmt.Errorf("reading blob %s: %w", key, err)
+	}
+	return nil
 }
 
 func put[T any](ctx context.Context, c *Catalog, key string, value T) error {
@@ -105,6 +115,9 @@ func unescape(name string) string {
 	return strings.Join(parts, "")
 }
 
+// idOf returns the ID or the name in a record's key.
+func idOf(key string) string { return unescape(strings.TrimSuffix(path.Base(key), ".json")) }
+
 func workspaceDir(ws events.Workspace) string {
 	return workspacesDir + escape(ws.Org) + "/" + escape(ws.Name) + "/"
 }
@@ -126,27 +139,17 @@ func (c *Catalog) Workspaces(ctx context.Context, after events.Workspace) iter.S
 
 // workspacesIn yields the workspaces that have a folder beneath root, after the folder start.
 func (c *Catalog) workspacesIn(ctx context.Context, root, start string) iter.Seq2[events.Workspace, error] {
-	return func(yield func(events.Workspace, error) bool) {
-		for orgDir, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: root, Shallow: true}) {
-			if err != nil {
-				yield(events.Workspace{}, err)
-				return
-			}
-			if !strings.HasSuffix(orgDir, "/") || orgDir < start && !strings.HasPrefix(start, orgDir) {
-				continue
-			}
-			for dir, err := range c.blobs.Scan(ctx, blobstore.Query{Prefix: orgDir, After: start, Shallow: true}) {
-				if err != nil {
-					yield(events.Workspace{}, err)
-					return
-				}
-				ws, err := events.ParseWorkspace(unescape(path.Base(orgDir) + "/" + path.Base(dir)))
-				if err == nil && !yield(ws, nil) {
-					return
-				}
-			}
+	return iters.FlatMap(c.blobs.Scan(ctx, blobstore.Query{Prefix: root, Shallow: true}), func(orgDir string) iter.Seq2[events.Workspace, error] {
+		if !strings.HasSuffix(orgDir, "/") || orgDir < start && !strings.HasPrefix(start, orgDir) {
+			return iters.Of[events.Workspace](nil, nil)
 		}
-	}
+		return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: orgDir, After: start, Shallow: true}), func(dir string) (*events.Workspace, error) {
+			if ws, err := events.ParseWorkspace(unescape(path.Base(orgDir) + "/" + path.Base(dir))); err == nil {
+				return &ws, nil
+			}
+			return nil, nil
+		})
+	})
 }
 
 // HasWorkspace reports whether a workspace has anything stored.

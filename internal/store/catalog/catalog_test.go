@@ -164,7 +164,7 @@ func TestVersionsAreListedByTimeAndThenBySerial(t *testing.T) {
 		{Workspace: prod, ID: "c", Serial: 9, Time: at},
 		{Workspace: prod, ID: "a", Serial: 99, Time: time.Unix(0, 0).UTC()},
 	}
-	// Two interrupted writes each leave an catalog entry. One of them is retried below, with another time.
+	// Two interrupted writes each leave a catalog entry. One of them is retried below, with another time.
 	for _, id := range []string{"never-retried", "a"} {
 		f.faults.Inject(blobtest.Fault{Match: "Write workspaces/acme/prod/versions/"})
 		wantError(t, "the interrupted write", f.PutVersion(t.Context(), record.Version{Workspace: prod, ID: id, Time: at}), blobtest.ErrInjected)

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"hash"
 	"io"
 	"io/fs"
@@ -75,7 +74,7 @@ func (c *Catalog) scan(ctx context.Context, v record.Version, key string, read f
 	source, dec := &iowatch.ErrorRecorder{Reader: blob}, decoders.Get().(*zstd.Decoder)
 	defer releaseDecoder(dec)
 	if dec.Reset(source) != nil || read(dec) != nil {
-		return fmt.Errorf("reading blob %s: %w", key, cmp.Or(source.Err, record.ErrCorrupt))
+		return readError(key, cmp.Or(source.Err, record.ErrCorrupt))
 	}
 	return nil
 }
@@ -169,9 +168,9 @@ func (r *verifyingReader) Read(p []byte) (int, error) {
 	last := int64(n) == r.left
 	switch {
 	case r.source.Err != nil:
-		return 0, fmt.Errorf("reading blob %s: %w", r.key, r.source.Err)
+		return 0, readError(r.key, r.source.Err)
 	case last && hex.EncodeToString(r.hash.Sum(nil)) != r.want, !last && err != nil:
-		return 0, fmt.Errorf("reading blob %s: %w", r.key, record.ErrCorrupt)
+		return 0, readError(r.key, record.ErrCorrupt)
 	}
 	r.left -= int64(n)
 	return n, nil

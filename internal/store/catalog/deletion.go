@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"iter"
-	"path"
-	"strings"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
@@ -44,7 +42,7 @@ func (c *Catalog) Tombstone(ctx context.Context, ws events.Workspace, id string)
 	if !record.ValidID(id) {
 		return nil, nil
 	}
-	return optional(get[record.Version](ctx, c, tombstoneKey(ws, id)))
+	return get[record.Version](ctx, c, tombstoneKey(ws, id))
 }
 
 // Erase removes all that is left of a version that has a tombstone. Its catalog entries go last, so
@@ -83,20 +81,13 @@ func (c *Catalog) IsDeleted(ctx context.Context, ws events.Workspace, id string)
 	return c.blobs.Exists(ctx, tombstoneKey(ws, id))
 }
 
-// DeletedIDs yields the IDs of a workspace's tombstones.
-func (c *Catalog) DeletedIDs(ctx context.Context, ws events.Workspace) iter.Seq2[string, error] {
-	return c.DeletedIDsAfter(ctx, ws, "")
-}
-
-// DeletedIDsAfter resumes DeletedIDs after an ID, if one is given.
-func (c *Catalog) DeletedIDsAfter(ctx context.Context, ws events.Workspace, id string) iter.Seq2[string, error] {
+// DeletedIDs yields the IDs of a workspace's tombstones, after an ID if one is given.
+func (c *Catalog) DeletedIDs(ctx context.Context, ws events.Workspace, id string) iter.Seq2[string, error] {
 	query := blobstore.Query{Prefix: tombstoneDir(ws)}
 	if id != "" {
 		query.After = tombstoneKey(ws, id)
 	}
-	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*string, error) {
-		return new(unescape(strings.TrimSuffix(path.Base(key), ".json"))), nil
-	})
+	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*string, error) { return new(idOf(key)), nil })
 }
 
 // DeletedWorkspaces yields every workspace that has a tombstone.

@@ -109,7 +109,7 @@ func (c *Catalog) recordOf(ctx context.Context, ws events.Workspace, entry Entry
 			if deleted, err := c.IsDeleted(ctx, ws, entry.ID); deleted || err != nil {
 				return nil, err
 			}
-			err = fmt.Errorf("reading blob %s: %w", recordKey(ws, entry.ID), fs.ErrNotExist)
+			err = readError(recordKey(ws, entry.ID), fs.ErrNotExist)
 		}
 	}
 	if err != nil || Position(*v) == entry.Position {
@@ -119,7 +119,7 @@ func (c *Catalog) recordOf(ctx context.Context, ws events.Workspace, entry Entry
 	if extra, err := c.blobs.Exists(ctx, entryKey(*v)); extra || err != nil {
 		return nil, err
 	}
-	return nil, fmt.Errorf("blob %s differs from its index entry: %w", recordKey(ws, entry.ID), record.ErrCorrupt)
+	return nil, fmt.Errorf("blob %s differs from its catalog entry: %w", recordKey(ws, entry.ID), record.ErrCorrupt)
 }
 
 // DeleteEntry removes an entry from the list of a workspace's versions.

@@ -7,9 +7,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"iter"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/blobstore"
@@ -41,7 +39,7 @@ func (c *Catalog) Failure(ctx context.Context, id string) (*record.Failure, erro
 	if !record.ValidID(id) {
 		return nil, nil
 	}
-	return optional(get[record.Failure](ctx, c, failureKey(id)))
+	return get[record.Failure](ctx, c, failureKey(id))
 }
 
 // FailedEvent returns the event that a failure of ingest refused.
@@ -49,7 +47,7 @@ func (c *Catalog) FailedEvent(ctx context.Context, f record.Failure) ([]byte, er
 	key := failedEventsDir + escape(f.ID)
 	event, err := c.getSecret(ctx, key)
 	if err == nil && f.EventSHA256 != "" && f.EventSHA256 != fmt.Sprintf("%x", sha256.Sum256(event)) {
-		return nil, fmt.Errorf("reading blob %s: %w", key, record.ErrCorrupt)
+		return nil, readError(key, record.ErrCorrupt)
 	}
 	return event, err
 }
@@ -60,13 +58,11 @@ func (c *Catalog) FailureIDs(ctx context.Context) ([]string, error) {
 	refused, errRefused := c.blobs.List(ctx, failedEventsDir)
 	ids := append(records, refused...)
 	for i, key := range ids {
-		ids[i] = failureID(key)
+		ids[i] = idOf(key)
 	}
 	slices.Sort(ids)
 	return slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return !record.ValidID(id) }), cmp.Or(errRecords, errRefused)
 }
-
-func failureID(key string) string { return unescape(strings.TrimSuffix(path.Base(key), ".json")) }
 
 // DeleteFailure forgets a failure and its event.
 func (c *Catalog) DeleteFailure(ctx context.Context, id string) error {
@@ -88,10 +84,10 @@ func (c *Catalog) Failures(ctx context.Context, after string) iter.Seq2[record.F
 		query.After = failureKey(after)
 	}
 	return parallel.FlatMap(ctx, width, c.blobs.Scan(ctx, query), func(ctx context.Context, key string) ([]record.Failure, error) {
-		f, err := c.Failure(ctx, failureID(key))
+		f, err := c.Failure(ctx, idOf(key))
 		switch {
 		case IsDamage(err):
-			return []record.Failure{{ID: failureID(key), Reason: record.ReasonDamaged, Message: DescribeDamage(err)}}, nil
+			return []record.Failure{{ID: idOf(key), Reason: record.ReasonDamaged, Message: DescribeDamage(err)}}, nil
 		case f == nil:
 			return nil, err
 		default:

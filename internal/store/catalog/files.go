@@ -21,7 +21,7 @@ type Files struct {
 	Deleted bool
 }
 
-// Files lists every blob of a workspace by version, whether or not it has an catalog entry. It reads none.
+// Files lists every blob of a workspace by version, whether or not it has a catalog entry. It reads none.
 func (c *Catalog) Files(ctx context.Context, ws events.Workspace) (map[string]*Files, error) {
 	all := map[string]*Files{}
 	of := func(id string) *Files {
@@ -50,7 +50,7 @@ func (c *Catalog) Files(ctx context.Context, ws events.Workspace) (map[string]*F
 		}
 	}
 	// A tombstone is written before any blob is removed, so the tombstones are listed second.
-	for id, err := range c.DeletedIDs(ctx, ws) {
+	for id, err := range c.DeletedIDs(ctx, ws, "") {
 		if err != nil {
 			return nil, err
 		}

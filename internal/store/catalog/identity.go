@@ -29,7 +29,7 @@ func (c *Catalog) identity(ctx context.Context) (identity record.Identity, _ err
 		return identity, err
 	}
 	if identity, err = record.DecodeIdentity(*data); err != nil {
-		return identity, fmt.Errorf("reading blob %s: %w", identityKey, err)
+		return identity, readError(identityKey, err)
 	}
 	c.storeKey.Store(&keyReading{identity.Key, began})
 	if identity.Key == "" {

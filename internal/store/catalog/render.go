@@ -2,11 +2,11 @@ package catalog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"io"
 
 	"github.com/statemill/statemill/internal/helpers/spool"
@@ -34,8 +34,8 @@ func (c *Catalog) PutRender(ctx context.Context, v record.Version, result record
 // CreateRender is SetWants and PutRender for a version that has no result, and gives fs.ErrExist for one
 // that has. The caller must then call EraseIfDeleted.
 func (c *Catalog) CreateRender(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
-	for _, m := range result.Missing {
-		if err := c.putWant(ctx, v, m); err != nil {
+	for _, key := range wantKeys(v, result.Missing) {
+		if err := c.blobs.Put(ctx, key, nil); err != nil {
 			return err
 		}
 	}
@@ -43,11 +43,9 @@ func (c *Catalog) CreateRender(ctx context.Context, v record.Version, result rec
 }
 
 func (c *Catalog) writeRender(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool, write writeFunc) error {
-	head, err := appendFrame(nil, result)
-	if err != nil {
-		return err
-	}
-	if head, err = appendFrame(head, report); err != nil {
+	head, errResult := appendFrame(nil, result)
+	head, errReport := appendFrame(head, report)
+	if err := cmp.Or(errResult, errReport); err != nil {
 		return err
 	}
 	var blob io.Reader = bytes.NewReader(head)
@@ -78,10 +76,7 @@ func readFrame[T any](blob io.Reader, key string) (value T, err error) {
 	if err == nil {
 		value, err = record.Decode[T](data)
 	}
-	if err != nil {
-		return value, fmt.Errorf("reading blob %s: %w", key, err)
-	}
-	return value, nil
+	return value, readError(key, err)
 }
 
 // Render returns a version's result, or nil if it has not been rendered.

@@ -47,13 +47,13 @@ func (c *Catalog) openSecret(ctx context.Context, key string) (r secretReader, _
 	}
 	r.Closer = blob
 	if strings.HasPrefix(key, failedEventsDir) {
-		r.Reader, r.keyName, err = c.decryptEvent(ctx, failureID(key), blob)
+		r.Reader, r.keyName, err = c.decryptEvent(ctx, idOf(key), blob)
 	} else {
 		r.Reader, r.keyName, err = c.keys.Decrypt(blob)
 	}
 	if err != nil {
 		_ = blob.Close()
-		return r, fmt.Errorf("reading blob %s: %w", key, err)
+		return r, readError(key, err)
 	}
 	return r, nil
 }
@@ -78,10 +78,7 @@ func (c *Catalog) getSecret(ctx context.Context, key string) ([]byte, error) {
 	}
 	defer r.Close()
 	data, err := io.ReadAll(r)
-	if err != nil {
-		return nil, fmt.Errorf("reading blob %s: %w", key, err)
-	}
-	return data, nil
+	return data, readError(key, err)
 }
 
 // Secret is a blob that is encrypted if there is a key.
@@ -106,7 +103,7 @@ func (c *Catalog) Secrets(ctx context.Context, ws events.Workspace) (secrets []S
 		secret := Secret{Blob: key}
 		switch {
 		case strings.HasPrefix(key, failedEventsDir):
-			secret.FailureID = failureID(key)
+			secret.FailureID = idOf(key)
 		case strings.HasPrefix(key, workspacesDir):
 			secret.Version = record.Version{Workspace: ws, ID: unescape(strings.TrimSuffix(path.Base(key), zstdSuffix))}
 			secret.IsRender = key == renderKey(secret.Version)
@@ -139,7 +136,7 @@ func (c *Catalog) Reencrypt(ctx context.Context, s Secret) error {
 	content, err := spool.Fill(r)
 	_ = r.Close()
 	if err != nil {
-		return fmt.Errorf("reading blob %s: %w", s.Blob, err)
+		return readError(s.Blob, err)
 	}
 	defer content.Close()
 	plain, err := content.Open()

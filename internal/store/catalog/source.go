@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/statemill/statemill/internal/store/record"
@@ -11,11 +12,8 @@ func sourceNoteKey(ws events.Workspace) string { return workspaceDir(ws) + "sour
 
 // SourceNote returns what is known of a workspace's key in a bucket, or the zero note.
 func (c *Catalog) SourceNote(ctx context.Context, ws events.Workspace) (record.SourceNote, error) {
-	note, err := optional(get[record.SourceNote](ctx, c, sourceNoteKey(ws)))
-	if note == nil {
-		return record.SourceNote{}, err
-	}
-	return *note, nil
+	note, err := get[record.SourceNote](ctx, c, sourceNoteKey(ws))
+	return *cmp.Or(note, &record.SourceNote{}), err
 }
 
 // UpdateSourceNote writes only if change makes a difference, or the note was damaged. The zero note is not stored.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"time"
 
@@ -31,35 +30,31 @@ func (c *Catalog) PutVersion(ctx context.Context, v record.Version) error {
 	if has, err := c.HasVersion(ctx, v); has || err != nil {
 		return err
 	}
-	return c.unlessDeleted(ctx, v, c.createRecord)
+	return c.unlessDeleted(ctx, v, func() error { return c.createRecord(ctx, v) })
 }
 
 // ReplaceVersion overwrites a version's record with a good one, or returns ErrDeleted.
 func (c *Catalog) ReplaceVersion(ctx context.Context, v record.Version) error {
-	return c.unlessDeleted(ctx, v, c.replaceRecord)
+	return c.unlessDeleted(ctx, v, func() error { return c.writeRecord(ctx, v, c.blobs.Write) })
 }
 
 // AddVersion stores the record of a version that has just been queued. The caller must then call EraseIfDeleted.
 func (c *Catalog) AddVersion(ctx context.Context, v record.Version) error {
 	if v.Live() {
 		// The ledger has decided what the record is, so it replaces any copy that a renderer stored first.
-		return c.replaceRecord(ctx, v)
+		return c.writeRecord(ctx, v, c.blobs.Write)
 	}
 	return c.createRecord(ctx, v)
 }
 
-func (c *Catalog) unlessDeleted(ctx context.Context, v record.Version, write func(context.Context, record.Version) error) error {
+func (c *Catalog) unlessDeleted(ctx context.Context, v record.Version, write func() error) error {
 	if err := c.requireNotDeleted(ctx, v); err != nil {
 		return err
 	}
-	if err := write(ctx, v); err != nil {
+	if err := write(); err != nil {
 		return err
 	}
 	return c.EraseIfDeleted(ctx, v)
-}
-
-func (c *Catalog) replaceRecord(ctx context.Context, v record.Version) error {
-	return c.writeRecord(ctx, v, c.blobs.Write)
 }
 
 func (c *Catalog) createRecord(ctx context.Context, v record.Version) error {
@@ -97,9 +92,9 @@ func (c *Catalog) Version(ctx context.Context, ws events.Workspace, id string) (
 	if !record.ValidID(id) {
 		return nil, nil
 	}
-	v, err := optional(get[record.Version](ctx, c, recordKey(ws, id)))
+	v, err := get[record.Version](ctx, c, recordKey(ws, id))
 	if v != nil && (v.Workspace != ws || v.ID != id) {
-		return nil, fmt.Errorf("reading blob %s: %w", recordKey(ws, id), record.ErrCorrupt)
+		return nil, readError(recordKey(ws, id), record.ErrCorrupt)
 	}
 	return v, err
 }
@@ -113,8 +108,9 @@ func (c *Catalog) Pins(ctx context.Context, ws events.Workspace) (pins map[strin
 	if data == nil {
 		return nil, set, err
 	}
-	if pins, set, err = record.DecodeWithTime[map[string]string](*data); err != nil {
-		return nil, set, fmt.Errorf("reading blob %s: %w", pinsKey(ws), err)
+	pins, set, err = record.DecodeWithTime[map[string]string](*data)
+	if err != nil {
+		return nil, set, readError(pinsKey(ws), err)
 	}
 	return pins, set, nil
 }
@@ -144,7 +140,7 @@ func (c *Catalog) PutReceipt(ctx context.Context, v record.Version, r record.Rec
 
 // Receipt returns a version's receipt, or nil if it has none.
 func (c *Catalog) Receipt(ctx context.Context, v record.Version) (*record.Receipt, error) {
-	return optional(get[record.Receipt](ctx, c, receiptKey(v)))
+	return get[record.Receipt](ctx, c, receiptKey(v))
 }
 
 // DeleteReceipt removes a version's receipt.

@@ -37,12 +37,18 @@ const (
 	maxFileName = 255
 )
 
-func newWant(v record.Version, missing jsonstate.Missing) Want {
-	w := Want{Missing: missing, Workspace: v.Workspace, VersionID: v.ID}
+// wantKeys returns the keys that record a version's missing schemas.
+func wantKeys(v record.Version, missing []jsonstate.Missing) (keys []string) {
+	w := Want{Workspace: v.Workspace, VersionID: v.ID}
 	if v.Live() {
 		w.Arrived = v.Time
 	}
-	return w
+	for _, w.Missing = range missing {
+		if len(url.QueryEscape(w.Provider)) <= maxFileName {
+			keys = append(keys, w.Position())
+		}
+	}
+	return keys
 }
 
 func wantedNameDir(name string) string { return WantedDir + url.QueryEscape(name) + "/" }
@@ -81,26 +87,23 @@ func parseWant(key string) *Want {
 // SetWants records the schemas that a version lacks. It first removes the version's other wants for
 // the providers in earlier, which are those that an earlier render may have recorded.
 func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []jsonstate.Missing, earlier []string) error {
+	var outdated []jsonstate.Missing
 	for _, provider := range earlier {
 		for _, version := range slices.Compact([]string{"", v.Pins[provider]}) {
 			for _, fidelity := range []jsonstate.Fidelity{jsonstate.Partial, jsonstate.Inferred} {
-				m := jsonstate.Missing{Provider: provider, Version: version, Fidelity: fidelity}
-				if slices.Contains(missing, m) || !fitsInKey(m) {
-					continue
-				}
-				if err := c.blobs.Delete(ctx, newWant(v, m).Position()); err != nil {
-					return err
+				if m := (jsonstate.Missing{Provider: provider, Version: version, Fidelity: fidelity}); !slices.Contains(missing, m) {
+					outdated = append(outdated, m)
 				}
 			}
 		}
 	}
-	for _, m := range missing {
-		if !fitsInKey(m) {
-			continue
-		}
-		marked, err := c.blobs.Exists(ctx, newWant(v, m).Position())
+	if err := c.deleteAll(ctx, wantKeys(v, outdated)...); err != nil {
+		return err
+	}
+	for _, key := range wantKeys(v, missing) {
+		marked, err := c.blobs.Exists(ctx, key)
 		if err == nil && !marked {
-			err = c.putWant(ctx, v, m)
+			err = c.blobs.Put(ctx, key, nil)
 		}
 		if err != nil {
 			return err
@@ -109,27 +112,15 @@ func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []json
 	return nil
 }
 
-func (c *Catalog) putWant(ctx context.Context, v record.Version, m jsonstate.Missing) error {
-	if !fitsInKey(m) {
-		return nil
-	}
-	return c.blobs.Put(ctx, newWant(v, m).Position(), nil)
-}
-
 // HasWants reports whether every want of a version's render is stored.
 func (c *Catalog) HasWants(ctx context.Context, v record.Version, result record.Render) (bool, error) {
-	for _, m := range result.Missing {
-		if !fitsInKey(m) {
-			continue
-		}
-		if stored, err := c.blobs.Exists(ctx, newWant(v, m).Position()); !stored {
+	for _, key := range wantKeys(v, result.Missing) {
+		if stored, err := c.blobs.Exists(ctx, key); !stored {
 			return false, err
 		}
 	}
 	return true, nil
 }
-
-func fitsInKey(m jsonstate.Missing) bool { return len(url.QueryEscape(m.Provider)) <= maxFileName }
 
 // deleteWants removes a version's wants. Its render says which they are, so that must still be stored.
 func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"iter"
-	"path"
-	"strings"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
@@ -31,10 +29,7 @@ func (c *Catalog) Webhook(ctx context.Context, name string) (*record.Webhook, er
 		return nil, nil
 	}
 	data, err := c.getSecret(ctx, webhookKey(name))
-	if err != nil {
-		return optional(record.Webhook{}, err)
-	}
-	return optional(decode[record.Webhook](webhookKey(name), data))
+	return decode[record.Webhook](webhookKey(name), data, err)
 }
 
 // ListedWebhook is a webhook in a listing. If Damage is set, it has only its name.
@@ -46,7 +41,7 @@ type ListedWebhook struct {
 // Webhooks yields every webhook.
 func (c *Catalog) Webhooks(ctx context.Context) iter.Seq2[ListedWebhook, error] {
 	return iters.Map(c.blobs.Scan(ctx, blobstore.Query{Prefix: webhooksDir}), func(key string) (*ListedWebhook, error) {
-		name := unescape(strings.TrimSuffix(path.Base(key), ".json"))
+		name := idOf(key)
 		w, err := c.Webhook(ctx, name)
 		switch {
 		case IsDamage(err):

@@ -159,14 +159,15 @@ const (
 	ReasonKeepsFailing  = "keeps_failing"
 )
 
-// Stage names the part of the pipeline that gave up on a job.
+// Stage names a part of the pipeline.
 type Stage string
 
-// The stages that can give up on a job. A publisher stops the workspace instead.
+// The stages. Publish has no Failure, because it stops the workspace instead.
 const (
-	StageIngest Stage = "ingest"
-	StageRender Stage = "render"
-	StageNotify Stage = "notify"
+	StageIngest  Stage = "ingest"
+	StageRender  Stage = "render"
+	StagePublish Stage = "publish"
+	StageNotify  Stage = "notify"
 )
 
 // Failure is a job that was given up.

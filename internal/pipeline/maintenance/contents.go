@@ -13,7 +13,7 @@ import (
 
 // version is all that is stored under one ID.
 type version struct {
-	// Version is the best record that there is: the stored one, the ledger's copy, or what the index says.
+	// Version is the best record that there is: the stored one, the ledger's copy, or what its catalog entry says.
 	record.Version
 	files catalog.Files
 	// recorded is the stored record. If it is nil, recordErr says whether it is missing or damaged.
@@ -29,8 +29,8 @@ func (v *version) isOrphan() bool {
 	return !v.files.Deleted && !v.files.HasRecord && !v.files.HasRender && len(v.files.Entries) == 0 && v.inLedger == nil
 }
 
-// inventory is what the blob store and the ledger hold of a workspace.
-type inventory struct {
+// contents is what the blob store and the ledger hold of a workspace.
+type contents struct {
 	// versions are oldest first. orphans are not among them.
 	versions, orphans []*version
 	// ledgerErr is set if the ledger's entries are damaged, so that only some were read.
@@ -38,15 +38,15 @@ type inventory struct {
 }
 
 // live returns the live versions that are not deleted, oldest first.
-func (in inventory) live() []*version {
-	return slices.DeleteFunc(slices.Clone(in.versions), func(v *version) bool { return !v.Live() || v.files.Deleted })
+func (c contents) live() []*version {
+	return slices.DeleteFunc(slices.Clone(c.versions), func(v *version) bool { return !v.Live() || v.files.Deleted })
 }
 
-// inventory reads every record. A damaged one is no error.
-func (w workspace) inventory(ctx context.Context) (in inventory, err error) {
+// readContents reads every record. A damaged one is no error.
+func (w workspace) readContents(ctx context.Context) (c contents, err error) {
 	files, err := w.catalog.Files(ctx, w.ws)
 	if err != nil {
-		return in, err
+		return c, err
 	}
 	byID := map[string]*version{}
 	for id, f := range files {
@@ -54,26 +54,26 @@ func (w workspace) inventory(ctx context.Context) (in inventory, err error) {
 	}
 	// A record is written after its ledger entry, so reading in this order finds an entry for each.
 	if err := w.addLedgerEntries(ctx, byID); catalog.IsDamage(err) {
-		in.ledgerErr = err
+		c.ledgerErr = err
 	} else if err != nil {
-		return in, err
+		return c, err
 	}
 	all := slices.Collect(maps.Values(byID))
 	if err := parallel.ForEach(ctx, concurrency, all, w.readRecord); err != nil {
-		return in, err
+		return c, err
 	}
 	slices.SortFunc(all, func(a, b *version) int {
 		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Serial, b.Serial), cmp.Compare(a.ID, b.ID))
 	})
 	for _, v := range all {
 		if v.isOrphan() {
-			in.orphans = append(in.orphans, v)
+			c.orphans = append(c.orphans, v)
 		} else {
-			in.versions = append(in.versions, v)
+			c.versions = append(c.versions, v)
 		}
 	}
-	inferNumbers(in.versions)
-	return in, nil
+	inferNumbers(c.versions)
+	return c, nil
 }
 
 func (w workspace) addLedgerEntries(ctx context.Context, byID map[string]*version) error {
@@ -129,12 +129,12 @@ func (w workspace) readRecord(ctx context.Context, v *version) error {
 	return nil
 }
 
-// hasEntry reports whether the index lists the version where its best record says.
+// hasEntry reports whether the catalog lists the version where its best record says.
 func (v *version) hasEntry() bool {
 	return slices.ContainsFunc(v.files.Entries, func(e catalog.Entry) bool { return e.Position == catalog.Position(v.Version) })
 }
 
-// inferNumbers numbers the versions that only the index says are live, from their neighbours.
+// inferNumbers numbers the versions that only their catalog entries say are live, from their neighbours.
 func inferNumbers(oldestFirst []*version) {
 	live := slices.DeleteFunc(slices.Clone(oldestFirst), func(v *version) bool {
 		return !v.Live() && (len(v.files.Entries) == 0 || !v.files.Entries[0].Live)
