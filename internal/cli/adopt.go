@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/pipeline/publish"
@@ -66,7 +67,7 @@ func (c *adoptCmd) Run(ctx context.Context, server *client.Client, console *comm
 	fmt.Fprintf(console.Out, "%s@%s: adopted %s, serial %d\n", c.Workspace, written.ID, printable.Escape(current.ID), written.Serial)
 	if counted := uint64(max(0, current.Serial)); counted > written.Serial {
 		console.Notef("the platform counts this state as serial %d, but the file says %d, so it will refuse the next %s. Before the next apply, %s",
-			counted, written.Serial, pluralize(int(counted-written.Serial), "version"), publish.EditStateAdvice(fmt.Sprintf("its serial to at least %d", counted+1)))
+			counted, written.Serial, display.Count(int(counted-written.Serial), "version"), publish.EditStateAdvice(fmt.Sprintf("its serial to at least %d", counted+1)))
 	}
 	if remote.Lock.Held {
 		console.Notef("the workspace is locked on %s. If the holder writes state there, adopt it again", source.Host())
@@ -89,11 +90,11 @@ func (c *adoptCmd) confirmAbandoning(ctx context.Context, server *client.Client,
 	if err != nil || len(waiting) == 0 {
 		return err
 	}
-	console.Notef("this leaves %s unpublished. Terraform will get the platform's state, which may lack their changes:", pluralize(len(waiting), "version"))
+	console.Notef("this leaves %s unpublished. Terraform will get the platform's state, which may lack their changes:", display.Count(len(waiting), "version"))
 	for _, v := range waiting {
-		fmt.Fprintf(console.Err, "  %s, serial %d, %s\n", v.ID, v.Serial, timestamp(v.Time))
+		fmt.Fprintf(console.Err, "  %s, serial %d, %s\n", v.ID, v.Serial, display.Time(v.Time))
 	}
-	if !c.Yes && !c.DryRun && isTerminal(console.In) && !confirm(ctx, console, "Adopt it?") {
+	if !c.Yes && !c.DryRun && display.IsTerminal(console.In) && !confirm(ctx, console, "Adopt it?") {
 		return errors.New("adopted nothing")
 	}
 	return nil

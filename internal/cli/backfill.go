@@ -1,28 +1,19 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/pipeline/backfill"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-// shownFailures keeps a summary on one screen. --json has them all.
-const shownFailures = 20
 
 // backfillFlags are the flags of every source.
 type backfillFlags struct {
@@ -48,7 +39,7 @@ func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.
 	if err != nil {
 		return nil, err
 	}
-	job := &backfill.Job{Progress: newProgress(console), Workers: f.Workers, Wait: f.Wait, SkipDeleted: f.SkipDeleted, Pins: pins, Notify: f.Notify}
+	job := &backfill.Job{Progress: display.NewProgress(console), Workers: f.Workers, Wait: f.Wait, SkipDeleted: f.SkipDeleted, Pins: pins, Notify: f.Notify}
 	job.Server, err = client.Retrying(ctx, job.Progress.Notef)
 	return job, err
 }
@@ -62,16 +53,16 @@ func (f backfillFlags) run(ctx context.Context, job *backfill.Job, from source.S
 		console.Notef("%s", advice)
 	}
 	if n := backfill.Summarize(items).Reloaded; n > 0 {
-		console.Notef("this brings back %s that someone deleted from statemill. To leave such versions out, add --skip-deleted", pluralize(n, "version"))
+		console.Notef("this brings back %s that someone deleted from statemill. To leave such versions out, add --skip-deleted", display.Count(n, "version"))
 	}
 	if f.DryRun {
 		return f.printPlan(items, console)
 	}
 	summary, stopped := job.Run(ctx, items)
 	if f.JSON {
-		err = json.NewEncoder(printable.JSONWriter(console.Out)).Encode(summary)
+		err = display.JSONLine(console.Out, summary)
 	} else {
-		printSummary(console.Out, summary)
+		display.BackfillSummary(console.Out, summary)
 	}
 	switch {
 	case stopped != nil:
@@ -104,67 +95,17 @@ func (f backfillFlags) printPlan(items []*source.Item, console *command.Console)
 	for _, it := range source.Select(items, source.Remaining) {
 		planned = append(planned, plannedVersion{it.Workspace, it.ID, it.Time.UTC(), it.Source, it.RunID})
 	}
-	_, err := printList(console.Out, listing{JSON: f.JSON}, iters.Of(planned, nil), "WORKSPACE\tID\tTIME\tFROM", func(v plannedVersion) []string {
-		return []string{v.Workspace.String(), v.ID, timestamp(v.Time), v.Source.ID}
+	err := display.List(console, f.JSON, iters.Of(planned, nil), display.Table[plannedVersion]{
+		Heading: "WORKSPACE\tID\tTIME\tFROM",
+		Row: func(v plannedVersion) []string {
+			return []string{v.Workspace.String(), v.ID, display.Time(v.Time), v.Source.ID}
+		},
 	})
 	summary := backfill.Summarize(items)
-	console.Notef("would load %s (%d already present, %d skipped)", pluralize(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
-	printFailures(console.Err, summary.Failures)
+	console.Notef("would load %s (%d already present, %d skipped)", display.Count(len(planned), "version"), summary.Outcomes.Present, summary.Outcomes.Skipped)
+	display.BackfillFailures(console.Err, summary.Failures)
 	if err == nil && len(summary.Failures) > 0 {
 		return command.ExitCode(1)
 	}
 	return err
-}
-
-func printSummary(w io.Writer, s backfill.Summary) {
-	counts := s.Outcomes
-	fmt.Fprintf(w, "%s: %d loaded, %d already present, %d skipped, %d failed", pluralize(s.Workspaces, "workspace"), counts.Loaded, counts.Present, counts.Skipped, counts.Failed)
-	if counts.Remaining > 0 {
-		fmt.Fprintf(w, ", %d remaining", counts.Remaining)
-	}
-	fmt.Fprintln(w)
-	if s.Reloaded > 0 {
-		fmt.Fprintf(w, "Deleted earlier, and loaded again: %d\n", s.Reloaded)
-	}
-	printCounts(w, "Skipped", s.Skipped)
-	printCounts(w, "JSON state", s.Fidelity)
-	if len(s.Attach) > 0 {
-		s.Attach["attached"] += 0 // The count of attached versions is shown even if it is 0.
-		printCounts(w, "On the platform", s.Attach)
-	}
-	if len(s.Missing) > 0 {
-		fmt.Fprintln(w, "Missing schemas:")
-		for _, m := range s.Missing {
-			fmt.Fprintf(w, "  %s, for %s\n", printable.Escape(strings.TrimSpace(m.Provider+" "+m.Version)), pluralize(m.StateVersions, "version"))
-		}
-		fmt.Fprintln(w, "To fetch them:", s.Fetch)
-	}
-	printFailures(w, s.Failures)
-}
-
-// printCounts prints the largest first.
-func printCounts(w io.Writer, label string, counts map[string]int) {
-	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
-	for i, name := range names {
-		names[i] = fmt.Sprintf("%d %s", counts[name], printable.Escape(strings.ReplaceAll(name, "_", " ")))
-	}
-	if len(names) > 0 {
-		fmt.Fprintf(w, "%s: %s\n", label, strings.Join(names, ", "))
-	}
-}
-
-func printFailures(w io.Writer, failures []backfill.Failure) {
-	if len(failures) > 0 {
-		fmt.Fprintln(w, "Failures:")
-	}
-	for _, f := range failures[:min(len(failures), shownFailures)] {
-		what := f.Source
-		if f.Workspace != (events.Workspace{}) {
-			what += " (" + f.Workspace.String() + ")"
-		}
-		fmt.Fprintf(w, "  %s\n", printable.Escape(what+": "+f.Message))
-	}
-	if more := len(failures) - shownFailures; more > 0 {
-		fmt.Fprintf(w, "  and %d more, which a run with --json lists\n", more)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -93,4 +94,12 @@ func program(args []string) command.Program {
 func (g *globals) localSchemas(ctx context.Context, storage wiring.Storage) (localStore, error) {
 	blobs, err := storage.OpenBlobs(ctx, g.DataDir)
 	return localStore{storage.Schemas(blobs), catalog.New(blobs)}, err
+}
+
+// example formats command lines for the end of a command's help.
+func example(lines ...string) string { return "Example:\n\n\t" + strings.Join(lines, "\n\t") }
+
+// listing is the flag of a command that lists things.
+type listing struct {
+	JSON bool `name:"json" help:"Print one JSON object per line."`
 }

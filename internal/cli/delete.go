@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/statemill/statemill/internal/query/timeline"
-
 	"github.com/dustin/go-humanize"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -90,7 +90,7 @@ func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *com
 		}
 	}
 	if len(planned) == 0 && len(selections) > len(failures) && c.Workspace.pattern != "" {
-		fmt.Fprintf(console.Out, "Plan: delete nothing from %s.\n", pluralize(len(selections)-len(failures), "workspace"))
+		fmt.Fprintf(console.Out, "Plan: delete nothing from %s.\n", display.Count(len(selections)-len(failures), "workspace"))
 	}
 	if c.DryRun || len(planned) == 0 {
 		return errors.Join(failures...)
@@ -113,7 +113,7 @@ func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *com
 		deleted, succeeded = deleted+len(done.Versions), true
 	}
 	if succeeded {
-		fmt.Fprintf(console.Out, "Deleted %s.\n", pluralize(deleted, "version"))
+		fmt.Fprintf(console.Out, "Deleted %s.\n", display.Count(deleted, "version"))
 	}
 	return errors.Join(failures...)
 }
@@ -145,24 +145,27 @@ func (c *deleteCmd) selections(ctx context.Context, server *client.Client, conso
 func (p plannedDeletion) show(console *command.Console) error {
 	plan := p.plan
 	var size int64
-	_, err := printList(console.Out, listing{}, iters.Of(plan.Versions, nil), "ID\tSERIAL\tTIME\tSIZE", func(v api.Deleted) []string {
-		size += v.Size
-		return []string{v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), humanize.IBytes(uint64(v.Size))}
+	err := display.List(console, false, iters.Of(plan.Versions, nil), display.Table[api.Deleted]{
+		Heading: "ID\tSERIAL\tTIME\tSIZE",
+		Row: func(v api.Deleted) []string {
+			size += v.Size
+			return []string{v.ID, strconv.FormatUint(v.Serial, 10), display.Time(v.Time), humanize.IBytes(uint64(v.Size))}
+		},
 	})
 	for _, kept := range plan.Kept {
 		fmt.Fprintf(console.Out, "Keeping %s: %s.\n", kept.ID, kept.Why)
 	}
 	if plan.Orphans > 0 {
-		fmt.Fprintf(console.Out, "Also deleting %s that a write left when it was cut short.\n", pluralize(plan.Orphans, "raw state"))
+		fmt.Fprintf(console.Out, "Also deleting %s that a write left when it was cut short.\n", display.Count(plan.Orphans, "raw state"))
 	}
-	what := fmt.Sprintf("%s (%s of raw state) and %s", pluralize(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), pluralize(plan.Failures, "failed job"))
+	what := fmt.Sprintf("%s (%s of raw state) and %s", display.Count(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), display.Count(plan.Failures, "failed job"))
 	if !p.isWhole() {
 		fmt.Fprintf(console.Out, "Plan: delete from %s %s.\n", p.Workspace, what)
 		return err
 	}
 	fmt.Fprintf(console.Out, "Plan: delete all of %s: %s. Terraform will then find no state there.\n", p.Workspace, what)
 	if plan.Unpublished > 0 {
-		fmt.Fprintf(console.Out, "That includes %s not yet published.\n", pluralize(plan.Unpublished, "version"))
+		fmt.Fprintf(console.Out, "That includes %s not yet published.\n", display.Count(plan.Unpublished, "version"))
 	}
 	return err
 }

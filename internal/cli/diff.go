@@ -9,15 +9,14 @@ import (
 	"os"
 	"strings"
 
-	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/timeline"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/diff"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -46,41 +45,12 @@ func (c *diffCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	tally, err := c.printChanges(console, changes)
-	if err == nil && c.ExitCode && tally.Total() > 0 {
+	out := c.printer(console)
+	err = out.Diff(changes)
+	if err == nil && c.ExitCode && out.Tally.Total() > 0 {
 		return command.ExitCode(1)
 	}
 	return err
-}
-
-func (f changeFormat) printChanges(console *command.Console, changes iter.Seq2[api.Change, error]) (tally diff.Tally, _ error) {
-	out := f.printer(console.Out)
-	for change, err := range changes {
-		if err != nil {
-			return tally, errors.Join(err, out.Flush())
-		}
-		tally.Count(change)
-		if f.JSON {
-			out.json(change)
-		} else if change.MovedTo == "" {
-			out.change(change)
-		}
-	}
-	if !f.JSON {
-		out.summary(tally)
-	}
-	if err := out.Flush(); err != nil {
-		return tally, err
-	}
-	notePartial(console, tally)
-	return tally, nil
-}
-
-func notePartial(console *command.Console, tally diff.Tally) {
-	if tally.Partial > 0 {
-		console.Notef("no cached schema fits %d of these instances, so what is undescribed counts as sensitive. `statemill schemas --help` says how to add one",
-			tally.Partial)
-	}
 }
 
 // operand is a file or, if stored is set, a version.

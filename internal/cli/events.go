@@ -3,15 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/helpers/printable"
 )
 
 type eventsCmd struct {
@@ -46,7 +42,7 @@ func (c *eventsCmd) Run(ctx context.Context, server *client.Client, console *com
 			console.Notef("waiting for events")
 		}
 		for _, e := range page.Items {
-			if err := c.print(console, e); err != nil {
+			if err := display.Line(console.Out, c.JSON, e, display.Event); err != nil {
 				return err
 			}
 		}
@@ -55,42 +51,4 @@ func (c *eventsCmd) Run(ctx context.Context, server *client.Client, console *com
 		}
 		cursor = page.Next
 	}
-}
-
-func (c *eventsCmd) print(console *command.Console, e api.Event) error {
-	if c.JSON {
-		return json.NewEncoder(printable.JSONWriter(console.Out)).Encode(e)
-	}
-	words := []string{e.Cursor, timestamp(e.Timestamp), e.Type, e.Data.Workspace.String()}
-	if v := e.Data.Version; v != nil {
-		words = append(words, v.ID, fmt.Sprint("serial ", v.Serial), describeCounts(e.Data.Changes), v.Author.String(), describeLabels(v.Labels))
-	}
-	words = slices.DeleteFunc(append(words, e.Data.Message), func(word string) bool { return word == "" })
-	_, err := fmt.Fprintln(console.Out, printable.Escape(strings.Join(words, "  ")))
-	return err
-}
-
-func describeCounts(c *api.Counts) string {
-	if c == nil {
-		return "-"
-	}
-	text := fmt.Sprintf("+%d ~%d -%d", c.Added, c.Changed, c.Removed)
-	if c.Moved > 0 {
-		text += fmt.Sprintf(" >%d", c.Moved)
-	}
-	if c.Outputs > 0 {
-		text += ", " + pluralize(c.Outputs, "output")
-	}
-	return text
-}
-
-// describeLabels quotes a value that could pass for more than one label.
-func describeLabels(labels map[string]string) string {
-	texts := api.FormatLabels(labels)
-	for n, text := range texts {
-		if key, value, _ := strings.Cut(text, "="); strings.ContainsAny(value, ` "`) {
-			texts[n] = fmt.Sprintf("%s=%q", key, value)
-		}
-	}
-	return strings.Join(texts, " ")
 }

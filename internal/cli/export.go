@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/server/wiring"
@@ -208,10 +209,10 @@ func (e *export) finish() error {
 		if e.Unredacted {
 			form = "secrets included"
 		}
-		e.console.Notef("wrote %s (%s)", pluralize(written, "file"), form)
+		e.console.Notef("wrote %s (%s)", display.Count(written, "file"), form)
 	}
 	if unrendered := int(e.unrendered.Load()); unrendered > 0 {
-		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", pluralize(unrendered, "version"))
+		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", display.Count(unrendered, "version"))
 	}
 	return nil
 }

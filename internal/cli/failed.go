@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/pkg/events"
@@ -33,13 +34,13 @@ func (c *failedCmd) Run(ctx context.Context, server *client.Client, console *com
 	if len(c.Discard) > 0 {
 		return nil
 	}
-	n, err := printList(console.Out, c.listing, server.Failures(ctx), "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY", func(f api.Failure) []string {
-		return []string{f.ID, timestamp(f.Time), f.Stage, strings.Trim(f.Workspace.String(), "/"), f.VersionID, f.Reason, f.Message}
+	return display.List(console, c.JSON, server.Failures(ctx), display.Table[api.Failure]{
+		Heading: "ID\tTIME\tSTAGE\tWORKSPACE\tVERSION\tREASON\tWHY",
+		Empty:   "no job has failed",
+		Row: func(f api.Failure) []string {
+			return []string{f.ID, display.Time(f.Time), f.Stage, strings.Trim(f.Workspace.String(), "/"), f.VersionID, f.Reason, f.Message}
+		},
 	})
-	if err == nil && n == 0 {
-		console.Notef("no job has failed")
-	}
-	return err
 }
 
 type retryCmd struct {

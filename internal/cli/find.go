@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"math"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/query/inspect"
-	"github.com/statemill/statemill/pkg/events"
 )
 
 type findCmd struct {
@@ -53,47 +49,29 @@ func (c *findCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if err != nil {
 		return err
 	}
-	encoder := json.NewEncoder(printable.JSONWriter(console.Out))
-	encoder.SetEscapeHTML(false)
-	matches, gaps := 0, gapNotes{console: console, format: "%s was not fully searched: %s", limit: math.MaxInt}
+	matches, gaps := 0, display.Gaps{Console: console, Format: "%s was not fully searched: %s", Limit: math.MaxInt}
 	if c.History {
-		gaps.limit = shownGaps
+		gaps.Limit = display.ShownGaps
 	}
 	for found, err := range client.Find(ctx, search) {
 		switch {
 		case err != nil:
 		case found.Skipped != "":
-			gaps.add(found.Workspace, found.Skipped)
+			gaps.Add(found.Workspace, found.Skipped)
 			continue
-		case c.JSON:
-			err = encoder.Encode(found)
 		default:
-			// A table would print nothing until the search had ended.
-			_, err = fmt.Fprintln(console.Out, foundLine(found))
+			err = display.Line(console.Out, c.JSON, found, display.Found)
 		}
 		if err != nil {
 			return err
 		}
 		matches++
 	}
-	gaps.finish()
+	gaps.Finish()
 	if matches == 0 {
-		console.Notef("%s", c.describeMiss(gaps.count > 0))
+		console.Notef("%s", c.describeMiss(gaps.Count > 0))
 	}
 	return nil
-}
-
-func foundLine(found api.Found) string {
-	title := api.Change{Address: found.Address, DeposedKey: found.DeposedKey}.Title()
-	line := fmt.Sprintf("%s\t%s\t%s", found.Workspace, printable.Escape(title), printable.Escape(cmp.Or(found.ID, found.ARN, "-")))
-	switch {
-	case found.Since.IsZero():
-		return line
-	case found.Until.IsZero():
-		return line + "\t" + timestamp(found.Since) + "\tnow"
-	default:
-		return line + "\t" + timestamp(found.Since) + "\t" + timestamp(found.Until)
-	}
 }
 
 func (c *findCmd) describeMiss(hasGaps bool) string {
@@ -108,32 +86,4 @@ func (c *findCmd) describeMiss(hasGaps bool) string {
 		return miss + ". The older versions were searched too"
 	}
 	return miss + ". The older versions were not searched; --history does that"
-}
-
-// shownGaps is how many notes on what an answer lacks are printed, since an index that is being built has one for each workspace.
-const shownGaps = 20
-
-// gapNotes tells the user where an answer may be incomplete.
-type gapNotes struct {
-	console *command.Console
-	// format takes a workspace and the reason.
-	format       string
-	limit, count int
-}
-
-// add takes the zero workspace for a reason that holds for all of them.
-func (g *gapNotes) add(ws events.Workspace, reason string) {
-	g.count++
-	switch {
-	case ws == events.Workspace{}:
-		g.console.Notef("%s", reason)
-	case g.count <= g.limit:
-		g.console.Notef(g.format, ws, reason)
-	}
-}
-
-func (g *gapNotes) finish() {
-	if g.count > g.limit {
-		g.console.Notef("there are %d more such notes; --workspaces narrows them down", g.count-g.limit)
-	}
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"iter"
 	"strings"
@@ -14,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 )
 
@@ -21,7 +20,7 @@ const maxSoughtSize = 64 << 10
 
 // readSought leaves out the white space around the value, which a file or a paste often adds.
 func readSought(console *command.Console) (string, error) {
-	if isTerminal(console.In) {
+	if display.IsTerminal(console.In) {
 		return "", command.Usagef("--secret reads from a pipe or a file, since a terminal would show the value")
 	}
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(console.In, textunicode.BOMOverride(transform.Nop)), maxSoughtSize+1))
@@ -48,7 +47,7 @@ func (c *findCmd) findSecret(ctx context.Context, g *globals, console *command.C
 		return err
 	}
 	var holders []api.Searched
-	progress, searched, skipped := newProgress(console), 0, 0
+	progress, searched, skipped := display.NewProgress(console), 0, 0
 	err = progress.During("searching", first.Total, func() error {
 		for {
 			v, err, more := next()
@@ -69,24 +68,15 @@ func (c *findCmd) findSecret(ctx context.Context, g *globals, console *command.C
 	})
 	// What was found before an error is still worth having.
 	for _, v := range holders {
-		err = cmp.Or(c.printHolder(console.Out, v), err)
+		err = cmp.Or(display.Line(console.Out, c.JSON, v, display.Holder), err)
 	}
 	switch {
 	case err != nil:
 		return err
 	case skipped > 0:
-		console.Notef("the value is in %d of %s searched, and %d more could not be searched", len(holders), pluralize(searched, "version"), skipped)
+		console.Notef("the value is in %d of %s searched, and %d more could not be searched", len(holders), display.Count(searched, "version"), skipped)
 	default:
-		console.Notef("the value is in %d of %s", len(holders), pluralize(searched, "version"))
+		console.Notef("the value is in %d of %s", len(holders), display.Count(searched, "version"))
 	}
 	return nil
-}
-
-// printHolder names a version as `statemill delete` takes it.
-func (c *findCmd) printHolder(w io.Writer, v api.Searched) error {
-	if c.JSON {
-		return json.NewEncoder(w).Encode(v)
-	}
-	_, err := fmt.Fprintf(w, "%s@%s\tserial %d\t%s\n", v.Workspace, v.VersionID, v.Serial, timestamp(v.Time))
-	return err
 }

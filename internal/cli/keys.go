@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 )
 
@@ -52,26 +53,13 @@ func (*rekeyCmd) Run(ctx context.Context, server *client.Client, console *comman
 		}
 		if time.Since(printed) >= time.Second {
 			printed = time.Now()
-			console.Notef("%d of %s done, %s encrypted", last.WorkspacesDone, pluralize(last.Workspaces, "workspace"), pluralize(last.Encrypted, "blob"))
+			console.Notef("%d of %s done, %s encrypted", last.WorkspacesDone, display.Count(last.Workspaces, "workspace"), display.Count(last.Encrypted, "blob"))
 		}
 	}
-	fmt.Fprintf(console.Out, "encrypted %s with %s, and %d had that key already\n", pluralize(last.Encrypted, "blob"), last.Key, last.Unchanged)
+	fmt.Fprintf(console.Out, "encrypted %s with %s, and %d had that key already\n", display.Count(last.Encrypted, "blob"), last.Key, last.Unchanged)
 	if left > 0 {
-		return fmt.Errorf("%s could not be read", pluralize(left, "blob"))
+		return fmt.Errorf("%s could not be read", display.Count(left, "blob"))
 	}
 	console.Notef("before you remove an old key, check with `statemill verify` that nothing needs it")
 	return nil
-}
-
-// describeKeyUse is a line of verify.
-func describeKeyUse(use api.KeyUse) string {
-	blobs := pluralize(use.Blobs, "blob")
-	switch {
-	case use.Key == "":
-		return "no key: " + blobs + "; `statemill rekey` encrypts them"
-	case use.Current:
-		return "key " + use.Key + ": needed for " + blobs + ", and for new ones"
-	default:
-		return "key " + use.Key + ": still needed for " + blobs + "; `statemill rekey` moves them to the first key"
-	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 )
 
@@ -42,7 +43,7 @@ func (c *loginCmd) Run(ctx context.Context, g *globals, console *command.Console
 	if err != nil {
 		return err
 	}
-	console.Notef("logged in as %s, with %s until %s", made.Name, api.FormatGrants(made.Grants), timestamp(made.Expires))
+	console.Notef("logged in as %s, with %s until %s", made.Name, api.FormatGrants(made.Grants), display.Time(made.Expires))
 	_, err = fmt.Fprintln(console.Out, made.Secret)
 	return err
 }

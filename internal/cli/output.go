@@ -8,11 +8,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
-
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/pkg/events"
@@ -46,23 +44,14 @@ func (c *outputCmd) Run(ctx context.Context, server *client.Client, console *com
 	case c.JSON:
 		return json.NewEncoder(printable.JSONWriter(console.Out)).Encode(output.Value)
 	}
-	value, err := decodeOutput(c.Name, output)
-	if err != nil {
-		return err
+	text, err := display.Output(c.Name, output, c.Raw)
+	if err == nil {
+		_, err = io.WriteString(console.Out, text)
 	}
-	if !c.Raw {
-		_, err = fmt.Fprintln(console.Out, formatValue(value, ""))
-		return err
-	}
-	text, err := convert.Convert(value, cty.String)
-	if err != nil || text.IsNull() {
-		return fmt.Errorf("the output %.80q is null or not a string, number or boolean, so --raw cannot print it; use --json", c.Name)
-	}
-	_, err = io.WriteString(console.Out, text.AsString())
 	return err
 }
 
-func (c *outputCmd) printAll(console *command.Console, outputs map[string]api.Output) error {
+func (c *outputCmd) printAll(console *command.Console, outputs map[string]api.Output) (err error) {
 	if c.JSON {
 		encoder := json.NewEncoder(printable.JSONWriter(console.Out))
 		encoder.SetIndent("", "  ")
@@ -72,15 +61,14 @@ func (c *outputCmd) printAll(console *command.Console, outputs map[string]api.Ou
 		console.Notef("%s has no outputs", c.Workspace)
 	}
 	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		text := "<sensitive>"
+		text := "<sensitive>\n"
 		if !outputs[name].Sensitive {
-			value, err := decodeOutput(name, outputs[name])
-			if err != nil {
-				return err
-			}
-			text = formatValue(value, "")
+			text, err = display.Output(name, outputs[name], false)
 		}
-		if _, err := fmt.Fprintln(console.Out, printable.Escape(name), "=", text); err != nil {
+		if err == nil {
+			_, err = fmt.Fprint(console.Out, printable.Escape(name), " = ", text)
+		}
+		if err != nil {
 			return err
 		}
 	}

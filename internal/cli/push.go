@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
@@ -135,7 +136,7 @@ func awaitVersion(ctx context.Context, client *client.Client, console *command.C
 
 func reportOutcome(console *command.Console, v api.Version) error {
 	if v.Render.Status == api.Rendered {
-		console.Notef("rendered %s (fidelity: %s)", pluralize(v.Render.Resources, "instance"), v.Render.Fidelity)
+		console.Notef("rendered %s (fidelity: %s)", display.Count(v.Render.Resources, "instance"), v.Render.Fidelity)
 	} else {
 		console.Notef("there is no JSON state: %s", v.Render.Message)
 	}

@@ -2,22 +2,11 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/csv"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"regexp"
-	"slices"
-	"sync"
-	"text/tabwriter"
 
-	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/helpers/printable"
-	"github.com/statemill/statemill/internal/query/compact"
 )
 
 type queryCmd struct {
@@ -63,13 +52,13 @@ func (c *queryCmd) Run(ctx context.Context, g *globals, console *command.Console
 	out := bufio.NewWriterSize(console.Out, 64<<10)
 	switch {
 	case c.CSV:
-		err = writeCSV(out, table)
+		err = display.QueryCSV(out, table)
 	case c.JSON:
-		err = writeObjects(printable.JSONWriter(out), table)
+		err = display.QueryJSON(out, table)
 	case len(table.Rows) == 0:
 		console.Notef("the query gives no rows")
 	default:
-		err = writeTable(out, table)
+		err = display.QueryTable(out, table)
 	}
 	if err == nil {
 		err = out.Flush()
@@ -86,78 +75,4 @@ func (c *queryCmd) Validate() error {
 		return errors.New("give --csv or --json, and not both")
 	}
 	return nil
-}
-
-// cellText returns a string's contents, nothing for null, and the JSON of any other value.
-func cellText(cell json.RawMessage) (text string, isText bool) {
-	value := compact.Value(cell)
-	if text, isText = value.Text(); isText || value.Unset() {
-		return text, isText
-	}
-	return string(cell), false
-}
-
-func writeTable(w io.Writer, table api.Table) error {
-	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	printRow(columns, slices.Clone(table.Columns)...)
-	for _, row := range table.Rows {
-		cells := make([]string, len(row))
-		for n, cell := range row {
-			if cells[n], _ = cellText(cell); compact.Value(cell).Unset() {
-				cells[n] = "NULL"
-			}
-		}
-		printRow(columns, cells...)
-	}
-	return columns.Flush()
-}
-
-// writeObjects relies on the server, which gives each column a name of its own.
-func writeObjects(w io.Writer, table api.Table) error {
-	names := make([][]byte, len(table.Columns))
-	for n, name := range table.Columns {
-		names[n], _ = json.Marshal(name) // It is a string.
-	}
-	var line bytes.Buffer
-	for _, row := range table.Rows {
-		line.Reset()
-		separator := '{'
-		for n, cell := range row {
-			fmt.Fprintf(&line, "%c%s:%s", separator, names[n], cell)
-			separator = ','
-		}
-		line.WriteString("}\n")
-		if _, err := w.Write(line.Bytes()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func writeCSV(w io.Writer, table api.Table) error {
-	out, cells := csv.NewWriter(w), make([]string, len(table.Columns))
-	for n, name := range table.Columns {
-		cells[n] = spreadsheetText(name)
-	}
-	_ = out.Write(cells) // Error returns its error.
-	for _, row := range table.Rows {
-		for n, cell := range row {
-			var isText bool
-			if cells[n], isText = cellText(cell); isText || compact.Value(cell).IsObject() || compact.Value(cell).IsArray() {
-				cells[n] = spreadsheetText(cells[n])
-			}
-		}
-		_ = out.Write(cells)
-	}
-	out.Flush()
-	return out.Error()
-}
-
-// formulaStart matches where a spreadsheet could begin a formula: at the start of a cell, or after a
-// semicolon, at which some of them split a line even inside quotes.
-var formulaStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|;)([\s\p{Z}"]*[-=+@＝＋－＠])`) })
-
-// spreadsheetText also escapes line breaks, tabs and whatever a terminal would act on.
-func spreadsheetText(text string) string {
-	return formulaStart().ReplaceAllString(printable.Escape(text), "$1'$2")
 }

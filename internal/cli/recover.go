@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/pipeline/maintenance"
 	"github.com/statemill/statemill/internal/server/wiring"
@@ -24,9 +25,9 @@ func (c *recoverCmd) Run(ctx context.Context, g *globals, console *command.Conso
 	err := c.Settings.Recover(ctx, g.DataDir, func(r maintenance.Recovered) {
 		workspaces, versions = workspaces+1, versions+r.Versions
 		fmt.Fprintf(console.Out, "%s: %s, %d put back in the ledger, %d to render; head %s\n",
-			r.Workspace, pluralize(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))
+			r.Workspace, display.Count(r.Versions, "version"), r.Restored, r.Queued, cmp.Or(r.Head, "none"))
 		for _, f := range r.Findings {
-			printFinding(console.Out, r.Workspace, f)
+			display.Finding(console.Out, r.Workspace, f)
 			if !f.Repaired {
 				losses++
 			}
@@ -35,9 +36,9 @@ func (c *recoverCmd) Run(ctx context.Context, g *globals, console *command.Conso
 	if err != nil {
 		return err
 	}
-	console.Notef("recovered %s in %s. Locks that NATS lost are not recovered: let running applies end, then start the servers", pluralize(versions, "version"), pluralize(workspaces, "workspace"))
+	console.Notef("recovered %s in %s. Locks that NATS lost are not recovered: let running applies end, then start the servers", display.Count(versions, "version"), display.Count(workspaces, "workspace"))
 	if losses > 0 {
-		return fmt.Errorf("%s could not be read. The servers will start, and serve no older head in its place", pluralize(losses, "version"))
+		return fmt.Errorf("%s could not be read. The servers will start, and serve no older head in its place", display.Count(losses, "version"))
 	}
 	return nil
 }

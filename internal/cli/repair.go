@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -21,5 +22,5 @@ func (*repairCmd) Help() string {
 }
 
 func (c *repairCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	return c.printFindings(console, server.Repair(ctx, c.Workspace, c.AcceptLoss))
+	return display.Findings(console, c.JSON, server.Repair(ctx, c.Workspace, c.AcceptLoss))
 }

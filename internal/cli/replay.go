@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/pipeline/replay"
@@ -45,7 +46,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 		return err
 	}
 	defer job.Client.Close()
-	progress := newProgress(console)
+	progress := display.NewProgress(console)
 	if job.Server, err = client.Retrying(ctx, progress.Notef); err != nil {
 		return err
 	}
@@ -63,7 +64,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	if err := c.show(console, plan, job.Client.Host()); err != nil || c.DryRun {
 		return err
 	}
-	if len(plan.Send) > 0 && !c.Yes && isTerminal(console.In) && !confirm(ctx, console, "The platform cannot take versions back. Send them?") {
+	if len(plan.Send) > 0 && !c.Yes && display.IsTerminal(console.In) && !confirm(ctx, console, "The platform cannot take versions back. Send them?") {
 		return errors.New("sent nothing")
 	}
 
@@ -77,7 +78,7 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 			progress.Advance()
 		})
 	})
-	fmt.Fprintf(console.Out, "Sent %s to %s, %d with JSON state.\n", pluralize(sent, "version"), c.To, withJSON)
+	fmt.Fprintf(console.Out, "Sent %s to %s, %d with JSON state.\n", display.Count(sent, "version"), c.To, withJSON)
 	if errors.Is(err, context.Canceled) {
 		return errors.New("interrupted. Run the same command again to resume")
 	}
@@ -85,10 +86,13 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 }
 
 func (c *replayCmd) show(console *command.Console, plan *replay.Plan, host string) error {
-	_, err := printList(console.Out, listing{}, iters.Of(plan.Send, nil), "ID\tSERIAL\tTIME\tJSON", func(v api.Version) []string {
-		return []string{v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), renderWord(v.Render)}
+	err := display.List(console, false, iters.Of(plan.Send, nil), display.Table[api.Version]{
+		Heading: "ID\tSERIAL\tTIME\tJSON",
+		Row: func(v api.Version) []string {
+			return []string{v.ID, strconv.FormatUint(v.Serial, 10), display.Time(v.Time), display.Render(v.Render)}
+		},
 	})
-	fmt.Fprintf(console.Out, "Plan: send %s of %s to %s on %s", pluralize(len(plan.Send), "version"), c.Workspace, c.To, host)
+	fmt.Fprintf(console.Out, "Plan: send %s of %s to %s on %s", display.Count(len(plan.Send), "version"), c.Workspace, c.To, host)
 	if plan.Done > 0 {
 		fmt.Fprintf(console.Out, ", which has the first %d", plan.Done)
 	}

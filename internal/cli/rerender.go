@@ -7,6 +7,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -48,7 +49,7 @@ func (c *rerenderCmd) Run(ctx context.Context, g *globals, console *command.Cons
 		queued, err = rerenderer.All(ctx, covered)
 	}
 	if err == nil {
-		fmt.Fprintf(console.Out, "queued %s\n", pluralize(queued, "version"))
+		fmt.Fprintf(console.Out, "queued %s\n", display.Count(queued, "version"))
 	}
 	return err
 }

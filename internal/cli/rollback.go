@@ -7,6 +7,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -34,7 +35,7 @@ func (c *rollbackCmd) Run(ctx context.Context, server *client.Client, console *c
 	if err != nil {
 		return err
 	}
-	_, err = changeFormat{Color: "auto"}.printChanges(console, withNotes(console, server.Diff(ctx, api.Ref{Workspace: c.Workspace, ID: head.ID}, to)))
+	err = display.NewChanges(console, false, "auto").Diff(withNotes(console, server.Diff(ctx, api.Ref{Workspace: c.Workspace, ID: head.ID}, to)))
 	// A head that cannot be read is a good reason for a rollback.
 	if api.StatusOf(err) != 0 && old.Render.Status == api.Rendered {
 		console.Notef("the differences cannot be shown: %v", err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/status"
@@ -65,14 +66,6 @@ type replaceFlag struct {
 	Replace bool `help:"Accept a different schema for a version that is already cached."`
 }
 
-func describeEntry(e schemacache.Entry) string {
-	outcome := "already cached"
-	if e.Changed {
-		outcome = "cached"
-	}
-	return fmt.Sprintf("%s %s: %s (%s)", e.Provider, e.Version, outcome, pluralize(e.Types, "type"))
-}
-
 type schemasImportCmd struct {
 	File     string       `arg:"" help:"The output of terraform providers schema -json, or - for standard input."`
 	Versions versionFlags `embed:""`
@@ -80,7 +73,7 @@ type schemasImportCmd struct {
 }
 
 func (*schemasImportCmd) Help() string {
-	return "The file does not say which versions it describes, so give the lock file or pins.\n\n" + example(importCommand)
+	return "The file does not say which versions it describes, so give the lock file or pins.\n\n" + example(display.ImportCommand)
 }
 
 func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
@@ -108,7 +101,7 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 		console.Notef("the file has only the built-in provider, which needs no import")
 	}
 	for _, e := range entries {
-		fmt.Fprintln(console.Out, describeEntry(e))
+		fmt.Fprintln(console.Out, display.Cached(e))
 	}
 	return nil
 }
@@ -125,31 +118,36 @@ func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd
 	if err != nil {
 		return err
 	}
-	n, err := printList(console.Out, c.listing, store.Schemas(ctx), "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE", func(e schemacache.Entry) []string {
-		if e.Damaged {
-			return []string{e.Provider, e.Version, "-", "-", "damaged; see `statemill verify`"}
-		}
-		return []string{e.Provider, e.Version, strconv.Itoa(e.Types), command.Size(e.Size).String(), e.Source}
+	cached, err := iters.Collect(store.Schemas(ctx))
+	err = display.List(console, c.JSON, iters.Of(cached, err), display.Table[schemacache.Entry]{
+		Heading: "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE",
+		Empty:   "no schemas are cached. To add those of a working folder: statemill schemas add DIR",
+		Row: func(e schemacache.Entry) []string {
+			if e.Damaged {
+				return []string{e.Provider, e.Version, "-", "-", "damaged; see `statemill verify`"}
+			}
+			return []string{e.Provider, e.Version, strconv.Itoa(e.Types), command.Size(e.Size).String(), e.Source}
+		},
 	})
 	if err != nil {
 		return err
-	}
-	if n == 0 {
-		console.Notef("no schemas are cached. To add those of a working folder: statemill schemas add DIR")
 	}
 	missing, err := store.MissingSchemas(ctx)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	if n > 0 && !c.JSON {
+	if len(cached) > 0 && !c.JSON {
 		fmt.Fprintln(console.Out)
 	}
 	rows := make([]missingRow, len(missing))
 	for i, m := range missing {
 		rows[i] = missingRow{m, true}
 	}
-	_, err = printList(console.Out, c.listing, iters.Of(rows, nil), "MISSING\tVERSION\tSTATE VERSIONS\tPARTIAL", func(m missingRow) []string {
-		return []string{m.Provider, cmp.Or(m.Version, "unknown"), strconv.Itoa(m.Versions), strconv.Itoa(m.Partial)}
+	err = display.List(console, c.JSON, iters.Of(rows, nil), display.Table[missingRow]{
+		Heading: "MISSING\tVERSION\tSTATE VERSIONS\tPARTIAL",
+		Row: func(m missingRow) []string {
+			return []string{m.Provider, cmp.Or(m.Version, "unknown"), strconv.Itoa(m.Versions), strconv.Itoa(m.Partial)}
+		},
 	})
 	console.Notef("to get what is missing: statemill schemas fetch --missing")
 	return err

@@ -3,14 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
-
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
@@ -49,9 +46,7 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	if len(f.Allow) == 0 {
 		f.Allow = schemafetch.DefaultAllow()
 	}
-	f.Progress = func(r schemafetch.Release, size int64, body io.Reader) io.ReadCloser {
-		return new(progressbar.NewReader(body, downloadBar(console, r, size)))
-	}
+	f.Progress = display.NewProgress(console).Download
 	credentials, err := registry.Credentials()
 	if err != nil {
 		console.Notef("%v", err)
@@ -103,19 +98,4 @@ func (c *schemasFetchCmd) fetchNamed(ctx context.Context, f *schemafetch.Fetcher
 		return err
 	}
 	return attemptAll(ctx, console, slices.Values(releases), func(r schemafetch.Release) error { return f.Fetch(ctx, r) })
-}
-
-// downloadBar announces a download, and returns a progress bar that is drawn only on a terminal.
-func downloadBar(console *command.Console, r schemafetch.Release, size int64) *progressbar.ProgressBar {
-	what := "downloading " + r.String()
-	if size > 0 {
-		what += " (" + command.Size(size).String() + ")"
-	}
-	console.Notef("%s", what)
-	screen := io.Discard
-	if isTerminal(console.Err) {
-		screen = console.Err
-	}
-	return progressbar.NewOptions64(cmp.Or(size, -1), progressbar.OptionSetWriter(screen), progressbar.OptionShowBytes(true),
-		progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
@@ -38,7 +39,7 @@ func (f providerFlags) Validate() error {
 func (f providerFlags) fetcher(store schemafetch.Store, replace replaceFlag, console *command.Console) *schemafetch.Fetcher {
 	return &schemafetch.Fetcher{
 		Store: store, Timeout: f.ProviderTimeout, Replace: replace.Replace,
-		Done: func(e schemacache.Entry) { fmt.Fprintln(console.Out, describeEntry(e)) },
+		Done: func(e schemacache.Entry) { fmt.Fprintln(console.Out, display.Cached(e)) },
 		Warn: func(err error) { console.Notef("%v", err) },
 	}
 }
@@ -143,7 +144,7 @@ func (c *schemasSyncCmd) Run(ctx context.Context, g *globals, console *command.C
 	if err := client.SetPins(ctx, c.Workspace, lock.Pins); err != nil {
 		return err
 	}
-	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, pluralize(len(lock.Pins), "provider"))
+	fmt.Fprintf(console.Out, "%s: pinned %s\n", c.Workspace, display.Count(len(lock.Pins), "provider"))
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -36,35 +37,11 @@ func fetchFor(ctx context.Context, f *schemafetch.Fetcher, store schemaStore, pa
 			return err
 		}
 		if out.Unfit > 0 {
-			return errors.New(describeOutcome(out))
+			return errors.New(display.Search(out))
 		}
-		fmt.Fprintln(console.Out, describeOutcome(out))
+		fmt.Fprintln(console.Out, display.Search(out))
 		return nil
 	})
-}
-
-func describeOutcome(out schemafetch.Outcome) string {
-	instances := pluralize(out.Instances, "instance")
-	var text string
-	switch {
-	case out.Unfit > 0:
-		text = fmt.Sprintf("found no version that fits %d of %s", out.Unfit, instances)
-	case out.Version == "":
-		text = "the cache fits " + instances
-	default:
-		text = fmt.Sprintf("version %s fits %s", out.Version, instances)
-	}
-	if out.Unfit == 0 && out.AddedNulls > 0 {
-		text += ", adding " + pluralize(out.AddedNulls, "null")
-	}
-	text = fmt.Sprintf("%s: %s (%s)", out.Provider, text, pluralize(out.Downloads, "download"))
-	switch {
-	case out.CutShort:
-		text += ". That is the limit for one search; run it again to go on"
-	case out.Unfit > 0:
-		text += ". If the state came from a build of your own, add that with `statemill schemas add DIR`"
-	}
-	return text
 }
 
 // fetchMissing succeeds even if no schema fits a state, so that a cron job fails only on a real error.
@@ -90,9 +67,9 @@ func fetchMissing(ctx context.Context, f *schemafetch.Fetcher, client *client.Cl
 	}
 	return attemptAll(ctx, console, f.FetchMissing(ctx, wants), func(r schemafetch.Result) error {
 		if r.Unfit > 0 && !r.Repeated {
-			console.Notef("%s@%s: %s", r.Workspace, r.VersionID, describeOutcome(r.Outcome))
+			console.Notef("%s@%s: %s", r.Workspace, r.VersionID, display.Search(r.Outcome))
 		} else if r.Downloads > 0 {
-			fmt.Fprintf(console.Out, "%s@%s: %s\n", r.Workspace, r.VersionID, describeOutcome(r.Outcome))
+			fmt.Fprintf(console.Out, "%s@%s: %s\n", r.Workspace, r.VersionID, display.Search(r.Outcome))
 		}
 		return r.Err
 	})

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/server/wiring"
@@ -57,7 +58,7 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	}
 	f := c.Provider.fetcher(cache, replaceFlag{}, console)
 	// Standard output is for the JSON state alone.
-	f.Done = func(e schemacache.Entry) { console.Notef("%s", describeEntry(e)) }
+	f.Done = func(e schemacache.Entry) { console.Notef("%s", display.Cached(e)) }
 	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, ListHidden: c.Report != "", MinFidelity: c.MinFidelity}
 	report, err := f.Render(ctx, cache.Cache, console.Out, state, c.Versions.LockFile, opts)
 	if _, refused := errors.AsType[*jsonstate.Error](err); refused && c.State != "-" {
@@ -66,7 +67,7 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if report == nil {
 		return err
 	}
-	for _, warning := range fidelityWarnings(report, adviceContext{state: c.State, serverSet: g.Server != ""}) {
+	for _, warning := range display.FidelityWarnings(report, display.AdviceContext{State: c.State, ServerSet: g.Server != ""}) {
 		console.Notef("%s", warning)
 	}
 	return errors.Join(err, c.writeReport(report))

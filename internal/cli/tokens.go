@@ -8,6 +8,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/server/auth"
 )
@@ -71,7 +72,7 @@ func (c *tokensCreateCmd) Run(ctx context.Context, server *client.Client, consol
 	}
 	until := ""
 	if !made.Expires.IsZero() {
-		until = " until " + timestamp(made.Expires)
+		until = " until " + display.Time(made.Expires)
 	}
 	console.Notef("made %s, with %s%s. Keep the token: it cannot be shown again", made.Name, api.FormatGrants(token.Grants), until)
 	_, err = fmt.Fprintln(console.Out, made.Secret)
@@ -85,26 +86,26 @@ func (*tokensListCmd) Help() string {
 }
 
 func (c *tokensListCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	n, err := printList(console.Out, c.listing, server.Tokens(ctx), "NAME\tROLE\tWORKSPACES\tCREATED\tBY\tEXPIRES\tLAST USED", func(t api.Token) []string {
-		roles, workspaces, expires, used := t.Role, string(t.Workspaces), "never", "-"
-		for _, g := range t.Grants[min(1, len(t.Grants)):] {
-			roles, workspaces = roles+","+g.Role, workspaces+","+string(g.Workspaces)
-		}
-		if !t.Expires.IsZero() {
-			expires = timestamp(t.Expires)
-			if t.Expires.Before(time.Now()) {
-				expires += " (expired)"
+	return display.List(console, c.JSON, server.Tokens(ctx), display.Table[api.Token]{
+		Heading: "NAME\tROLE\tWORKSPACES\tCREATED\tBY\tEXPIRES\tLAST USED",
+		Empty:   "there is only the admin token; `statemill tokens create` makes others",
+		Row: func(t api.Token) []string {
+			roles, workspaces, expires, used := t.Role, string(t.Workspaces), "never", "-"
+			for _, g := range t.Grants[min(1, len(t.Grants)):] {
+				roles, workspaces = roles+","+g.Role, workspaces+","+string(g.Workspaces)
 			}
-		}
-		if !t.LastUsed.IsZero() {
-			used = timestamp(t.LastUsed)
-		}
-		return []string{t.Name, roles, workspaces, timestamp(t.Created), t.CreatedBy, expires, used}
+			if !t.Expires.IsZero() {
+				expires = display.Time(t.Expires)
+				if t.Expires.Before(time.Now()) {
+					expires += " (expired)"
+				}
+			}
+			if !t.LastUsed.IsZero() {
+				used = display.Time(t.LastUsed)
+			}
+			return []string{t.Name, roles, workspaces, display.Time(t.Created), t.CreatedBy, expires, used}
+		},
 	})
-	if err == nil && n == 0 {
-		console.Notef("there is only the admin token; `statemill tokens create` makes others")
-	}
-	return err
 }
 
 type tokensRevokeCmd struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/server/auth"
 )
@@ -68,13 +69,13 @@ type trustListCmd struct{ listing }
 func (*trustListCmd) Help() string { return example("statemill trust list") }
 
 func (c *trustListCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	n, err := printList(console.Out, c.listing, server.TrustRules(ctx), "NAME\tISSUER\tAUDIENCE\tCLAIMS\tGRANTS\tLIFETIME", func(r api.TrustRule) []string {
-		return []string{r.Name, r.Issuer, r.Audience, describeLabels(r.Claims), api.FormatGrants(r.Grants), describeLifetime(r)}
+	return display.List(console, c.JSON, server.TrustRules(ctx), display.Table[api.TrustRule]{
+		Heading: "NAME\tISSUER\tAUDIENCE\tCLAIMS\tGRANTS\tLIFETIME",
+		Empty:   "there are no trust rules; `statemill trust create` makes one",
+		Row: func(r api.TrustRule) []string {
+			return []string{r.Name, r.Issuer, r.Audience, display.Labels(r.Claims), api.FormatGrants(r.Grants), describeLifetime(r)}
+		},
 	})
-	if err == nil && n == 0 {
-		console.Notef("there are no trust rules; `statemill trust create` makes one")
-	}
-	return err
 }
 
 type trustDeleteCmd struct {

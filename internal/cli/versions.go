@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 
-	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/pkg/events"
@@ -23,38 +20,8 @@ type versionsCmd struct {
 func (*versionsCmd) Help() string { return example("statemill versions acme/prod") }
 
 func (c *versionsCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	n, err := printList(console.Out, c.listing, server.Versions(ctx, c.Workspace), versionHeading, versionRow)
-	if err == nil && n == 0 {
-		console.Notef("%s has no versions", c.Workspace)
-	}
-	return err
+	return display.List(console, c.JSON, server.Versions(ctx, c.Workspace), display.Versions(c.Workspace))
 }
-
-const versionHeading = "ID\tSERIAL\tTIME\tSOURCE\tRESOURCES\tJSON\tPUBLISH\tAUTHOR\tCLAIMED LABELS\tWHY"
-
-func versionRow(v api.Version) []string {
-	resources, publish := "-", string(v.Publish.Status)
-	if v.Render.Status == api.Rendered {
-		resources = strconv.Itoa(v.Render.Resources)
-	}
-	if !v.Live {
-		publish = "history"
-	}
-	why := cmp.Or(v.Render.Message, v.Publish.Message, v.Render.Warning)
-	if rollback := describeRollback(v.Source); rollback != "" {
-		why = strings.TrimSuffix(rollback+"; "+why, "; ")
-	}
-	if v.Aside {
-		why = strings.TrimSuffix("aside: it was never the current version; "+why, "; ")
-	}
-	return []string{
-		v.ID, strconv.FormatUint(v.Serial, 10), timestamp(v.Time), string(v.Source.Kind), resources, renderWord(v.Render), publish,
-		cmp.Or(v.Author.String(), "-"), cmp.Or(describeLabels(v.Labels), "-"), why,
-	}
-}
-
-// renderWord is the fidelity or, with no JSON state, the status.
-func renderWord(r api.Render) string { return cmp.Or(string(r.Fidelity), string(r.Status)) }
 
 type getCmd struct {
 	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`

@@ -7,6 +7,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 )
 
@@ -49,16 +50,16 @@ type webhooksListCmd struct{ listing }
 func (*webhooksListCmd) Help() string { return example("statemill webhooks list") }
 
 func (c *webhooksListCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	n, err := printList(console.Out, c.listing, server.Webhooks(ctx), "NAME\tHOST\tWORKSPACES\tCREATED\tBY", func(w api.Webhook) []string {
-		if w.Damage != "" {
-			return []string{w.Name, w.Damage}
-		}
-		return []string{w.Name, w.Host, string(w.Workspaces), timestamp(w.Created), w.CreatedBy}
+	return display.List(console, c.JSON, server.Webhooks(ctx), display.Table[api.Webhook]{
+		Heading: "NAME\tHOST\tWORKSPACES\tCREATED\tBY",
+		Empty:   "there are no webhooks; `statemill webhooks create` makes one",
+		Row: func(w api.Webhook) []string {
+			if w.Damage != "" {
+				return []string{w.Name, w.Damage}
+			}
+			return []string{w.Name, w.Host, string(w.Workspaces), display.Time(w.Created), w.CreatedBy}
+		},
 	})
-	if err == nil && n == 0 {
-		console.Notef("there are no webhooks; `statemill webhooks create` makes one")
-	}
-	return err
 }
 
 type webhooksTestCmd struct {

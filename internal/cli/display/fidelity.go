@@ -1,4 +1,4 @@
-package cli
+package display
 
 import (
 	"fmt"
@@ -14,8 +14,8 @@ import (
 // shownInstances is how many of a provider's instances a warning names. The report has them all.
 const shownInstances = 3
 
-// fidelityWarnings says, for each provider that is not exact, what happened and what would help.
-func fidelityWarnings(report *jsonstate.Report, a adviceContext) []string {
+// FidelityWarnings says, for each provider that is not exact, what happened and what would help.
+func FidelityWarnings(report *jsonstate.Report, a AdviceContext) []string {
 	var warnings []string
 	for _, p := range report.Providers {
 		if p.Fidelity == jsonstate.Exact {
@@ -34,30 +34,23 @@ func fidelityWarnings(report *jsonstate.Report, a adviceContext) []string {
 func summarize(p jsonstate.ProviderReport) string {
 	if len(p.Schemas) == 0 {
 		return fmt.Sprintf("no cached schema describes its %s. Kept every attribute as stored and marked it sensitive",
-			pluralize(p.Instances, "instance"))
+			Count(p.Instances, "instance"))
 	}
 	if p.Unfit > 0 {
 		return fmt.Sprintf("no cached version fits %d of its %s. Kept what is undescribed as stored and marked it sensitive",
-			p.Unfit, pluralize(p.Instances, "instance"))
+			p.Unfit, Count(p.Instances, "instance"))
 	}
 	var used []string
 	for _, use := range p.Schemas {
 		if use.Chosen == "inferred" {
-			used = append(used, fmt.Sprintf("%s for %s", use.Version, pluralize(use.Instances, "instance")))
+			used = append(used, fmt.Sprintf("%s for %s", use.Version, Count(use.Instances, "instance")))
 		}
 	}
 	summary := "inferred version " + strings.Join(used, ", ")
 	if p.AddedNulls > 0 {
-		summary += ", adding " + pluralize(p.AddedNulls, "null")
+		summary += ", adding " + Count(p.AddedNulls, "null")
 	}
 	return summary
-}
-
-func pluralize(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // instanceLines describes the first few instances that have the provider's lowest fidelity, each by its first problem.
@@ -98,29 +91,30 @@ func describeProblem(version string, problem jsonstate.Problem) string {
 	}
 }
 
-const importCommand = "terraform providers schema -json | statemill schemas import - --lock-file .terraform.lock.hcl"
+// ImportCommand caches the schemas of a working folder, with Terraform's help.
+const ImportCommand = "terraform providers schema -json | statemill schemas import - --lock-file .terraform.lock.hcl"
 
-// adviceContext holds what a suggested command needs so that it can be run exactly as printed.
-type adviceContext struct {
-	state string
-	// serverSet means that `schemas` would fill the server's cache, and not the one that was used.
-	serverSet bool
+// AdviceContext holds what a suggested command needs so that it can be run exactly as printed.
+type AdviceContext struct {
+	State string
+	// ServerSet means that `schemas` would fill the server's cache, and not the one that was used.
+	ServerSet bool
 }
 
 // advice returns the command that would improve a provider's result.
-func (a adviceContext) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
+func (a AdviceContext) advice(p jsonstate.ProviderReport, missing []jsonstate.Missing) string {
 	fetch := "statemill schemas fetch"
-	if a.serverSet {
+	if a.ServerSet {
 		fetch += " --server ''"
 	}
 	n := slices.IndexFunc(missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider })
 	switch {
 	case n >= 0 && strings.HasPrefix(p.Provider, "terraform.io/builtin/"):
-		return "A newer Terraform wrote those instances. To cache its schemas: " + importCommand + " --pin " + p.Provider + "=TERRAFORM_VERSION"
+		return "A newer Terraform wrote those instances. To cache its schemas: " + ImportCommand + " --pin " + p.Provider + "=TERRAFORM_VERSION"
 	case n >= 0 && missing[n].Version != "":
 		return fmt.Sprintf("The pinned version is not cached. To get it: %s %s@%s", fetch, p.Provider, p.Pinned)
 	case n >= 0:
-		fetch += " --for " + shellQuote(a.state)
+		fetch += " --for " + shellQuote(a.State)
 		if !schemafetch.DefaultAllow().Covers(p.Provider) {
 			return "To find a version that fits, if you trust the provider's code: " + fetch + " --allow " + p.Provider
 		}

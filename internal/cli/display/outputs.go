@@ -1,4 +1,4 @@
-package cli
+package display
 
 import (
 	"fmt"
@@ -6,11 +6,28 @@ import (
 	"strings"
 
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/printable"
 )
+
+// Output writes an output's value as an expression or, with raw, a string, number or boolean as it is.
+func Output(name string, output api.Output, raw bool) (string, error) {
+	value, err := decodeOutput(name, output)
+	switch {
+	case err != nil:
+		return "", err
+	case !raw:
+		return formatValue(value, "") + "\n", nil
+	}
+	text, err := convert.Convert(value, cty.String)
+	if err != nil || text.IsNull() {
+		return "", fmt.Errorf("the output %.80q is null or not a string, number or boolean, so --raw cannot print it; use --json", name)
+	}
+	return text.AsString(), nil
+}
 
 // decodeOutput does not return cty's error, which could quote the value.
 func decodeOutput(name string, output api.Output) (cty.Value, error) {

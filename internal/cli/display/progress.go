@@ -1,23 +1,24 @@
-package cli
+package display
 
 import (
+	"cmp"
 	"fmt"
-	"os"
+	"io"
 	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/terraform/schemafetch"
 )
 
 // lineInterval is the time between the lines that replace the bar when there is no terminal.
 const lineInterval = 5 * time.Second
 
-// progress shows how far a count of versions has got: as a bar on a terminal, and as plain lines
+// Progress shows how far a count of versions has got: as a bar on a terminal, and as plain lines
 // elsewhere. It is safe for many goroutines.
-type progress struct {
+type Progress struct {
 	console *command.Console
 
 	mu             sync.Mutex
@@ -27,21 +28,17 @@ type progress struct {
 	start, printed time.Time
 }
 
-func newProgress(console *command.Console) *progress { return &progress{console: console} }
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
+// NewProgress returns one that shows nothing yet.
+func NewProgress(console *command.Console) *Progress { return &Progress{console: console} }
 
 // During shows the progress of work, which calls Advance up to total times.
-func (p *progress) During(doing string, total int, work func() error) error {
+func (p *Progress) During(doing string, total int, work func() error) error {
 	if total == 0 {
 		return work()
 	}
 	p.doing, p.done, p.total, p.start, p.printed = doing, 0, total, time.Now(), time.Now()
-	if !isTerminal(p.console.Err) {
-		p.console.Notef("%s %s", doing, pluralize(total, "version"))
+	if !IsTerminal(p.console.Err) {
+		p.console.Notef("%s %s", doing, Count(total, "version"))
 		return work()
 	}
 	p.bar = progressbar.NewOptions(total,
@@ -55,7 +52,8 @@ func (p *progress) During(doing string, total int, work func() error) error {
 	return work()
 }
 
-func (p *progress) Advance() {
+// Advance counts one version.
+func (p *Progress) Advance() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.done++
@@ -70,11 +68,27 @@ func (p *progress) Advance() {
 }
 
 // Notef prints a note clear of the bar.
-func (p *progress) Notef(format string, args ...any) {
+func (p *Progress) Notef(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
 	p.console.Notef(format, args...)
+}
+
+// Download announces a download, and returns its body with a progress bar that is drawn only on a terminal.
+func (p *Progress) Download(r schemafetch.Release, size int64, body io.Reader) io.ReadCloser {
+	what := "downloading " + r.String()
+	if size > 0 {
+		what += " (" + command.Size(size).String() + ")"
+	}
+	p.console.Notef("%s", what)
+	screen := io.Discard
+	if IsTerminal(p.console.Err) {
+		screen = p.console.Err
+	}
+	bar := progressbar.NewOptions64(cmp.Or(size, -1), progressbar.OptionSetWriter(screen), progressbar.OptionShowBytes(true),
+		progressbar.OptionFullWidth(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	return new(progressbar.NewReader(body, bar))
 }

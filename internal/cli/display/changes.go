@@ -1,0 +1,146 @@
+package display
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"unicode/utf8"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/query/diff"
+)
+
+// Changes writes changes like a plan, or as JSON lines, and counts them.
+type Changes struct {
+	Tally diff.Tally
+
+	console *command.Console
+	// out keeps its first error for Flush.
+	out            *bufio.Writer
+	asJSON, colour bool
+}
+
+// NewChanges takes auto, always or never for when to use colour.
+func NewChanges(console *command.Console, asJSON bool, colour string) *Changes {
+	wanted := IsTerminal(console.Out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return &Changes{console: console, out: bufio.NewWriterSize(console.Out, 64<<10), asJSON: asJSON, colour: colour == "always" || colour == "auto" && wanted}
+}
+
+// Diff prints a whole comparison.
+func (p *Changes) Diff(changes iter.Seq2[api.Change, error]) error {
+	for change, err := range changes {
+		if err != nil {
+			return errors.Join(err, p.out.Flush())
+		}
+		p.Tally.Count(change)
+		if p.asJSON {
+			_ = JSONLine(p.out, change)
+		} else if change.MovedTo == "" {
+			p.change(change)
+		}
+	}
+	if !p.asJSON {
+		p.summary(p.Tally)
+	}
+	return p.Finish()
+}
+
+// Finish says whether a missing schema has hidden anything.
+func (p *Changes) Finish() error {
+	err := p.out.Flush()
+	if err == nil && p.Tally.Partial > 0 {
+		p.console.Notef("no cached schema fits %d of these instances, so what is undescribed counts as sensitive. `statemill schemas --help` says how to add one",
+			p.Tally.Partial)
+	}
+	return err
+}
+
+// ANSI's codes for the styles.
+const (
+	bold   = "1"
+	faint  = "2"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	cyan   = "36"
+)
+
+// colorize also makes text safe for a terminal, so all text from a state must go through it.
+func (p *Changes) colorize(style, text string) string {
+	text = printable.Escape(text)
+	if !p.colour || style == "" {
+		return text
+	}
+	return "\x1b[" + style + "m" + text + "\x1b[0m"
+}
+
+func styleOf(action api.Action) string {
+	switch action {
+	case api.Added:
+		return green
+	case api.Removed:
+		return red
+	case api.Changed:
+		return yellow
+	case api.Moved:
+		return cyan
+	default:
+		return ""
+	}
+}
+
+func (p *Changes) symbol(action api.Action) string {
+	return p.colorize(styleOf(action), action.Symbol())
+}
+
+// maxPathWidth keeps one long path from pushing every value of its resource to the right.
+const maxPathWidth = 40
+
+func (p *Changes) change(c api.Change) {
+	c = diff.AsShown(c)
+	fmt.Fprintln(p.out, p.symbol(c.Action), p.colorize(bold, c.Title()))
+	width := 0
+	for _, a := range c.Attributes {
+		if n := utf8.RuneCountInString(a.Path); n <= maxPathWidth {
+			width = max(width, n)
+		}
+	}
+	for _, a := range c.Attributes {
+		fmt.Fprintf(p.out, "    %s %-*s =", p.symbol(a.Action), width, p.colorize("", a.Path))
+		switch lines := diff.Lines(a); {
+		case a.Sensitive:
+			fmt.Fprintln(p.out, "", p.colorize(faint, "(sensitive value)"))
+		case a.FormattingOnly:
+			fmt.Fprintln(p.out, "", p.colorize(faint, "("+diff.FormattingNote+")"))
+		case lines != nil:
+			fmt.Fprintln(p.out)
+			for _, line := range lines {
+				fmt.Fprintln(p.out, "       ", p.colorize(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
+			}
+		case a.Action == api.Changed:
+			before, after := diff.Values(a)
+			fmt.Fprintln(p.out, "", p.colorize("", before), p.colorize(yellow, "->"), p.colorize("", after))
+		default:
+			before, after := diff.Values(a)
+			fmt.Fprintln(p.out, "", p.colorize("", before+after))
+		}
+	}
+	fmt.Fprintln(p.out)
+}
+
+func (p *Changes) summary(t diff.Tally) {
+	if t.Total() == 0 {
+		fmt.Fprintln(p.out, "No differences.")
+		return
+	}
+	moved := ""
+	if t.Moved > 0 {
+		moved = fmt.Sprintf(", %d moved", t.Moved)
+	}
+	fmt.Fprintf(p.out, "%s %d added, %d changed, %d removed%s. %s %d changed.\n",
+		p.colorize(bold, "Resources:"), t.Added, t.Changed, t.Removed, moved, p.colorize(bold, "Outputs:"), t.Outputs)
+}
