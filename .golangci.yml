@@ -91,6 +91,7 @@ linters:
             - { pkg: github.com/statemill/statemill/internal/pipeline/notify, desc: no stage imports another }
             - { pkg: github.com/statemill/statemill/internal/pipeline/follow, desc: no stage imports another }
             - { pkg: github.com/statemill/statemill/internal/pipeline/backfill, desc: no stage imports another }
+            - { pkg: github.com/statemill/statemill/internal/pipeline/adopt, desc: no stage imports another }
             - { pkg: github.com/statemill/statemill/internal/pipeline/replay, desc: no stage imports another }
             - { pkg: github.com/statemill/statemill/internal/pipeline/maintenance, desc: no stage imports another }
         no-client:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -27,7 +28,7 @@ type backfillFlags struct {
 	Notify      bool     `env:"STATEMILL_BACKFILL_NOTIFY" help:"Send an event, and so call the webhooks, for each version that is loaded."`
 }
 
-func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.Console) (*backfill.Job, error) {
+func (f backfillFlags) newJob(ctx context.Context, server *client.Client, console *command.Console) (*backfill.Job, error) {
 	if f.Workers < 1 {
 		return nil, command.Usagef("--workers must be 1 or more")
 	}
@@ -35,12 +36,8 @@ func (f backfillFlags) newJob(ctx context.Context, g *globals, console *command.
 	if err != nil {
 		return nil, err
 	}
-	client, err := g.client()
-	if err != nil {
-		return nil, err
-	}
 	job := &backfill.Job{Progress: display.NewProgress(console), Workers: f.Workers, Wait: f.Wait, SkipDeleted: f.SkipDeleted, Pins: pins, Notify: f.Notify}
-	job.Server, err = client.Retrying(ctx, job.Progress.Notef)
+	job.Server, err = server.Retrying(ctx, job.Progress.Notef)
 	return job, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/pipeline/backfill"
@@ -38,23 +39,23 @@ func (*backfillPlatformCmd) Help() string {
 	return example("TFE_TOKEN=... statemill backfill platform 'acme/prod-*' --rate 10 --wait")
 }
 
-func (c *backfillPlatformCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+func (c *backfillPlatformCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	if c.Rate < 0 {
 		return command.Usagef("--rate must be 0 or more")
 	}
-	client, err := c.Platform.Connect(c.Rate)
+	remote, err := c.Platform.Connect(c.Rate)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	job, err := c.Flags.newJob(ctx, g, console)
+	defer remote.Close()
+	job, err := c.Flags.newJob(ctx, server, console)
 	if err != nil {
 		return err
 	}
 	if c.Attach {
-		job.Attach = &backfill.Attacher{Client: client, MinFidelity: c.MinFidelity}
+		job.Attach = &backfill.Attacher{Client: remote, MinFidelity: c.MinFidelity}
 	}
-	return c.Flags.run(ctx, job, source.Platform{Client: client, Workspaces: c.Workspaces, Store: job.Server, Workers: job.Workers, Notef: job.Progress.Notef}, console)
+	return c.Flags.run(ctx, job, source.Platform{Client: remote, Workspaces: c.Workspaces, Store: job.Server, Workers: job.Workers, Notef: job.Progress.Notef}, console)
 }
 
 // namingFlags say which workspace a path belongs to.
@@ -85,8 +86,8 @@ func (*backfillDirCmd) Help() string {
 	return namingHelp + example("statemill backfill dir ./live --org acme --dry-run", `statemill backfill dir ./dumps --map '\.json$=acme/prod'`)
 }
 
-func (c *backfillDirCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	job, err := c.Flags.newJob(ctx, g, console)
+func (c *backfillDirCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	job, err := c.Flags.newJob(ctx, server, console)
 	if err != nil {
 		return err
 	}
@@ -103,13 +104,13 @@ func (*backfillBucketCmd) Help() string {
 	return namingHelp + example("statemill backfill bucket 's3://acme-state?region=eu-west-1' --org acme --wait")
 }
 
-func (c *backfillBucketCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+func (c *backfillBucketCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	opened, err := bucket.Open(ctx, c.URL)
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	job, err := c.Flags.newJob(ctx, g, console)
+	job, err := c.Flags.newJob(ctx, server, console)
 	if err != nil {
 		return err
 	}

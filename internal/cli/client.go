@@ -13,8 +13,17 @@ import (
 	"github.com/statemill/statemill/internal/server/wiring"
 )
 
-// client connects to the server that the flags name, or else to the one on the data folder.
-func (g *globals) client() (*client.Client, error) {
+// client leaves any error to the first call, so that a command reports wrong usage before a missing token.
+func (g *globals) client() *client.Client {
+	server, err := g.connect()
+	if err != nil {
+		return client.Unusable(err)
+	}
+	return server
+}
+
+// connect returns a client for the server that the flags name, or else to the one on the data folder.
+func (g *globals) connect() (*client.Client, error) {
 	local := g.localServer()
 	server, token := cmp.Or(g.Server, local), g.Token
 	// The local admin token is never sent to another machine.

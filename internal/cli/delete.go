@@ -5,24 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
-	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/pkg/events"
 )
 
 type deleteCmd struct {
 	Workspace deleteTarget `arg:"" help:"A workspace as org/name, a pattern such as acme/*, or one version as org/name@ID."`
-	Before    *date        `env:"STATEMILL_DELETE_BEFORE" placeholder:"DATE|AGE" help:"Delete only the versions older than an age such as 90d, a day in UTC such as 2025-01-31, or an RFC 3339 time."`
+	Before    date         `env:"STATEMILL_DELETE_BEFORE" placeholder:"DATE|AGE" help:"Delete only the versions older than an age such as 90d, a day in UTC such as 2025-01-31, or an RFC 3339 time."`
 	DryRun    bool         `help:"Show what would be deleted, and delete nothing."`
 	Yes       bool         `env:"STATEMILL_DELETE_YES" help:"Do not ask."`
 }
@@ -33,64 +30,52 @@ func (*deleteCmd) Help() string {
 		example("statemill delete 'acme/*' --before 90d", "statemill delete acme/prod@v-56l5u6e57xqy4rnq", "statemill delete acme/old --yes")
 }
 
-// deleteTarget is a pattern or, if that is empty, a workspace and perhaps a version.
-type deleteTarget struct {
-	api.Ref
-	pattern pattern.Pattern
-}
+// deleteTarget may also be one workspace. It takes no organisation's name alone, which is too easy to type by mistake.
+type deleteTarget struct{ target }
 
-func (t *deleteTarget) UnmarshalText(text []byte) (err error) {
-	switch {
-	case bytes.ContainsRune(text, '@'):
-		t.Ref, err = timeline.ParseRef(string(text))
-	case bytes.ContainsAny(text, "*?["): // An organisation's name alone is too easy to type by mistake.
-		t.pattern, err = pattern.Parse(string(text))
-	default:
-		t.Workspace, err = events.ParseWorkspace(string(text))
+func (t *deleteTarget) UnmarshalText(text []byte) error {
+	if bytes.ContainsAny(text, "@*?[") {
+		return t.target.UnmarshalText(text)
 	}
-	return err
+	return t.Workspace.UnmarshalText(text)
 }
 
-// plannedDeletion is what is to go from one workspace.
-type plannedDeletion struct {
-	client.Selection
-	plan api.Deletion
-}
-
-func (p plannedDeletion) isWhole() bool { return p.Before.IsZero() && p.ID == "" }
-
-func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	selections, err := c.selections(ctx, server, console)
-	if err != nil {
-		return err
+func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) (err error) {
+	if !c.Before.IsZero() && c.Workspace.ID != "" {
+		return command.Usagef("give one version or --before, not both")
+	}
+	workspaces, many := []events.Workspace{c.Workspace.Workspace}, c.Workspace.pattern != ""
+	if many {
+		if workspaces, err = server.Names(ctx, c.Workspace.pattern); len(workspaces) == 0 {
+			return console.NoteSuccess(err, "no workspace matches %s", c.Workspace.pattern)
+		}
 	}
 	// With a pattern, one workspace's failure does not stop the others.
 	var failures []error
 	fail := func(ws events.Workspace, err error) {
-		if c.Workspace.pattern != "" {
+		if many {
 			err = fmt.Errorf("%s: %w", ws, err)
 		}
 		failures = append(failures, err)
 	}
-	var planned []plannedDeletion
-	for _, selection := range selections {
-		p := plannedDeletion{Selection: selection}
-		if p.plan, err = server.PlanDeletion(ctx, selection); err != nil {
-			fail(p.Workspace, err)
+	var planned []client.Deletion
+	for _, ws := range workspaces {
+		p, err := server.PlanDeletion(ctx, client.Deletion{Ref: api.Ref{Workspace: ws, ID: c.Workspace.ID}, Before: c.Before.Time})
+		if err != nil {
+			fail(ws, err)
 			continue
 		}
-		hasWork := p.isWhole() || len(p.plan.Versions)+p.plan.Failures+p.plan.Orphans > 0
-		if hasWork {
+		if p.HasWork() {
 			planned = append(planned, p)
+		} else if many {
+			continue
 		}
-		if hasWork || c.Workspace.pattern == "" {
-			if err := p.show(console); err != nil {
-				return err
-			}
+		if err := showDeletion(console, p); err != nil {
+			return err
 		}
 	}
-	if len(planned) == 0 && len(selections) > len(failures) && c.Workspace.pattern != "" {
-		fmt.Fprintf(console.Out, "Plan: delete nothing from %s.\n", display.Count(len(selections)-len(failures), "workspace"))
+	if len(planned) == 0 && len(workspaces) > len(failures) && many {
+		fmt.Fprintf(console.Out, "Plan: delete nothing from %s.\n", display.Count(len(workspaces)-len(failures), "workspace"))
 	}
 	if c.DryRun || len(planned) == 0 {
 		return errors.Join(failures...)
@@ -100,15 +85,13 @@ func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *com
 	}
 	deleted, succeeded := 0, false
 	for _, p := range planned {
-		done, err := server.Delete(ctx, p.Selection, p.plan)
+		done, err := server.Delete(ctx, p)
 		if err != nil {
 			fail(p.Workspace, err)
 			continue
 		}
 		for _, kept := range done.Kept {
-			if !slices.Contains(p.plan.Kept, kept) {
-				fmt.Fprintf(console.Out, "Kept %s: %s.\n", kept.ID, kept.Why)
-			}
+			fmt.Fprintf(console.Out, "Kept %s: %s.\n", kept.ID, kept.Why)
 		}
 		deleted, succeeded = deleted+len(done.Versions), true
 	}
@@ -118,32 +101,8 @@ func (c *deleteCmd) Run(ctx context.Context, server *client.Client, console *com
 	return errors.Join(failures...)
 }
 
-func (c *deleteCmd) selections(ctx context.Context, server *client.Client, console *command.Console) (all []client.Selection, _ error) {
-	selection := client.Selection{Workspace: c.Workspace.Workspace, ID: c.Workspace.ID}
-	if c.Before != nil {
-		selection.Before = c.Before.Time
-	}
-	if c.Before != nil && selection.ID != "" {
-		return nil, command.Usagef("give one version or --before, not both")
-	}
-	if c.Workspace.pattern == "" {
-		return []client.Selection{selection}, nil
-	}
-	for ws, err := range server.Matching(ctx, c.Workspace.pattern) {
-		if err != nil {
-			return nil, err
-		}
-		selection.Workspace = ws.Name
-		all = append(all, selection)
-	}
-	if len(all) == 0 {
-		console.Notef("no workspace matches %s", c.Workspace.pattern)
-	}
-	return all, nil
-}
-
-func (p plannedDeletion) show(console *command.Console) error {
-	plan := p.plan
+func showDeletion(console *command.Console, p client.Deletion) error {
+	plan := p.Plan
 	var size int64
 	err := display.List(console, false, iters.Of(plan.Versions, nil), display.Table[api.Deleted]{
 		Heading: "ID\tSERIAL\tTIME\tSIZE",
@@ -159,7 +118,7 @@ func (p plannedDeletion) show(console *command.Console) error {
 		fmt.Fprintf(console.Out, "Also deleting %s that a write left when it was cut short.\n", display.Count(plan.Orphans, "raw state"))
 	}
 	what := fmt.Sprintf("%s (%s of raw state) and %s", display.Count(len(plan.Versions), "version"), humanize.IBytes(uint64(size)), display.Count(plan.Failures, "failed job"))
-	if !p.isWhole() {
+	if !p.IsWhole() {
 		fmt.Fprintf(console.Out, "Plan: delete from %s %s.\n", p.Workspace, what)
 		return err
 	}

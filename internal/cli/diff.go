@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/diff"
@@ -85,26 +84,21 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 		return nil, err
 	}
 	var operands [2]operand
-	var client *client.Client
 	for n, text := range []string{c.Old, c.New} {
-		operands[n], err = parseOperand(text)
-		if err == nil && operands[n].stored != nil {
-			client, err = g.client()
-		}
-		if err != nil {
+		if operands[n], err = parseOperand(text); err != nil {
 			return nil, err
 		}
 	}
 	// The server compares whatever it stores, since only it knows all that a version must hide.
 	switch from, to := operands[0], operands[1]; {
 	case from.stored != nil && to.stored != nil:
-		return withNotes(console, client.Diff(ctx, *from.stored, *to.stored)), nil
+		return withNotes(console, g.client().Diff(ctx, *from.stored, *to.stored)), nil
 	case from.stored != nil:
 		raw, err := readInput(console, to.text)
-		return withNotes(console, client.DiffState(ctx, *from.stored, raw, pins, false)), err
+		return withNotes(console, g.client().DiffState(ctx, *from.stored, raw, pins, false)), err
 	case to.stored != nil:
 		raw, err := readInput(console, from.text)
-		return withNotes(console, client.DiffState(ctx, *to.stored, raw, pins, true)), err
+		return withNotes(console, g.client().DiffState(ctx, *to.stored, raw, pins, true)), err
 	}
 	cache, err := g.localSchemas(ctx, c.Storage)
 	if err != nil {
@@ -136,11 +130,7 @@ func lastChange(ctx context.Context, g *globals, console *command.Console, text 
 	if err != nil {
 		return nil, command.Usagef("give two states to compare, or one workspace or version such as acme/prod or acme/prod@serial:5")
 	}
-	client, err := g.client()
-	if err != nil {
-		return nil, err
-	}
-	return withNotes(console, client.Diff(ctx, api.Ref{}, ref)), nil
+	return withNotes(console, g.client().Diff(ctx, api.Ref{}, ref)), nil
 }
 
 // withNotes yields the changes in the server's answer, and tells the user what it passed over.

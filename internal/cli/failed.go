@@ -2,16 +2,12 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -54,7 +50,7 @@ func (*retryCmd) Help() string {
 	return example("statemill retry acme/prod", "statemill retry acme/prod --skip v-k3x7q2m5n4p6r2st", "statemill retry --all")
 }
 
-func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+func (c *retryCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	named := strings.Contains(c.Target, "/")
 	ws, err := events.ParseWorkspace(c.Target)
 	switch {
@@ -63,60 +59,27 @@ func (c *retryCmd) Run(ctx context.Context, g *globals, console *command.Console
 	case (named || c.Skip != "" || c.SkipWaiting) && err != nil:
 		return command.Usagef("%v", err)
 	}
-	client, err := g.client()
-	if err != nil {
-		return err
-	}
-	done := "running " + c.Target + " again"
 	switch {
 	case c.All:
-		return retryAll(ctx, client, console)
-	case c.SkipWaiting:
-		return skipWaiting(ctx, client, ws, console)
-	case c.Skip != "":
-		err, done = client.Skip(ctx, ws, c.Skip), fmt.Sprintf("skipped %s and resumed %s", c.Skip, ws)
-	case named:
-		err, done = client.Resume(ctx, ws), "resumed "+c.Target
-	default:
-		err = client.RetryFailure(ctx, c.Target)
-	}
-	if err == nil {
-		console.Notef("%s", done)
-	}
-	return err
-}
-
-// skipWaiting goes newest first, so that the workspace stays stopped until the last.
-func skipWaiting(ctx context.Context, server *client.Client, ws events.Workspace, console *command.Console) error {
-	waiting, err := server.Waiting(ctx, ws)
-	if err != nil {
+		retried, total, err := server.RetryFailures(ctx)
+		if err == nil || total > 0 {
+			console.Notef("running %d of %d failed jobs again", retried, total)
+		}
 		return err
-	}
-	for _, v := range waiting {
-		if err := server.Skip(ctx, ws, v.ID); err != nil {
+	case c.SkipWaiting:
+		skipped, err := server.SkipWaiting(ctx, ws)
+		for _, v := range skipped {
+			console.Notef("skipped %s, serial %d", v.ID, v.Serial)
+		}
+		if skipped != nil {
 			return err
 		}
-		console.Notef("skipped %s, serial %d", v.ID, v.Serial)
+		return console.NoteSuccess(err, "no version of %s is waiting to be published", ws)
+	case c.Skip != "":
+		return console.NoteSuccess(server.Skip(ctx, ws, c.Skip), "skipped %s and resumed %s", c.Skip, ws)
+	case named:
+		return console.NoteSuccess(server.Resume(ctx, ws), "resumed %s", ws)
+	default:
+		return console.NoteSuccess(server.RetryFailure(ctx, c.Target), "running %s again", c.Target)
 	}
-	if len(waiting) == 0 {
-		console.Notef("no version of %s is waiting to be published", ws)
-	}
-	return nil
-}
-
-// retryAll goes oldest first, so that a workspace's refused events keep their order.
-func retryAll(ctx context.Context, server *client.Client, console *command.Console) error {
-	failures, err := iters.Collect(server.Failures(ctx))
-	if err != nil {
-		return err
-	}
-	slices.SortFunc(failures, func(a, b api.Failure) int { return a.Time.Compare(b.Time) })
-	var errs []error
-	for _, f := range failures {
-		if err := server.RetryFailure(ctx, f.ID); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", f.ID, err))
-		}
-	}
-	console.Notef("running %d of %d failed jobs again", len(failures)-len(errs), len(failures))
-	return errors.Join(errs...)
 }

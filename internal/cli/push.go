@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -16,7 +15,6 @@ import (
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -38,7 +36,7 @@ func (*pushCmd) Help() string {
 	return example("terraform state pull | statemill push acme/prod - --lock-file .terraform.lock.hcl --wait")
 }
 
-func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+func (c *pushCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	pins, err := c.Versions.pins()
 	if err != nil {
 		return err
@@ -57,14 +55,10 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if state, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), state); err != nil {
 		return fmt.Errorf("%s: %w", c.State, err)
 	}
-	client, err := g.client()
-	if err != nil {
+	if err := c.confirmDecryption(ctx, server, console, state); err != nil {
 		return err
 	}
-	if err := c.confirmDecryption(ctx, client, console, state); err != nil {
-		return err
-	}
-	written, err := client.Persist(ctx, events.Persist{Workspace: c.Workspace, Providers: pins, RunID: c.RunID, Labels: labels, Force: c.Force, State: state})
+	written, err := server.Persist(ctx, events.Persist{Workspace: c.Workspace, Providers: pins, RunID: c.RunID, Labels: labels, Force: c.Force, State: state})
 	if err != nil {
 		return err
 	}
@@ -81,7 +75,14 @@ func (c *pushCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	if !c.Wait {
 		return nil
 	}
-	return awaitVersion(ctx, client, console, written)
+	v, err := server.AwaitPublish(ctx, written.Workspace, written.ID, func(why string) { console.Notef("waiting: %s", why) })
+	switch {
+	case err == nil:
+		return reportOutcome(console, v)
+	case ctx.Err() != nil:
+		return fmt.Errorf("stopped waiting; %s@%s is stored", written.Workspace, written.ID)
+	}
+	return err
 }
 
 // confirmDecryption asks before plain state replaces an encrypted head, which OpenTofu would then refuse to read.
@@ -110,28 +111,6 @@ func (c *pushCmd) confirmDecryption(ctx context.Context, client *client.Client, 
 		return nil
 	}
 	return errors.New("pushed nothing; to replace the encrypted head, give --yes. To see its JSON state, run `tofu state pull | statemill show -`")
-}
-
-// awaitVersion returns once nothing more will happen to a version without an operator.
-func awaitVersion(ctx context.Context, client *client.Client, console *command.Console, written api.Written) error {
-	var v api.Version
-	lastReason := ""
-	_, err := retry.Poll(ctx, retry.Policy{First: 5 * time.Millisecond, Max: time.Second}, func() (_ bool, err error) {
-		v, err = client.Version(ctx, written.Workspace, written.ID)
-		waiting := v.Publish.Status == api.PublishWaiting
-		if waiting && !v.Render.Pending() && v.Publish.Reason != lastReason {
-			console.Notef("waiting: %s", v.Publish.Message)
-			lastReason = v.Publish.Reason
-		}
-		return !waiting && !v.Render.Pending() && v.Publish.Status != api.PublishQueued, err
-	})
-	switch {
-	case err == nil:
-		return reportOutcome(console, v)
-	case ctx.Err() != nil:
-		return fmt.Errorf("stopped waiting; %s@%s is stored", written.Workspace, written.ID)
-	}
-	return err
 }
 
 func reportOutcome(console *command.Console, v api.Version) error {

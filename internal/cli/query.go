@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 )
@@ -40,11 +41,7 @@ A query fails if it takes over 10 seconds or 256 MiB of memory, or gives over 10
 	)
 }
 
-func (c *queryCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	server, err := g.client()
-	if err != nil {
-		return err
-	}
+func (c *queryCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	table, err := server.Query(ctx, c.SQL)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -33,13 +34,9 @@ func (*replayCmd) Help() string {
 		example("TFE_TOKEN=... statemill replay acme-state/prod-vpc --to acme/prod-vpc --dry-run")
 }
 
-func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+func (c *replayCmd) Run(ctx context.Context, server *client.Client, console *command.Console) (err error) {
 	if c.Rate < 0 {
 		return command.Usagef("--rate must be 0 or more")
-	}
-	client, err := g.client()
-	if err != nil {
-		return err
 	}
 	job := replay.Replay{Workspace: c.Workspace, To: c.To, From: c.From, MinFidelity: c.MinFidelity, DedicatedUser: c.User.Dedicated}
 	if job.Client, err = c.Platform.Connect(c.Rate); err != nil {
@@ -47,15 +44,8 @@ func (c *replayCmd) Run(ctx context.Context, g *globals, console *command.Consol
 	}
 	defer job.Client.Close()
 	progress := display.NewProgress(console)
-	if job.Server, err = client.Retrying(ctx, progress.Notef); err != nil {
+	if job.Server, err = server.Retrying(ctx, progress.Notef); err != nil {
 		return err
-	}
-	if c.From != "" {
-		first, err := client.Version(ctx, c.Workspace, c.From)
-		if err != nil {
-			return err
-		}
-		job.From = first.ID
 	}
 	plan, err := job.Plan(ctx)
 	if err != nil {

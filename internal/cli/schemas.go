@@ -39,7 +39,7 @@ type schemaStore interface {
 
 func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) {
 	if g.Server != "" {
-		return g.client()
+		return g.connect()
 	}
 	return g.localSchemas(ctx, c.Storage)
 }

@@ -3,15 +3,19 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/internal/terraform/workdir"
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 type schemasFetchCmd struct {
@@ -60,12 +64,9 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 		}
 	}
 	if c.Missing {
-		client, err := g.client()
-		if err != nil {
-			return err
-		}
-		f.Store = client
-		return fetchMissing(ctx, f, client, console)
+		server := g.client()
+		f.Store = server
+		return exitQuietly(fetchMissing(ctx, f, server, console))
 	}
 	store, err := parent.open(ctx, g)
 	if err != nil {
@@ -73,12 +74,12 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	}
 	f.Store = store
 	if c.For != "" {
-		return fetchFor(ctx, f, store, c.For, console)
+		return exitQuietly(fetchFor(ctx, f, store, c.For, console))
 	}
-	return c.fetchNamed(ctx, f, console)
+	return exitQuietly(c.fetchNamed(ctx, f))
 }
 
-func (c *schemasFetchCmd) fetchNamed(ctx context.Context, f *schemafetch.Fetcher, console *command.Console) error {
+func (c *schemasFetchCmd) fetchNamed(ctx context.Context, f *schemafetch.Fetcher) error {
 	var releases []schemafetch.Release
 	for _, text := range c.Providers {
 		address, version, _ := strings.Cut(text, "@")
@@ -97,5 +98,53 @@ func (c *schemasFetchCmd) fetchNamed(ctx context.Context, f *schemafetch.Fetcher
 	if err := f.ListCached(ctx); err != nil {
 		return err
 	}
-	return attemptAll(ctx, console, slices.Values(releases), func(r schemafetch.Release) error { return f.Fetch(ctx, r) })
+	return schemafetch.AttemptAll(ctx, f, slices.Values(releases), func(r schemafetch.Release) error { return f.Fetch(ctx, r) })
+}
+
+// fetchFor fails unless every instance in the state ends up with a schema that fits.
+func fetchFor(ctx context.Context, f *schemafetch.Fetcher, store schemaStore, path string, console *command.Console) error {
+	state, err := readInput(console, path)
+	if err != nil {
+		return err
+	}
+	measure := func(ctx context.Context, only schemacache.Pins) ([]schemacache.Fit, error) {
+		return store.Fits(ctx, state, only)
+	}
+	fits, err := measure(ctx, nil)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if len(fits) == 0 {
+		console.Notef("the state has no resources, so it needs no schema")
+	}
+	return schemafetch.AttemptAll(ctx, f, slices.Values(fits), func(fit schemacache.Fit) error {
+		out, err := f.FetchFor(ctx, fit, measure)
+		if err != nil {
+			return err
+		}
+		if out.Unfit > 0 {
+			return errors.New(display.Search(out))
+		}
+		fmt.Fprintln(console.Out, display.Search(out))
+		return nil
+	})
+}
+
+// fetchMissing succeeds even if no schema fits a state, so that a cron job fails only on a real error.
+func fetchMissing(ctx context.Context, f *schemafetch.Fetcher, server *client.Client, console *command.Console) error {
+	wants, err := schemafetch.ListWants(ctx, server)
+	if err != nil {
+		return err
+	}
+	if len(wants) == 0 {
+		console.Notef("no stored version lacks a schema")
+	}
+	return schemafetch.AttemptAll(ctx, f, f.FetchMissing(ctx, wants), func(r schemafetch.Result) error {
+		if r.Unfit > 0 && !r.Repeated {
+			console.Notef("%s@%s: %s", r.Workspace, r.VersionID, display.Search(r.Outcome))
+		} else if r.Downloads > 0 {
+			fmt.Fprintf(console.Out, "%s@%s: %s\n", r.Workspace, r.VersionID, display.Search(r.Outcome))
+		}
+		return r.Err
+	})
 }

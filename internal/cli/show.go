@@ -36,7 +36,7 @@ func (*showCmd) Help() string {
 func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
 	if c.State == "" {
 		c.State = workdir.State()
-		if !exists(c.State) {
+		if _, err := os.Stat(c.State); err != nil {
 			return fmt.Errorf("there is no %s here. Name a state file or, for a remote backend, run: terraform state pull | statemill show -", c.State)
 		}
 	}

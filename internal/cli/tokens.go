@@ -23,21 +23,6 @@ func (*tokensCmd) Help() string {
 	return "These need an admin token for every workspace.\n\n" + example("statemill tokens create ci --role write --workspaces 'acme/*'")
 }
 
-// grant is a flag's ROLE:GLOB.
-type grant struct{ api.Grant }
-
-func (g *grant) UnmarshalText(text []byte) (err error) {
-	g.Grant, err = api.ParseGrant(string(text))
-	return err
-}
-
-func apiGrants(flags []grant) (grants []api.Grant) {
-	for _, g := range flags {
-		grants = append(grants, g.Grant)
-	}
-	return grants
-}
-
 type tokensCreateCmd struct {
 	Name       string            `arg:"" help:"What logs and listings call the token."`
 	Grant      []grant           `sep:"none" env:"STATEMILL_TOKENS_GRANT" placeholder:"ROLE:GLOB" help:"A role in some workspaces, such as write:acme/prod. Repeat it for more."`
@@ -115,9 +100,5 @@ type tokensRevokeCmd struct {
 func (*tokensRevokeCmd) Help() string { return example("statemill tokens revoke ci") }
 
 func (c *tokensRevokeCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	err := server.RevokeToken(ctx, c.Name)
-	if err == nil {
-		console.Notef("revoked %s; every replica refuses it within %s", c.Name, auth.RevocationDelay)
-	}
-	return err
+	return console.NoteSuccess(server.RevokeToken(ctx, c.Name), "revoked %s; every replica refuses it within %s", c.Name, auth.RevocationDelay)
 }

@@ -54,10 +54,7 @@ func (c *trustCreateCmd) Run(ctx context.Context, server *client.Client, console
 		rule.Claims[name] = value
 	}
 	made, err := server.CreateTrustRule(ctx, rule)
-	if err == nil {
-		console.Notef("made %s. A job that matches it gets %s for %s, with `statemill login`", made.Name, api.FormatGrants(made.Grants), describeLifetime(made))
-	}
-	return err
+	return console.NoteSuccess(err, "made %s. A job that matches it gets %s for %s, with `statemill login`", made.Name, api.FormatGrants(made.Grants), describeLifetime(made))
 }
 
 func describeLifetime(r api.TrustRule) string {
@@ -85,9 +82,5 @@ type trustDeleteCmd struct {
 func (*trustDeleteCmd) Help() string { return example("statemill trust delete infra") }
 
 func (c *trustDeleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	err := server.DeleteTrustRule(ctx, c.Name)
-	if err == nil {
-		console.Notef("deleted %s; every replica refuses its tokens within %s", c.Name, auth.RevocationDelay)
-	}
-	return err
+	return console.NoteSuccess(server.DeleteTrustRule(ctx, c.Name), "deleted %s; every replica refuses its tokens within %s", c.Name, auth.RevocationDelay)
 }

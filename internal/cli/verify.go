@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 
-	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -29,35 +28,40 @@ func (*verifyCmd) Help() string {
 }
 
 func (c *verifyCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
-	results, err := c.results(ctx, g)
-	if err != nil {
-		return err
-	}
-	return display.Findings(console, c.JSON, results)
-}
-
-func (c *verifyCmd) results(ctx context.Context, g *globals) (iter.Seq2[api.Verified, error], error) {
 	if !c.Offline {
-		client, err := g.client()
-		if err != nil {
-			return nil, err
-		}
-		return client.Verify(ctx), nil
+		return display.Findings(console, c.JSON, g.client().Verify(ctx))
 	}
 	keys, err := c.Keys.Ring()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	blobs, err := c.Storage.OpenBlobs(ctx, g.DataDir)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	cat := catalog.NewEncrypted(blobs, keys)
 	if identity, err := cat.Identity(ctx); identity == "" {
 		workspaces, listErr := iters.Collect(cat.Workspaces(ctx, events.Workspace{}))
 		if len(workspaces) == 0 {
-			return nil, cmp.Or(err, listErr, errors.New("no statemill server has used this blob store: check --blob-url and --data-dir"))
+			return cmp.Or(err, listErr, errors.New("no statemill server has used this blob store: check --blob-url and --data-dir"))
 		}
 	}
-	return maintenance.Verifier{Catalog: cat, Schemas: c.Storage.Schemas(blobs), Tokens: auth.New("", blobs)}.Verify(ctx), nil
+	verifier := maintenance.Verifier{Catalog: cat, Schemas: c.Storage.Schemas(blobs), Tokens: auth.New("", blobs)}
+	return display.Findings(console, c.JSON, verifier.Verify(ctx))
+}
+
+type repairCmd struct {
+	Workspace  events.Workspace `arg:"" optional:"" help:"One workspace, as org/name (default: all of them, and what they share)."`
+	AcceptLoss bool             `env:"STATEMILL_REPAIR_ACCEPT_LOSS" help:"Give up what cannot be repaired, in the named workspace or, with none, in the shared tokens, schemas and failed jobs."`
+	listing
+}
+
+func (*repairCmd) Help() string {
+	return "Without --accept-loss, no state is given up. With it, a workspace whose head is lost goes back to the version before, " +
+		"so look for a good copy first. It exits with 1 if any damage remains.\n\n" +
+		example("statemill repair", "statemill repair acme/prod --accept-loss")
+}
+
+func (c *repairCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
+	return display.Findings(console, c.JSON, server.Repair(ctx, c.Workspace, c.AcceptLoss))
 }

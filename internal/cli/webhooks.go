@@ -69,11 +69,7 @@ type webhooksTestCmd struct {
 func (*webhooksTestCmd) Help() string { return example("statemill webhooks test policy") }
 
 func (c *webhooksTestCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	err := server.TestWebhook(ctx, c.Name)
-	if err == nil {
-		console.Notef("%s took the test event", c.Name)
-	}
-	return err
+	return console.NoteSuccess(server.TestWebhook(ctx, c.Name), "%s took the test event", c.Name)
 }
 
 type webhooksDeleteCmd struct {
@@ -83,9 +79,5 @@ type webhooksDeleteCmd struct {
 func (*webhooksDeleteCmd) Help() string { return example("statemill webhooks delete policy") }
 
 func (c *webhooksDeleteCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	err := server.DeleteWebhook(ctx, c.Name)
-	if err == nil {
-		console.Notef("deleted %s; the events that it had not taken are not sent", c.Name)
-	}
-	return err
+	return console.NoteSuccess(server.DeleteWebhook(ctx, c.Name), "deleted %s; the events that it had not taken are not sent", c.Name)
 }

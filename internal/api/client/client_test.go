@@ -171,9 +171,9 @@ func TestDeletionRequests(t *testing.T) {
 		return reply(http.StatusOK, `{"versions":[{"id":"old"},{"id":"new"}]}`)
 	})
 	for _, before := range []time.Time{{}, time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)} {
-		plan, err := c.PlanDeletion(t.Context(), client.Selection{Workspace: prod, Before: before})
+		plan, err := c.PlanDeletion(t.Context(), client.Deletion{Ref: api.Ref{Workspace: prod}, Before: before})
 		if err == nil {
-			_, err = c.Delete(t.Context(), client.Selection{Workspace: prod, Before: before}, plan)
+			_, err = c.Delete(t.Context(), plan)
 		}
 		if err != nil {
 			t.Fatal(err)

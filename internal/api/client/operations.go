@@ -2,13 +2,18 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -27,6 +32,21 @@ func (c *Client) Skip(ctx context.Context, ws events.Workspace, id string) error
 	return c.do(ctx, request{method: http.MethodPost, path: versionPath(ws, id) + "/skip"})
 }
 
+// AwaitPublish returns once nothing more will happen to a version without an operator. It tells waits of each new reason for a delay.
+func (c *Client) AwaitPublish(ctx context.Context, ws events.Workspace, id string, waits func(why string)) (v api.Version, err error) {
+	lastReason := ""
+	_, err = retry.Poll(ctx, retry.Policy{First: 5 * time.Millisecond, Max: time.Second}, func() (_ bool, err error) {
+		v, err = c.Version(ctx, ws, id)
+		waiting := v.Publish.Status == api.PublishWaiting
+		if waiting && !v.Render.Pending() && v.Publish.Reason != lastReason {
+			waits(v.Publish.Message)
+			lastReason = v.Publish.Reason
+		}
+		return !waiting && !v.Render.Pending() && v.Publish.Status != api.PublishQueued, err
+	})
+	return v, err
+}
+
 // Waiting returns the live versions that are still to be published, newest first.
 func (c *Client) Waiting(ctx context.Context, ws events.Workspace) (waiting []api.Version, _ error) {
 	for v, err := range c.Versions(ctx, ws) {
@@ -43,6 +63,18 @@ func (c *Client) Waiting(ctx context.Context, ws events.Workspace) (waiting []ap
 	return waiting, nil
 }
 
+// SkipWaiting skips the versions that Waiting lists, and returns those that it did. It goes newest
+// first, so that the workspace stays stopped until the last.
+func (c *Client) SkipWaiting(ctx context.Context, ws events.Workspace) (skipped []api.Version, _ error) {
+	waiting, err := c.Waiting(ctx, ws)
+	for n := 0; err == nil && n < len(waiting); n++ {
+		if err = c.Skip(ctx, ws, waiting[n].ID); err == nil {
+			skipped = waiting[:n+1]
+		}
+	}
+	return skipped, err
+}
+
 // Failures lists the jobs that were given up.
 func (c *Client) Failures(ctx context.Context) iter.Seq2[api.Failure, error] {
 	return list[api.Failure](ctx, c, "/v1/failures", nil)
@@ -53,38 +85,63 @@ func (c *Client) RetryFailure(ctx context.Context, id string) error {
 	return c.do(ctx, request{method: http.MethodPost, path: "/v1/failures/" + url.PathEscape(id) + "/retry"})
 }
 
+// RetryFailures runs every failed job again. It goes oldest first, so that a workspace's refused events keep their order.
+func (c *Client) RetryFailures(ctx context.Context) (retried, total int, _ error) {
+	failures, err := iters.Collect(c.Failures(ctx))
+	slices.SortFunc(failures, func(a, b api.Failure) int { return a.Time.Compare(b.Time) })
+	var errs []error
+	for _, f := range failures {
+		if err := c.RetryFailure(ctx, f.ID); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", f.ID, err))
+		}
+	}
+	return len(failures) - len(errs), len(failures), errors.Join(append(errs, err)...)
+}
+
 // DiscardFailure forgets a failed job.
 func (c *Client) DiscardFailure(ctx context.Context, id string) error {
 	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/failures/" + url.PathEscape(id)})
 }
 
-// Selection is the versions of a workspace from before a time, or the one with an ID. With neither, it is the whole workspace.
-type Selection struct {
-	Workspace events.Workspace
-	Before    time.Time
-	ID        string
+// Deletion selects the versions of a workspace from before a time, or the one with an ID. With neither, it is the whole workspace.
+type Deletion struct {
+	api.Ref
+	Before time.Time
+	// Plan is set by PlanDeletion.
+	Plan api.Deletion
 }
 
-func (s Selection) deletion(query url.Values) request {
-	r := request{method: http.MethodDelete, path: workspacePath(s.Workspace), query: query}
+// IsWhole reports whether the workspace itself goes.
+func (d Deletion) IsWhole() bool { return d.Before.IsZero() && d.ID == "" }
+
+// HasWork reports whether the plan removes anything.
+func (d Deletion) HasWork() bool {
+	return d.IsWhole() || len(d.Plan.Versions)+d.Plan.Failures+d.Plan.Orphans > 0
+}
+
+func (d Deletion) request(query url.Values) request {
+	r := request{method: http.MethodDelete, path: workspacePath(d.Workspace), query: query}
 	switch {
-	case s.ID != "":
-		r.path = versionPath(s.Workspace, s.ID)
-	case !s.Before.IsZero():
+	case d.ID != "":
+		r.path = versionPath(d.Workspace, d.ID)
+	case !d.Before.IsZero():
 		r.path += "/versions"
-		query.Set("before", s.Before.Format(time.RFC3339Nano))
+		query.Set("before", d.Before.Format(time.RFC3339Nano))
 	}
 	return r
 }
 
-// PlanDeletion says what Delete would remove.
-func (c *Client) PlanDeletion(ctx context.Context, s Selection) (api.Deletion, error) {
-	return call[api.Deletion](ctx, c, s.deletion(url.Values{"dry_run": {"true"}}))
+// PlanDeletion returns d with what Delete would remove.
+func (c *Client) PlanDeletion(ctx context.Context, d Deletion) (_ Deletion, err error) {
+	d.Plan, err = call[api.Deletion](ctx, c, d.request(url.Values{"dry_run": {"true"}}))
+	return d, err
 }
 
-// Delete removes a selection. It refuses if that would take a version newer than the plan's.
-func (c *Client) Delete(ctx context.Context, s Selection, plan api.Deletion) (api.Deletion, error) {
-	return call[api.Deletion](ctx, c, s.deletion(url.Values{"newest": {plan.Newest()}}))
+// Delete refuses if it would take a version newer than the plan's. The result's Kept has only what the plan did not keep.
+func (c *Client) Delete(ctx context.Context, d Deletion) (api.Deletion, error) {
+	done, err := call[api.Deletion](ctx, c, d.request(url.Values{"newest": {d.Plan.Newest()}}))
+	done.Kept = slices.DeleteFunc(done.Kept, func(kept api.Kept) bool { return slices.Contains(d.Plan.Kept, kept) })
+	return done, err
 }
 
 // Verify checks every record and blob.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -26,41 +26,40 @@ func (r Rerenderer) selects(v api.Version) bool {
 	return r.Below == nil || !v.Render.Fidelity.AtLeast(*r.Below)
 }
 
-// One queues a version ahead of bulk work, if it is selected, and returns how many it queued.
-func (r Rerenderer) One(ctx context.Context, ws events.Workspace, id string) (int, error) {
-	v, err := r.Client.Version(ctx, ws, id)
+// Queue queues one version ahead of bulk work or, given a pattern, those of the workspaces that match
+// as bulk work. It returns how many were selected.
+func (r Rerenderer) Queue(ctx context.Context, one api.Ref, covered pattern.Pattern) (int, error) {
+	if covered != "" {
+		return r.all(ctx, covered)
+	}
+	v, err := r.Client.Version(ctx, one.Workspace, one.ID)
 	if err != nil || !r.selects(v) {
 		return 0, err
 	}
-	return 1, r.Client.Rerender(ctx, ws, v.ID, false, r.Notify)
+	return 1, r.Client.Rerender(ctx, v.Workspace, v.ID, false, r.Notify)
 }
 
-// All queues the selected versions of the workspaces that match as bulk work, and returns how many.
-func (r Rerenderer) All(ctx context.Context, covered pattern.Pattern) (queued int, err error) {
+func (r Rerenderer) all(ctx context.Context, covered pattern.Pattern) (queued int, err error) {
+	workspaces, err := r.Client.Names(ctx, covered)
+	if len(workspaces) == 0 {
+		return 0, cmp.Or(err, fmt.Errorf("no workspace matches %q; `statemill status` lists them", covered))
+	}
 	var damaged []error
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	group.Go(func() error {
-		matched := false
-		for ws, err := range r.Client.Matching(ctx, covered) {
-			if err != nil {
-				return err
-			}
-			matched = true
-			for v, err := range r.Client.Versions(ctx, ws.Name) {
-				if err != nil {
+		for _, ws := range workspaces {
+			for v, err := range r.Client.Versions(ctx, ws) {
+				switch {
+				case err != nil:
 					return err
-				}
-				if v.SHA256 == "" {
+				case v.SHA256 == "":
 					damaged = append(damaged, fmt.Errorf("%s@%s was not queued: %s", v.Workspace, v.ID, v.Render.Message))
-				} else if r.selects(v) {
+				case r.selects(v):
 					queued++
 					group.Go(func() error { return r.Client.Rerender(ctx, v.Workspace, v.ID, true, r.Notify) })
 				}
 			}
-		}
-		if !matched {
-			return fmt.Errorf("no workspace matches %q; `statemill status` lists them", covered)
 		}
 		return nil
 	})

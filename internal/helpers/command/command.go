@@ -33,6 +33,14 @@ func (c *Console) Notef(format string, args ...any) {
 	fmt.Fprintln(c.Err, "statemill:", strings.Join(lines, "\n"))
 }
 
+// NoteSuccess is Notef if err is nil. It returns err.
+func (c *Console) NoteSuccess(err error, format string, args ...any) error {
+	if err == nil {
+		c.Notef(format, args...)
+	}
+	return err
+}
+
 // ExitCode is an error that sets the exit code and prints nothing.
 type ExitCode int
 

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -56,7 +57,11 @@ func (r Replay) history(ctx context.Context) ([]api.Version, error) {
 	}
 	slices.Reverse(versions)
 	if r.From != "" {
-		first := slices.IndexFunc(versions, func(v api.Version) bool { return v.ID == r.From })
+		from, err := r.Server.Version(ctx, r.Workspace, r.From)
+		if err != nil && api.StatusOf(err) != http.StatusNotFound {
+			return nil, err
+		}
+		first := slices.IndexFunc(versions, func(v api.Version) bool { return v.ID == from.ID })
 		if first < 0 {
 			return nil, fmt.Errorf("%s has no version %.80q; `statemill versions %[1]s` lists them", r.Workspace, r.From)
 		}

@@ -25,7 +25,7 @@ type Replay struct {
 	Client *platform.Client
 	// Workspace is statemill's, and To the platform's.
 	Workspace, To events.Workspace
-	// From is the ID of the first version to send. The default is the oldest.
+	// From names the first version to send, as the API does. The default is the oldest.
 	From        string
 	MinFidelity jsonstate.Fidelity
 	// DedicatedUser is as in platform.Sender.

@@ -1,14 +1,18 @@
 package schemafetch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/internal/terraform/workdir"
 )
@@ -30,6 +34,58 @@ func origin(folder string) string {
 	return "folder " + filepath.Base(absolute)
 }
 
+// AddFolder reads the providers that a working folder's lock file selects, or else all that Scan finds.
+// They must match lockFile, if one is given.
+func (f *Fetcher) AddFolder(ctx context.Context, folder, lockFile string) (err error) {
+	ownLock := filepath.Join(folder, workdir.LockFile)
+	isWorkingFolder := exists(ownLock)
+	if isWorkingFolder || lockFile != "" {
+		if f.Lock, err = ReadLock(cmp.Or(lockFile, ownLock)); err != nil {
+			return err
+		}
+	}
+	if isWorkingFolder && len(f.Lock.Pins) > 0 {
+		return AttemptAll(ctx, f, slices.Values(f.Lock.Releases()), func(r Release) error { return f.AddInstalled(ctx, folder, r) })
+	}
+	packages, err := Scan(folder)
+	if len(packages) == 0 {
+		return cmp.Or(err, fmt.Errorf("%s has no provider for %s: give a working folder after `terraform init`, or a plugin cache or mirror with HOST/NAMESPACE/NAME in it",
+			folder, registry.Platform))
+	}
+	return AttemptAll(ctx, f, slices.Values(packages), func(p Package) error { return f.Add(ctx, p) })
+}
+
+// Sync sets f.Lock from a working folder, and reads the providers that the store lacks. If a server
+// forbids the upload, that is only a warning, since a token for one workspace may still set its pins.
+func (f *Fetcher) Sync(ctx context.Context, folder string) (err error) {
+	f.Lock, err = ReadLock(filepath.Join(folder, workdir.LockFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		// `terraform init` writes none for a configuration that needs no provider.
+		if !exists(workdir.DataDir(folder)) || exists(workdir.InstallDir(folder)) {
+			return fmt.Errorf("%s has no %s: run `terraform init` there first", folder, workdir.LockFile)
+		}
+	} else if err != nil {
+		return err
+	}
+	if err := f.ListCached(ctx); err != nil {
+		return err
+	}
+	return AttemptAll(ctx, f, slices.Values(f.Lock.Releases()), func(r Release) error {
+		err := f.unlessCached(ctx, r, func() error { return f.AddInstalled(ctx, folder, r) })
+		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusForbidden && !f.Replace {
+			f.Warn(fmt.Errorf("%s is not cached, and %w. To cache it, run `statemill schemas fetch %s@%s` with a token that has that role. "+
+				"Versions that lack it are then rendered again", r, refusal, r.Provider, r.Version))
+			return nil
+		}
+		return err
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 // AddInstalled reads a release that the lock file selects from a working folder.
 func (f *Fetcher) AddInstalled(ctx context.Context, folder string, r Release) error {
 	if len(f.Lock.hashesOf(r)) == 0 {
@@ -40,11 +96,6 @@ func (f *Fetcher) AddInstalled(ctx context.Context, folder string, r Release) er
 		return fmt.Errorf("%s is not installed in %s; run `terraform init`, or `statemill schemas fetch` to download it", r, workdir.InstallDir(folder))
 	}
 	return f.Add(ctx, Package{Release: r, Path: dir, Origin: origin(folder)})
-}
-
-// AddInstalledUnlessCached is AddInstalled, but does not run a release that is cached.
-func (f *Fetcher) AddInstalledUnlessCached(ctx context.Context, folder string, r Release) error {
-	return f.unlessCached(ctx, r, func() error { return f.AddInstalled(ctx, folder, r) })
 }
 
 // Scan finds the packages for this platform in a plugin cache or a filesystem mirror, or in a

@@ -106,11 +106,14 @@ func TestRenderWritesNothingBelowTheMinimumFidelity(t *testing.T) {
 }
 
 func TestACachedReleaseNeedNotBeInstalled(t *testing.T) {
-	x, r, empty := newFixture(t), Release{thing, "1.0.0"}, t.TempDir()
+	x, r := newFixture(t), Release{thing, "1.0.0"}
+	folder := filepath.Dir(workingFolder(t, "", `"h1:any"`))
+	must(t, os.RemoveAll(workdir.InstallDir(folder)))
+	if err := x.fetcher().Sync(t.Context(), folder); !errors.Is(err, ErrIncomplete) {
+		t.Errorf("with nothing cached, got %v", err)
+	}
+	expectError(t, errors.Join(x.warnings...), "is not installed")
 	x.publish(r.Version, "a")
-	f := x.fetcher()
-	must(t, f.Fetch(t.Context(), r))
-	f.Lock = lockOf(r.Version, "h1:any")
-	expectError(t, f.AddInstalledUnlessCached(t.Context(), empty, r), "")
-	expectError(t, f.AddInstalled(t.Context(), empty, r), "is not installed")
+	must(t, x.fetcher().Fetch(t.Context(), r))
+	must(t, x.fetcher().Sync(t.Context(), folder))
 }

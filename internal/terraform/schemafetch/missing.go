@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -20,6 +23,26 @@ type Want struct {
 	Workspace events.Workspace
 	VersionID string
 	Measure   Measure
+}
+
+// Server knows which of its versions lack a schema, and measures them.
+type Server interface {
+	Wants(ctx context.Context) iter.Seq2[api.Want, error]
+	VersionFits(ctx context.Context, ws events.Workspace, id string, only schemacache.Pins) ([]schemacache.Fit, error)
+}
+
+// ListWants reads the whole list, because the server changes it as schemas arrive.
+func ListWants(ctx context.Context, server Server) ([]Want, error) {
+	return iters.Collect(iters.Map(server.Wants(ctx), func(w api.Want) (*Want, error) {
+		measure := func(ctx context.Context, only schemacache.Pins) ([]schemacache.Fit, error) {
+			fits, err := server.VersionFits(ctx, w.Workspace, w.VersionID, only)
+			if api.StatusOf(err) == http.StatusNotFound {
+				return nil, ErrStateDeleted
+			}
+			return fits, err
+		}
+		return &Want{Release{w.Provider, w.Version}, w.Workspace, w.VersionID, measure}, nil
+	}))
 }
 
 // Result is what FetchMissing did for one Want. Outcome is zero if the want was skipped or failed.

@@ -59,7 +59,7 @@ type Fetcher struct {
 	Replace bool
 	// Done is called for each release that was read, or was asked for and found in the cache.
 	Done func(schemacache.Entry)
-	// Warn is called when a provider is unsigned, or is skipped without failing the operation.
+	// Warn is called when a provider is unsigned, or is skipped, or fails while others go on.
 	Warn func(error)
 
 	// Source and Progress are needed only for downloads. Progress wraps the body of each.
@@ -131,6 +131,24 @@ func (f *Fetcher) Fetch(ctx context.Context, r Release) error {
 		r.Version = versions[len(versions)-1]
 	}
 	return f.unlessCached(ctx, r, func() error { return wrap(r, f.download(ctx, r)) })
+}
+
+// ErrIncomplete means that some attempts failed, and that Warn was told why.
+var ErrIncomplete = errors.New("not every provider could be read")
+
+// AttemptAll warns of each failure as it happens and continues, so that one bad provider does not stop the others.
+func AttemptAll[T any](ctx context.Context, f *Fetcher, items iter.Seq[T], attempt func(T) error) (failure error) {
+	for item := range items {
+		err := attempt(item)
+		if ctx.Err() != nil {
+			return errors.New("interrupted")
+		}
+		if err != nil {
+			f.Warn(err)
+			failure = ErrIncomplete
+		}
+	}
+	return failure
 }
 
 // wrap names the release in an error, if there is one.

@@ -1,11 +1,16 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/query/timeline"
 )
 
 // date is an age, a day in UTC, or a full time.
@@ -48,4 +53,34 @@ func (l *lifetime) UnmarshalText(text []byte) error {
 	}
 	l.Duration = length
 	return nil
+}
+
+// target is a pattern of workspaces or, if that is empty, one version.
+type target struct {
+	api.Ref
+	pattern pattern.Pattern
+}
+
+func (t *target) UnmarshalText(text []byte) (err error) {
+	if bytes.ContainsRune(text, '@') {
+		t.Ref, err = timeline.ParseRef(string(text))
+	} else {
+		t.pattern, err = pattern.Parse(string(text))
+	}
+	return err
+}
+
+// grant is a flag's ROLE:GLOB.
+type grant struct{ api.Grant }
+
+func (g *grant) UnmarshalText(text []byte) (err error) {
+	g.Grant, err = api.ParseGrant(string(text))
+	return err
+}
+
+func apiGrants(flags []grant) (grants []api.Grant) {
+	for _, g := range flags {
+		grants = append(grants, g.Grant)
+	}
+	return grants
 }

@@ -1,0 +1,191 @@
+// Package export writes the JSON states that a server has to a folder, a bucket or standard output.
+package export
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/client"
+	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/cli/display"
+	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/blobstore"
+	"github.com/statemill/statemill/internal/store/record"
+)
+
+// width is how many files are written at once.
+const width = 4
+
+// Format is a kind of file.
+type Format struct {
+	extension string
+	write     func(w io.Writer, v api.Version, doc io.Reader) error
+}
+
+// The formats. Lines and Parquet have a row for each resource instance.
+var (
+	Documents = Format{".json", writeDocument}
+	Lines     = Format{".jsonl", writeResourceLines}
+	Parquet   = Format{".parquet", writeResourceParquet}
+)
+
+func writeDocument(w io.Writer, _ api.Version, doc io.Reader) error {
+	_, err := io.Copy(w, doc)
+	return err
+}
+
+// Job is one export.
+type Job struct {
+	Server  *client.Client
+	Console *command.Console
+	// Target is nil for standard output.
+	Target                  *blobstore.Store
+	Format                  Format
+	Workspaces              pattern.Pattern
+	AllVersions, Unredacted bool
+
+	// names holds the names that are taken, in lower case.
+	names   map[string]bool
+	written atomic.Int64
+	// skipped counts the versions with no JSON state, and unrendered those of them that could have it.
+	skipped, unrendered atomic.Int64
+}
+
+// Run writes every file that it can, and fails if that leaves out a version that could have JSON state.
+func (e *Job) Run(ctx context.Context) error {
+	e.names = map[string]bool{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(1)
+	if e.Target != nil {
+		group.SetLimit(width)
+	}
+	listErr := e.start(ctx, group)
+	// A failed write also ends the listing, so its error is the cause.
+	if err := cmp.Or(group.Wait(), listErr); err != nil {
+		return err
+	}
+	return e.finish()
+}
+
+func (e *Job) start(ctx context.Context, group *errgroup.Group) error {
+	for ws, err := range e.Server.Matching(ctx, e.Workspaces) {
+		if err != nil {
+			return err
+		}
+		if ws.DeletedAtSource && !e.AllVersions {
+			e.Console.Notef("%s was deleted at its source, so what it lists may no longer exist", ws.Name)
+		}
+		for v, err := range e.versions(ctx, ws) {
+			if err != nil {
+				return err
+			}
+			// The server makes redacted JSON state from the raw state, so damage to the stored one may not matter.
+			if v.Render.Status != api.Rendered && (e.Unredacted || v.Render.Reason != record.ReasonDamaged) {
+				e.skip(v)
+				continue
+			}
+			name := e.name(v)
+			group.Go(func() error {
+				err := e.write(ctx, v, name)
+				if errors.As(err, new(unreadableError)) && ctx.Err() == nil {
+					v.Render = api.Render{Status: api.RenderFailed, Message: err.Error()}
+					e.skip(v)
+					return nil
+				}
+				if err != nil {
+					return fmt.Errorf("exporting %s@%s: %w", v.Workspace, v.ID, err)
+				}
+				e.written.Add(1)
+				return nil
+			})
+		}
+	}
+	return nil
+}
+
+func (e *Job) versions(ctx context.Context, ws api.Workspace) iter.Seq2[api.Version, error] {
+	if e.AllVersions {
+		return e.Server.Versions(ctx, ws.Name)
+	}
+	return iters.Of([]api.Version{*ws.Latest}, nil)
+}
+
+func (e *Job) skip(v api.Version) {
+	why := v.Render.Message
+	if v.Render.Status == api.RenderPending {
+		why = "it is not rendered yet"
+	}
+	e.Console.Notef("skipped %s@%s: %s", v.Workspace, v.ID, why)
+	e.skipped.Add(1)
+	if v.Render.Status != api.RenderUnsupported {
+		e.unrendered.Add(1)
+	}
+}
+
+func (e *Job) name(v api.Version) string {
+	name := v.Workspace.String()
+	if e.AllVersions {
+		name += fmt.Sprintf("/%s-serial-%d-%s", v.Time.UTC().Format("20060102T150405Z"), v.Serial, v.ID)
+	}
+	// On some disks, acme/Prod would overwrite acme/prod.
+	if e.names[strings.ToLower(name)] {
+		name += "." + v.ID
+	}
+	e.names[strings.ToLower(name)] = true
+	return name + e.Format.extension
+}
+
+// unreadableError means that the server could not give one version whole, so that the others are still worth exporting.
+type unreadableError struct{ error }
+
+func (e *Job) write(ctx context.Context, v api.Version, name string) error {
+	body, err := e.Server.JSON(ctx, v.Workspace, v.ID, !e.Unredacted)
+	if status := api.StatusOf(err); status == http.StatusInternalServerError || status == http.StatusNotFound {
+		return unreadableError{err}
+	}
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	// Standard output may have half a line after an error, so nothing more can follow there.
+	if e.Target == nil {
+		return e.Format.write(e.Console.Out, v, body)
+	}
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(e.Format.write(w, v, body)) }()
+	err = e.Target.Write(ctx, name, r)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return unreadableError{errors.New("the server broke off its JSON state; `statemill verify` finds any damage")}
+	}
+	return err
+}
+
+func (e *Job) finish() error {
+	written := int(e.written.Load())
+	if written+int(e.skipped.Load()) == 0 {
+		return fmt.Errorf("no workspace matches %s; `statemill status` lists them", e.Workspaces)
+	}
+	if e.Target != nil {
+		form := "redacted"
+		if e.Unredacted {
+			form = "secrets included"
+		}
+		e.Console.Notef("wrote %s (%s)", display.Count(written, "file"), form)
+	}
+	if unrendered := int(e.unrendered.Load()); unrendered > 0 {
+		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", display.Count(unrendered, "version"))
+	}
+	return nil
+}
