@@ -110,7 +110,6 @@ func TestAnApplyOutlastsTheTokensThatVaultGotIt(t *testing.T) {
 		_, err := project.Try("apply", "-auto-approve")
 		applied <- err
 	}()
-	time.Sleep(lasts)
 	ledgertest.Eventually(t, "the token has expired", func() bool { return s.Send(token, "GET /v1/workspaces", "").Status == http.StatusUnauthorized })
 	login(identity).Expect(t, 1, "expired")
 	stack.Must(t, os.WriteFile(gate, nil, 0o600))

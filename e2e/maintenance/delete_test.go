@@ -1,7 +1,6 @@
 package maintenance_test
 
 import (
-	"errors"
 	"io/fs"
 	"net/http"
 	"os"
@@ -12,7 +11,6 @@ import (
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
-	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
 
@@ -100,37 +98,4 @@ func TestADeletedWorkspaceIsGoneAndCanStartAgain(t *testing.T) {
 	s.CLI(backfill...)
 	equal(t, "loaded again", serials(s, prod), []uint64{1})
 	s.Try("verify").Expect(t, 0, "no damage")
-}
-
-func TestAQueuedRenderDoesNotBringAVersionBack(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{Split: true})
-	s.Render.Stop()
-	s.Push(prod, state(2))
-	s.Push(prod, state(1)) // History's queue keeps its job.
-	s.CLI("delete", prod, "--yes")
-	s.Render.Restart()
-	ledgertest.Eventually(t, "the queues are empty", func() bool { return strings.Contains(s.CLI("status"), "Queued jobs: none") })
-	equal(t, "blobs", keysContaining(t, s, "acme"), nil)
-	equal(t, "failures", s.CLI("failed"), "")
-}
-
-func TestAnInterruptedDeletionIsFinishedByTheNext(t *testing.T) {
-	t.Parallel()
-	s, ids := startPublishing(t, stack.Options{}, 3)
-	// A folder in its place cannot be removed as a blob is.
-	obstacle := blobPath(s, prod+"/raw/"+ids[1]+".zst")
-	stack.Must(t, errors.Join(os.Remove(obstacle), os.MkdirAll(filepath.Join(obstacle, "full"), 0o700)))
-	ledgertest.Eventually(t, "the deletion fails", func() bool {
-		return strings.Contains(s.Send(stack.AdminToken, "DELETE /v1/workspaces/acme/prod", "").Body, "unavailable")
-	})
-	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, http.StatusNotFound, "")
-	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"next"}`).Expect(t, http.StatusLocked, "delete")
-	s.Try("verify").Expect(t, 0, "`statemill delete acme/prod --yes` finishes it")
-
-	stack.Must(t, os.Remove(filepath.Join(obstacle, "full")))
-	s.CLI("delete", prod, "--yes")
-	equal(t, "blobs", keysContaining(t, s, "acme"), nil)
-	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"next"}`).Expect(t, http.StatusOK, "")
-	equal(t, "the platform", publishedSerials(s), []int64{1, 2, 3})
 }

@@ -171,6 +171,22 @@ func TestRekeyLeavesNoSecretAndChangesNoVersion(t *testing.T) {
 	stack.Capture(t, pipeline).Expect(t, 0, string(ledgertest.State("lineage", 40, plantedSecret)))
 }
 
+func TestEveryPlainFrozenDataFolderCanBeEncrypted(t *testing.T) {
+	t.Parallel()
+	for _, path := range []string{"testdata/format-1.zip", "testdata/format-1-ca3a130.zip"} {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			s := thaw(t, path)
+			s.Env = append(s.Env, "STATEMILL_KEY_FILE="+s.File([]byte(s.CLI("keygen"))))
+			s.serve()
+			s.CLI("rekey")
+			s.checkAnswers()
+			equal(t, "blobs with a state's value", filesWith(t, filepath.Join(s.Dir, "blobs"), "secret-2"), nil)
+			s.checkItGoesOn()
+		})
+	}
+}
+
 func TestAReplicaWithNoKeyStopsWritingWhenAnotherEncryptsTheStore(t *testing.T) {
 	t.Parallel()
 	s := stack.Run(t, stack.Options{Split: true})

@@ -19,11 +19,11 @@ func flipAByte(path string) error {
 	return os.WriteFile(path, data, 0o600)
 }
 
-func TestVerifyNamesEachKindOfDamage(t *testing.T) {
+// The unit tests of verify have every kind of damage.
+func TestVerifyNamesDamageWithAndWithoutAServer(t *testing.T) {
 	t.Parallel()
 	s, ids := startPublishing(t, stack.Options{}, 3)
 	s.CacheFleetSchemas()
-	s.CLI("tokens", "create", "ci", "--role", "read", "--workspaces", "acme")
 	s.Try("verify").Expect(t, 0, "no damage")
 	blobs, id := filepath.Join(s.Dir, "blobs"), ids[1]
 	for _, c := range []struct {
@@ -34,14 +34,8 @@ func TestVerifyNamesEachKindOfDamage(t *testing.T) {
 		needsLedger bool
 	}{
 		{"workspaces/acme/prod/raw/" + id + ".zst", flipAByte, "damage: acme/prod@" + id, false},
-		{"workspaces/acme/prod/raw/" + id + ".zst", os.Remove, "restore it from a backup", false},
-		{"workspaces/acme/prod/json/" + id + ".zst", flipAByte, "`statemill repair acme/prod` renders it again", false},
-		{"workspaces/acme/prod/versions/" + id + ".json", os.Remove, "it has no record", false},
-		{"workspaces/acme/prod/receipts/" + id + ".json", func(path string) error { return os.Truncate(path, 5) }, "receipts/", false},
-		{"workspaces/acme/prod/index/*" + id, os.Remove, "it has no catalog entry", false},
 		{"workspaces/acme/prod", os.RemoveAll, "found 6 faults", true},
 		{"schemas/v1/packs/*", flipAByte, "removes that schema from the cache", false},
-		{"tokens/*", func(path string) error { return os.Truncate(path, 5) }, "tokens/", false},
 	} {
 		backup := filepath.Join(t.TempDir(), "backup")
 		stack.Must(t, os.CopyFS(backup, os.DirFS(blobs)))

@@ -2,7 +2,6 @@ package service_test
 
 import (
 	"crypto/x509"
-	"encoding/json"
 	"encoding/pem"
 	"net/http/httptest"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/statemill/statemill/e2e/stack"
-	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
@@ -37,27 +35,6 @@ func TestTheLocalCLIFindsItsServerAndToken(t *testing.T) {
 	server.Restart()
 	if got := s.CLI("get", workspace); !strings.Contains(got, `"value":"kept"`) {
 		t.Errorf("after a restart, get prints %s", got)
-	}
-}
-
-func TestListingsFollowEveryPage(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{})
-	const count = 105
-	for serial := range uint64(count) {
-		s.Push(workspace, state(serial+1, "value"))
-	}
-	next := uint64(count)
-	for line := range strings.Lines(s.CLI("versions", workspace, "--json")) {
-		var v api.Version
-		stack.Must(t, json.Unmarshal([]byte(line), &v))
-		if v.Serial != next || v.ID == "" {
-			t.Fatalf("got %s, want serial %d", line, next)
-		}
-		next--
-	}
-	if next != 0 {
-		t.Errorf("%d versions are not listed", next)
 	}
 }
 

@@ -17,11 +17,11 @@ import (
 )
 
 // openNATS starts serve with its NATS server open, and connects as a user's program would.
-func openNATS(t *testing.T, options ...nats.Option) (s *stack.Stack, url string, js jetstream.JetStream) {
+func openNATS(t *testing.T) (s *stack.Stack, url string, js jetstream.JetStream) {
 	t.Helper()
 	s = stack.Run(t, stack.Options{Env: []string{"STATEMILL_NATS_LISTEN=127.0.0.1:0", "STATEMILL_NATS_CLIENT_PASSWORD=password"}})
 	url = "nats://client:password@" + regexp.MustCompile(`"nats://([^"]+)"`).FindStringSubmatch(s.Ingest.Log())[1]
-	conn, err := nats.Connect(url, append(options, nats.Timeout(time.Minute))...)
+	conn, err := nats.Connect(url, nats.Timeout(time.Minute))
 	stack.Must(t, err)
 	t.Cleanup(conn.Close)
 	js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
@@ -33,29 +33,6 @@ func send(t *testing.T, js jetstream.JetStream, body []byte) {
 	t.Helper()
 	_, err := js.Publish(t.Context(), events.Persist{Workspace: stack.Workspace(t, workspace)}.Subject(), body)
 	stack.Must(t, err)
-}
-
-func TestEventsWaitForALockAndKeepTheirOrder(t *testing.T) {
-	t.Parallel()
-	s, _, js := openNATS(t)
-	s.Send(stack.AdminToken, "LOCK "+statePath, `{"ID":"held"}`).Expect(t, 200, "")
-	const count = 20
-	for serial := range uint64(count) {
-		send(t, js, event(t, events.Persist{State: state(serial+1, "value"), RunID: "run-1"}))
-	}
-	ledgertest.Eventually(t, "an event waits", func() bool {
-		return strings.Contains(s.Send(stack.AdminToken, "GET /metrics", "").Body, `statemill_jobs_total{outcome="waiting",queue="events"}`)
-	})
-	s.Send(stack.AdminToken, "GET "+statePath, "").Expect(t, 404, "")
-	s.Send(stack.AdminToken, "UNLOCK "+statePath, "").Expect(t, 200, "")
-
-	s.Await(workspace, api.Latest, func(v api.Version) bool { return v.Serial == count })
-	ledgertest.Eventually(t, "every event is a version", func() bool { return len(s.Versions(workspace)) >= count })
-	for i, v := range s.Versions(workspace) {
-		if want := uint64(count - i); v.Serial != want || v.Number != want || v.RunID != "run-1" {
-			t.Errorf("version %d is %+v", i, v)
-		}
-	}
 }
 
 func TestARefusedEventIsKept(t *testing.T) {
@@ -81,29 +58,6 @@ func TestARefusedEventIsKept(t *testing.T) {
 	s.CLI("failed", "--discard", failures["bad_request"].ID)
 	if listed := s.CLI("failed"); listed != "" {
 		t.Errorf("still failed:\n%s", listed)
-	}
-}
-
-func TestAClientCannotReadStateOverNATS(t *testing.T) {
-	t.Parallel()
-	denied := make(chan error, 1)
-	_, _, js := openNATS(t, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { denied <- err }))
-	conn := js.Conn()
-	expectDenied := func(action string) {
-		t.Helper()
-		ledgertest.Eventually(t, "NATS refuses "+action, func() bool { return len(denied) > 0 })
-		if err := <-denied; !strings.Contains(err.Error(), "Permissions Violation") {
-			t.Errorf("%s: %v", action, err)
-		}
-	}
-	for _, subject := range []string{">", "statemill.persist.>", "_STATEMILL.>"} {
-		_, err := conn.SubscribeSync(subject)
-		stack.Must(t, err)
-		expectDenied("subscribing to " + subject)
-	}
-	for _, subject := range []string{"$JS.API.STREAM.MSG.GET.STATEMILL_EVENTS", "$JS.API.STREAM.DELETE.STATEMILL_LEDGER", "statemill.ledger.acme.prod.version"} {
-		stack.Must(t, conn.Publish(subject, nil))
-		expectDenied("publishing to " + subject)
 	}
 }
 

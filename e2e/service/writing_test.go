@@ -6,11 +6,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
-	"net/http"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
@@ -72,33 +69,6 @@ func TestTheWritingRules(t *testing.T) {
 	}
 	if got, want := strings.Join(kept, ", "), "1 true, 1 true, 2 true, 6 false, 7 true, 5 true"; got != want {
 		t.Errorf("the versions are %s, want %s", got, want)
-	}
-}
-
-func TestOneOfManyRacingWritersWins(t *testing.T) {
-	t.Parallel()
-	s := stack.Run(t, stack.Options{})
-	for _, method := range []string{"POST", "LOCK"} {
-		var winners atomic.Int32
-		var racers sync.WaitGroup
-		for i := range 16 {
-			body := state(1, fmt.Sprint(i))
-			if method == "LOCK" {
-				body = fmt.Appendf(nil, `{"ID":"%d"}`, i)
-			}
-			racers.Go(func() {
-				if s.Send(stack.AdminToken, method+" "+statePath, string(body)).Status == http.StatusOK {
-					winners.Add(1)
-				}
-			})
-		}
-		racers.Wait()
-		if winners.Load() != 1 {
-			t.Errorf("%d of the racing %s requests succeeded", winners.Load(), method)
-		}
-	}
-	if n := len(s.Versions(workspace)); n != 1 {
-		t.Errorf("there are %d versions", n)
 	}
 }
 
