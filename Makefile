@@ -9,10 +9,10 @@ export GOFLAGS += -trimpath -tags=disable_grpc_modules
 E2E = -tags disable_grpc_modules,e2e
 
 # -count 1, because Go's test cache would not notice a change in the programs that some tests build.
-# -vet off, because lint runs all of go vet. Many tests wait for a timer, so more of them run than there are cores.
+# -vet off, because lint runs all of go vet.
 TEST = go test -count 1 -vet off
 
-.PHONY: build test race demo tools lint e2e golden chaos bench dist
+.PHONY: build test race compile-race demo tools lint e2e golden chaos bench dist
 
 # These need only Go.
 
@@ -20,12 +20,16 @@ build:
 	go build -o bin/ ./cmd/statemill
 	for stage in ingest render publish index; do ln -f bin/statemill bin/$$stage; done
 
+# Many tests wait for a timer, so more of them run at once than there are cores.
 test:
-	$(TEST) -p 4 -parallel 4 ./...
+	GOGC=400 $(TEST) -p 4 -parallel 4 ./...
 
 # The race detector also needs a C compiler.
 race:
 	CGO_ENABLED=1 $(TEST) -race -timeout 20m ./internal/... ./pkg/...
+
+compile-race:
+	CGO_ENABLED=1 go list -race -export -deps -test ./internal/... ./pkg/... >/dev/null
 
 # With STAY=1 it adds a made-up history, and keeps the server running.
 demo: build
@@ -44,7 +48,7 @@ lint:
 	go vet $(E2E) ./...
 
 # It runs the tests whose files have the tag e2e. `make test` runs all the others.
-E2E_FILES = $(shell grep -rl --include '*_test.go' '^//go:build e2e' ./e2e)
+E2E_FILES = $(shell grep -rl --include '*_test.go' '^//go:build e2e' ./e2e | xargs grep -l '^func Test')
 E2E_TESTS = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(E2E_FILES) | paste -sd '|' -)
 e2e:
 	@$(TEST) $(E2E) -timeout 20m -run '^($(E2E_TESTS))$$' $(sort $(dir $(E2E_FILES)))
