@@ -23,39 +23,41 @@ func AppendUnquoted(out, text []byte) []byte {
 		}
 		out, text = append(out, text[:run]...), text[run:]
 		if len(text) > 0 {
-			r, size := unquoteRune(text)
+			r, size := utf8.DecodeRune(text)
+			if r == '\\' {
+				r, size = Unescape(text)
+			}
 			out, text = utf8.AppendRune(out, r), text[size:]
 		}
 	}
 	return out
 }
 
-func unquoteRune(text []byte) (r rune, size int) {
-	switch {
-	case text[0] != '\\':
-		return utf8.DecodeRune(text)
-	case text[1] == '/':
+// Unescape decodes the escape at the start of a text of two bytes or more. A backslash that starts none stands for itself.
+func Unescape(text []byte) (r rune, size int) {
+	if text[1] == '/' {
 		return '/', 2
-	case text[1] != 'u':
-		return rune(escapedBytes[strings.IndexByte(escapeLetters, text[1])]), 2
 	}
-	r = hexRune(text[2:6])
-	if !utf16.IsSurrogate(r) {
-		return r, 6
+	if i := strings.IndexByte(escapeLetters, text[1]); i >= 0 {
+		return rune(escapedBytes[i]), 2
 	}
-	if len(text) >= 12 && text[6] == '\\' && text[7] == 'u' {
-		if pair := utf16.DecodeRune(r, hexRune(text[8:12])); pair != utf8.RuneError {
-			return pair, 12
-		}
+	first, ok := codeUnit(text)
+	if !ok {
+		return '\\', 1
 	}
-	return utf8.RuneError, 6
+	if second, ok := codeUnit(text[6:]); ok && utf16.DecodeRune(first, second) != utf8.RuneError {
+		return utf16.DecodeRune(first, second), 12
+	}
+	return first, 6
 }
 
-// hexRune decodes four digits that the scanner has checked.
-func hexRune(digits []byte) rune {
+func codeUnit(text []byte) (unit rune, ok bool) {
+	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
+		return 0, false
+	}
 	var code [2]byte
-	_, _ = hex.Decode(code[:], digits)
-	return rune(code[0])<<8 | rune(code[1])
+	_, err := hex.Decode(code[:], text[2:6])
+	return rune(code[0])<<8 | rune(code[1]), err == nil
 }
 
 func isHexDigit(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f' }

@@ -3,9 +3,9 @@ package secrets
 import (
 	"bytes"
 	"encoding/hex"
-	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/statemill/statemill/pkg/internal/scan"
 )
 
 // The decoders here leave what is not valid as it is, where those of the standard library give up.
@@ -144,31 +144,7 @@ func appendUnescaped(out, text []byte) []byte {
 		if at < 0 || at == len(text)-1 {
 			return append(out, text...)
 		}
-		r, size := unescape(text[at:])
+		r, size := scan.Unescape(text[at:])
 		out, text = utf8.AppendRune(append(out, text[:at]...), r), text[at+size:]
 	}
-}
-
-func unescape(text []byte) (r rune, size int) {
-	const letters, meanings = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
-	if i := strings.IndexByte(letters, text[1]); i >= 0 {
-		return rune(meanings[i]), 2
-	}
-	first, ok := codeUnit(text)
-	if !ok {
-		return '\\', 1
-	}
-	if second, ok := codeUnit(text[6:]); ok && utf16.DecodeRune(first, second) != utf8.RuneError {
-		return utf16.DecodeRune(first, second), 12
-	}
-	return first, 6
-}
-
-func codeUnit(text []byte) (unit rune, ok bool) {
-	if len(text) < 6 || text[0] != '\\' || text[1] != 'u' {
-		return 0, false
-	}
-	var code [2]byte
-	_, err := hex.Decode(code[:], text[2:6])
-	return rune(code[0])<<8 | rune(code[1]), err == nil
 }
