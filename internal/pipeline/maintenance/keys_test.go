@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"filippo.io/age"
+	"github.com/nats-io/nats.go"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -18,6 +19,7 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/streams"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
@@ -31,6 +33,7 @@ func newKey(t *testing.T) *age.X25519Identity {
 func (f fixture) withKeys(keys ...*age.X25519Identity) fixture {
 	env := *f.Env
 	env.Catalog = catalog.NewEncrypted(f.Blobs, keys)
+	env.Catalog.KeyDelay = f.Catalog.KeyDelay
 	f.Env = &env
 	return f
 }
@@ -151,11 +154,20 @@ func TestRekeyBringsBackNothingThatIsDeletedMeanwhile(t *testing.T) {
 				_, _, _ = f.rekey()
 			}()
 			<-reached
+			// A deletion that waits for the lease reads its register again and again.
+			var reads atomic.Int32
+			waiting := make(chan struct{})
+			_, err := f.Conn.Subscribe("$JS.API.STREAM.MSG.GET."+streams.RegisterStream, func(request *nats.Msg) {
+				if strings.Contains(string(request.Data), "register.maintenance") && reads.Add(1) == 5 {
+					close(waiting)
+				}
+			})
+			must(t, err)
 			go func() { deleted <- c.delete(f, id) }()
 			select {
 			case err := <-deleted:
 				t.Fatalf("the deletion ended while a blob was being written: %v", err)
-			case <-time.After(300 * time.Millisecond):
+			case <-waiting:
 			}
 			close(resume)
 			<-rekeyed

@@ -18,7 +18,7 @@ import (
 )
 
 // recheckDelay is about how long a write or a deletion may leave a version half stored.
-const recheckDelay = 250 * time.Millisecond
+var recheckDelay = 250 * time.Millisecond
 
 // Credentials are the stored tokens and trust rules.
 type Credentials interface {

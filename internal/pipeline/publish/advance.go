@@ -15,15 +15,15 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-const (
+// cleanupTime is how long unlocking, and recording the result, may go on after a shutdown's drain has ended.
+const cleanupTime = 3 * time.Second
+
+var (
 	// recheckDelay is how soon to look again at a workspace that another worker or stage is dealing with.
 	recheckDelay = time.Second
-	// cleanupTime is how long unlocking, and recording the result, may go on after a shutdown's drain has ended.
-	cleanupTime = 3 * time.Second
+	// heldRetry spaces the tries at a workspace that is waiting.
+	heldRetry = retry.Policy{First: 200 * time.Millisecond, Max: 30 * time.Second}
 )
-
-// heldRetry spaces the tries at a workspace that is waiting.
-var heldRetry = retry.Policy{First: 200 * time.Millisecond, Max: 30 * time.Second}
 
 // advance moves a workspace on by at most one version. It returns nil if there may be more to do,
 // errIdle if there is not, and otherwise what the worker should do with the wake-up.

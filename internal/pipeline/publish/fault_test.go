@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/internal/terraform/platform"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
 )
@@ -294,17 +295,22 @@ func TestReplicasUnderRandomFaults(t *testing.T) {
 	})
 }
 
+// Package platform tests, on a fake clock, that a client keeps to its rate.
 func TestReplicasShareTheRateLimit(t *testing.T) {
-	w := newWorkspace(t, platformtest.Options{RateLimit: 100})
+	w := newWorkspace(t, platformtest.Options{RateLimit: 2000})
 	w.start()
 	w.awaitReceipt(w.push(1)) // The publisher has learned the limit, and is listening for other replicas.
-	start := time.Now()
-	for range 19 {
-		w.Ledger.Registers.Peers("publish").Active()
+	alone, serial := w.client.Rate(), uint64(1)
+	var others []*register.Peers
+	for range 3 {
+		others = append(others, w.Ledger.Registers.Peers("publish"))
 	}
-	w.awaitReceipt(w.push(2))
-	// At a twentieth of the limit, the five calls are 200 ms apart. A busy machine only makes them slower.
-	if took := time.Since(start); took < 600*time.Millisecond {
-		t.Errorf("a publish took only %v", took)
-	}
+	ledgertest.Eventually(t, "it takes a quarter of the rate", func() bool {
+		for _, other := range others {
+			other.Active()
+		}
+		serial++
+		w.awaitReceipt(w.push(serial))
+		return alone <= 2000 && w.client.Rate() == alone/4
+	})
 }

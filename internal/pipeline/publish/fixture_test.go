@@ -40,6 +40,8 @@ type workspace struct {
 	name   string
 	log    *zap.Logger
 	logs   *observer.ObservedLogs
+	// client is that of the replica that was started last.
+	client *platform.Client
 
 	// The settings for the next start.
 	config publish.Config
@@ -112,11 +114,12 @@ func (w *workspace) start() (stop func()) {
 	client, err := platform.New(platform.Config{Address: w.server.URL, Token: w.token})
 	w.must(err)
 	w.t.Cleanup(client.Close)
+	w.client = client
 	metrics := prometheus.NewRegistry()
 	return ledgertest.Start(w.t, publish.New(w.config, publish.Deps{
 		Ledger: w.Ledger, Catalog: w.Catalog, Platform: client, Log: w.log, Metrics: metrics,
 		Pool: worker.NewPool(w.Ledger.Queues, w.worker, w.log, metrics),
-	}).Run)
+	}).WithShortPauses().Run)
 }
 
 func state(serial uint64) []byte {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unicode"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -34,6 +35,9 @@ const (
 
 // Catalog reads and writes one blob store. What is not stored gives an error that matches fs.ErrNotExist.
 type Catalog struct {
+	// KeyDelay is how long a process relies on what it has read of the store's key. Every process must have the same.
+	KeyDelay time.Duration
+
 	blobs    *blobstore.Store
 	keys     keyring.Ring
 	storeKey atomic.Pointer[keyReading]
@@ -44,7 +48,7 @@ func New(blobs *blobstore.Store) *Catalog { return NewEncrypted(blobs, nil) }
 
 // NewEncrypted returns a catalog that encrypts its secrets, if there are any keys.
 func NewEncrypted(blobs *blobstore.Store, keys keyring.Ring) *Catalog {
-	return &Catalog{blobs: blobs, keys: keys}
+	return &Catalog{KeyDelay: 2 * time.Second, blobs: blobs, keys: keys}
 }
 
 // writeFunc is the store's Write or Create.

@@ -12,9 +12,6 @@ import (
 
 const identityKey = "statemill.json"
 
-// KeyDelay is how long a process relies on what it has read of the store's key.
-const KeyDelay = 2 * time.Second
-
 // keyReading is the name of the store's key, and when the read of it began.
 type keyReading struct {
 	name string
@@ -72,7 +69,7 @@ func (c *Catalog) putIdentity(ctx context.Context, identity record.Identity) err
 // StoreKey returns the name of the key that the store's new blobs get, or "" if it is not encrypted.
 func (c *Catalog) StoreKey(ctx context.Context) (string, error) {
 	last := c.storeKey.Load()
-	if last != nil && time.Since(last.at) < KeyDelay {
+	if last != nil && time.Since(last.at) < c.KeyDelay {
 		return last.name, nil
 	}
 	identity, err := c.identity(ctx)
@@ -95,5 +92,5 @@ func (c *Catalog) UseFirstKey(ctx context.Context, id string) error {
 			return err
 		}
 	}
-	return retry.Sleep(ctx, KeyDelay)
+	return retry.Sleep(ctx, c.KeyDelay)
 }

@@ -106,6 +106,9 @@ func pooledTransport() http.RoundTripper {
 // Host returns the platform's host, for messages.
 func (c *Client) Host() string { return c.base.Host }
 
+// Rate returns how many requests the client now allows itself each second.
+func (c *Client) Rate() float64 { return float64(c.pacer.limiter.Limit()) }
+
 // ShareRate gives this client one nth of the rate, because the platform's limit is per user.
 func (c *Client) ShareRate(n int) { c.pacer.share(n) }
 

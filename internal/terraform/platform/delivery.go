@@ -1,6 +1,7 @@
 package platform
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +24,6 @@ const (
 )
 
 var (
-	// polling spaces the questions about a pending version, and stepRetry the tries under one lock.
-	polling   = retry.Policy{First: 100 * time.Millisecond, Max: 2 * time.Second}
-	stepRetry = retry.Policy{First: polling.First, Max: polling.Max, Tries: maxTries}
-
 	// errDelivered ends a delivery whose version turns out to be on the platform already.
 	errDelivered = errors.New("already delivered")
 )
@@ -45,6 +42,8 @@ type Sender struct {
 	// SettleTime is how long a request with an unknown outcome gets to show its effect before the
 	// version is created again.
 	SettleTime time.Duration
+	// MaxPause bounds the pause before a call is repeated. The default is 2 s.
+	MaxPause time.Duration
 	// DedicatedUser says that only statemill uses the token's user. The platform refuses to release
 	// another user's lock, so an ordinary unlock is then a safe test of a lock that shows no reason.
 	DedicatedUser bool
@@ -55,6 +54,11 @@ type Sender struct {
 	workspaceIDs sync.Map
 	// finalizeLag is about how long the platform takes to finalize a version, in nanoseconds.
 	finalizeLag atomic.Int64
+}
+
+// pauses spaces repeated calls. With 0 tries, only the context ends them.
+func (s *Sender) pauses(tries uint) retry.Policy {
+	return retry.Policy{First: 100 * time.Millisecond, Max: cmp.Or(s.MaxPause, 2*time.Second), Tries: tries}
 }
 
 // Delivery is one version to send, and the condition for sending it.
@@ -102,7 +106,7 @@ func (s *Session) Deliver(ctx context.Context, d Delivery) (_ Delivered, err err
 	steps := send
 	// Trying again at once keeps a pending version from holding the lock through the caller's backoff.
 	retryable := func(err error) bool { return !errors.As(err, new(finalError)) }
-	err = retry.Run(ctx, stepRetry, retryable, func() error {
+	err = retry.Run(ctx, t.pauses(maxTries), retryable, func() error {
 		err := s.perform(ctx, steps...)
 		steps = append([]step{s.confirmLock}, send...)
 		return err
@@ -249,7 +253,7 @@ func (t *transfer) awaitFinalized(ctx context.Context) error {
 	err := t.poll(ctx, finalizeTimeout)
 	if err == nil && slow {
 		// The estimate at most doubles, so that one huge state does not slow every other.
-		t.finalizeLag.Store(int64(min(time.Since(start), 2*lag+polling.First, polling.Max)))
+		t.finalizeLag.Store(int64(min(time.Since(start), 2*lag+t.pauses(0).First, t.pauses(0).Max)))
 	}
 	return err
 }
@@ -265,10 +269,10 @@ func (t *transfer) refresh(ctx context.Context) error {
 // poll asks about the created version until it has finalized, for at most limit.
 func (t *transfer) poll(ctx context.Context, limit time.Duration) error {
 	for start := time.Now(); t.created.Status == Pending && time.Since(start) < limit; {
-		if err := retry.Sleep(ctx, polling.Pause(start)); err != nil {
+		if err := retry.Sleep(ctx, t.pauses(0).Pause(start)); err != nil {
 			return err
 		}
-		if err := retry.Run(ctx, stepRetry, retry.Always, func() error { return t.refresh(ctx) }); err != nil {
+		if err := retry.Run(ctx, t.pauses(maxTries), retry.Always, func() error { return t.refresh(ctx) }); err != nil {
 			// The next delivery waits for a pending version, where a try under this lock would replace it.
 			return finalError{err}
 		}

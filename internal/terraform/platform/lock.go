@@ -150,7 +150,7 @@ func (s *Session) takeOver(ctx context.Context) (again bool, err error) {
 	start := time.Now()
 	s.mayHaveSent = true
 	stillSettling := func(err error) bool { return IsAbout(err, TopicPending) && time.Since(start) < s.SettleTime }
-	err = retry.Run(ctx, polling, stillSettling, func() error { return s.unlock(ctx) })
+	err = retry.Run(ctx, s.pauses(0), stillSettling, func() error { return s.unlock(ctx) })
 	if IsAbout(err, TopicPending) {
 		s.blockedByPending = true
 		return false, context.Cause(ctx) // Carry on under this lock. A new version discards the pending one.
@@ -228,7 +228,7 @@ func (s *Session) unlock(ctx context.Context) error {
 // because the platform takes a person who shares our token for the same holder.
 func (s *Session) Release(ctx context.Context) error {
 	retryable := func(err error) bool { return s.State != LockAbsent && !errors.As(err, new(*LockedError)) }
-	err := retry.Run(ctx, stepRetry, retryable, func() error {
+	err := retry.Run(ctx, s.pauses(maxTries), retryable, func() error {
 		if s.State == LockUnknown || s.State == LockHeld && s.failed {
 			if err := s.inspect(ctx); err != nil {
 				return err

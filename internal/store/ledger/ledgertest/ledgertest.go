@@ -44,6 +44,7 @@ func New(t testing.TB) *Env {
 	env := &Env{Conn: Connect(t), Faults: &blobtest.Faulty{Backend: blobstore.NewFolder(t.TempDir())}}
 	env.Blobs = blobstore.New(env.Faults)
 	env.Catalog = catalog.New(env.Blobs)
+	env.Catalog.KeyDelay = 50 * time.Millisecond
 	var err error
 	env.Ledger, err = ledger.Open(t.Context(), env.Conn, env.Catalog, Config)
 	Must(t, err)
