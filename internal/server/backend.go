@@ -69,12 +69,9 @@ func (s *Server) postState(x *call) error {
 	if err = cmp.Or(x.requireGraceLock(x.query("ID")), err); err != nil {
 		return err
 	}
-	state, err := s.readState(x)
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	return x.reply(written(s.Ingester.Live(x.ctx, ingest.Write{Origin: origin, LockID: x.query("ID")}, state)))
+	return s.storeState(x, func(state *ingest.State) (ingest.Result, error) {
+		return s.Ingester.Live(x.ctx, ingest.Write{Origin: origin, LockID: x.query("ID")}, state)
+	})
 }
 
 func readLock(x *call) (lock api.BackendLock, empty bool, err error) {

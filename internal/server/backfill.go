@@ -1,11 +1,11 @@
 package server
 
 import (
-	"encoding/json"
 	"slices"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/server/auth"
 )
 
@@ -26,29 +26,19 @@ func (s *Server) addHistory(x *call) error {
 	if err != nil {
 		return api.BadRequest("time must be when the state was written, such as 2021-03-04T05:06:07Z")
 	}
-	past := api.PastVersion{Workspace: x.ws, ID: x.query("id"), Time: writtenAt, Source: source, RunID: x.query("run_id"), Pins: x.pins(), Who: x.query("who")}
+	past := api.PastVersion{Workspace: x.ws, ID: x.query("id"), Time: writtenAt, Source: source, RunID: x.query("run_id"), Pins: x.pins(), Who: x.query("who"), Notify: x.flag("notify")}
 	if past.Labels, err = x.labels(nil); err != nil {
 		return err
 	}
-	if past.Notify, err = x.flag("notify"); err != nil {
-		return err
-	}
-	state, err := s.readState(x)
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	// This may wait for its turn. The body was read first, so that a slow sender delays nobody else.
-	return x.reply(written(s.Ingester.Backfill(x.ctx, past, x.author(), state)))
+	return s.storeState(x, func(state *ingest.State) (ingest.Result, error) {
+		// This may wait for its turn. The body was read first, so that a slow sender delays nobody else.
+		return s.Ingester.Backfill(x.ctx, past, x.author(), state)
+	})
 }
 
 func (s *Server) listKnown(x *call) error {
-	deleted, err := x.flag("deleted")
-	if err != nil {
-		return err
-	}
 	list := s.Ingester.Known
-	if deleted {
+	if x.flag("deleted") {
 		list = s.Ingester.Deleted
 	}
 	return replyPage(x, list(x.ctx, x.ws, x.query("after")), func(k api.Known) string { return k.Position })
@@ -56,13 +46,9 @@ func (s *Server) listKnown(x *call) error {
 
 func (s *Server) setSourceKey(x *call) error {
 	const maxSize = 16 << 10
-	body, err := x.readAll(maxSize)
+	key, err := readJSON(x, maxSize, `the body is a JSON object such as {"key":"prod/terraform.tfstate","deleted":true}`, func(key api.SourceKey) bool { return key.Key != "" })
 	if err != nil {
 		return err
-	}
-	var key api.SourceKey
-	if json.Unmarshal(body, &key) != nil || key.Key == "" {
-		return api.BadRequest(`the body is a JSON object such as {"key":"prod/terraform.tfstate","deleted":true}`)
 	}
 	return x.done(s.Ingester.SetDeletedAtSource(x.ctx, x.ws, key.Key, key.Deleted))
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -110,6 +111,15 @@ func (x *call) readAll(limit int64) ([]byte, error) {
 	return data, err
 }
 
+// readJSON decodes a small body, which isValid must accept unless it is nil. refusal says what is wanted.
+func readJSON[T any](x *call, limit int64, refusal string, isValid func(T) bool) (value T, _ error) {
+	body, err := x.readAll(limit)
+	if err == nil && (json.Unmarshal(body, &value) != nil || isValid != nil && !isValid(value)) {
+		err = api.BadRequest("%s", refusal)
+	}
+	return value, err
+}
+
 // reply answers with a JSON body, unless there is an error, which it returns.
 func (x *call) reply(body any, err error) error {
 	if err != nil {
@@ -123,16 +133,24 @@ func (x *call) done(err error) error { return x.reply(struct{}{}, err) }
 
 func (x *call) query(name string) string { return x.r.URL.Query().Get(name) }
 
-// flag refuses what is neither true nor false, so that a mistyped ?redact= does not leak. A name with no value is true.
-func (x *call) flag(name string) (bool, error) {
-	if x.query(name) == "" {
-		return x.r.URL.Query().Has(name), nil
+// flags are the parameters of the API that are true or false.
+var flags = []string{"accept_loss", "bulk", "deleted", "dry_run", "history", "notify", "redact", "replace", "reverse", "unversioned", "wait"}
+
+// checkFlags refuses what is neither true nor false, so that a mistyped ?redact= does not leak.
+func (x *call) checkFlags() error {
+	query := x.r.URL.Query()
+	for _, name := range flags {
+		if _, err := strconv.ParseBool(cmp.Or(query.Get(name), "true")); err != nil {
+			return api.BadRequest("%s must be true or false", name)
+		}
 	}
-	value, err := strconv.ParseBool(x.query(name))
-	if err != nil {
-		return false, api.BadRequest("%s must be true or false", name)
-	}
-	return value, nil
+	return nil
+}
+
+// flag reads one of flags. A name with no value is true.
+func (x *call) flag(name string) bool {
+	value, _ := strconv.ParseBool(cmp.Or(x.query(name), "true"))
+	return value && x.r.URL.Query().Has(name)
 }
 
 const (

@@ -8,12 +8,11 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/diff"
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/timeline"
-
-	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
@@ -39,10 +38,7 @@ func (s *Server) diff(x *call, to record.Version) error {
 
 // diffPosted needs the right to read secrets, since a comparison would confirm a guess at one.
 func (s *Server) diffPosted(x *call, stored record.Version) error {
-	reverse, err := x.flag("reverse")
-	if err != nil {
-		return err
-	}
+	reverse := x.flag("reverse")
 	state, err := x.spoolBody(s.Ingester.MaxSize)
 	if err != nil {
 		return err

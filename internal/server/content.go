@@ -40,12 +40,8 @@ func (s *Server) requireJSON(x *call, v record.Version) error {
 }
 
 func (s *Server) getReport(x *call, v record.Version) error {
-	redact, err := x.flag("redact")
-	if err == nil {
-		err = s.requireJSON(x, v)
-	}
-	switch {
-	case redact && catalog.UnlessDamage(err) == nil:
+	switch err := s.requireJSON(x, v); {
+	case x.flag("redact") && catalog.UnlessDamage(err) == nil:
 		return x.reply(s.Reader.RedactionReport(x.ctx, v))
 	case err != nil:
 		return err
@@ -54,9 +50,9 @@ func (s *Server) getReport(x *call, v record.Version) error {
 	}
 }
 
-func (s *Server) getJSON(x *call, v record.Version) error {
-	redact, err := x.flag("redact")
-	if err == nil && !redact {
+func (s *Server) getJSON(x *call, v record.Version) (err error) {
+	redact := x.flag("redact")
+	if !redact {
 		err = x.require(auth.Read, x.ws)
 	}
 	if err == nil {
@@ -84,7 +80,7 @@ func (s *Server) getJSON(x *call, v record.Version) error {
 }
 
 func (s *Server) getRaw(x *call, v record.Version) error {
-	if redact, err := x.flag("redact"); err != nil || redact {
+	if x.flag("redact") {
 		return api.BadRequest("raw state cannot be redacted; ask for the JSON state")
 	}
 	return s.sendRaw(x, v)

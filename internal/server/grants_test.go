@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -9,8 +10,10 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/server/servertest"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 func (f fixture) tokenWith(name string, expires time.Time, grants ...string) string {
@@ -61,16 +64,33 @@ func TestOneGrantsRoleNeverAppliesToAnothersWorkspaces(t *testing.T) {
 	f.expectReply(f.call(servertest.AdminToken, "POST /v1/tokens", "", "", `{"name":"a","role":"read","workspaces":"acme/{a,b}"}`), http.StatusBadRequest, "would match nothing")
 }
 
+// expireTokens moves the expiry of every stored token into the past, and has the server read them again.
+func (f fixture) expireTokens() {
+	f.t.Helper()
+	keys, err := f.Blobs.List(f.t.Context(), "tokens/")
+	ledgertest.Must(f.t, err)
+	for _, key := range keys {
+		data, err := f.Blobs.Get(f.t.Context(), key)
+		ledgertest.Must(f.t, err)
+		token, err := record.Decode[record.Token](data)
+		ledgertest.Must(f.t, err)
+		token.Expires = time.Now().Add(-time.Minute)
+		data, err = record.Encode(token)
+		ledgertest.Must(f.t, errors.Join(err, f.Blobs.Put(f.t.Context(), key, data)))
+	}
+	f.Handler.Tokens = auth.New(servertest.AdminToken, f.Blobs)
+}
+
 func TestAnExpiredTokenMayOnlyFinishItsOwnApply(t *testing.T) {
 	t.Parallel()
 	f := fixture{Server: servertest.New(t), t: t}
-	expires := time.Now().Add(4 * time.Second)
+	expires := time.Now().Add(time.Hour)
 	holder, other, revoked := f.tokenWith("holder", expires, "write:acme"), f.tokenWith("other", expires, "write:acme"), f.tokenWith("revoked", expires, "write:acme")
 	const lock = `{"ID":"apply"}`
 	f.expectReply(f.call(holder, "LOCK WS/state", "prod", "", lock), http.StatusOK, "")
 	f.expectReply(f.call(revoked, "LOCK WS/state", "staging", "", lock), http.StatusOK, "")
 	ledgertest.Must(t, f.Client.RevokeToken(t.Context(), "revoked"))
-	time.Sleep(time.Until(expires))
+	f.expireTokens()
 
 	state := string(ledgertest.State("lineage", 1, "x"))
 	for _, c := range []struct{ token, route, name, query, body string }{

@@ -46,17 +46,14 @@ func (s *Server) receiveBucketEvent(x *call) error {
 
 // answerEventGrid repeats the code with which Azure's Event Grid checks a new subscription.
 func answerEventGrid(x *call) error {
-	body, err := x.readAll(maxNotification)
-	if err != nil {
-		return err
-	}
-	var checks []struct {
+	type check struct {
 		Data struct {
 			Code string `json:"validationCode"`
 		} `json:"data"`
 	}
-	if json.Unmarshal(body, &checks) != nil || len(checks) != 1 {
-		return api.BadRequest("the body is not Event Grid's validation event")
+	checks, err := readJSON(x, maxNotification, "the body is not Event Grid's validation event", func(checks []check) bool { return len(checks) == 1 })
+	if err != nil {
+		return err
 	}
 	return x.reply(map[string]string{"validationResponse": checks[0].Data.Code}, nil)
 }

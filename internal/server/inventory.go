@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"encoding/json"
 	"time"
 
 	"go.uber.org/zap"
@@ -33,9 +32,7 @@ func parseWorkspaces(text string) (pattern.Pattern, error) {
 
 func (s *Server) find(x *call) (err error) {
 	search := api.Search{ID: x.query("id"), Type: x.query("type"), Provider: x.query("provider"), Where: x.r.URL.Query()["where"]}
-	if search.History, err = x.flag("history"); err != nil {
-		return err
-	}
+	search.History = x.flag("history")
 	if search.Workspaces, err = parseWorkspaces(x.query("workspaces")); err != nil {
 		return err
 	}
@@ -44,13 +41,9 @@ func (s *Server) find(x *call) (err error) {
 
 // findSecret takes the value in the body, because proxies log URLs.
 func (s *Server) findSecret(x *call) error {
-	body, err := x.readAll(1 << 20)
+	search, err := readJSON(x, 1<<20, `the body is a JSON object such as {"value":"the secret"}`, func(search api.SecretSearch) bool { return search.Value != "" })
 	if err != nil {
 		return err
-	}
-	var search api.SecretSearch
-	if json.Unmarshal(body, &search) != nil || search.Value == "" {
-		return api.BadRequest(`the body is a JSON object such as {"value":"the secret"}`)
 	}
 	wanted, err := parseWorkspaces(string(search.Workspaces))
 	if err != nil {
@@ -77,13 +70,9 @@ func (s *Server) changes(x *call) error {
 }
 
 func (s *Server) runQuery(x *call) error {
-	body, err := x.readAll(64 << 10)
+	query, err := readJSON(x, 64<<10, `the body is a JSON object such as {"sql":"SELECT name FROM workspaces"}`, func(query api.Query) bool { return query.SQL != "" })
 	if err != nil {
 		return err
-	}
-	var query api.Query
-	if json.Unmarshal(body, &query) != nil || query.SQL == "" {
-		return api.BadRequest(`the body is a JSON object such as {"sql":"SELECT name FROM workspaces"}`)
 	}
 	return x.reply(s.Reader.Query(x.ctx, query.SQL))
 }

@@ -37,10 +37,7 @@ func (s *Server) rekey(x *call) error {
 }
 
 func (s *Server) repair(x *call) error {
-	acceptLoss, err := x.flag("accept_loss")
-	if err != nil {
-		return err
-	}
+	acceptLoss := x.flag("accept_loss")
 	results := s.verifier().Repair(x.ctx, acceptLoss)
 	if x.ws != (events.Workspace{}) {
 		results = func(yield func(api.Verified, error) bool) {
@@ -83,15 +80,11 @@ func (s *Server) deleteVersion(x *call) error {
 }
 
 func (s *Server) delete(x *call, selection maintenance.Selection) error {
-	dryRun, err := x.flag("dry_run")
-	if err != nil {
-		return err
-	}
 	plan, err := maintenance.PlanDeletion(x.ctx, s.Ledger, s.Catalog, x.ws, selection)
 	switch {
 	case err != nil:
 		return err
-	case dryRun:
+	case x.flag("dry_run"):
 		return x.reply(plan.Summary, nil)
 	case x.r.URL.Query().Has("newest") && plan.Summary.Newest() != "" && plan.Summary.Newest() != x.query("newest"):
 		err = maintenance.ErrChanged

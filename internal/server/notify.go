@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 
 	"go.uber.org/zap"
 
@@ -25,11 +24,8 @@ func (s *Server) notifyRoutes() []route {
 }
 
 func (s *Server) listEvents(x *call) (err error) {
-	q := notify.Query{After: x.query("after"), Covers: x.scope().Match}
+	q := notify.Query{After: x.query("after"), Covers: x.scope().Match, Wait: x.flag("wait")}
 	if q.Limit, err = x.pageSize(); err != nil {
-		return err
-	}
-	if q.Wait, err = x.flag("wait"); err != nil {
 		return err
 	}
 	return x.reply(s.Notifier.Events(x.ctx, q))
@@ -38,13 +34,9 @@ func (s *Server) listEvents(x *call) (err error) {
 func (s *Server) listWebhooks(x *call) error { return x.reply(singlePage(s.Notifier.List(x.ctx))) }
 
 func (s *Server) createWebhook(x *call) error {
-	body, err := x.readAll(maxWebhookRequest)
+	request, err := readJSON[api.WebhookRequest](x, maxWebhookRequest, "want JSON with a name, a url and workspaces, a pattern such as acme/prod-*", nil)
 	if err != nil {
 		return err
-	}
-	var request api.WebhookRequest
-	if json.Unmarshal(body, &request) != nil {
-		return api.BadRequest("want JSON with a name, a url and workspaces, a pattern such as acme/prod-*")
 	}
 	made, err := s.Notifier.Create(x.ctx, request, x.access.Name)
 	if err == nil {

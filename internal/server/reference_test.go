@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/statemill/statemill/internal/server/servertest"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 )
 
@@ -163,4 +164,17 @@ func routeRow(route string, o operation) string {
 		meaning += ". " + more
 	}
 	return fmt.Sprintf("| `%s` | %s | %s | %s |\n", strings.TrimSuffix(route, "{$}"), roles, strings.Join(names, ", "), meaning)
+}
+
+// A mistyped flag must not pass for false: that would show a secret, or turn a dry run into a deletion.
+func TestEveryFlagOfEveryRouteMustBeTrueOrFalse(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "payroll")
+	for route, o := range operations {
+		for name := range strings.FieldsSeq(o.parameters) {
+			if _, isFlag := parameters[name].example.(bool); isFlag {
+				f.expectReply(f.call(servertest.AdminToken, route, "payroll", name+"=yes", ""), http.StatusBadRequest, name+" must be true or false")
+			}
+		}
+	}
 }

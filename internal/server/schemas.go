@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -53,14 +52,8 @@ func (x *call) pins() schemacache.Pins {
 	return pins
 }
 
-func (s *Server) importSchemas(x *call) (err error) {
-	opts := schemacache.ImportOptions{Pins: x.pins(), Source: x.query("source")}
-	if opts.Replace, err = x.flag("replace"); err != nil {
-		return err
-	}
-	if opts.Unversioned, err = x.flag("unversioned"); err != nil {
-		return err
-	}
+func (s *Server) importSchemas(x *call) error {
+	opts := schemacache.ImportOptions{Pins: x.pins(), Source: x.query("source"), Replace: x.flag("replace"), Unversioned: x.flag("unversioned")}
 	// All workspaces share the schemas, which decide what is redacted.
 	if opts.Replace && !x.scope().MatchesAll() {
 		return forbidden("replacing a schema needs a token for every workspace, with the role schemas (`--workspaces '*'`), and %q is not one", x.access.Name)
@@ -113,15 +106,7 @@ func replyFits(x *call, fits []schemacache.Fit, err error) error {
 }
 
 func (s *Server) rerender(x *call, v record.Version) error {
-	bulk, err := x.flag("bulk")
-	if err != nil {
-		return err
-	}
-	notify, err := x.flag("notify")
-	if err != nil {
-		return err
-	}
-	return x.done(render.Again(x.ctx, s.Ledger, v, bulk, notify))
+	return x.done(render.Again(x.ctx, s.Ledger, v, x.flag("bulk"), x.flag("notify")))
 }
 
 func (s *Server) getPins(x *call) error {
@@ -133,13 +118,9 @@ func (s *Server) getPins(x *call) error {
 }
 
 func (s *Server) setPins(x *call) error {
-	body, err := x.readAll(maxPinsSize)
+	pins, err := readJSON(x, maxPinsSize, `pins are a JSON object such as {"hashicorp/aws":"6.46.0"}`, func(pins schemacache.Pins) bool { return pins != nil })
 	if err != nil {
 		return err
-	}
-	var pins schemacache.Pins
-	if json.Unmarshal(body, &pins) != nil || pins == nil {
-		return api.BadRequest(`pins are a JSON object such as {"hashicorp/aws":"6.46.0"}`)
 	}
 	if pins, err = pins.Normalize(); err != nil {
 		return api.BadRequest("%v", err)

@@ -7,9 +7,8 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
-
-	"github.com/statemill/statemill/internal/query"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -20,6 +19,7 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/notify"
 	"github.com/statemill/statemill/internal/pipeline/publish"
+	"github.com/statemill/statemill/internal/query"
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -127,6 +127,9 @@ func (s *Server) serve(route route) http.Handler {
 			s.requests.WithLabelValues(route.pattern, strconv.Itoa(x.code)).Inc()
 		}()
 		err := s.authorize(x, route)
+		if err == nil && strings.Contains(route.pattern, " /v1/") {
+			err = x.checkFlags()
+		}
 		if err == nil {
 			err = s.catchPanic(x, route.handle)
 		}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"strings"
 	"time"
 
@@ -27,15 +26,6 @@ func (s *Server) tokenRoutes() []route {
 		{"POST /v1/trust", auth.Admin, requireAllWorkspaces(s.createRule)},
 		{"DELETE /v1/trust/{rule}", auth.Admin, requireAllWorkspaces(s.audited("a trust rule was deleted", s.deleteRule))},
 	}
-}
-
-// readJSON decodes a small body. want describes it.
-func (x *call) readJSON(value any, want string) error {
-	body, err := x.readAll(maxTokenRequest)
-	if err == nil && json.Unmarshal(body, value) != nil {
-		return api.BadRequest("want JSON with %s", want)
-	}
-	return err
 }
 
 func convertGrants[To, From api.Grant | record.Grant](grants []From) []To {
@@ -65,8 +55,8 @@ func (s *Server) listTokens(x *call) error {
 }
 
 func (s *Server) createToken(x *call) error {
-	var request api.Token
-	if err := x.readJSON(&request, "a name, and grants or a role and workspaces, a pattern such as acme/prod-*"); err != nil {
+	request, err := readJSON[api.Token](x, maxTokenRequest, "want JSON with a name, and grants or a role and workspaces, a pattern such as acme/prod-*", nil)
+	if err != nil {
 		return err
 	}
 	if only := (api.Grant{Role: request.Role, Workspaces: request.Workspaces}); len(request.Grants) == 0 {
@@ -98,8 +88,8 @@ func (s *Server) revokeToken(x *call) error {
 }
 
 func (s *Server) exchange(x *call) error {
-	var request api.Exchange
-	if err := x.readJSON(&request, "an id_token"); err != nil {
+	request, err := readJSON[api.Exchange](x, maxTokenRequest, "want JSON with an id_token", nil)
+	if err != nil {
 		return err
 	}
 	secret, login, err := s.Tokens.Exchange(x.ctx, strings.TrimSpace(request.IDToken))
@@ -132,8 +122,8 @@ func (s *Server) listRules(x *call) error {
 }
 
 func (s *Server) createRule(x *call) error {
-	var r api.TrustRule
-	if err := x.readJSON(&r, "a name, an issuer, an audience, claims and grants"); err != nil {
+	r, err := readJSON[api.TrustRule](x, maxTokenRequest, "want JSON with a name, an issuer, an audience, claims and grants", nil)
+	if err != nil {
 		return err
 	}
 	rule, err := s.Tokens.CreateRule(x.ctx, record.TrustRule{

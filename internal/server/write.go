@@ -16,20 +16,20 @@ import (
 	"github.com/statemill/statemill/internal/store/record"
 )
 
-// readState takes in a body that is a raw state and nothing else.
-func (s *Server) readState(x *call) (*ingest.State, error) {
+// storeState takes in a body that is a raw state and nothing else, and answers with what store made of it.
+func (s *Server) storeState(x *call, store func(*ingest.State) (ingest.Result, error)) error {
 	if x.r.ContentLength > s.Ingester.MaxSize {
-		return nil, s.Ingester.TooLarge()
+		return s.Ingester.TooLarge()
 	}
 	state, err := s.Ingester.Read(x)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer state.Close()
 	if err := x.checkMD5(state.MD5); err != nil {
-		_ = state.Close()
-		return nil, err
+		return err
 	}
-	return state, nil
+	return x.reply(written(store(state)))
 }
 
 // origin describes a write by this request, with its label=KEY=VALUE parameters.
@@ -114,29 +114,22 @@ func (s *Server) adopt(x *call) error {
 		return err
 	}
 	origin.RunID = x.query("run_id")
-	state, err := s.readState(x)
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	result, err := s.Ingester.Live(x.ctx, ingest.Write{Origin: origin, Force: true}, state)
-	if err == nil {
-		err = s.publishing.Adopt(x.ctx, result.Version, platformID)
-	}
-	return x.reply(written(result, err))
+	return s.storeState(x, func(state *ingest.State) (ingest.Result, error) {
+		result, err := s.Ingester.Live(x.ctx, ingest.Write{Origin: origin, Force: true}, state)
+		if err == nil {
+			err = s.publishing.Adopt(x.ctx, result.Version, platformID)
+		}
+		return result, err
+	})
 }
 
 // rollback answers a dry run with the head, which the real request must name.
 func (s *Server) rollback(x *call, to record.Version) error {
 	origin, err := x.origin(record.Source{})
-	if err != nil {
-		return err
-	}
-	dryRun, err := x.flag("dry_run")
 	switch {
 	case err != nil:
 		return err
-	case dryRun:
+	case x.flag("dry_run"):
 		head, err := s.Ingester.PlanRollback(x.ctx, to)
 		return x.reply(written(ingest.Result{Outcome: api.Unchanged, Version: head}, err))
 	case !record.ValidID(x.query("head")):

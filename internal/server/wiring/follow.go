@@ -26,10 +26,10 @@ type Follow struct {
 }
 
 // build returns what runs the follower, and adds the follower's parts to the server's settings.
-func (f Follow) build(s *services, api *server.Config) (run func(context.Context) error, err error) {
+func (f Follow) build(s *services, api *server.Config) (loops []loop, err error) {
 	followsPlatform := len(f.Watch) > 0 || f.HookSecret != ""
 	if !followsPlatform && len(f.WatchBucket) == 0 {
-		return func(context.Context) error { return nil }, nil
+		return nil, nil
 	}
 	if f.WatchInterval <= 0 || f.WatchRate < 0 {
 		return nil, command.Usagef("--watch-interval must be above 0, and --watch-rate 0 or more")
@@ -59,5 +59,5 @@ func (f Follow) build(s *services, api *server.Config) (run func(context.Context
 	}
 	follower := follow.New(config)
 	api.Hooks.Secret, api.Hooks.Notify, api.Sources = f.HookSecret, follower.Notify, follower.Sources
-	return follower.Run, nil
+	return []loop{follower.Run}, nil
 }

@@ -30,7 +30,7 @@ type builtInIndex string
 
 func (dir builtInIndex) build(s *services) (stage, error) {
 	s.index = s.newIndex(string(dir))
-	return stage{run: s.index.Run}, nil
+	return stage{loops: []loop{s.index.Run}}, nil
 }
 
 // Index is the settings of the index program.
@@ -47,10 +47,10 @@ func (i Index) build(s *services) (stage, error) {
 		return stage{}, err
 	}
 	x := s.newIndex(dir)
-	return stage{handler: x.Handler(i.AdminToken), run: func(ctx context.Context) error {
+	return stage{handler: x.Handler(i.AdminToken), loops: []loop{func(ctx context.Context) error {
 		defer release()
 		return x.Run(ctx)
-	}}, nil
+	}}}, nil
 }
 
 func (i Ingest) indexClient(s *services) (inventory.Client, error) {

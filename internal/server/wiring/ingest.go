@@ -2,18 +2,14 @@ package wiring
 
 import (
 	"cmp"
-	"context"
 	"net/url"
 	"strings"
 	"time"
 
-	"github.com/statemill/statemill/internal/query"
-
-	"golang.org/x/sync/errgroup"
-
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/notify"
+	"github.com/statemill/statemill/internal/query"
 	"github.com/statemill/statemill/internal/server"
 	"github.com/statemill/statemill/internal/server/auth"
 )
@@ -61,15 +57,9 @@ func (i Ingest) build(s *services) (stage, error) {
 		Sessions:      sessions,
 		PublicURL:     strings.TrimRight(i.PublicURL, "/"),
 	}
-	follow, err := i.Follow.build(s, &api)
+	following, err := i.Follow.build(s, &api)
 	if err != nil {
 		return stage{}, err
 	}
-	return stage{handler: server.New(api), run: func(ctx context.Context) error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return in.Run(ctx) })
-		group.Go(func() error { return follow(ctx) })
-		group.Go(func() error { return notifier.Run(ctx) })
-		return group.Wait()
-	}}, nil
+	return stage{handler: server.New(api), loops: append(following, in.Run, notifier.Run)}, nil
 }

@@ -90,9 +90,9 @@ func isUnreachable(err error) bool {
 	return !errors.Is(err, nats.ErrTLS) && (errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF))
 }
 
-// runStage starts a stage again if NATS went away while the stage was setting up its queues.
-func runStage(ctx context.Context, log *zap.Logger, s stage) error {
-	_, err := waitFor(ctx, log, natsServer, streams.IsUnavailable, func() (struct{}, error) { return struct{}{}, s.run(ctx) })
+// runLoop starts a loop again if NATS went away while it was setting up its queues.
+func runLoop(ctx context.Context, log *zap.Logger, run loop) error {
+	_, err := waitFor(ctx, log, natsServer, streams.IsUnavailable, func() (struct{}, error) { return struct{}{}, run(ctx) })
 	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || streams.IsUnavailable(err)) {
 		return nil
 	}

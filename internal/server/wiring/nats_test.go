@@ -28,13 +28,13 @@ func TestAStageRetriesItsStartWhileNATSIsDown(t *testing.T) {
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
 			made := 0
-			err := runStage(ctx, zap.NewNop(), stage{run: func(context.Context) error {
+			err := runLoop(ctx, zap.NewNop(), func(context.Context) error {
 				made++
 				if c.stopped {
 					stop()
 				}
 				return c.attempts[made-1]
-			}})
+			})
 			if !errors.Is(err, c.want) || made != len(c.attempts) {
 				t.Errorf("%s: got %v after %d attempts, want %v after %d", c.name, err, made, c.want, len(c.attempts))
 			}

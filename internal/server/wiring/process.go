@@ -73,10 +73,12 @@ const bucketMaxAge = 3 * time.Minute
 // bucketWorkers is the jobs of one kind to run at once on a bucket, where a job mostly waits.
 const bucketWorkers = 32
 
+type loop = func(context.Context) error
+
 // stage is something that a process runs.
 type stage struct {
-	// run blocks until its context ends and its work has drained.
-	run     func(context.Context) error
+	// Each of loops blocks until its context ends and its work has drained.
+	loops   []loop
 	handler http.Handler
 }
 
@@ -93,8 +95,11 @@ type composition struct {
 	listening func(url string) error
 }
 
-func (p Process) logger(w io.Writer) *zap.Logger {
-	return telemetry.NewLogger(w, p.LogLevel, p.LogFormat == "json")
+// compose returns a process that uses an outside NATS server.
+func (p Process) compose(data DataDir, logs io.Writer, stages ...stageSettings) (composition, error) {
+	log := telemetry.NewLogger(logs, p.LogLevel, p.LogFormat == "json")
+	keys, err := p.Ring()
+	return composition{log: log, data: data, keys: keys, connect: func() (*nats.Conn, error) { return p.dial(log) }, stages: stages}, err
 }
 
 // run serves until ctx ends, and then drains.
@@ -182,14 +187,14 @@ func (p Process) run(stop context.Context, composition composition) error {
 func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, settings []stageSettings) (handler http.Handler, err error) {
 	s.workers = worker.NewPool(s.ledger.Queues, worker.Config{Lease: p.Lease, Drain: p.Drain, OnBucket: s.onBucket}, s.log, s.metrics)
 
-	var stages []stage
+	var loops []loop
 	handler = http.NotFoundHandler()
 	for _, one := range settings {
 		built, err := one.build(s)
 		if err != nil {
 			return nil, err
 		}
-		stages = append(stages, built)
+		loops = append(loops, built.loops...)
 		if built.handler != nil {
 			handler = built.handler
 		}
@@ -198,8 +203,8 @@ func (p Process) start(ctx context.Context, group *errgroup.Group, s *services, 
 		s.ledger.Streams.StayConnected(ctx)
 		return nil
 	})
-	for _, stage := range stages {
-		group.Go(func() error { return runStage(ctx, s.log, stage) })
+	for _, run := range loops {
+		group.Go(func() error { return runLoop(ctx, s.log, run) })
 	}
 	return handler, nil
 }

@@ -32,7 +32,7 @@ func (p Publish) build(s *services) (stage, error) {
 			return stage{}, command.Usagef("--publish: %v", err)
 		}
 	}
-	return stage{run: publish.New(publish.Config{
+	return stage{loops: []loop{publish.New(publish.Config{
 		Patterns: p.Publish, MinFidelity: p.MinFidelity, SchemaWait: p.SchemaWait, Concurrency: int(p.PublishWorkers), DedicatedUser: p.Dedicated,
-	}, deps).Run}, nil
+	}, deps).Run}}, nil
 }

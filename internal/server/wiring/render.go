@@ -21,10 +21,10 @@ func (r Render) build(s *services) (stage, error) {
 	if s.onBucket {
 		workers = max(workers, bucketWorkers)
 	}
-	return stage{run: render.New(render.Config{
+	return stage{loops: []loop{render.New(render.Config{
 		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Workers: s.workers, Log: s.log.Named("render"), Metrics: s.metrics, Tracer: s.tracer,
 		Concurrency: cmp.Or(int(r.RenderWorkers), workers),
 		MaxBytes:    int64(r.RenderSize),
 		Poll:        2 * time.Second,
-	}).Run}, nil
+	}).Run}}, nil
 }

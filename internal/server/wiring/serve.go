@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/helpers/command"
@@ -47,11 +46,10 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 	if s.NATSListen != "" && (s.Process.NATSURL != "" || s.NATSClientPassword == "") {
 		return command.Usagef("--nats-listen needs a password, and does not go with --nats-url")
 	}
-	keys, err := s.Process.Ring()
+	process, err := s.Process.compose(data, logs)
 	if err != nil {
 		return err
 	}
-	log := s.Process.logger(logs)
 	dir, release, err := data.lock()
 	if err != nil {
 		return err
@@ -63,42 +61,37 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 		if s.Ingest.AdminToken, err = adminToken(path); err != nil {
 			return err
 		}
-		log.Info("the admin token is in a file", zap.String("path", path))
+		process.log.Info("the admin token is in a file", zap.String("path", path))
 	}
 
-	connect := func() (*nats.Conn, error) { return s.Process.dial(log) }
-	var embedded *natsd.Server
 	if s.Process.NATSURL == "" {
 		tlsConfig, err := s.Process.tlsConfig()
 		if err != nil {
 			return err
 		}
-		embedded, err = natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig, Keys: keys}, log)
+		embedded, err := natsd.Start(natsd.Config{Dir: natsDir(dir), Listen: s.NATSListen, ClientPassword: s.NATSClientPassword, TLS: tlsConfig, Keys: process.keys}, process.log)
 		if err != nil {
 			return err
 		}
 		defer embedded.Close()
-		connect = embedded.Connect
+		process.embedded, process.connect = embedded, embedded.Connect
 		if s.NATSListen != "" {
-			log.Info("NATS is open to clients", zap.String("nats_url", embedded.URL()))
+			process.log.Info("NATS is open to clients", zap.String("nats_url", embedded.URL()))
 		}
 	}
 
-	stages := []stageSettings{s.Ingest, s.Render, s.Publish}
+	process.stages = []stageSettings{s.Ingest, s.Render, s.Publish}
 	if s.Index && s.Ingest.IndexURL == "" {
-		stages = slices.Insert(stages, 0, stageSettings(builtInIndex(dir)))
+		process.stages = slices.Insert(process.stages, 0, stageSettings(builtInIndex(dir)))
 	} else if err := database.Remove(filepath.Join(dir, IndexFile)); err != nil {
 		// It would otherwise keep what is deleted from now on.
 		return fmt.Errorf("removing the index: %w", err)
 	}
 
-	return s.Process.run(ctx, composition{
-		log: log, data: data, keys: keys, connect: connect, embedded: embedded,
-		stages: stages,
-		listening: func(url string) error {
-			return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
-		},
-	})
+	process.listening = func(url string) error {
+		return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
+	}
+	return s.Process.run(ctx, process)
 }
 
 func natsDir(dataDir string) string { return filepath.Join(dataDir, "nats") }

@@ -3,8 +3,6 @@ package wiring
 import (
 	"context"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/statemill/statemill/internal/helpers/command"
 )
 
@@ -25,18 +23,11 @@ func (a *stageProgram[S]) Run(ctx context.Context, console *command.Console) err
 	if a.Process.NATSURL == "" {
 		return command.Usagef("a stage needs --nats-url or STATEMILL_NATS_URL; `statemill serve` has NATS built in")
 	}
-	keys, err := a.Process.Ring()
+	process, err := a.Process.compose(a.Data, console.Err, a.Settings)
 	if err != nil {
 		return err
 	}
-	log := a.Process.logger(console.Err)
-	return a.Process.run(ctx, composition{
-		log:     log,
-		data:    a.Data,
-		keys:    keys,
-		connect: func() (*nats.Conn, error) { return a.Process.dial(log) },
-		stages:  []stageSettings{a.Settings},
-	})
+	return a.Process.run(ctx, process)
 }
 
 // The programs that each run one stage.
