@@ -11,6 +11,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"testing/iotest"
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
@@ -76,14 +77,10 @@ func (s *Spool) Compressed() io.Reader {
 	}
 	rest, err := age.Decrypt(io.NewSectionReader(s.compressed.file, 0, math.MaxInt64), s.compressed.key)
 	if err != nil {
-		rest = failingReader{err}
+		rest = iotest.ErrReader(err)
 	}
 	return io.MultiReader(memory, rest)
 }
-
-type failingReader struct{ err error }
-
-func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
 
 // Close discards the stream.
 func (s *Spool) Close() error {

@@ -63,7 +63,7 @@ func (f *Follower) handleNotice(ctx context.Context, ws events.Workspace, n noti
 	matches, err := f.platformSource(pattern.Pattern(ws.String())).Matches(ctx)
 	done := platform.Status(err) == http.StatusNotFound
 	if err == nil {
-		done, err = f.catchUp(ctx, f.newReport(""), matches[0], since)
+		done, err = f.catchUp(ctx, f.newReport(""), matches[0], since, false)
 	}
 	f.logError(ctx, ws.String(), err)
 	return f.notices().Update(ctx, func(all *noticeSet) {

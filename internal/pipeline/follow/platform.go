@@ -35,11 +35,6 @@ type position struct {
 	Last string `json:"last,omitempty"`
 }
 
-func (f *Follower) positionOf(w source.Match) (register.Register[position], error) {
-	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
-	return register.New[position](f.Registers, "followed."+ws.Org+"."+ws.Name), err
-}
-
 func (f *Follower) platformSource(glob pattern.Pattern) source.Platform {
 	return source.Platform{Client: f.Client, Workspaces: glob, Store: f.store, Notef: f.Log.Sugar().Warnf}
 }
@@ -64,29 +59,23 @@ func (f *Follower) poll(ctx context.Context, glob pattern.Pattern, since time.Ti
 	}
 	r.listed(len(workspaces))
 	_ = parallel.ForEach(ctx, followWorkers, workspaces, func(ctx context.Context, w source.Match) error {
-		register, err := f.positionOf(w)
-		var m position
-		if err == nil {
-			m, _, err = register.Get(ctx)
-		}
-		if err == nil && (w.CurrentID == "" || w.CurrentID != m.Current) {
-			_, err = f.catchUp(ctx, r, w, since)
-		}
+		_, err := f.catchUp(ctx, r, w, since, true)
 		r.fail(ctx, w.Org+"/"+w.Name, err)
 		return nil
 	})
 }
 
 // catchUp takes in a workspace's current version, and those created since following began. It
-// reports whether that left nothing to do.
-func (f *Follower) catchUp(ctx context.Context, r *report, w source.Match, since time.Time) (done bool, err error) {
-	register, err := f.positionOf(w)
+// reports whether that left nothing to do. With ifChanged, it lists nothing unless the current version is another.
+func (f *Follower) catchUp(ctx context.Context, r *report, w source.Match, since time.Time, ifChanged bool) (done bool, err error) {
+	ws, err := events.ParseWorkspace(w.Org + "/" + w.Name)
 	if err != nil {
 		return false, err
 	}
-	before, rev, err := register.Get(ctx)
-	if err != nil {
-		return false, err
+	stored := register.New[position](f.Registers, "followed."+ws.Org+"."+ws.Name)
+	before, rev, err := stored.Get(ctx)
+	if err != nil || ifChanged && w.CurrentID != "" && w.CurrentID == before.Current {
+		return err == nil, err
 	}
 	if !before.Through.IsZero() {
 		since = before.Through
@@ -117,7 +106,7 @@ func (f *Follower) catchUp(ctx context.Context, r *report, w source.Match, since
 		after.Current = w.CurrentID
 	}
 	if after.Current != before.Current || after.Last != before.Last || !after.Through.Equal(before.Through) {
-		if _, err := register.Set(ctx, after, rev); !errors.Is(err, streams.ErrConflict) {
+		if _, err := stored.Set(ctx, after, rev); !errors.Is(err, streams.ErrConflict) {
 			return done, err
 		}
 	}

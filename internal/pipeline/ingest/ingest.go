@@ -123,7 +123,7 @@ var errRaced = errors.New("a deletion ran during the write")
 func (in *Ingester) repeat(ctx context.Context, v record.Version, s *State) (Result, error) {
 	result := Result{Outcome: api.Unchanged, Version: v}
 	stored, err := in.Catalog.Version(ctx, v.Workspace, v.ID)
-	if stored == nil && (err == nil || catalog.IsDamage(err)) {
+	if stored == nil && catalog.UnlessDamage(err) == nil {
 		result.Repaired = err != nil // A record that is only missing may be about to be written.
 		err = in.Catalog.ReplaceVersion(ctx, v)
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"math"
 	"strconv"
 	"time"
 
@@ -64,9 +65,9 @@ func (in *Ingester) Read(r io.Reader) (*State, error) {
 
 // Describe checks a raw state as Read does, and returns the fields of a record that come from it. It keeps nothing.
 func Describe(r io.Reader) (record.Version, error) {
-	s, sha, size := &State{}, sha256.New(), byteCounter(0)
-	_, err := s.check(io.TeeReader(r, io.MultiWriter(sha, &size)))
-	return record.Version{Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted, Size: int64(size), SHA256: hex.EncodeToString(sha.Sum(nil)), MD5: s.MD5}, err
+	s, sha, counted := &State{}, sha256.New(), &io.LimitedReader{R: r, N: math.MaxInt64}
+	_, err := s.check(io.TeeReader(counted, sha))
+	return record.Version{Serial: s.serial, Lineage: s.lineage, Encrypted: s.encrypted, Size: math.MaxInt64 - counted.N, SHA256: hex.EncodeToString(sha.Sum(nil)), MD5: s.MD5}, err
 }
 
 // check reads a state into s's fields, or refuses it. readFailed is set if the error is r's own.
@@ -80,13 +81,6 @@ func (s *State) check(r io.Reader) (readFailed bool, _ error) {
 	}
 	s.MD5 = hex.EncodeToString(digest.Sum(nil))
 	return source.Err != nil, cmp.Or(source.Err, err)
-}
-
-type byteCounter int64
-
-func (c *byteCounter) Write(p []byte) (int, error) {
-	*c += byteCounter(len(p))
-	return len(p), nil
 }
 
 // parse reads the top-level fields. It never returns the decoder's errors, which quote the input.

@@ -75,7 +75,7 @@ func (c *checker) checkRaw(ctx context.Context, v *version) (*problem, error) {
 	switch {
 	case errors.Is(damage, catalog.ErrDeleted):
 		return nil, nil
-	case damage != nil && !catalog.IsDamage(damage):
+	case catalog.UnlessDamage(damage) != nil:
 		return nil, damage
 	case damage == nil && (v.SHA256 == "" || v.SHA256 == found.SHA256 || v.MD5 == found.MD5):
 		v.Serial, v.Lineage, v.Encrypted, v.Size, v.SHA256, v.MD5 = found.Serial, found.Lineage, found.Encrypted, found.Size, found.SHA256, found.MD5

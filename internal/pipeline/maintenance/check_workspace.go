@@ -51,7 +51,7 @@ func (c *checker) check(ctx context.Context) ([]problem, error) {
 		return found, err
 	}
 	problems = append(problems, found...)
-	found, err = runChecks(ctx, c.checkVersions, c.checkNumbers, c.checkReceipts, c.checkPins, c.checkSourceNote)
+	found, err = runChecks(ctx, c.checkVersions, c.checkNumbers, c.checkReceipts, c.checkSettings)
 	if err != nil {
 		return nil, err
 	}
@@ -179,22 +179,19 @@ func (c *checker) checkNumbers(ctx context.Context) (problems []problem, _ error
 	return problems, nil
 }
 
-func (c *checker) checkPins(ctx context.Context) ([]problem, error) {
-	_, _, err := c.catalog.Pins(ctx, c.ws)
-	if !catalog.IsDamage(err) {
-		return nil, err
+// checkSettings reads the blobs that describe the workspace as a whole.
+func (c *checker) checkSettings(ctx context.Context) (problems []problem, _ error) {
+	_, _, errPins := c.catalog.Pins(ctx, c.ws)
+	if catalog.IsDamage(errPins) {
+		problems = append(problems, c.lost("", errPins, "sync the workspace's schemas again", "leaves it with no pins", func(ctx context.Context) error {
+			return c.catalog.DeletePins(ctx, c.ws)
+		}))
 	}
-	return []problem{c.lost("", err, "sync the workspace's schemas again", "leaves it with no pins", func(ctx context.Context) error {
-		return c.catalog.DeletePins(ctx, c.ws)
-	})}, nil
-}
-
-func (c *checker) checkSourceNote(ctx context.Context) ([]problem, error) {
-	_, err := c.catalog.SourceNote(ctx, c.ws)
-	if !catalog.IsDamage(err) {
-		return nil, err
+	_, errNote := c.catalog.SourceNote(ctx, c.ws)
+	if catalog.IsDamage(errNote) {
+		problems = append(problems, c.lost("", errNote, "backfill its bucket again", "forgets whether the bucket has deleted its key", func(ctx context.Context) error {
+			return c.catalog.DeleteSourceNote(ctx, c.ws)
+		}))
 	}
-	return []problem{c.lost("", err, "backfill its bucket again", "forgets whether the bucket has deleted its key", func(ctx context.Context) error {
-		return c.catalog.DeleteSourceNote(ctx, c.ws)
-	})}, nil
+	return problems, cmp.Or(catalog.UnlessDamage(errPins), catalog.UnlessDamage(errNote))
 }

@@ -114,7 +114,7 @@ func (w workspace) readRecord(ctx context.Context, v *version) error {
 		read = w.catalog.Tombstone
 	}
 	v.recorded, v.recordErr = read(ctx, w.ws, v.files.ID)
-	if v.recordErr != nil && !catalog.IsDamage(v.recordErr) {
+	if catalog.UnlessDamage(v.recordErr) != nil {
 		return v.recordErr
 	}
 	// NATS has its own checksums, and a record from the first release has none.

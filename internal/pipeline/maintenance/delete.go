@@ -126,7 +126,7 @@ func (d *Deletion) versionsToKeep(ctx context.Context, stored contents) (map[str
 	for _, v := range slices.Backward(stored.live()) {
 		receipt, err := d.catalog.Receipt(ctx, v.Version)
 		switch {
-		case err != nil && !catalog.IsDamage(err):
+		case catalog.UnlessDamage(err) != nil:
 			return nil, err
 		case patterns.Match(d.ws) && receipt == nil:
 			why[v.ID] = unpublished

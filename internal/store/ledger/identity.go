@@ -105,7 +105,7 @@ func requireSharedVersion(ctx context.Context, ledger jetstream.Stream, cat *cat
 		}
 		tried++
 		v, _ := queue.DecodeJob(msg.Data) // An entry that cannot be read names no version.
-		if stored, err := cat.Version(ctx, v.Workspace, v.ID); stored != nil || err != nil && !catalog.IsDamage(err) {
+		if stored, err := cat.Version(ctx, v.Workspace, v.ID); stored != nil || catalog.UnlessDamage(err) != nil {
 			return err
 		}
 	}

@@ -5,8 +5,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -205,14 +203,11 @@ func (r *runner) runJob(ctx, untilShutdown context.Context, job Job) (finished b
 
 func (r *runner) attempt(ctx context.Context, job Job) (err error) {
 	defer prometheus.NewTimer(r.duration.WithLabelValues(string(r.queue.Name))).ObserveDuration()
-	defer func() {
-		// The panic's value is left out, since it could quote the state.
-		if cause := recover(); cause != nil {
-			r.log.Error("a handler panicked", zap.ByteString("stack", debug.Stack()))
-			err = GiveUp("bug", fmt.Errorf("statemill panicked (%T); its log has the stack", cause))
-		}
-	}()
-	return r.queue.Handle(ctx, job)
+	if caught := parallel.Catch(func() { err = r.queue.Handle(ctx, job) }); caught != nil {
+		r.log.Error("a handler panicked", zap.NamedError("stack", caught))
+		return GiveUp("bug", errors.New("statemill panicked; its log has the stack"))
+	}
+	return err
 }
 
 func (r *runner) count(outcome string) { r.jobs.WithLabelValues(string(r.queue.Name), outcome).Inc() }
