@@ -64,25 +64,25 @@ func OperationName(operation string) string {
 	return operation
 }
 
-// ParseLabels reads texts of the form KEY=VALUE. It does not check their size.
-func ParseLabels(texts []string) (labels map[string]string, _ error) {
+// ParsePairs reads texts that have a name, an equals sign and a value. form is how errors write that, such as KEY=VALUE.
+func ParsePairs(texts []string, form string) (pairs map[string]string, _ error) {
 	for _, text := range texts {
-		key, value, found := strings.Cut(text, "=")
-		if earlier, twice := labels[key]; twice && earlier != value {
-			return nil, fmt.Errorf("the label %.80q is given two values", key)
-		}
+		name, value, found := strings.Cut(text, "=")
 		if !found {
-			return nil, fmt.Errorf("the label %.80q has no value: write it as KEY=VALUE", text)
+			return nil, fmt.Errorf("%.80q has no value: write it as %s", text, form)
 		}
-		if labels == nil {
-			labels = map[string]string{}
+		if earlier, twice := pairs[name]; twice && earlier != value {
+			return nil, fmt.Errorf("%.80q is given two values", name)
 		}
-		labels[key] = value
+		if pairs == nil {
+			pairs = map[string]string{}
+		}
+		pairs[name] = value
 	}
-	return labels, nil
+	return pairs, nil
 }
 
-// FormatLabels is the inverse of ParseLabels.
+// FormatLabels is the inverse of ParsePairs.
 func FormatLabels(labels map[string]string) (texts []string) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		texts = append(texts, key+"="+labels[key])

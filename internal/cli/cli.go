@@ -4,12 +4,13 @@ package cli
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
 
-	_ "github.com/statemill/statemill/internal/cli/quickstart" // It speeds up short commands.
+	"github.com/statemill/statemill/internal/cli/quickstart" // Importing it speeds up short commands.
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -102,4 +103,17 @@ func example(lines ...string) string { return "Example:\n\n\t" + strings.Join(li
 // listing is the flag of a command that lists things.
 type listing struct {
 	JSON bool `name:"json" help:"Print one JSON object per line."`
+}
+
+// MainByName runs the stage that the program is named after, and returns its exit code. Under any
+// other name it is Main. A release therefore holds one file, with a link for each stage.
+func MainByName() int {
+	name := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
+	for _, stage := range []command.Program{wiring.IngestProgram, wiring.RenderProgram, wiring.PublishProgram, wiring.IndexProgram} {
+		if stage.Name == name {
+			quickstart.Undo()
+			return stage.Main()
+		}
+	}
+	return Main()
 }

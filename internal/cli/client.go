@@ -13,31 +13,27 @@ import (
 	"github.com/statemill/statemill/internal/server/wiring"
 )
 
-// client leaves any error to the first call, so that a command reports wrong usage before a missing token.
+// client connects to the server that the flags name, or else to the one on the data folder. It leaves
+// any error to the first call, so that a command reports wrong usage before a missing token.
 func (g *globals) client() *client.Client {
-	server, err := g.connect()
-	if err != nil {
-		return client.Unusable(err)
-	}
-	return server
-}
-
-// connect returns a client for the server that the flags name, or else to the one on the data folder.
-func (g *globals) connect() (*client.Client, error) {
 	local := g.localServer()
 	server, token := cmp.Or(g.Server, local), g.Token
 	// The local admin token is never sent to another machine.
 	if token == "" && (server == local || isLoopback(server)) {
 		admin, err := command.Secret("STATEMILL_ADMIN_TOKEN")
 		if err != nil {
-			return nil, err
+			return client.Unusable(err)
 		}
 		token = cmp.Or(admin, g.dataFile(wiring.AdminTokenFile))
 	}
 	if token == "" {
-		return nil, errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN")
+		return client.Unusable(errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN"))
 	}
-	return client.New(server, token)
+	connected, err := client.New(server, token)
+	if err != nil {
+		return client.Unusable(err)
+	}
+	return connected
 }
 
 func (g *globals) localServer() string {

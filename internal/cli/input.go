@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -28,18 +29,10 @@ type versionFlags struct {
 }
 
 func (f versionFlags) pins() (schemacache.Pins, error) {
-	given := schemacache.Pins{}
-	for _, pin := range f.Pin {
-		provider, version, ok := strings.Cut(pin, "=")
-		if !ok {
-			return nil, command.Usagef("--pin %q: write it as ADDR=VERSION, such as hashicorp/aws=6.46.0", pin)
-		}
-		if other, twice := given[provider]; twice && other != version {
-			return nil, command.Usagef("--pin: %q is given two versions", provider)
-		}
-		given[provider] = version
+	given, err := api.ParsePairs(f.Pin, "ADDR=VERSION, such as hashicorp/aws=6.46.0")
+	if err == nil {
+		given, err = schemacache.Pins(given).Normalize()
 	}
-	given, err := given.Normalize()
 	if err != nil {
 		return nil, command.Usagef("--pin: %v", err)
 	}

@@ -41,7 +41,7 @@ func (c *pushCmd) Run(ctx context.Context, server *client.Client, console *comma
 	if err != nil {
 		return err
 	}
-	labels, err := api.ParseLabels(c.Label)
+	labels, err := api.ParsePairs(c.Label, "KEY=VALUE")
 	if err == nil {
 		err = ingest.CheckLabels(labels)
 	}

@@ -37,9 +37,10 @@ type schemaStore interface {
 	MissingSchemas(ctx context.Context) ([]api.MissingSchema, error)
 }
 
-func (c *schemasCmd) open(ctx context.Context, g *globals) (schemaStore, error) {
+// ProvideStore is called by the flag parser, for a subcommand that asks for a schemaStore.
+func (c *schemasCmd) ProvideStore(ctx context.Context, g *globals) (schemaStore, error) {
 	if g.Server != "" {
-		return g.connect()
+		return g.client(), nil
 	}
 	return g.localSchemas(ctx, c.Storage)
 }
@@ -76,7 +77,7 @@ func (*schemasImportCmd) Help() string {
 	return "The file does not say which versions it describes, so give the lock file or pins.\n\n" + example(display.ImportCommand)
 }
 
-func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
+func (c *schemasImportCmd) Run(ctx context.Context, store schemaStore, console *command.Console) error {
 	pins, err := c.Versions.pins()
 	if err != nil {
 		return err
@@ -88,10 +89,6 @@ func (c *schemasImportCmd) Run(ctx context.Context, g *globals, parent *schemasC
 	source := "import"
 	if c.File != "-" {
 		source += " " + filepath.Base(c.File)
-	}
-	store, err := parent.open(ctx, g)
-	if err != nil {
-		return err
 	}
 	entries, err := store.ImportSchemas(ctx, dump, schemacache.ImportOptions{Pins: pins, Source: source, Replace: c.Replace.Replace})
 	if err != nil {
@@ -113,11 +110,7 @@ func (*schemasListCmd) Help() string {
 		"A second table has the schemas that stored versions lack.\n\n" + example("statemill schemas list --json")
 }
 
-func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
-	store, err := parent.open(ctx, g)
-	if err != nil {
-		return err
-	}
+func (c *schemasListCmd) Run(ctx context.Context, store schemaStore, console *command.Console) error {
 	cached, err := iters.Collect(store.Schemas(ctx))
 	err = display.List(console, c.JSON, iters.Of(cached, err), display.Table[schemacache.Entry]{
 		Heading: "PROVIDER\tVERSION\tTYPES\tSIZE\tSOURCE",
@@ -139,11 +132,8 @@ func (c *schemasListCmd) Run(ctx context.Context, g *globals, parent *schemasCmd
 	if len(cached) > 0 && !c.JSON {
 		fmt.Fprintln(console.Out)
 	}
-	rows := make([]missingRow, len(missing))
-	for i, m := range missing {
-		rows[i] = missingRow{m, true}
-	}
-	err = display.List(console, c.JSON, iters.Of(rows, nil), display.Table[missingRow]{
+	rows := iters.Map(iters.Of(missing, nil), func(m api.MissingSchema) (*missingRow, error) { return &missingRow{m, true}, nil })
+	err = display.List(console, c.JSON, rows, display.Table[missingRow]{
 		Heading: "MISSING\tVERSION\tSTATE VERSIONS\tPARTIAL",
 		Row: func(m missingRow) []string {
 			return []string{m.Provider, cmp.Or(m.Version, "unknown"), strconv.Itoa(m.Versions), strconv.Itoa(m.Partial)}

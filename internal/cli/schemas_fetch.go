@@ -37,7 +37,7 @@ func (*schemasFetchCmd) Help() string {
 			"statemill schemas fetch --missing --allow 'hashicorp/*,acme/*'")
 }
 
-func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
+func (c *schemasFetchCmd) Run(ctx context.Context, server *client.Client, store schemaStore, console *command.Console) error {
 	searching := c.For != "" || c.Missing
 	switch {
 	case c.For != "" && c.Missing, searching && len(c.Providers) > 0:
@@ -45,7 +45,7 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 	case searching && c.Replace.Replace:
 		return command.Usagef("--replace needs the providers to be named")
 	}
-	f := c.Provider.fetcher(nil, c.Replace, console)
+	f := c.Provider.fetcher(store, c.Replace, console)
 	f.Allow = c.Allow
 	if len(f.Allow) == 0 {
 		f.Allow = schemafetch.DefaultAllow()
@@ -64,15 +64,9 @@ func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, parent *schemasCm
 		}
 	}
 	if c.Missing {
-		server := g.client()
 		f.Store = server
 		return exitQuietly(fetchMissing(ctx, f, server, console))
 	}
-	store, err := parent.open(ctx, g)
-	if err != nil {
-		return err
-	}
-	f.Store = store
 	if c.For != "" {
 		return exitQuietly(fetchFor(ctx, f, store, c.For, console))
 	}

@@ -55,11 +55,7 @@ func (*schemasAddCmd) Help() string {
 		example("statemill schemas add .", "statemill schemas add ~/.terraform.d/plugin-cache")
 }
 
-func (c *schemasAddCmd) Run(ctx context.Context, g *globals, parent *schemasCmd, console *command.Console) error {
-	store, err := parent.open(ctx, g)
-	if err != nil {
-		return err
-	}
+func (c *schemasAddCmd) Run(ctx context.Context, store schemaStore, console *command.Console) error {
 	return exitQuietly(c.Provider.fetcher(store, c.Replace, console).AddFolder(ctx, c.Dir, c.LockFile))
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
@@ -75,10 +76,11 @@ func (c *tokensListCmd) Run(ctx context.Context, server *client.Client, console 
 		Heading: "NAME\tROLE\tWORKSPACES\tCREATED\tBY\tEXPIRES\tLAST USED",
 		Empty:   "there is only the admin token; `statemill tokens create` makes others",
 		Row: func(t api.Token) []string {
-			roles, workspaces, expires, used := t.Role, string(t.Workspaces), "never", "-"
-			for _, g := range t.Grants[min(1, len(t.Grants)):] {
-				roles, workspaces = roles+","+g.Role, workspaces+","+string(g.Workspaces)
+			var roles, workspaces []string
+			for _, g := range t.Grants {
+				roles, workspaces = append(roles, g.Role), append(workspaces, string(g.Workspaces))
 			}
+			expires, used := "never", "-"
 			if !t.Expires.IsZero() {
 				expires = display.Time(t.Expires)
 				if t.Expires.Before(time.Now()) {
@@ -88,7 +90,7 @@ func (c *tokensListCmd) Run(ctx context.Context, server *client.Client, console 
 			if !t.LastUsed.IsZero() {
 				used = display.Time(t.LastUsed)
 			}
-			return []string{t.Name, roles, workspaces, display.Time(t.Created), t.CreatedBy, expires, used}
+			return []string{t.Name, strings.Join(roles, ","), strings.Join(workspaces, ","), display.Time(t.Created), t.CreatedBy, expires, used}
 		},
 	})
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
@@ -39,21 +38,13 @@ func (*trustCreateCmd) Help() string {
 }
 
 func (c *trustCreateCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	rule := api.TrustRule{
-		Name: c.Name, Issuer: c.Issuer, Audience: c.Audience, Claims: map[string]string{}, Grants: apiGrants(c.Grant),
-		LifetimeSeconds: int64(c.Expires.Seconds()),
+	claims, err := api.ParsePairs(c.Claim, "NAME=VALUE")
+	if err != nil {
+		return command.Usagef("--claim: %v. Each further value needs a rule of its own", err)
 	}
-	for _, claim := range c.Claim {
-		name, value, found := strings.Cut(claim, "=")
-		if !found {
-			return command.Usagef("--claim %.80q is not NAME=VALUE", claim)
-		}
-		if _, repeated := rule.Claims[name]; repeated {
-			return command.Usagef("the claim %.80q is given twice; make a rule for each value", name)
-		}
-		rule.Claims[name] = value
-	}
-	made, err := server.CreateTrustRule(ctx, rule)
+	made, err := server.CreateTrustRule(ctx, api.TrustRule{
+		Name: c.Name, Issuer: c.Issuer, Audience: c.Audience, Claims: claims, Grants: apiGrants(c.Grant), LifetimeSeconds: int64(c.Expires.Seconds()),
+	})
 	return console.NoteSuccess(err, "made %s. A job that matches it gets %s for %s, with `statemill login`", made.Name, api.FormatGrants(made.Grants), describeLifetime(made))
 }
 

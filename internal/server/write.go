@@ -46,9 +46,9 @@ func (x *call) labels(given map[string]string) (map[string]string, error) {
 	if err != nil && strings.Contains(x.r.URL.RawQuery, "label=") {
 		return nil, api.BadRequest("a label cannot be read: write ; as %%3B, and %% as %%25")
 	}
-	labels, err := api.ParseLabels(append(api.FormatLabels(given), query["label"]...))
+	labels, err := api.ParsePairs(append(api.FormatLabels(given), query["label"]...), "KEY=VALUE")
 	if err != nil {
-		return nil, api.BadRequest("%v", err)
+		return nil, api.BadRequest("the label %v", err)
 	}
 	return labels, cmp.Or(ingest.CheckLabels(given), ingest.CheckLabels(labels))
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // settleTime is how long to wait for a pending version that may never have got its state.
-const settleTime = 3 * time.Second
+var settleTime = 3 * time.Second
 
 // Replay publishes a workspace's history into a workspace on the platform.
 type Replay struct {
