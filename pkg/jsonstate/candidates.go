@@ -156,6 +156,23 @@ func (p *provider) variant(ctx context.Context, g *group, release int) (_ *varia
 	return g.byID[ids], nil
 }
 
+// loadVariants returns the distinct variants that all the releases have of a group's type.
+func (p *provider) loadVariants(ctx context.Context, g *group) (variants []*variant, _ error) {
+	for release := range p.releases {
+		v, err := p.variant(ctx, g, release)
+		if err != nil {
+			return nil, err
+		}
+		if err := v.load(ctx, g); err != nil {
+			return nil, err
+		}
+		if !slices.Contains(variants, v) {
+			variants = append(variants, v)
+		}
+	}
+	return variants, nil
+}
+
 func (v *variant) described() bool { return v.ids[0] != schema.ID{} }
 
 func (v *variant) load(ctx context.Context, g *group) (err error) {

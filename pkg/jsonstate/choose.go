@@ -186,19 +186,11 @@ func (j *job) testRelease(ctx context.Context, p *provider, groups []*group, rel
 
 // chooseEach gives each instance in a group the release that is best for it alone.
 func (j *job) chooseEach(ctx context.Context, p *provider, g *group) error {
-	var variants []*variant
-	for release := range p.releases {
-		v, err := p.variant(ctx, g, release)
-		if err != nil {
-			return err
-		}
-		if v.described() && !slices.Contains(variants, v) {
-			if err := v.load(ctx, g); err != nil {
-				return err
-			}
-			variants = append(variants, v)
-		}
+	variants, err := p.loadVariants(ctx, g)
+	if err != nil {
+		return err
 	}
+	variants = slices.DeleteFunc(variants, func(v *variant) bool { return !v.described() })
 	if len(variants) == 0 {
 		variants = []*variant{noVariant}
 	}

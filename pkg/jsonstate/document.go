@@ -2,6 +2,7 @@ package jsonstate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"strconv"
@@ -22,8 +23,11 @@ const chunkSize = 64 << 10
 // removes the last one.
 type document struct {
 	*job
+	ctx context.Context
 	w   io.Writer
 	out []byte
+	// err is w's or ctx's. Once it is set, no more items are written.
+	err error
 	// redaction is nil unless the document is redacted.
 	redaction *redaction
 	scratch   []byte
@@ -68,19 +72,15 @@ func (d *document) attributes(label string) {
 }
 
 // flush writes a full buffer, all but the last byte, which may be a comma that close must remove.
-func (d *document) flush(ctx context.Context) error {
-	if len(d.out) < chunkSize {
-		return nil
+func (d *document) flush() {
+	if len(d.out) >= chunkSize && d.err == nil {
+		last := len(d.out) - 1
+		_, err := d.w.Write(d.out[:last])
+		d.out, d.err = append(d.out[:0], d.out[last]), cmp.Or(err, d.ctx.Err())
 	}
-	last := len(d.out) - 1
-	if _, err := d.w.Write(d.out[:last]); err != nil {
-		return err
-	}
-	d.out = append(d.out[:0], d.out[last])
-	return ctx.Err()
 }
 
-func (d *document) write(ctx context.Context) error {
+func (d *document) write() error {
 	var stop func()
 	d.queue, stop = d.startInstanceWriters(d.redaction)
 	defer stop()
@@ -89,41 +89,34 @@ func (d *document) write(ctx context.Context) error {
 	if !d.state.Empty {
 		d.text(`"terraform_version":`, d.state.TerraformVersion)
 		d.raw(`"values":{`)
-		if err := writeList(ctx, d, `"outputs":{`, '}', d.state.Outputs, d.namedOutput); err != nil {
-			return err
-		}
+		writeList(d, `"outputs":{`, '}', d.state.Outputs, d.namedOutput)
 		d.raw(`"root_module":`)
-		if err := d.module(ctx, d.state.Root); err != nil {
-			return err
-		}
+		d.module(d.state.Root)
 		d.close('}')
-		if err := writeList(ctx, d, `"checks":[`, ']', d.state.Checks, d.check); err != nil {
-			return err
-		}
+		writeList(d, `"checks":[`, ']', d.state.Checks, d.check)
 	}
-	_, err := d.w.Write(append(value.Close(d.out, '}'), '\n'))
-	return err
+	if d.err == nil {
+		_, d.err = d.w.Write(append(value.Close(d.out, '}'), '\n'))
+	}
+	return d.err
 }
 
 // writeList writes a member that has an array or object of items, unless there are none.
-func writeList[T any](ctx context.Context, d *document, opening string, bracket byte, items []T, write func(context.Context, T) error) error {
+func writeList[T any](d *document, opening string, bracket byte, items []T, write func(T)) {
 	if len(items) == 0 {
-		return nil
+		return
 	}
 	d.raw(opening)
-	for _, item := range items {
-		if err := write(ctx, item); err != nil {
-			return err
-		}
+	for n := 0; n < len(items) && d.err == nil; n++ {
+		write(items[n])
+		d.flush()
 	}
 	d.close(bracket)
-	return nil
 }
 
-func (d *document) namedOutput(ctx context.Context, o statefile.Output) error {
+func (d *document) namedOutput(o statefile.Output) {
 	d.out = append(scan.AppendQuoted(d.out, o.Name), ':')
 	d.output(o)
-	return d.flush(ctx)
 }
 
 func (d *document) output(o statefile.Output) {
@@ -156,26 +149,20 @@ func (d *document) message(address, name, text string) {
 	d.raw(`"` + name + `":null,`)
 }
 
-func (d *document) module(ctx context.Context, m *statefile.Module) error {
+func (d *document) module(m *statefile.Module) {
 	d.raw("{")
-	if err := writeList(ctx, d, `"resources":[`, ']', m.Instances, d.nextInstance); err != nil {
-		return err
-	}
+	writeList(d, `"resources":[`, ']', m.Instances, d.nextInstance)
 	d.text(`"address":`, m.Address)
-	if err := writeList(ctx, d, `"child_modules":[`, ']', m.Children, d.module); err != nil {
-		return err
-	}
+	writeList(d, `"child_modules":[`, ']', m.Children, d.module)
 	d.close('}')
-	return d.flush(ctx)
 }
 
-func (d *document) nextInstance(ctx context.Context, i *statefile.Instance) error {
+func (d *document) nextInstance(i *statefile.Instance) {
 	if d.queue != nil {
 		d.out = append(d.out, d.queue.next()...)
 	} else {
 		d.instance(i)
 	}
-	return d.flush(ctx)
 }
 
 func (d *document) instance(i *statefile.Instance) {
@@ -244,12 +231,13 @@ func (d *document) identity(i *statefile.Instance, v *variant) {
 	}
 	d.tree.Decode(value.Input{JSON: i.Identity}, schema.Type)
 	if d.redaction != nil {
-		d.redactIdentity(i)
+		// The searcher is still set for this instance's attributes.
+		d.tree.Redact(value.Redaction{Search: &d.search, Record: d.recorder(i, "(identity).")})
 	}
 	d.attributes(`"identity":`)
 }
 
-func (d *document) check(ctx context.Context, c statefile.Check) error {
+func (d *document) check(c statefile.Check) {
 	d.raw(`{"address":{`)
 	d.text(`"kind":`, c.Kind)
 	d.text(`"mode":`, c.Mode)
@@ -259,31 +247,24 @@ func (d *document) check(ctx context.Context, c statefile.Check) error {
 	d.text(`"type":`, c.Type)
 	d.close('}')
 	d.text(`"status":`, c.Status)
-	err := writeList(ctx, d, `"instances":[`, ']', c.Objects, d.checkObject)
+	writeList(d, `"instances":[`, ']', c.Objects, d.checkObject)
 	d.close('}')
-	return err
 }
 
-func (d *document) checkObject(ctx context.Context, o statefile.CheckResult) error {
+func (d *document) checkObject(o statefile.CheckResult) {
 	d.raw(`{"address":{`)
 	d.key(`"instance_key":`, o.Key)
 	d.text(`"module":`, o.Module)
 	d.text(`"to_display":`, o.Address)
 	d.close('}')
 	d.text(`"status":`, o.Status)
-	err := writeList(ctx, d, `"problems":[`, ']', o.Messages, func(ctx context.Context, message string) error {
-		return d.checkProblem(ctx, o.Address, message)
+	writeList(d, `"problems":[`, ']', o.Messages, func(message string) {
+		d.raw("{")
+		d.message(o.Address, "message", message)
+		if message == "" {
+			d.raw(`"message":""`)
+		}
+		d.close('}')
 	})
 	d.close('}')
-	return err
-}
-
-func (d *document) checkProblem(ctx context.Context, address, message string) error {
-	d.raw("{")
-	d.message(address, "message", message)
-	if message == "" {
-		d.raw(`"message":""`)
-	}
-	d.close('}')
-	return d.flush(ctx)
 }

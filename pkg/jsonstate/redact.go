@@ -66,11 +66,6 @@ func (d *document) restoreDroppedMarks(resourceType string) {
 	}
 }
 
-// redactIdentity redacts the decoded identity of the instance whose attributes were redacted last.
-func (d *document) redactIdentity(i *statefile.Instance) {
-	d.tree.Redact(value.Redaction{Search: &d.search, Record: d.recorder(i, "(identity).")})
-}
-
 func (d *document) recorder(i *statefile.Instance, prefix string) func(string, secrets.Rule) {
 	if d.redaction.hidden == nil {
 		return nil

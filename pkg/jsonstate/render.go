@@ -70,7 +70,7 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 	if !report.Fidelity.AtLeast(opts.MinFidelity) {
 		return report, fmt.Errorf("%w: it is %s, not %s", ErrFidelity, report.Fidelity, opts.MinFidelity)
 	}
-	d := document{job: j, w: w}
+	d := document{job: j, ctx: ctx, w: w}
 	if opts.Redact {
 		if err := j.loadSensitiveNames(ctx); err != nil {
 			return nil, err
@@ -80,7 +80,7 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 			d.redaction.hidden = make([][]Hidden, len(j.state.Instances)+1)
 		}
 	}
-	if err := d.write(ctx); err != nil {
+	if err := d.write(); err != nil {
 		return nil, err
 	}
 	if opts.Redact {

@@ -71,22 +71,16 @@ func hasCopy(search *secrets.Searcher, v scan.Value) bool {
 func (j *job) loadSensitiveNames(ctx context.Context) error {
 	for _, p := range j.providers {
 		for _, g := range p.groups {
-			names, added := new(schema.SensitiveNames), map[schema.ID]bool{}
-			for release := range p.releases {
-				v, err := p.variant(ctx, g, release)
-				if err != nil {
-					return err
-				}
-				if added[v.ids[0]] {
-					continue
-				}
-				if err := v.load(ctx, g); err != nil {
-					return err
-				}
-				added[v.ids[0]] = true
-				names.Add(v.attributes.Type)
+			variants, err := p.loadVariants(ctx, g)
+			if err != nil {
+				return err
 			}
-			if len(added) > 1 && len(names.Fields) > 0 {
+			names, distinct := new(schema.SensitiveNames), map[schema.ID]bool{}
+			for _, v := range variants {
+				names.Add(v.attributes.Type)
+				distinct[v.ids[0]] = true
+			}
+			if len(distinct) > 1 && len(names.Fields) > 0 {
 				g.sensitiveNames = names
 			}
 		}

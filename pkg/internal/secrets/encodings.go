@@ -67,15 +67,8 @@ func classify(text []byte) (has class) {
 // mayHoldGzip looks for the base64 of gzip's first bytes, at each offset and in both alphabets.
 func mayHoldGzip(text []byte) bool {
 	const minSize = 32
-	if len(text) < minSize {
-		return false
-	}
-	for _, start := range [...]string{"H4sI", "+LC", "-LC", "fiw"} {
-		if bytes.Contains(text, []byte(start)) {
-			return true
-		}
-	}
-	return false
+	has := func(start string) bool { return bytes.Contains(text, []byte(start)) }
+	return len(text) >= minSize && (has("H4sI") || has("+LC") || has("-LC") || has("fiw"))
 }
 
 // appendBase64Run appends the values of the next run of digits, which may be wrapped over indented lines.

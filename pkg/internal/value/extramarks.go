@@ -81,9 +81,9 @@ func (t *Tree) repeatMarks(from, to *node) {
 		for i := range from.count {
 			t.repeatMarks(&t.children(from)[i], &t.children(to)[i])
 		}
-	case t.hasMark(from):
+	default:
 		// If the shapes differ, as after a failed apply, there is no telling where the secret is.
-		to.mark(secrets.RepeatedInput)
+		t.eachMarked(from, func(*node) { to.mark(secrets.RepeatedInput) })
 	}
 }
 
@@ -100,13 +100,4 @@ func (t *Tree) sameShape(a, b *node) bool {
 		}
 	}
 	return true
-}
-
-func (t *Tree) hasMark(n *node) bool {
-	for element := range t.elements(n) {
-		if t.hasMark(element) {
-			return true
-		}
-	}
-	return n.marked
 }

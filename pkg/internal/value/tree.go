@@ -127,15 +127,11 @@ func (t *Tree) exceedsBound() bool {
 	return t.fit.Mismatches > t.bound.Mismatches || t.fit.Nulls > t.bound.Nulls
 }
 
-func (t *Tree) pastLimit(limit string) {
-	t.fit.Limit, t.bound.Mismatches = limit, -1
-	t.fit.Mismatches++
-}
-
 func (t *Tree) addGrowth(bytes int) {
 	t.fit.Growth += bytes
 	if t.fit.Growth > maxGrowth {
-		t.pastLimit(tooMuchGrowth)
+		t.fit.Limit, t.bound.Mismatches = tooMuchGrowth, -1
+		t.fit.Mismatches++
 	}
 }
 
