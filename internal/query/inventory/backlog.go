@@ -171,29 +171,27 @@ func (b *backlog) finish(ws events.Workspace, result outcome, err error) (report
 	return false
 }
 
-// taken lists the workspaces that are being updated.
-func (b *backlog) taken() (all []events.Workspace) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for ws, t := range b.tasks {
-		if t.taken {
-			all = append(all, ws)
-		}
-	}
-	return all
-}
-
-// behind returns the tasks of the covered workspaces that the index has not caught up with.
-func (b *backlog) behind(covered func(events.Workspace) bool) map[events.Workspace]task {
+// where returns copies of the selected tasks.
+func (b *backlog) where(selects func(events.Workspace, *task) bool) map[events.Workspace]task {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	found := map[events.Workspace]task{}
 	for ws, t := range b.tasks {
-		if !t.since.IsZero() && covered(ws) {
+		if selects(ws, t) {
 			found[ws] = *t
 		}
 	}
 	return found
+}
+
+// taken returns the tasks of the workspaces that are being updated.
+func (b *backlog) taken() map[events.Workspace]task {
+	return b.where(func(_ events.Workspace, t *task) bool { return t.taken })
+}
+
+// behind returns the tasks of the covered workspaces that the index has not caught up with.
+func (b *backlog) behind(covered func(events.Workspace) bool) map[events.Workspace]task {
+	return b.where(func(ws events.Workspace, t *task) bool { return !t.since.IsZero() && covered(ws) })
 }
 
 // progress is for a workspace that counts as behind. It reports whether an update is to come, and whether one is under way.

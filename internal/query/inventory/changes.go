@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -27,12 +27,8 @@ func (c Client) Changes(ctx context.Context, scope pattern.Set, workspaces patte
 	return func(yield func(api.WorkspaceEntry, error) bool) {
 		for input := (changesInput{Selection: selection{scope, workspaces}, Since: since}); ; {
 			page, err := changesQuestion.ask(ctx, c, input)
-			if err != nil {
-				yield(api.WorkspaceEntry{}, err)
-				return
-			}
-			for _, entry := range page.Entries {
-				if !yield(entry, nil) {
+			for entry, err := range iters.Of(page.Entries, err) {
+				if !yield(entry, err) || err != nil {
 					return
 				}
 			}
@@ -77,8 +73,6 @@ var changesQuestion = question[changesInput, changesPage]{"changes", 30 * time.S
 // changesPerPage keeps a long answer from delaying the index, or filling its memory.
 const changesPerPage = 2000
 
-var errPageFull = errors.New("the page is full")
-
 func (in *indexer) changes(ctx context.Context, input changesInput) (page changesPage, err error) {
 	after := cmp.Or(input.After, &changesCursor{Time: "A"})
 	if input.After == nil {
@@ -102,7 +96,7 @@ func (in *indexer) changes(ctx context.Context, input changesInput) (page change
 			}
 			if size >= changesPerPage || count == input.Limit && count > 0 {
 				page.Next = &last
-				return errPageFull
+				return database.ErrEnough
 			}
 			entry, err := readEntry(tx, n)
 			page.Entries = append(page.Entries, api.WorkspaceEntry{Workspace: ws, LogEntry: entry})
@@ -110,9 +104,6 @@ func (in *indexer) changes(ctx context.Context, input changesInput) (page change
 			return err
 		})
 	})
-	if errors.Is(err, errPageFull) {
-		err = nil
-	}
 	return page, err
 }
 
@@ -123,20 +114,18 @@ func (in *indexer) gapsInChanges(ctx context.Context, s selection) (entries []ap
 		entries = append(entries, api.WorkspaceEntry{LogEntry: api.LogEntry{Skipped: cannotCheck}})
 	}
 	gaps := map[events.Workspace]string{}
-	err = in.db.Read(ctx, func(tx *sql.Tx) error {
-		var name workspaceName
-		var complete bool
-		const doubtful = "SELECT name, complete FROM _workspace WHERE (NOT complete OR skipped IS NOT NULL) AND (NOT complete OR hidden_with = 0)"
-		return database.Each(tx, doubtful, nil, []any{&name, &complete}, func() error {
-			switch {
-			case !s.covers(name.Workspace):
-			case complete:
-				gaps[name.Workspace] = noCurrentSecrets
-			default:
-				gaps[name.Workspace] = notCaughtUp
-			}
-			return nil
-		})
+	var name workspaceName
+	var complete bool
+	const doubtful = "SELECT name, complete FROM _workspace WHERE (NOT complete OR skipped IS NOT NULL) AND (NOT complete OR hidden_with = 0)"
+	err = in.db.Each(ctx, doubtful, nil, []any{&name, &complete}, func() error {
+		switch {
+		case !s.covers(name.Workspace):
+		case complete:
+			gaps[name.Workspace] = noCurrentSecrets
+		default:
+			gaps[name.Workspace] = notCaughtUp
+		}
+		return nil
 	})
 	for ws := range behind {
 		gaps[ws] = notCaughtUp

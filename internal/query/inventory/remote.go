@@ -77,7 +77,8 @@ func replyError(resp *http.Response) error {
 // Handler answers a Remote.
 func (x *Index) Handler(adminToken string) http.Handler {
 	mux := http.NewServeMux()
-	for _, q := range questions() {
+	type route interface{ register(*http.ServeMux, *Index) }
+	for _, q := range []route{findQuestion, changesQuestion, logQuestion, addressQuestion, countsQuestion, sqlQuestion, textQuestion, usageQuestion, statusQuestion} {
 		q.register(mux, x)
 	}
 	wanted := []byte(credential(adminToken))
@@ -88,14 +89,6 @@ func (x *Index) Handler(adminToken string) http.Handler {
 		}
 		mux.ServeHTTP(w, r)
 	})
-}
-
-type route interface {
-	register(*http.ServeMux, *Index)
-}
-
-func questions() []route {
-	return []route{findQuestion, changesQuestion, logQuestion, addressQuestion, countsQuestion, sqlQuestion, textQuestion, usageQuestion, statusQuestion}
 }
 
 func (q question[Q, A]) register(mux *http.ServeMux, x *Index) {

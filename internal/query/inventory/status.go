@@ -2,14 +2,12 @@ package inventory
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -47,14 +45,12 @@ func (in *indexer) status(ctx context.Context, scope pattern.Set) (api.IndexStat
 			}
 		}
 	}
-	err := in.db.Read(ctx, func(tx *sql.Tx) error {
-		var name workspaceName
-		return database.Each(tx, "SELECT name FROM _workspace", nil, []any{&name}, func() error {
-			if _, counted := behind[name.Workspace]; !counted && scope.Match(name.Workspace) {
-				status.Workspaces++
-			}
-			return nil
-		})
+	var name workspaceName
+	err := in.db.Each(ctx, "SELECT name FROM _workspace", nil, []any{&name}, func() error {
+		if _, counted := behind[name.Workspace]; !counted && scope.Match(name.Workspace) {
+			status.Workspaces++
+		}
+		return nil
 	})
 	return status, err
 }

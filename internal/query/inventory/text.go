@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -104,13 +103,10 @@ func matchingRows(ctx context.Context, tx *sql.Tx, input textInput) (now, past [
 			past = append(past, n)
 		}
 		if len(now)-input.Limit >= input.Skip {
-			return errPageFull
+			return database.ErrEnough
 		}
 		return ctx.Err()
 	})
-	if errors.Is(err, errPageFull) {
-		err = nil
-	}
 	return now, past, err
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/statemill/statemill/internal/query/timeline"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
@@ -255,18 +254,16 @@ func (u *update) markNewlyHidden(ctx context.Context) error {
 	var address string
 	var borrowed bool
 	var value sql.RawBytes
-	return u.db.Read(ctx, func(tx *sql.Tx) error {
-		return database.Each(tx, rows, []any{u.was.n, more != nil}, []any{&made, &until, &address, &borrowed, &value}, func() error {
-			if borrowed && hidesLess || more != nil && more.MayHide(address, value) {
-				// The next row quotes this one, in its changes.
-				for _, v := range []*version{byNumber[made], byNumber[until]} {
-					if v != nil {
-						v.discardRows()
-					}
+	return u.db.Each(ctx, rows, []any{u.was.n, more != nil}, []any{&made, &until, &address, &borrowed, &value}, func() error {
+		if borrowed && hidesLess || more != nil && more.MayHide(address, value) {
+			// The next row quotes this one, in its changes.
+			for _, v := range []*version{byNumber[made], byNumber[until]} {
+				if v != nil {
+					v.discardRows()
 				}
 			}
-			return nil
-		})
+		}
+		return nil
 	})
 }
 

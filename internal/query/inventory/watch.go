@@ -14,7 +14,6 @@ import (
 	"github.com/statemill/statemill/internal/helpers/loop"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -121,17 +120,12 @@ func (in *indexer) addAll(ctx context.Context, why cause) error {
 	if err != nil {
 		return err
 	}
-	all := map[events.Workspace]bool{}
 	// One that is being updated may be about to enter the file.
-	for _, ws := range in.backlog.taken() {
-		all[ws] = true
-	}
-	err = in.db.Read(ctx, func(tx *sql.Tx) error {
-		var name workspaceName
-		return database.Each(tx, "SELECT name FROM _workspace", nil, []any{&name}, func() error {
-			all[name.Workspace] = true
-			return nil
-		})
+	all := in.backlog.taken()
+	var name workspaceName
+	err = in.db.Each(ctx, "SELECT name FROM _workspace", nil, []any{&name}, func() error {
+		all[name.Workspace] = task{}
+		return nil
 	})
 	for _, ws := range stored {
 		delete(all, ws)
@@ -184,19 +178,17 @@ func (in *indexer) noteSchemas(ctx context.Context, w *watch, snapshot *schemaSn
 		w.checked = snapshot
 		return nil
 	}
-	for _, ws := range in.backlog.taken() {
+	for ws := range in.backlog.taken() {
 		in.backlog.add(ws, unknown)
 	}
-	err := in.db.Read(ctx, func(tx *sql.Tx) error {
-		const used = "SELECT DISTINCT w.name, v.provider_names, v.schemas FROM _version v JOIN _workspace w ON w.n = v.workspace WHERE v.schemas != ''"
-		var name workspaceName
-		var providers, digest string
-		return database.Each(tx, used, nil, []any{&name, &providers, &digest}, func() error {
-			if snapshot.digest(providers) != digest {
-				in.backlog.add(name.Workspace, unknown)
-			}
-			return nil
-		})
+	const used = "SELECT DISTINCT w.name, v.provider_names, v.schemas FROM _version v JOIN _workspace w ON w.n = v.workspace WHERE v.schemas != ''"
+	var name workspaceName
+	var providers, digest string
+	err := in.db.Each(ctx, used, nil, []any{&name, &providers, &digest}, func() error {
+		if snapshot.digest(providers) != digest {
+			in.backlog.add(name.Workspace, unknown)
+		}
+		return nil
 	})
 	if err == nil {
 		w.checked = snapshot

@@ -195,6 +195,14 @@ func (db *DB) transaction(ctx context.Context, pool *sql.DB, do func(*sql.Tx) er
 	return db.noteDamage(err)
 }
 
+// Each is [Each] in a Read of its own.
+func (db *DB) Each(ctx context.Context, query string, args, places []any, visit func() error) error {
+	return db.Read(ctx, func(tx *sql.Tx) error { return Each(tx, query, args, places, visit) })
+}
+
+// ErrEnough is what a visit returns to end Each early, with no error.
+var ErrEnough = errors.New("no more rows are wanted")
+
 // Each scans every row of a query into the same places, and calls visit after each.
 func Each(tx *sql.Tx, query string, args, places []any, visit func() error) error {
 	rows, err := tx.Query(query, args...)
@@ -206,7 +214,9 @@ func Each(tx *sql.Tx, query string, args, places []any, visit func() error) erro
 		if err := rows.Scan(places...); err != nil {
 			return err
 		}
-		if err := visit(); err != nil {
+		if err := visit(); errors.Is(err, ErrEnough) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

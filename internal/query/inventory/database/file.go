@@ -27,46 +27,30 @@ type files struct {
 	cipher *xts.Cipher
 }
 
-func (f files) resolve(name string) (string, error) {
-	if name != mainName && name != journalName {
-		return "", fs.ErrNotExist
-	}
-	return f.path + name[len(mainName):], nil
+// resolve gives any other name the empty path, which the system never finds.
+func (f files) resolve(name string) string {
+	return map[string]string{mainName: f.path, journalName: f.path + journalSuffix}[name]
 }
 
 func (files) FullPathname(name string) (string, error) { return name, nil }
 
 func (f files) Open(name string, flags vfs.OpenFlag) (vfs.File, vfs.OpenFlag, error) {
-	path, err := f.resolve(name)
-	if err != nil {
-		return nil, 0, err
-	}
 	mode := os.O_RDWR
 	if name == journalName {
 		mode |= os.O_CREATE
 	}
-	opened, err := os.OpenFile(path, mode, 0o600)
+	opened, err := os.OpenFile(f.resolve(name), mode, 0o600)
 	if err != nil {
 		return nil, 0, err
 	}
 	return &file{File: opened, cipher: f.cipher, isMain: name == mainName}, flags, nil
 }
 
-func (f files) Delete(name string, _ bool) error {
-	path, err := f.resolve(name)
-	if err != nil {
-		return err
-	}
-	return os.Remove(path)
-}
+func (f files) Delete(name string, _ bool) error { return os.Remove(f.resolve(name)) }
 
 // Access counts an empty journal as none, as SQLite's own file system does.
 func (f files) Access(name string, _ vfs.AccessFlag) (bool, error) {
-	path, err := f.resolve(name)
-	var info fs.FileInfo
-	if err == nil {
-		info, err = os.Stat(path)
-	}
+	info, err := os.Stat(f.resolve(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
