@@ -60,6 +60,8 @@ type pair struct {
 	partner *jsonstate.Item
 }
 
+func (p pair) item() *jsonstate.Item { return cmp.Or(p.after, p.before) }
+
 // pairUp returns the pairs that the sides cover. An object may have moved from or to anywhere else.
 func pairUp(before, after Side) []pair {
 	pairs, address := match(before.items, after.items), cmp.Or(after.address, before.address)
@@ -75,9 +77,7 @@ const batchSize = 128
 
 // Changes yields what differs, resources first and in the order of the JSON state. Its only error is ctx's.
 func Changes(ctx context.Context, before, after Side) iter.Seq2[api.Change, error] {
-	return func(yield func(api.Change, error) bool) {
-		eachPair(ctx, before, after, pairUp(before, after), (*comparer).describe)(yield)
-	}
+	return eachPair(ctx, before, after, pairUp(before, after), (*comparer).describe)
 }
 
 // Page counts all changes, and returns some of them. A move is one change, which is its added half. It

@@ -7,7 +7,6 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/query/compact"
-	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 // placeholderIDs are what providers store for a type that has no ID.
@@ -113,11 +112,4 @@ func hideLike(attributes, others []api.Attribute) {
 			attributes[n] = api.Attribute{Path: a.Path, Action: a.Action, Sensitive: true}
 		}
 	}
-}
-
-func (p pair) item() *jsonstate.Item {
-	if p.after == nil {
-		return p.before
-	}
-	return p.after
 }

@@ -69,15 +69,6 @@ func (r *Inspector) steps(ctx context.Context, ws events.Workspace) iter.Seq2[st
 	return func(yield func(step, error) bool) {
 		// Only the first of these can be on the line. It waits for the next that is.
 		var waiting []step
-		flush := func() bool {
-			for _, s := range waiting {
-				if !yield(s, nil) {
-					return false
-				}
-			}
-			waiting = nil
-			return true
-		}
 		for v, err := range r.timeline.Placed(ctx, ws, "") {
 			if err != nil {
 				yield(step{}, err)
@@ -85,13 +76,15 @@ func (r *Inspector) steps(ctx context.Context, ws events.Workspace) iter.Seq2[st
 			}
 			if !v.Aside && len(waiting) > 0 {
 				waiting[0].older = &v.Listed
-				if !flush() {
-					return
+				for ; len(waiting) > 0; waiting = waiting[1:] {
+					if !yield(waiting[0], nil) {
+						return
+					}
 				}
 			}
 			waiting = append(waiting, step{Placed: v})
 		}
-		flush()
+		iters.Of(waiting, nil)(yield)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -49,23 +50,15 @@ func (r *Inspector) searchVersion(ctx context.Context, e storedEntry, value stri
 		return nil, err
 	}
 	result := api.Searched{Workspace: e.workspace, VersionID: v.ID, Serial: v.Serial, Time: v.Time}
-	held := r.loader.NewReservation()
-	defer held.Release()
-	if err := held.Acquire(ctx, v.Size); err != nil {
-		return nil, err
-	}
-	var raw []byte
 	if err = v.Damage; err == nil {
-		raw, err = r.catalog.ReadRaw(ctx, v.Version)
+		result.Holds, err = loader.Parse(ctx, r.loader, v.Version, func(raw []byte) (bool, error) { return holds(raw, value), nil })
 	}
 	switch fault, reason, err := Classify(err); {
 	case fault == Deleted, err != nil:
 		return nil, err
 	case fault != NoFault:
 		result.Skipped = reason
-	case holds(raw, value):
-		result.Holds = true
-	case v.Encrypted:
+	case v.Encrypted && !result.Holds:
 		result.Skipped = "OpenTofu has encrypted it"
 	}
 	return []api.Searched{result}, nil

@@ -18,40 +18,32 @@ const (
 	minCharge = 512 << 10
 )
 
-// budget has two shares, each of which admits requests in the order of their arrival. So a small
-// request never waits for a large one, and no number of small ones can delay a large one.
-type budget struct{ small, large *semaphore.Weighted }
-
-func newBudget() budget {
-	return budget{small: semaphore.NewWeighted(smallShare), large: semaphore.NewWeighted(largeShare)}
-}
-
 // charge returns the share that a request uses, and how much of it. A request that is larger than
 // the large share has that share to itself.
-func (b budget) charge(size int64) (*semaphore.Weighted, int64) {
+func (l *Loader) charge(size int64) (*semaphore.Weighted, int64) {
 	if size <= maxSmall {
-		return b.small, max(size, minCharge)
+		return l.small, max(size, minCharge)
 	}
-	return b.large, min(size, largeShare)
+	return l.large, min(size, largeShare)
 }
 
 // Reservation is the part of the memory budget that one request holds. The request must release it
 // before it waits for its client, or one slow client would delay all others.
 type Reservation struct {
-	budget budget
+	loader *Loader
 	// share is nil while nothing is held.
 	share *semaphore.Weighted
 	size  int64
 }
 
 // NewReservation returns a reservation that holds nothing yet.
-func (l *Loader) NewReservation() *Reservation { return &Reservation{budget: l.budget} }
+func (l *Loader) NewReservation() *Reservation { return &Reservation{loader: l} }
 
 // Acquire releases what is held, and waits until size bytes may be parsed. Two requests that kept
 // their parts while they waited could deadlock.
 func (r *Reservation) Acquire(ctx context.Context, size int64) error {
 	r.Release()
-	share, size := r.budget.charge(size)
+	share, size := r.loader.charge(size)
 	if err := share.Acquire(ctx, size); err != nil {
 		return err
 	}
@@ -63,7 +55,7 @@ func (r *Reservation) Acquire(ctx context.Context, size int64) error {
 // share, so that a long request gives way between its steps.
 func (r *Reservation) TryAcquire(size int64) bool {
 	r.Release()
-	share, size := r.budget.charge(size)
+	share, size := r.loader.charge(size)
 	if !share.TryAcquire(size) {
 		return false
 	}
@@ -73,7 +65,7 @@ func (r *Reservation) TryAcquire(size int64) bool {
 
 func (r *Reservation) hold(share *semaphore.Weighted, size int64) {
 	r.share, r.size = share, size
-	if share == r.budget.large {
+	if share == r.loader.large {
 		// This frees the states of earlier requests before the next is read. A jsonstate.State contains
 		// a sync.Pool, so it survives one collection. Counted as live, it would postpone the next one.
 		runtime.GC()

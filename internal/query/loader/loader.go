@@ -6,6 +6,8 @@ import (
 	"context"
 	"io"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
@@ -17,12 +19,14 @@ import (
 type Loader struct {
 	catalog *catalog.Catalog
 	schemas *schemacache.Cache
-	budget  budget
+	// small and large are the two shares of the budget, each of which admits requests in the order of their arrival.
+	// So a small request never waits for a large one, and no number of small ones can delay a large one.
+	small, large *semaphore.Weighted
 }
 
 // New returns a loader with a memory budget of its own, so a process should have only one.
 func New(c *catalog.Catalog, schemas *schemacache.Cache) *Loader {
-	return &Loader{catalog: c, schemas: schemas, budget: newBudget()}
+	return &Loader{catalog: c, schemas: schemas, small: semaphore.NewWeighted(smallShare), large: semaphore.NewWeighted(largeShare)}
 }
 
 func load[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (result T, err error) {
@@ -41,6 +45,11 @@ func withinBudget[T any](ctx context.Context, l *Loader, size int64, call func()
 	}
 	defer held.Release()
 	return call()
+}
+
+// Parse passes a version's raw state to parse, within the memory budget. parse must not keep it or wait for a client.
+func Parse[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (T, error) {
+	return withinBudget(ctx, l, v.Size, func() (T, error) { return load(ctx, l, v, parse) })
 }
 
 // Prepare returns a version's state, for rendering one item at a time. The caller must hold a
@@ -71,16 +80,12 @@ func (l *Loader) Render(ctx context.Context, w io.Writer, v record.Version, turn
 // the raw state, because the stored document lacks marks for some secrets that the schema knows.
 func (l *Loader) Redact(ctx context.Context, w io.Writer, v record.Version, opts schemacache.RenderOptions) (*jsonstate.Report, error) {
 	opts.Redact = true
-	return withinBudget(ctx, l, v.Size, func() (*jsonstate.Report, error) {
-		return load(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) { return l.render(ctx, w, v, raw, opts) })
-	})
+	return Parse(ctx, l, v, func(raw []byte) (*jsonstate.Report, error) { return l.render(ctx, w, v, raw, opts) })
 }
 
 // Fits measures how well the cached schemas, or only the given ones, fit a version.
 func (l *Loader) Fits(ctx context.Context, v record.Version, only schemacache.Pins) ([]schemacache.Fit, error) {
-	return withinBudget(ctx, l, v.Size, func() ([]schemacache.Fit, error) {
-		return load(ctx, l, v, func(raw []byte) ([]schemacache.Fit, error) { return l.schemas.Fits(ctx, raw, only) })
-	})
+	return Parse(ctx, l, v, func(raw []byte) ([]schemacache.Fit, error) { return l.schemas.Fits(ctx, raw, only) })
 }
 
 // FitsPosted is Fits for a state that a client has sent.

@@ -76,7 +76,7 @@ func (r *Reporter) Versions(ctx context.Context, ws events.Workspace, after stri
 		return iters.Of[api.Version](nil, err)
 	}
 	return parallel.FlatMap(ctx, listWidth, r.timeline.ReadingAhead(nil).Placed(ctx, ws, after), func(ctx context.Context, v timeline.Placed) ([]api.Version, error) {
-		described, err := w.describeListed(ctx, v.Listed)
+		described, err := w.describe(ctx, v.Listed)
 		described.Aside = v.Aside
 		return []api.Version{described}, err
 	})

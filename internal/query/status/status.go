@@ -69,7 +69,7 @@ func (r *Reporter) workspace(ctx context.Context, ws events.Workspace, mayBeFoll
 	}
 	if newestLive.ID != latest.ID {
 		described.Head = new(api.Version)
-		if *described.Head, err = view.describe(ctx, *newestLive); err != nil {
+		if *described.Head, err = view.describe(ctx, catalog.Listed{Version: *newestLive}); err != nil {
 			return described, err
 		}
 	}
@@ -86,7 +86,7 @@ func (r *Reporter) workspace(ctx context.Context, ws events.Workspace, mayBeFoll
 	if note.WarningHead == newestLive.ID {
 		described.Warning = note.Warning
 	}
-	version, err := view.describeListed(ctx, *latest)
+	version, err := view.describe(ctx, *latest)
 	described.Latest = &version
 	return described, err
 }

@@ -22,7 +22,7 @@ type view struct {
 func (r *Reporter) Describe(ctx context.Context, v record.Version) (described api.Version, _ error) {
 	w, err := r.view(ctx, v.Workspace)
 	if err == nil {
-		described, err = w.describe(ctx, v)
+		described, err = w.describe(ctx, catalog.Listed{Version: v})
 	}
 	if err == nil {
 		described.Aside, err = r.timeline.IsAside(ctx, v)
@@ -39,8 +39,15 @@ func (r *Reporter) view(ctx context.Context, ws events.Workspace) (view, error) 
 	return view{catalog: r.catalog, cursor: cursor, published: patterns.Match(ws)}, err
 }
 
-// describe shows damage to a version's render or its receipt, which is no error.
-func (w view) describe(ctx context.Context, v record.Version) (api.Version, error) {
+// describe shows damage to a version's record, its render or its receipt, which is no error.
+func (w view) describe(ctx context.Context, listed catalog.Listed) (api.Version, error) {
+	v := listed.Version
+	if listed.Damage != nil {
+		return api.Version{
+			Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Time: v.Time, Live: listed.Entry.Live, Position: listed.Entry.Position,
+			Render: damagedRender(listed.Damage), Publish: api.Publish{Status: api.PublishUnknown},
+		}, nil
+	}
 	result, renderErr := w.catalog.Render(ctx, v)
 	var receipt *record.Receipt
 	var receiptErr error
@@ -59,17 +66,6 @@ func (w view) describe(ctx context.Context, v record.Version) (api.Version, erro
 		described.Publish = api.Publish{Status: api.PublishUnknown, Reason: record.ReasonDamaged, Message: catalog.DescribeDamage(receiptErr)}
 	}
 	return described, cmp.Or(catalog.UnlessDamage(renderErr), catalog.UnlessDamage(receiptErr))
-}
-
-// describeListed is describe for a version whose record may be damaged.
-func (w view) describeListed(ctx context.Context, v catalog.Listed) (api.Version, error) {
-	if v.Damage == nil {
-		return w.describe(ctx, v.Version)
-	}
-	return api.Version{
-		Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Time: v.Time, Live: v.Entry.Live, Position: v.Entry.Position,
-		Render: damagedRender(v.Damage), Publish: api.Publish{Status: api.PublishUnknown},
-	}, nil
 }
 
 func damagedRender(err error) api.Render {

@@ -22,31 +22,24 @@ type Placed struct {
 
 // Placed yields a workspace's versions newest first, after a Position if one is given.
 func (t *Timeline) Placed(ctx context.Context, ws events.Workspace, after string) iter.Seq2[Placed, error] {
-	return func(yield func(Placed, error) bool) {
-		for s, err := range t.stretches(ctx, ws, after) {
-			if err != nil {
-				yield(Placed{}, err)
-				return
-			}
+	return iters.FlatMap(t.stretches(ctx, ws, after), func(s *stretch) iter.Seq2[Placed, error] {
+		return func(yield func(Placed, error) bool) {
 			for n := range s.history {
-				v, err := s.readInOrder(ctx, n)
-				aside := false
+				v, err := s.read(ctx, n, t.width)
+				var placed Placed
 				if v != nil {
-					aside, err = s.isAside(ctx, n)
+					placed.Listed = *v
+					placed.Aside, err = s.isAside(ctx, n)
 				}
-				if err != nil {
-					yield(Placed{}, err)
-					return
-				}
-				if v != nil && !yield(Placed{*v, aside}, nil) {
+				if (v != nil || err != nil) && !yield(placed, err) {
 					return
 				}
 			}
-			if s.live != nil && !yield(Placed{Listed: *s.live}, nil) {
-				return
+			if s.live != nil {
+				yield(Placed{Listed: *s.live}, nil)
 			}
 		}
-	}
+	})
 }
 
 func (t *Timeline) listed(ctx context.Context, ws events.Workspace, entry catalog.Entry) (*catalog.Listed, error) {
@@ -113,7 +106,7 @@ func (t *Timeline) endOfLine(ctx context.Context, head ledger.Head) (*catalog.Li
 		if aside, err := s.isAside(ctx, n); err != nil {
 			return nil, err
 		} else if !aside {
-			return s.read(ctx, n)
+			return s.read(ctx, n, 1)
 		}
 	}
 	return s.live, nil
@@ -159,25 +152,12 @@ type entryWithRecord struct {
 
 // entries reads the record of each entry that ends a stretch. The others may never be needed.
 func (t *Timeline) entries(ctx context.Context, ws events.Workspace, after string, mayFollowLive func(time.Time) bool) iter.Seq2[entryWithRecord, error] {
-	return mapAhead(ctx, t.readAhead, t.catalog.Entries(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (e entryWithRecord, err error) {
-		if e.Entry = entry; entry.Live || !mayFollowLive(entry.Time) {
-			e.record, err = t.listed(ctx, ws, entry)
+	return parallel.FlatMap(ctx, t.width, t.catalog.Entries(ctx, ws, after), func(ctx context.Context, entry catalog.Entry) (_ []entryWithRecord, err error) {
+		var v *catalog.Listed
+		if entry.Live || !mayFollowLive(entry.Time) {
+			v, err = t.listed(ctx, ws, entry)
 		}
-		return e, err
-	})
-}
-
-// mapAhead works on up to width items before they are needed. With 0, it works on each only when it is.
-func mapAhead[In, Out any](ctx context.Context, width int, items iter.Seq2[In, error], work func(context.Context, In) (Out, error)) iter.Seq2[Out, error] {
-	if width == 0 {
-		return iters.Map(items, func(item In) (*Out, error) {
-			out, err := work(ctx, item)
-			return &out, err
-		})
-	}
-	return parallel.FlatMap(ctx, width, items, func(ctx context.Context, item In) ([]Out, error) {
-		out, err := work(ctx, item)
-		return []Out{out}, err
+		return []entryWithRecord{{entry, v}}, err
 	})
 }
 
@@ -208,31 +188,20 @@ func (t *Timeline) newStretch(ws events.Workspace, history []catalog.Entry, live
 	return s
 }
 
-// read returns nil for an entry whose version is being written or deleted.
-func (s *stretch) read(ctx context.Context, n int) (v *catalog.Listed, err error) {
-	v, known := s.records[n]
-	if !known {
-		v, err = s.timeline.listed(ctx, s.workspace, s.history[n])
-		s.records[n] = v
+// read returns nil for an entry whose version is being written or deleted. If it has to read the record, it reads up to width at once.
+func (s *stretch) read(ctx context.Context, n, width int) (*catalog.Listed, error) {
+	if v, known := s.records[n]; known {
+		return v, nil
 	}
-	return v, err
-}
-
-// readInOrder is read for a caller that will go on to the next.
-func (s *stretch) readInOrder(ctx context.Context, n int) (*catalog.Listed, error) {
-	if _, known := s.records[n]; !known && s.timeline.readAhead > 0 {
-		next := s.history[n:min(n+s.timeline.readAhead, len(s.history))]
-		records, err := iters.Collect(mapAhead(ctx, len(next), iters.Of(next, nil), func(ctx context.Context, entry catalog.Entry) (*catalog.Listed, error) {
-			return s.timeline.listed(ctx, s.workspace, entry)
-		}))
-		if err != nil {
-			return nil, err
-		}
-		for offset, v := range records {
-			s.records[n+offset] = v
-		}
+	next := iters.Of(s.history[n:min(n+width, len(s.history))], nil)
+	records, err := iters.Collect(parallel.FlatMap(ctx, width, next, func(ctx context.Context, entry catalog.Entry) ([]*catalog.Listed, error) {
+		v, err := s.timeline.listed(ctx, s.workspace, entry)
+		return []*catalog.Listed{v}, err
+	}))
+	for offset, v := range records {
+		s.records[n+offset] = v
 	}
-	return s.read(ctx, n)
+	return s.records[n], err
 }
 
 // isAside reads few records, since the line has the live version's lineage until the next one. A
@@ -258,6 +227,6 @@ func (s *stretch) isAside(ctx context.Context, n int) (bool, error) {
 
 // hasLineage counts a damaged record as one that has, so that an older version is never current in its place.
 func (s *stretch) hasLineage(ctx context.Context, n int) (bool, error) {
-	v, err := s.read(ctx, n)
+	v, err := s.read(ctx, n, 1)
 	return v != nil && (v.Lineage == s.live.Lineage || v.Damage != nil || s.live.Damage != nil), err
 }

@@ -18,20 +18,22 @@ type Timeline struct {
 	catalog *catalog.Catalog
 	// known has records that need not be read, by Position.
 	known map[string]record.Version
-	// readAhead is how many records a listing reads before they are needed.
-	readAhead int
+	// width is how many records a listing reads at once. With 1, it reads each only when it is needed.
+	width int
 }
 
 // readAheadWidth hides a bucket's latency.
 const readAheadWidth = 32
 
 // New returns the timeline of every workspace.
-func New(l *ledger.Ledger, c *catalog.Catalog) *Timeline { return &Timeline{ledger: l, catalog: c} }
+func New(l *ledger.Ledger, c *catalog.Catalog) *Timeline {
+	return &Timeline{ledger: l, catalog: c, width: 1}
+}
 
 // ReadingAhead returns a timeline for a caller that wants most of a listing. known may have records of one workspace by
 // Position, which are then not read.
 func (t *Timeline) ReadingAhead(known map[string]record.Version) *Timeline {
-	return &Timeline{ledger: t.ledger, catalog: t.catalog, known: known, readAhead: readAheadWidth}
+	return &Timeline{ledger: t.ledger, catalog: t.catalog, known: known, width: readAheadWidth}
 }
 
 // FromCurrent yields the current version, which the ledger may have before the blob store does, and then the line before it.
