@@ -93,18 +93,11 @@ func (x *call) require(right auth.Right, ws events.Workspace) error {
 	}
 }
 
-func (x *call) requireEverywhere() error {
-	if !x.scope().MatchesAll() {
-		return forbidden("this needs a token for every workspace, with the role %s (`--grant '%[1]s:*'`), and %q is not one", x.needs.WeakestRole(), x.access.Name)
-	}
-	return nil
-}
-
 // requireAllWorkspaces refuses a token that covers only some workspaces, since the route would let it reach others.
 func requireAllWorkspaces(handle func(*call) error) func(*call) error {
 	return func(x *call) error {
-		if err := x.requireEverywhere(); err != nil {
-			return err
+		if !x.scope().MatchesAll() {
+			return forbidden("this needs a token for every workspace, with the role %s (`--grant '%[1]s:*'`), and %q is not one", x.needs.WeakestRole(), x.access.Name)
 		}
 		return handle(x)
 	}

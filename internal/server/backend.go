@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"strings"
 
 	"go.uber.org/zap"
 
@@ -21,23 +21,6 @@ import (
 
 // Terraform's lock description is about 200 bytes.
 const maxLockSize = 8 << 10
-
-// backendRoutes are Terraform's http backend. Every success is 200, the only code that it accepts for all of them.
-func (s *Server) backendRoutes() []route {
-	const state = workspacePath + "/state"
-	return []route{
-		{"GET " + state, auth.Read, s.getState},
-		{"POST " + state, auth.Write, s.postState},
-		{"LOCK " + state, auth.Write, s.lock},
-		{"UNLOCK " + state, auth.Write, s.unlock},
-		// These are for update_method, lock_method and unlock_method.
-		{"PUT " + state, auth.Write, s.postState},
-		{"POST " + state + "/lock", auth.Write, s.lock},
-		{"DELETE " + state + "/lock", auth.Write, s.unlock},
-	}
-}
-
-func isBackend(pattern string) bool { return strings.Contains(pattern, workspacePath+"/state") }
 
 func (s *Server) getState(x *call) error {
 	// Terraform reads from the address that it will write to. Refusing a label only then would halt an apply.
@@ -74,22 +57,17 @@ func (s *Server) postState(x *call) error {
 	})
 }
 
-func readLock(x *call) (lock api.BackendLock, empty bool, err error) {
-	body, err := x.readAll(maxLockSize)
-	if err != nil {
-		return lock, false, err
+// readLock returns the zero lock for an empty body.
+func readLock(x *call) (lock api.BackendLock, _ error) {
+	body, err := readBody(x, maxLockSize, io.ReadAll)
+	if err == nil && len(bytes.TrimSpace(body)) > 0 && (json.Unmarshal(body, &lock) != nil || lock.ID == "") {
+		err = api.BadRequest("the body is not a lock: want JSON with an ID")
 	}
-	if len(bytes.TrimSpace(body)) == 0 {
-		return lock, true, nil
-	}
-	if json.Unmarshal(body, &lock) != nil || lock.ID == "" {
-		return lock, false, api.BadRequest("the body is not a lock: want JSON with an ID")
-	}
-	return lock, false, nil
+	return lock, err
 }
 
 func (s *Server) lock(x *call) error {
-	lock, _, err := readLock(x)
+	lock, err := readLock(x)
 	if x.graceLock != "" {
 		err = auth.ErrExpired
 	}
@@ -105,7 +83,7 @@ func (s *Server) lock(x *call) error {
 }
 
 func (s *Server) unlock(x *call) error {
-	lock, noBody, err := readLock(x)
+	lock, err := readLock(x)
 	if err = cmp.Or(err, x.requireGraceLock(lock.ID)); err == nil {
 		err = s.Ingester.Unlock(x.ctx, x.ws, lock.ID)
 	}
@@ -113,7 +91,7 @@ func (s *Server) unlock(x *call) error {
 		return err
 	}
 	// Terraform forces an unlock with no body, and OpenTofu with only the ID. An ordinary one repeats the lock.
-	if noBody || lock == (api.BackendLock{ID: lock.ID}) {
+	if lock == (api.BackendLock{ID: lock.ID}) {
 		s.audit(x, zap.WarnLevel, "a lock was forced open", zap.String("lock", lock.ID))
 	} else {
 		s.audit(x, zap.InfoLevel, "a lock was released", zap.String("lock", lock.ID))

@@ -6,16 +6,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
-	"github.com/statemill/statemill/internal/server/auth"
 )
-
-func (s *Server) backfillRoutes() []route {
-	return []route{
-		{"POST " + workspacePath + "/history", auth.Write, s.addHistory},
-		{"GET " + workspacePath + "/known", auth.List, s.listKnown},
-		{"PUT " + workspacePath + "/source", auth.Write, s.audited("a source's key was marked", s.setSourceKey)},
-	}
-}
 
 func (s *Server) addHistory(x *call) error {
 	source := api.Source{Kind: api.SourceKind(x.query("source")), ID: x.query("source_id")}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -98,22 +99,21 @@ func (x *call) Write(p []byte) (n int, err error) {
 	return n, err
 }
 
-// readAll returns a body that must fit in memory.
-func (x *call) readAll(limit int64) ([]byte, error) {
-	tooLarge := api.Errorf(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than %d bytes", limit)
-	if x.r.ContentLength > limit {
-		return nil, tooLarge
+// readBody takes in a body of up to limit bytes: with io.ReadAll or, if it may be too large to keep
+// in memory while its request waits, with spool.Fill.
+func readBody[T any](x *call, limit int64, read func(io.Reader) (T, error)) (none T, _ error) {
+	if x.r.ContentLength <= limit {
+		body, err := read(http.MaxBytesReader(nil, io.NopCloser(x), limit))
+		if !errors.As(err, new(*http.MaxBytesError)) {
+			return body, err
+		}
 	}
-	data, err := io.ReadAll(io.LimitReader(x, limit+1))
-	if int64(len(data)) > limit {
-		return nil, tooLarge
-	}
-	return data, err
+	return none, api.Errorf(http.StatusRequestEntityTooLarge, "too_large", "the body is larger than %d bytes", limit)
 }
 
 // readJSON decodes a small body, which isValid must accept unless it is nil. refusal says what is wanted.
 func readJSON[T any](x *call, limit int64, refusal string, isValid func(T) bool) (value T, _ error) {
-	body, err := x.readAll(limit)
+	body, err := readBody(x, limit, io.ReadAll)
 	if err == nil && (json.Unmarshal(body, &value) != nil || isValid != nil && !isValid(value)) {
 		err = api.BadRequest("%s", refusal)
 	}
@@ -126,6 +126,17 @@ func (x *call) reply(body any, err error) error {
 		return err
 	}
 	return json.NewEncoder(x).Encode(body)
+}
+
+// sendSpool writes the content of a finished spool to the client.
+func (x *call) sendSpool(content *spool.Spool) error {
+	r, err := content.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.Copy(x, r)
+	return err
 }
 
 // done is reply for a request that has no result.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/query/diff"
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/timeline"
@@ -18,15 +19,6 @@ import (
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
-
-// compareRoutes compare versions in the server, for tokens that may not see their secrets.
-func (s *Server) compareRoutes() []route {
-	return []route{
-		{"GET " + versionPath + "/diff", auth.List, s.withVersion(s.diff)},
-		{"POST " + versionPath + "/diff", auth.Read, s.withVersion(s.diffPosted)},
-		{"GET " + workspacePath + "/log", auth.List, s.log},
-	}
-}
 
 func (s *Server) diff(x *call, to record.Version) error {
 	from, err := s.findFrom(x)
@@ -39,7 +31,7 @@ func (s *Server) diff(x *call, to record.Version) error {
 // diffPosted needs the right to read secrets, since a comparison would confirm a guess at one.
 func (s *Server) diffPosted(x *call, stored record.Version) error {
 	reverse := x.flag("reverse")
-	state, err := x.spoolBody(s.Ingester.MaxSize)
+	state, err := readBody(x, s.Ingester.MaxSize, spool.Fill)
 	if err != nil {
 		return err
 	}

@@ -7,22 +7,9 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/pipeline/maintenance"
 	"github.com/statemill/statemill/internal/pipeline/render"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 )
-
-// controlRoutes let an operator see what is stuck, and restart it.
-func (s *Server) controlRoutes() []route {
-	return []route{
-		{"GET /v1/status", auth.List, s.getStatus},
-		{"POST " + workspacePath + "/resume", auth.Write, s.audited("publishing was resumed", s.resume)},
-		{"POST " + versionPath + "/skip", auth.Write, s.audited("a version was skipped", s.withVersion(s.skip))},
-		{"GET /v1/failures", auth.List, s.listFailures},
-		{"POST /v1/failures/{id}/retry", auth.Write, s.audited("a failed job was retried", s.withFailure(s.retryFailure))},
-		{"DELETE /v1/failures/{id}", auth.Admin, s.audited("a failed job was discarded", s.withFailure(s.discardFailure))},
-	}
-}
 
 func (s *Server) getStatus(x *call) error {
 	status, err := s.Reader.Pipeline(x.ctx, x.scope())

@@ -6,10 +6,10 @@ import (
 	"crypto/sha512"
 	"encoding/hex"
 	"encoding/json"
+	"io"
 	"net/http"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -24,13 +24,6 @@ type Hooks struct {
 	Notify func(context.Context, events.Workspace) error
 	// PollBuckets brings the next poll forward. It is nil if no bucket is followed.
 	PollBuckets func() error
-}
-
-func (s *Server) hookRoutes() []route {
-	return []route{
-		{"POST /v1/hooks/platform", noToken, s.receiveNotification},
-		{"POST /v1/hooks/bucket", auth.AnyToken, s.receiveBucketEvent},
-	}
 }
 
 // receiveBucketEvent takes nothing from the event, so it suits every cloud's format, and a false one can do no harm.
@@ -61,7 +54,7 @@ func answerEventGrid(x *call) error {
 // receiveNotification uses only the workspace's name. What is new there is asked of the platform, so
 // a notification that is replayed or out of order can do no harm.
 func (s *Server) receiveNotification(x *call) error {
-	body, err := x.readAll(maxNotification)
+	body, err := readBody(x, maxNotification, io.ReadAll)
 	if err != nil {
 		return err
 	}

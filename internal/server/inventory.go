@@ -8,19 +8,8 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-// inventoryRoutes search many workspaces at once.
-func (s *Server) inventoryRoutes() []route {
-	return []route{
-		{"GET /v1/find", auth.List, s.find},
-		{"POST /v1/find/secret", auth.Admin, s.findSecret},
-		{"GET /v1/changes", auth.List, s.changes},
-		{"POST /v1/query", auth.List, requireAllWorkspaces(s.runQuery)},
-	}
-}
 
 func parseWorkspaces(text string) (pattern.Pattern, error) {
 	wanted, err := pattern.Parse(cmp.Or(text, "*"))

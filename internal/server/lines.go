@@ -1,7 +1,7 @@
 package server
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -102,42 +102,30 @@ func replyLines[T any](x *call, items iter.Seq2[T, error]) error {
 
 // replyLinesThrough is replyLines for a listing that holds part of the memory budget. It never pauses the listing.
 func replyLinesThrough[T any](x *call, q *lineQueue, items iter.Seq2[T, error]) error {
-	defer q.close()
-	// The listing's error is kept apart, so that the lines before it are still sent.
-	var listErr error
 	listed := make(chan struct{})
-	list := func() error {
+	listing := parallel.Start(func() error {
 		defer close(listed)
-		listErr = addAll(q, items)
+		for item, err := range items {
+			if err == nil {
+				err = q.add(item)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		return nil
-	}
-	send := func() error {
-		defer q.close()
-		return sendLines(x, q, listed)
-	}
-	if err := parallel.ForEach(x.ctx, 2, []func() error{list, send}, func(_ context.Context, task func() error) error { return task() }); err != nil {
-		return err
-	}
-	if listErr == nil {
+	})
+	// The listing's error comes last, so that the lines before it are still sent.
+	err := sendLines(x, q, listed)
+	if err = cmp.Or(err, x.ctx.Err(), listing()); err == nil {
 		startLines(x)
 	}
-	return listErr
+	return err
 }
 
-func addAll[T any](q *lineQueue, items iter.Seq2[T, error]) error {
-	for item, err := range items {
-		if err == nil {
-			err = q.add(item)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sendLines sends what is added to the queue until listed is closed, and then the rest.
+// sendLines sends what is added to the queue until listed is closed, and then the rest. It closes the queue.
 func sendLines(x *call, q *lineQueue, listed <-chan struct{}) error {
+	defer q.close()
 	tick, sent := time.Tick(flushInterval), time.Now()
 	for last := false; !last; {
 		select {

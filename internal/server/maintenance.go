@@ -9,22 +9,9 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/pipeline/maintenance"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-func (s *Server) maintenanceRoutes() []route {
-	return []route{
-		{"GET /v1/verify", auth.Admin, requireAllWorkspaces(s.verify)},
-		{"POST /v1/repair", auth.Admin, requireAllWorkspaces(s.repair)},
-		{"POST /v1/rekey", auth.Admin, requireAllWorkspaces(s.audited("the store was encrypted with the first key", s.rekey))},
-		{"POST " + workspacePath + "/repair", auth.Admin, s.repair},
-		{"DELETE " + workspacePath, auth.Admin, s.deleteWorkspace},
-		{"DELETE " + workspacePath + "/versions", auth.Admin, s.deleteVersions},
-		{"DELETE " + versionPath, auth.Admin, s.deleteVersion},
-	}
-}
 
 func (s *Server) verifier() maintenance.Verifier {
 	return maintenance.Verifier{Catalog: s.Catalog, Schemas: s.Schemas, Tokens: s.Tokens, Ledger: s.Ledger}

@@ -8,20 +8,9 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/pipeline/maintenance"
 	"github.com/statemill/statemill/internal/pipeline/notify"
-	"github.com/statemill/statemill/internal/server/auth"
 )
 
 const maxWebhookRequest = 16 << 10
-
-func (s *Server) notifyRoutes() []route {
-	return []route{
-		{"GET /v1/events", auth.List, s.listEvents},
-		{"GET /v1/webhooks", auth.Admin, requireAllWorkspaces(s.listWebhooks)},
-		{"POST /v1/webhooks", auth.Admin, requireAllWorkspaces(s.createWebhook)},
-		{"POST /v1/webhooks/{webhook}/test", auth.Admin, requireAllWorkspaces(s.testWebhook)},
-		{"DELETE /v1/webhooks/{webhook}", auth.Admin, requireAllWorkspaces(s.audited("a webhook was deleted", s.deleteWebhook))},
-	}
-}
 
 func (s *Server) listEvents(x *call) (err error) {
 	q := notify.Query{After: x.query("after"), Covers: x.scope().Match, Wait: x.flag("wait")}

@@ -10,27 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/server/web"
 )
-
-func (s *Server) pageRoutes() []route {
-	site := &web.Site{Reader: s.Reader, Sources: s.Sources}
-	return []route{
-		{"GET /{$}", auth.List, s.page(site.Overview)},
-		{"GET /ui/workspaces", auth.List, s.page(site.Workspaces)},
-		{"GET /ui/workspaces/{org}/{name}", auth.List, s.page(site.Contents)},
-		{"GET /ui/workspaces/{org}/{name}/resource", auth.List, s.page(site.Resource)},
-		{"GET /ui/workspaces/{org}/{name}/versions", auth.List, s.page(site.Timeline)},
-		{"GET /ui/workspaces/{org}/{name}/diff", auth.List, s.page(site.Comparison)},
-		{"GET /ui/search", auth.List, s.page(site.Search)},
-		{"GET /ui/changes", auth.List, s.page(site.Recent)},
-		{"GET /ui/usage", auth.List, s.page(site.Usage)},
-		{"GET /ui/schemas", auth.List, s.page(site.Schemas)},
-	}
-}
-
-func isPage(pattern string) bool { return pattern == "GET /{$}" || strings.Contains(pattern, " /ui/") }
 
 func (s *Server) page(view func(context.Context, web.Request) (web.Page, error)) func(*call) error {
 	return func(x *call) error {

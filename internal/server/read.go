@@ -2,23 +2,9 @@ package server
 
 import (
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 )
-
-func (s *Server) readRoutes() []route {
-	return []route{
-		{"GET /v1/workspaces", auth.List, s.listWorkspaces},
-		{"GET " + workspacePath, auth.List, s.getWorkspace},
-		{"GET " + workspacePath + "/versions", auth.List, s.listVersions},
-		{"GET " + versionPath, auth.List, s.withVersion(s.getVersion)},
-		{"GET " + versionPath + "/report", auth.List, s.withVersion(s.getReport)},
-		{"GET " + versionPath + "/json", auth.List, s.withVersion(s.getJSON)},
-		{"GET " + versionPath + "/raw", auth.Read, s.withVersion(s.getRaw)},
-		{"GET " + workspacePath + "/outputs", auth.Outputs, s.getOutputs},
-	}
-}
 
 // withVersion finds the version that the path names.
 func (s *Server) withVersion(handle func(*call, record.Version) error) func(*call) error {

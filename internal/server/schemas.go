@@ -8,9 +8,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/query/status"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -23,20 +23,6 @@ const (
 	maxPins     = 200
 	maxPinsSize = 32 << 10
 )
-
-func (s *Server) schemaRoutes() []route {
-	return []route{
-		{"GET /v1/schemas", auth.List, s.listSchemas},
-		{"POST /v1/schemas", auth.Schemas, s.importSchemas},
-		{"GET /v1/schemas/missing", auth.List, s.listMissing},
-		{"GET /v1/schemas/wants", auth.List, s.listWants},
-		{"POST /v1/schemas/fits", auth.Schemas, s.fitState},
-		{"GET " + versionPath + "/fits", auth.Schemas, s.withVersion(s.fitVersion)},
-		{"POST " + versionPath + "/rerender", auth.Write, s.withVersion(s.rerender)},
-		{"GET " + workspacePath + "/pins", auth.List, s.getPins},
-		{"PUT " + workspacePath + "/pins", auth.Pins, s.audited("pins were set", s.setPins)},
-	}
-}
 
 func (s *Server) listSchemas(x *call) error {
 	return x.reply(singlePage(s.Schemas.List(x.ctx)))
@@ -58,7 +44,7 @@ func (s *Server) importSchemas(x *call) error {
 	if opts.Replace && !x.scope().MatchesAll() {
 		return forbidden("replacing a schema needs a token for every workspace, with the role schemas (`--workspaces '*'`), and %q is not one", x.access.Name)
 	}
-	dump, err := x.spoolBody(maxSchemaSize)
+	dump, err := readBody(x, maxSchemaSize, spool.Fill)
 	if err != nil {
 		return err
 	}
@@ -89,7 +75,7 @@ func (s *Server) fitVersion(x *call, v record.Version) error {
 }
 
 func (s *Server) fitState(x *call) error {
-	state, err := x.spoolBody(s.Ingester.MaxSize)
+	state, err := readBody(x, s.Ingester.MaxSize, spool.Fill)
 	if err != nil {
 		return err
 	}

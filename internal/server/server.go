@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/notify"
 	"github.com/statemill/statemill/internal/pipeline/publish"
@@ -81,24 +81,6 @@ func New(config Config) *Server {
 	return s
 }
 
-// route is a handler and the right that it needs. If the pattern names a workspace, the token
-// must also cover that.
-type route struct {
-	pattern string
-	needs   auth.Right
-	handle  func(*call) error
-}
-
-const (
-	workspacePath = "/v1/workspaces/{org}/{name}"
-	versionPath   = workspacePath + "/versions/{id}"
-)
-
-func (s *Server) routes() []route {
-	return slices.Concat(s.backendRoutes(), s.eventRoutes(), s.readRoutes(), s.controlRoutes(), s.schemaRoutes(),
-		s.backfillRoutes(), s.hookRoutes(), s.compareRoutes(), s.inventoryRoutes(), s.pageRoutes(), s.signInRoutes(), s.tokenRoutes(), s.maintenanceRoutes(), s.notifyRoutes(), s.descriptionRoutes())
-}
-
 // ServeHTTP never redirects: Terraform would repeat a POST as a GET, and report success.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if _, pattern := s.mux.Handler(r); pattern != "" && path.Clean(r.URL.Path) == r.URL.Path {
@@ -126,17 +108,26 @@ func (s *Server) serve(route route) http.Handler {
 			timer.ObserveDuration()
 			s.requests.WithLabelValues(route.pattern, strconv.Itoa(x.code)).Inc()
 		}()
-		err := s.authorize(x, route)
-		if err == nil && strings.Contains(route.pattern, " /v1/") {
-			err = x.checkFlags()
-		}
-		if err == nil {
-			err = s.catchPanic(x, route.handle)
-		}
-		if err != nil {
+		if err := s.handle(x, route); err != nil {
 			s.answerError(x, route, err)
 		}
 	})
+}
+
+func (s *Server) handle(x *call, route route) error {
+	err := s.authorize(x, route)
+	if err == nil && strings.Contains(route.pattern, " /v1/") {
+		err = x.checkFlags()
+	}
+	if err != nil {
+		return err
+	}
+	// net/http would log a panic's value, which could quote a state.
+	if caught := parallel.Catch(func() { err = route.handle(x) }); caught != nil {
+		s.Log.Error("a request panicked", zap.String("route", x.r.Pattern), zap.Error(caught))
+		return api.Errorf(http.StatusInternalServerError, "bug", "statemill panicked; its log has the stack")
+	}
+	return err
 }
 
 // audit logs a change, or a read of secrets, with the request's token.

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -32,16 +33,6 @@ type Sessions struct {
 	Secure bool
 	// Provider is nil if people sign in only with tokens.
 	Provider *auth.SignIn
-}
-
-func (s *Server) signInRoutes() []route {
-	return []route{
-		{"GET /ui/sign-in", noToken, func(x *call) error { return s.signInPage(x.query("next"), "").Write(x, http.StatusOK) }},
-		{"POST /ui/sign-in", noToken, s.signInWithToken},
-		{"GET /ui/sign-in/provider", noToken, s.requireProvider(s.beginSignIn)},
-		{"GET " + SignInCallback, noToken, s.requireProvider(s.finishSignIn)},
-		{"POST /ui/sign-out", noToken, s.signOut},
-	}
 }
 
 func (s *Server) signInPage(next, message string) web.Page {
@@ -84,7 +75,7 @@ func (s *Server) startSession(x *call, session auth.Session, next string) error 
 }
 
 func (s *Server) signInWithToken(x *call) error {
-	body, err := x.readAll(maxTokenRequest)
+	body, err := readBody(x, maxTokenRequest, io.ReadAll)
 	if err != nil {
 		return err
 	}

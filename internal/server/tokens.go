@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -15,18 +14,6 @@ const (
 	maxTokenRequest = 128 << 10
 	damagedName     = "(damaged; see statemill verify)"
 )
-
-func (s *Server) tokenRoutes() []route {
-	return []route{
-		{"GET /v1/tokens", auth.Admin, requireAllWorkspaces(s.listTokens)},
-		{"POST /v1/tokens", auth.Admin, requireAllWorkspaces(s.createToken)},
-		{"DELETE /v1/tokens/{token}", auth.Admin, requireAllWorkspaces(s.revokeToken)},
-		{"POST /v1/tokens/exchange", noToken, s.exchange},
-		{"GET /v1/trust", auth.Admin, requireAllWorkspaces(s.listRules)},
-		{"POST /v1/trust", auth.Admin, requireAllWorkspaces(s.createRule)},
-		{"DELETE /v1/trust/{rule}", auth.Admin, requireAllWorkspaces(s.audited("a trust rule was deleted", s.deleteRule))},
-	}
-}
 
 func convertGrants[To, From api.Grant | record.Grant](grants []From) []To {
 	converted := make([]To, len(grants))

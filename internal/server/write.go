@@ -71,14 +71,6 @@ func written(result ingest.Result, err error) (api.Written, error) {
 	return api.Written{Outcome: result.Outcome, Workspace: v.Workspace, ID: v.ID, Serial: v.Serial, Message: result.Note, Repaired: result.Repaired}, err
 }
 
-func (s *Server) eventRoutes() []route {
-	return []route{
-		{"POST /v1/events", auth.Write, s.postEvent},
-		{"POST " + workspacePath + "/adopt", auth.Write, s.adopt},
-		{"POST " + versionPath + "/rollback", auth.Write, s.withVersion(s.rollback)},
-	}
-}
-
 func (s *Server) postEvent(x *call) error {
 	digest := md5.New()
 	w, body, err := ingest.ReadEvent(io.TeeReader(x, digest))

@@ -63,10 +63,7 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Access, error) {
 	case !strings.HasPrefix(secret, secretPrefix):
 		return Access{}, ErrUnknown
 	}
-	token, err := t.find(ctx, func(tokens map[string]record.Token) (record.Token, bool) {
-		token, found := tokens[key]
-		return token, found
-	})
+	token, err := t.find(ctx, func(map[string]record.Token) string { return key })
 	if err != nil {
 		return Access{}, err
 	}
@@ -93,10 +90,10 @@ func (t *Tokens) isFresh(read time.Time) bool {
 
 func (t *Tokens) noteRevocation() { t.revoked.Store(new(time.Now())) }
 
-// find returns the token that choose picks, from a listing that is fresh.
-func (t *Tokens) find(ctx context.Context, choose func(map[string]record.Token) (record.Token, bool)) (record.Token, error) {
+// find returns the token whose key choose picks, from a listing that is fresh.
+func (t *Tokens) find(ctx context.Context, choose func(map[string]record.Token) string) (record.Token, error) {
 	current, now := t.table.Load(), time.Now()
-	if token, known := choose(current.tokens); known && current.err == nil && t.isFresh(current.read) {
+	if token, known := current.tokens[choose(current.tokens)]; known && current.err == nil && t.isFresh(current.read) {
 		return token, nil
 	}
 	for current.read.Before(now) {
@@ -107,7 +104,7 @@ func (t *Tokens) find(ctx context.Context, choose func(map[string]record.Token) 
 			return record.Token{}, ctx.Err()
 		}
 	}
-	token, known := choose(current.tokens)
+	token, known := current.tokens[choose(current.tokens)]
 	if current.err == nil && !known {
 		return token, ErrUnknown
 	}

@@ -118,13 +118,13 @@ func (t *Tokens) checkOrigin(ctx context.Context, secret string, login record.Lo
 	if login.Parent == "" || login.Parent == parentDigest(secret, t.adminKey) {
 		return nil
 	}
-	_, err := t.find(ctx, func(tokens map[string]record.Token) (record.Token, bool) {
+	_, err := t.find(ctx, func(tokens map[string]record.Token) string {
 		for key, token := range tokens {
 			if token.Name == login.Name && login.Parent == parentDigest(secret, key) {
-				return token, true
+				return key
 			}
 		}
-		return record.Token{}, false
+		return ""
 	})
 	return err
 }

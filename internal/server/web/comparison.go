@@ -4,19 +4,17 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/statemill/statemill/internal/query/inspect"
-
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/query/diff"
-	"github.com/statemill/statemill/internal/query/status"
+	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
 type comparison struct {
 	// From is nil if no older version can be read.
-	From *side
-	To   side
+	From *record.Version
+	To   record.Version
 	// Passed counts the versions before To that cannot be read, and that the comparison therefore goes past.
 	Passed int
 	// Older and Newer lead to the changes of To's neighbours. Swapped is set if From is newer than To.
@@ -25,13 +23,6 @@ type comparison struct {
 	Changes               []change
 	Pager                 pager
 }
-
-type side struct {
-	record.Version
-	By api.Author
-}
-
-func newSide(v record.Version) side { return side{v, status.DescribeAuthor(v.Author)} }
 
 // Comparison shows what changed between the versions that the parameters from and to name. By default, to is the
 // latest and from is the version before it. A name that a later write could change is redirected to its ID.
@@ -43,7 +34,7 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	data := comparison{To: newSide(to)}
+	data := comparison{To: to}
 	before, passed, errBefore := s.Reader.Before(ctx, to)
 	after, errAfter := s.Reader.After(ctx, to)
 	if err := cmp.Or(errBefore, errAfter); err != nil {
@@ -64,7 +55,7 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 		}
 	}
 	if from != nil {
-		fromID, data.From = from.ID, new(newSide(*from))
+		fromID, data.From = from.ID, from
 		if catalog.Position(*from) < catalog.Position(to) {
 			data.Swapped = comparisonPath(r.Workspace, to.ID, fromID)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/printable"
+	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
@@ -32,6 +33,7 @@ func functions() template.FuncMap {
 		"changes":      changesPath,
 		"address":      newAddressLink,
 		"provider":     func(address string) string { return strings.TrimPrefix(address, "registry.terraform.io/") },
+		"author":       status.DescribeAuthor,
 		"operation":    api.OperationName,
 		"plural":       plural,
 		"renderBadge":  renderBadge,
@@ -43,9 +45,7 @@ func functions() template.FuncMap {
 
 func toFloat(n any) float64 { return reflect.ValueOf(n).Convert(reflect.TypeFor[float64]()).Float() }
 
-func plural(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, "")
-}
+func plural(n int, noun string) string { return english.Plural(n, noun, "") }
 
 // maxText is the most bytes of one name, value or message on a page.
 const maxText = 2000
@@ -62,45 +62,38 @@ func text(s string) string {
 // badge is a status. Its tone is a class of the style sheet.
 type badge struct{ Word, Tone string }
 
-func renderBadge(r api.Render) badge {
-	b := badge{cmp.Or(string(r.Fidelity), string(r.Status)), "plain"}
-	switch {
-	case r.Fidelity == jsonstate.Exact:
-		b.Tone = "good"
-	case r.Fidelity == jsonstate.Inferred:
-		b.Tone = "info"
-	case r.Fidelity == jsonstate.Partial:
-		b.Tone = "warn"
-	case r.Status == api.RenderFailed:
-		b.Tone = "bad"
-	}
-	return b
+// tones has those of the fidelities and statuses that are not plain.
+var tones = map[string]string{
+	string(jsonstate.Exact):    "good",
+	string(jsonstate.Inferred): "info",
+	string(jsonstate.Partial):  "warn",
+	string(api.RenderFailed):   "bad",
+	string(api.Published):      "good",
+	string(api.PublishAdopted): "good",
+	string(api.PublishQueued):  "info",
+	string(api.PublishWaiting): "warn",
+	string(api.PublishBlocked): "warn",
+	string(api.PublishStopped): "bad",
 }
 
+func newBadge[S ~string](word S) badge {
+	return badge{string(word), cmp.Or(tones[string(word)], "plain")}
+}
+
+func renderBadge(r api.Render) badge { return newBadge(cmp.Or(string(r.Fidelity), string(r.Status))) }
+
 func publishBadge(v api.Version) badge {
-	b := badge{string(v.Publish.Status), "plain"}
-	switch v.Publish.Status {
-	case api.Published, api.PublishAdopted:
-		b.Tone = "good"
-	case api.PublishQueued:
-		b.Tone = "info"
-	case api.PublishWaiting, api.PublishBlocked:
-		b.Tone = "warn"
-	case api.PublishStopped:
-		b.Tone = "bad"
-	default:
-		if !v.Live {
-			b.Word = "history"
-		}
+	if b := newBadge(v.Publish.Status); v.Live || b.Tone != "plain" {
+		return b
 	}
-	return b
+	return newBadge("history")
 }
 
 func holdBadge(hold *api.Hold) badge {
 	if hold.Stopped {
-		return badge{string(api.PublishStopped), "bad"}
+		return newBadge(api.PublishStopped)
 	}
-	return badge{string(api.PublishWaiting), "warn"}
+	return newBadge(api.PublishWaiting)
 }
 
 func queueName(q string) string {

@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -49,7 +48,7 @@ const (
 func (s *Site) Resource(ctx context.Context, r Request) (Page, error) {
 	data := resource{Address: r.Query.Get("address")}
 	if data.Address == "" {
-		return Page{}, api.Errorf(http.StatusBadRequest, "bad_request", "the link lacks the resource's address")
+		return Page{}, api.BadRequest("the link lacks the resource's address")
 	}
 	if err := s.browse(ctx, r, &data.browsed, func(state *jsonstate.State) error { return data.read(ctx, state) }); err != nil {
 		return Page{}, err

@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -29,7 +28,7 @@ const maxFoundWorkspaces = 10
 func (s *Site) Search(ctx context.Context, r Request) (_ Page, err error) {
 	data := search{Text: strings.TrimSpace(r.Query.Get("q"))}
 	if len(data.Text) > maxText {
-		return Page{}, api.Errorf(http.StatusBadRequest, "bad_request", "the text to search for is longer than %d bytes; search for a part of it", maxText)
+		return Page{}, api.BadRequest("the text to search for is longer than %d bytes; search for a part of it", maxText)
 	}
 	if data.Text != "" {
 		err = s.search(ctx, r, &data)

@@ -2,7 +2,6 @@ package wiring
 
 import (
 	"context"
-	"net/url"
 	"path/filepath"
 	"time"
 
@@ -25,14 +24,6 @@ func (s *services) newIndex(dir string) *inventory.Index {
 	return inventory.New(config)
 }
 
-// builtInIndex is the index of serve, in a folder. It must be built before ingest.
-type builtInIndex string
-
-func (dir builtInIndex) build(s *services) (stage, error) {
-	s.index = s.newIndex(string(dir))
-	return stage{loops: []loop{s.index.Run}}, nil
-}
-
 // Index is the settings of the index program.
 type Index struct {
 	AdminToken string `group:"Signing in" placeholder:"TOKEN" help:"Ingest's admin token, by which the index knows it. The index answers nobody who lacks it."`
@@ -51,14 +42,4 @@ func (i Index) build(s *services) (stage, error) {
 		defer release()
 		return x.Run(ctx)
 	}}}, nil
-}
-
-func (i Ingest) indexClient(s *services) (inventory.Client, error) {
-	if i.IndexURL == "" {
-		return inventory.Client{Local: s.index}, nil
-	}
-	if u, err := url.Parse(i.IndexURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
-		return inventory.Client{}, command.Usagef("--index-url must be a URL such as http://index:8483")
-	}
-	return inventory.Client{Remote: inventory.NewRemote(i.IndexURL, i.AdminToken, s.log.Named("ingest"))}, nil
 }

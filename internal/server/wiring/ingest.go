@@ -3,6 +3,7 @@ package wiring
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/notify"
 	"github.com/statemill/statemill/internal/query"
+	"github.com/statemill/statemill/internal/query/inventory"
 	"github.com/statemill/statemill/internal/server"
 	"github.com/statemill/statemill/internal/server/auth"
 )
@@ -24,6 +26,9 @@ type Ingest struct {
 
 	SignIn SignIn `embed:"" group:"Signing in"`
 	Follow Follow `embed:""`
+
+	// indexDir is the folder of serve's built-in index, if it has one.
+	indexDir string
 }
 
 func (i Ingest) build(s *services) (stage, error) {
@@ -38,11 +43,18 @@ func (i Ingest) build(s *services) (stage, error) {
 	if err != nil {
 		return stage{}, err
 	}
-	index, err := i.indexClient(s)
-	if err != nil {
-		return stage{}, err
-	}
 	log := s.log.Named("ingest")
+	var index inventory.Client
+	var loops []loop
+	if i.indexDir != "" {
+		index.Local = s.newIndex(i.indexDir)
+		loops = append(loops, index.Local.Run)
+	} else if i.IndexURL != "" {
+		if u, err := url.Parse(i.IndexURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
+			return stage{}, command.Usagef("--index-url must be a URL such as http://index:8483")
+		}
+		index.Remote = inventory.NewRemote(i.IndexURL, i.AdminToken, log)
+	}
 	reader := query.New(s.ledger, s.catalog, s.loader, index, log)
 	notifier := notify.New(notify.Config{Ledger: s.ledger, Catalog: s.catalog, Versions: reader, Workers: s.workers, Log: s.log.Named("notify"), PublicURL: publicURL})
 	in := ingest.New(ingest.Config{
@@ -61,5 +73,5 @@ func (i Ingest) build(s *services) (stage, error) {
 	if err != nil {
 		return stage{}, err
 	}
-	return stage{handler: server.New(api), loops: append(following, in.Run, notifier.Run)}, nil
+	return stage{handler: server.New(api), loops: slices.Concat(loops, following, []loop{in.Run, notifier.Run})}, nil
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
-	"github.com/statemill/statemill/internal/query/inventory"
 	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
@@ -59,8 +58,6 @@ type services struct {
 	workers  *worker.Pool
 	platform Platform
 	data     DataDir
-	// index is nil unless the process has it built in.
-	index *inventory.Index
 	// url is where the process listens.
 	url      string
 	onBucket bool

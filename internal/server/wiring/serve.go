@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gofrs/flock"
@@ -80,14 +79,14 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 		}
 	}
 
-	process.stages = []stageSettings{s.Ingest, s.Render, s.Publish}
 	if s.Index && s.Ingest.IndexURL == "" {
-		process.stages = slices.Insert(process.stages, 0, stageSettings(builtInIndex(dir)))
+		s.Ingest.indexDir = dir
 	} else if err := database.Remove(filepath.Join(dir, IndexFile)); err != nil {
 		// It would otherwise keep what is deleted from now on.
 		return fmt.Errorf("removing the index: %w", err)
 	}
 
+	process.stages = []stageSettings{s.Ingest, s.Render, s.Publish}
 	process.listening = func(url string) error {
 		return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
 	}

@@ -93,43 +93,37 @@ type watchedBackend struct {
 	unanswered atomic.Bool
 }
 
-func (b *watchedBackend) finish(err error) {
+// finish notes how a call ended, and returns its error.
+func (b *watchedBackend) finish(err error) error {
 	b.unanswered.Store(err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist))
-}
-
-func (b *watchedBackend) watch(call func() error) error {
-	b.unanswered.Store(true)
-	err := call()
-	b.finish(err)
 	return err
 }
 
-func (b *watchedBackend) Open(ctx context.Context, key string) (r io.ReadCloser, err error) {
-	err = b.watch(func() error {
-		r, err = b.Backend.Open(ctx, key)
-		return err
-	})
-	return r, err
+func (b *watchedBackend) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	b.unanswered.Store(true)
+	r, err := b.Backend.Open(ctx, key)
+	return r, b.finish(err)
 }
 
 func (b *watchedBackend) Write(ctx context.Context, key string, r io.Reader) error {
-	return b.watch(func() error { return b.Backend.Write(ctx, key, r) })
+	b.unanswered.Store(true)
+	return b.finish(b.Backend.Write(ctx, key, r))
 }
 
 func (b *watchedBackend) Create(ctx context.Context, key string, r io.Reader) error {
-	return b.watch(func() error { return b.Backend.Create(ctx, key, r) })
+	b.unanswered.Store(true)
+	return b.finish(b.Backend.Create(ctx, key, r))
 }
 
 func (b *watchedBackend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		b.unanswered.Store(true)
 		for key, err := range b.Backend.Scan(ctx, q) {
-			b.finish(err)
-			if !yield(key, err) || err != nil {
+			if !yield(key, b.finish(err)) || err != nil {
 				return
 			}
 			b.unanswered.Store(true)
 		}
-		b.finish(nil)
+		b.unanswered.Store(false)
 	}
 }
