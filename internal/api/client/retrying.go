@@ -11,7 +11,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/pkg/events"
@@ -90,21 +89,6 @@ func withRetries[T any](ctx context.Context, w *waiter, call func() (T, error)) 
 		err = FatalError{err}
 	}
 	return result, err
-}
-
-// Known calls see with a workspace's versions, newest first, until it returns false.
-func (r *Retrying) Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error {
-	for known, err := range r.Client.Known(ctx, ws) {
-		if err != nil || !see(known) {
-			return err
-		}
-	}
-	return nil
-}
-
-// Deleted is Client.Deleted, as a source.Store has it.
-func (r *Retrying) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
-	return iters.Collect(r.Client.Deleted(ctx, ws))
 }
 
 // AddHistory is Client.AddHistory, as a source.Store has it.

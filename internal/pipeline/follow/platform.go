@@ -3,6 +3,7 @@ package follow
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"time"
 
@@ -136,17 +137,12 @@ type localStore struct {
 	schemas  *schemacache.Cache
 }
 
-func (s localStore) Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error {
-	for known, err := range s.ingester.Known(ctx, ws, "") {
-		if err != nil || !see(known) {
-			return err
-		}
-	}
-	return nil
+func (s localStore) Known(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error] {
+	return s.ingester.Known(ctx, ws, "")
 }
 
-func (s localStore) Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error) {
-	return iters.Collect(s.ingester.Deleted(ctx, ws, ""))
+func (s localStore) Deleted(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error] {
+	return s.ingester.Deleted(ctx, ws, "")
 }
 
 func (s localStore) Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
@@ -25,9 +27,9 @@ const maxConsecutiveFailures = 20
 
 // Store is where history goes: a server for the CLI, and ingest itself for a follower.
 type Store interface {
-	// Known calls see with a workspace's versions, newest first, until it returns false. It may repeat some.
-	Known(ctx context.Context, ws events.Workspace, see func(api.Known) bool) error
-	Deleted(ctx context.Context, ws events.Workspace) ([]api.Known, error)
+	// Known lists a workspace's versions, newest first. It may repeat some.
+	Known(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error]
+	Deleted(ctx context.Context, ws events.Workspace) iter.Seq2[api.Known, error]
 	// Names lists the stored workspaces that match.
 	Names(ctx context.Context, glob pattern.Pattern) ([]events.Workspace, error)
 	MaxStateSize() int64
@@ -80,7 +82,10 @@ func (l *Importer) markPresent(ctx context.Context, group []*Item) error {
 			it.outbound = outbound
 		}
 	}
-	return l.Store.Known(ctx, group[0].Workspace, func(known api.Known) bool {
+	for known, err := range l.Store.Known(ctx, group[0].Workspace) {
+		if err != nil {
+			return err
+		}
 		ids := []string{known.ID, known.PlatformID}
 		if known.SHA256 != "" {
 			ids = append(ids, ingest.ContentID(known.SHA256))
@@ -96,15 +101,18 @@ func (l *Importer) markPresent(ctx context.Context, group []*Item) error {
 		if known.Outbound {
 			outbound[known.SHA256] = known.ID
 		}
-		return len(wanted) > 0
-	})
+		if len(wanted) == 0 {
+			break
+		}
+	}
+	return nil
 }
 
 func (l *Importer) markDeleted(ctx context.Context, group []*Item) error {
 	if len(group) == 0 {
 		return nil
 	}
-	all, err := l.Store.Deleted(ctx, group[0].Workspace)
+	all, err := iters.Collect(l.Store.Deleted(ctx, group[0].Workspace))
 	deleted := map[string]bool{}
 	for _, known := range all {
 		deleted[known.ID] = true
