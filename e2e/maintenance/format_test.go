@@ -151,7 +151,7 @@ func readVersions(s *stack.Stack, workspace string) (all string) {
 func (s *sample) readMore() string {
 	var all strings.Builder
 	ctx, client := s.t.Context(), s.Client()
-	for ws, err := range client.Workspaces(ctx) {
+	for ws, err := range client.Matching(ctx, "*") {
 		stack.Must(s.t, err)
 		fmt.Fprintln(&all, ws.Name, ws.Latest.ID, ws.DeletedAtSource)
 		for _, v := range s.Versions(ws.Name.String()) {

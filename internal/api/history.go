@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 )
@@ -54,21 +55,10 @@ type Attribute struct {
 	FormattingOnly bool `json:"formatting_only,omitempty"`
 }
 
+var symbols = map[Action]string{Added: "+", Removed: "-", Changed: "~", Moved: ">"}
+
 // Symbol is the action's mark in a plan. No action has a space.
-func (a Action) Symbol() string {
-	switch a {
-	case Added:
-		return "+"
-	case Removed:
-		return "-"
-	case Changed:
-		return "~"
-	case Moved:
-		return ">"
-	default:
-		return " "
-	}
-}
+func (a Action) Symbol() string { return cmp.Or(symbols[a], " ") }
 
 // Title names the instance or output for people.
 func (c Change) Title() string {

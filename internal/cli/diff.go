@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,6 @@ import (
 	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
-	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 type diffCmd struct {
@@ -52,24 +51,18 @@ func (c *diffCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	return err
 }
 
-// operand is a file or, if stored is set, a version.
-type operand struct {
-	text   string
-	stored *api.Ref
-}
-
-// parseOperand prefers a file, if one has a name like a version's.
-func parseOperand(text string) (operand, error) {
+// parseOperand returns the version that an argument names, or nil for a file. It prefers a file, if one has a name like a version's.
+func parseOperand(text string) (*api.Ref, error) {
 	if _, err := os.Stat(text); text == "-" || !errors.Is(err, fs.ErrNotExist) {
-		return operand{text: text}, nil
+		return nil, nil
 	}
 	if ref, err := timeline.ParseRef(text); err == nil {
-		return operand{text: text, stored: &ref}, nil
+		return &ref, nil
 	}
 	if _, err := events.ParseWorkspace(text); err == nil {
-		return operand{}, fmt.Errorf("there is no file %s; for a workspace, write %[1]s@latest or %[1]s@ID", text)
+		return nil, fmt.Errorf("there is no file %s; for a workspace, write %[1]s@latest or %[1]s@ID", text)
 	}
-	return operand{}, fmt.Errorf("there is no file %s, and it is not a version such as acme/prod@latest", text)
+	return nil, fmt.Errorf("there is no file %s, and it is not a version such as acme/prod@latest", text)
 }
 
 func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Console) (iter.Seq2[api.Change, error], error) {
@@ -83,22 +76,20 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 	if err != nil {
 		return nil, err
 	}
-	var operands [2]operand
-	for n, text := range []string{c.Old, c.New} {
-		if operands[n], err = parseOperand(text); err != nil {
-			return nil, err
-		}
-	}
+	from, errOld := parseOperand(c.Old)
+	to, errNew := parseOperand(c.New)
 	// The server compares whatever it stores, since only it knows all that a version must hide.
-	switch from, to := operands[0], operands[1]; {
-	case from.stored != nil && to.stored != nil:
-		return withNotes(console, g.client().Diff(ctx, *from.stored, *to.stored)), nil
-	case from.stored != nil:
-		raw, err := readInput(console, to.text)
-		return withNotes(console, g.client().DiffState(ctx, *from.stored, raw, pins, false)), err
-	case to.stored != nil:
-		raw, err := readInput(console, from.text)
-		return withNotes(console, g.client().DiffState(ctx, *to.stored, raw, pins, true)), err
+	switch err := cmp.Or(errOld, errNew); {
+	case err != nil:
+		return nil, err
+	case from != nil && to != nil:
+		return withNotes(console, g.client().Diff(ctx, *from, *to)), nil
+	case from != nil:
+		raw, err := readInput(console, c.New)
+		return withNotes(console, g.client().DiffState(ctx, *from, raw, pins, false)), err
+	case to != nil:
+		raw, err := readInput(console, c.Old)
+		return withNotes(console, g.client().DiffState(ctx, *to, raw, pins, true)), err
 	}
 	cache, err := g.localSchemas(ctx, c.Storage)
 	if err != nil {
@@ -106,13 +97,18 @@ func (c *diffCmd) changes(ctx context.Context, g *globals, console *command.Cons
 	}
 	var sides [2]diff.Side
 	var group errgroup.Group
-	for n, o := range operands {
+	for n, name := range []string{c.Old, c.New} {
 		group.Go(func() error {
-			state, err := prepareFile(ctx, console, cache.Cache, o.text, pins)
-			if err == nil {
-				sides[n] = diff.All(state)
+			raw, err := readInput(console, name)
+			if err != nil {
+				return err
 			}
-			return err
+			state, err := cache.Prepare(ctx, raw, pins)
+			if err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			sides[n] = diff.All(state)
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -141,16 +137,4 @@ func withNotes(console *command.Console, lines iter.Seq2[api.DiffLine, error]) i
 		}
 		return line.Change, nil
 	})
-}
-
-func prepareFile(ctx context.Context, console *command.Console, cache *schemacache.Cache, name string, pins schemacache.Pins) (*jsonstate.State, error) {
-	raw, err := readInput(console, name)
-	if err != nil {
-		return nil, err
-	}
-	state, err := cache.Prepare(ctx, raw, pins)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return state, nil
 }

@@ -22,7 +22,7 @@ func (*statusCmd) Help() string {
 }
 
 func (c *statusCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	workspaces := server.Workspaces(ctx)
+	workspaces := server.Matching(ctx, "*")
 	if c.Workspace != nil {
 		ws, err := server.Workspace(ctx, *c.Workspace)
 		if err != nil {

@@ -37,12 +37,7 @@ func (c *Client) Adopt(ctx context.Context, ws events.Workspace, platformID, run
 	return call[api.Written](ctx, c, request{method: http.MethodPost, path: workspacePath(ws) + "/adopt", query: query, body: state})
 }
 
-// Workspaces lists the workspaces that the token may see.
-func (c *Client) Workspaces(ctx context.Context) iter.Seq2[api.Workspace, error] {
-	return c.Matching(ctx, "*")
-}
-
-// Matching lists the workspaces that match a pattern.
+// Matching lists the workspaces that match a pattern, and that the token may see.
 func (c *Client) Matching(ctx context.Context, glob pattern.Pattern) iter.Seq2[api.Workspace, error] {
 	return list[api.Workspace](ctx, c, "/v1/workspaces", url.Values{"workspaces": {string(glob)}, "limit": {"1000"}})
 }

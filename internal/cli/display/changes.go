@@ -79,23 +79,10 @@ func (p *Changes) colorize(style, text string) string {
 	return "\x1b[" + style + "m" + text + "\x1b[0m"
 }
 
-func styleOf(action api.Action) string {
-	switch action {
-	case api.Added:
-		return green
-	case api.Removed:
-		return red
-	case api.Changed:
-		return yellow
-	case api.Moved:
-		return cyan
-	default:
-		return ""
-	}
-}
+var styles = map[api.Action]string{api.Added: green, api.Removed: red, api.Changed: yellow, api.Moved: cyan}
 
 func (p *Changes) symbol(action api.Action) string {
-	return p.colorize(styleOf(action), action.Symbol())
+	return p.colorize(styles[action], action.Symbol())
 }
 
 // maxPathWidth keeps one long path from pushing every value of its resource to the right.
@@ -120,7 +107,7 @@ func (p *Changes) change(c api.Change) {
 		case lines != nil:
 			fmt.Fprintln(p.out)
 			for _, line := range lines {
-				fmt.Fprintln(p.out, "       ", p.colorize(styleOf(line.Action), line.Action.Symbol()+" "+line.Text))
+				fmt.Fprintln(p.out, "       ", p.colorize(styles[line.Action], line.Action.Symbol()+" "+line.Text))
 			}
 		case a.Action == api.Changed:
 			before, after := diff.Values(a)
