@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"errors"
 	"io"
 	"iter"
 	"net/http"
@@ -21,19 +20,7 @@ import (
 
 type azureReader struct{ container *container.Client }
 
-func azureStatus(err error) int {
-	if reply, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return reply.StatusCode
-	}
-	return 0
-}
-
-func explainAzure(err error) error {
-	if azureStatus(err) == http.StatusForbidden {
-		return denied(err, "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/read")
-	}
-	return err
-}
+const azurePermission = "Microsoft.Storage/storageAccounts/blobServices/containers/blobs/read"
 
 func orZero[T any](p *T) (value T) {
 	if p != nil {
@@ -81,7 +68,7 @@ func (r azureReader) versions(ctx context.Context, prefix string, onlyThatKey bo
 		for _, include := range []container.ListBlobsInclude{{Versions: true, Snapshots: true}, {Snapshots: true}} {
 			started, unsupported := false, false
 			for o, err := range r.list(ctx, prefix, onlyThatKey, include) {
-				unsupported = !started && slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusNotImplemented}, azureStatus(err))
+				unsupported = !started && slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusNotImplemented}, httpStatus(err))
 				started = true
 				if !unsupported && !yield(o, err) {
 					return
@@ -92,7 +79,7 @@ func (r azureReader) versions(ctx context.Context, prefix string, onlyThatKey bo
 			}
 		}
 		yield(Object{}, ErrNoVersions)
-	}, func(o Object) string { return o.Key }, azureHistory)
+	}, azureHistory)
 }
 
 // azureHistory orders one key's versions and snapshots, and finds the repeats.
@@ -100,7 +87,7 @@ func (r azureReader) versions(ctx context.Context, prefix string, onlyThatKey bo
 // An ID comes from the content. It therefore stays the same when the blob is locked, gets a snapshot,
 // has versioning turned on, or loses the first of several equal versions to a lifecycle rule. Only a
 // rollback, which brings back an earlier content, needs another.
-func azureHistory(objects []Object) []Object {
+func azureHistory(objects []Object) {
 	// Versions and snapshots are both named by their time, in one format. The blob itself is the newest.
 	order := func(o Object) string {
 		if o.Current {
@@ -123,34 +110,27 @@ func azureHistory(objects []Object) []Object {
 		}
 		writes[o.content]++
 	}
-	return objects
 }
 
 func (r azureReader) list(ctx context.Context, prefix string, onlyThatKey bool, include container.ListBlobsInclude) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		options := &container.ListBlobsFlatOptions{Include: include}
-		if prefix != "" {
-			options.Prefix = &prefix
-		}
-		for pages := r.container.NewListBlobsFlatPager(options); pages.More(); {
-			pageCtx, cancel := context.WithTimeout(ctx, stallLimit)
-			page, err := pages.NextPage(pageCtx)
-			cancel()
-			if err != nil {
-				yield(Object{}, explainAzure(err))
-				return
-			}
-			for _, listed := range orZero(page.Segment).BlobItems {
-				// The key sorts before those that only start with it, such as its other Terraform workspaces.
-				if onlyThatKey && orZero(listed.Name) != prefix {
-					return
-				}
-				if !isAzureFolder(listed) && !yield(azureObject(listed), nil) {
-					return
-				}
-			}
-		}
+	options := &container.ListBlobsFlatOptions{Include: include}
+	if prefix != "" {
+		options.Prefix = &prefix
 	}
+	pages := r.container.NewListBlobsFlatPager(options)
+	return paged(ctx, func(ctx context.Context) (objects []Object, more bool, _ error) {
+		page, err := pages.NextPage(ctx)
+		for _, listed := range orZero(page.Segment).BlobItems {
+			// The key sorts before those that only start with it, such as its other Terraform workspaces.
+			if onlyThatKey && orZero(listed.Name) != prefix {
+				return objects, false, nil
+			}
+			if !isAzureFolder(listed) {
+				objects = append(objects, azureObject(listed))
+			}
+		}
+		return objects, pages.More(), explain(err, azurePermission)
+	})
 }
 
 func (r azureReader) open(ctx context.Context, o Object) (_ io.ReadCloser, err error) {
@@ -165,7 +145,7 @@ func (r azureReader) open(ctx context.Context, o Object) (_ io.ReadCloser, err e
 	}
 	reply, err := blob.DownloadStream(ctx, nil)
 	if err != nil {
-		return nil, explainAzure(err)
+		return nil, explain(err, azurePermission)
 	}
 	if o.Version == "" && azureContent(reply.ContentMD5, reply.ETag) != o.content {
 		_ = reply.Body.Close()

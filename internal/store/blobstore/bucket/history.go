@@ -8,34 +8,41 @@ import (
 )
 
 // byKey is for the clouds that list a key's versions together, but not newest first. It gives each
-// key's entries to history, which returns them as objects, oldest first.
-func byKey[Entry any](entries iter.Seq2[Entry, error], key func(Entry) string, history func([]Entry) []Object) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		var group []Entry
-		flush := func() bool {
-			objects := history(group)
-			group = nil
-			for i := 1; i < len(objects); i++ {
-				if earliest := objects[i-1].Time.Add(time.Microsecond); objects[i].Time.Before(earliest) {
-					objects[i].Time = earliest
-				}
+// key's versions to oldestFirst, to put in that order.
+func byKey(objects iter.Seq2[Object, error], oldestFirst func([]Object)) iter.Seq2[Object, error] {
+	return inGroups(objects, func(a, b Object) bool { return a.Key == b.Key }, func(versions []Object) {
+		oldestFirst(versions)
+		for i := 1; i < len(versions); i++ {
+			if earliest := versions[i-1].Time.Add(time.Microsecond); versions[i].Time.Before(earliest) {
+				versions[i].Time = earliest
 			}
-			for _, o := range slices.Backward(objects) {
-				if !yield(o, nil) {
+		}
+		slices.Reverse(versions)
+	})
+}
+
+// inGroups holds back neighbours that belong together, and yields them once arrange has changed them.
+func inGroups(objects iter.Seq2[Object, error], together func(a, b Object) bool, arrange func([]Object)) iter.Seq2[Object, error] {
+	return func(yield func(Object, error) bool) {
+		var group []Object
+		flush := func() bool {
+			arrange(group)
+			for ; len(group) > 0; group = group[1:] {
+				if !yield(group[0], nil) {
 					return false
 				}
 			}
 			return true
 		}
-		for entry, err := range entries {
+		for o, err := range objects {
 			if err != nil {
 				yield(Object{}, err)
 				return
 			}
-			if len(group) > 0 && key(group[0]) != key(entry) && !flush() {
+			if len(group) > 0 && !together(group[0], o) && !flush() {
 				return
 			}
-			group = append(group, entry)
+			group = append(group, o)
 		}
 		flush()
 	}

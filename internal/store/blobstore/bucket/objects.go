@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net/http"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/storage"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"google.golang.org/api/googleapi"
 )
 
 // Object is one version of a key in someone else's bucket.
@@ -66,11 +70,29 @@ var (
 	ErrDenied = errors.New("the bucket refused")
 )
 
-func denied(err error, permission string) error {
-	return fmt.Errorf("%w: %w. It needs the permission %s", ErrDenied, err, permission)
+// httpStatus returns the status behind the error of any cloud's SDK, or 0.
+func httpStatus(err error) int {
+	if amazon, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		return amazon.HTTPStatusCode()
+	}
+	if google, ok := errors.AsType[*googleapi.Error](err); ok {
+		return google.Code
+	}
+	if azure, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return azure.StatusCode
+	}
+	return 0
 }
 
-// reader is what differs between the clouds. Its keys and prefixes are whole.
+// explain turns a refusal into ErrDenied, and names the permission that the request needs.
+func explain(err error, permission string) error {
+	if httpStatus(err) == http.StatusForbidden {
+		return fmt.Errorf("%w: %w. It needs the permission %s", ErrDenied, err, permission)
+	}
+	return err
+}
+
+// reader is what differs between the clouds. Its keys and prefixes are whole, and each listing can be used once.
 type reader interface {
 	current(ctx context.Context, prefix string) iter.Seq2[Object, error]
 	// versions yields the versions of the keys beneath prefix, or of only that key, each key's newest first.

@@ -3,7 +3,6 @@ package bucket
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"iter"
 	"net/http"
@@ -13,26 +12,11 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 type s3Reader struct {
 	client *s3.Client
 	bucket string
-}
-
-func s3Status(err error) int {
-	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
-		return reply.HTTPStatusCode()
-	}
-	return 0
-}
-
-func explainS3(err error, permission string) error {
-	if s3Status(err) == http.StatusForbidden {
-		return denied(err, permission)
-	}
-	return err
 }
 
 // inPlace reports whether an object was written while versioning was off.
@@ -48,73 +32,42 @@ func s3Object(key, version, etag *string, written *time.Time, size *int64) Objec
 }
 
 func (r s3Reader) current(ctx context.Context, prefix string) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		for pages := s3.NewListObjectsV2Paginator(r.client, &s3.ListObjectsV2Input{Bucket: &r.bucket, Prefix: &prefix, MaxKeys: aws.Int32(laterPages)}); pages.HasMorePages(); {
-			pageCtx, cancel := context.WithTimeout(ctx, stallLimit)
-			page, err := pages.NextPage(pageCtx)
-			cancel()
-			if err != nil {
-				yield(Object{}, explainS3(err, "s3:ListBucket"))
-				return
-			}
-			for _, listed := range page.Contents {
-				o := s3Object(listed.Key, nil, listed.ETag, listed.LastModified, listed.Size)
-				o.Current = true
-				if !yield(o, nil) {
-					return
-				}
-			}
+	pages := s3.NewListObjectsV2Paginator(r.client, &s3.ListObjectsV2Input{Bucket: &r.bucket, Prefix: &prefix, MaxKeys: aws.Int32(laterPages)})
+	return paged(ctx, func(ctx context.Context) (objects []Object, more bool, _ error) {
+		page, err := pages.NextPage(ctx)
+		for _, listed := range orZero(page).Contents {
+			o := s3Object(listed.Key, nil, listed.ETag, listed.LastModified, listed.Size)
+			o.Current = true
+			objects = append(objects, o)
 		}
-	}
+		return objects, pages.HasMorePages(), explain(err, "s3:ListBucket")
+	})
 }
 
 func (r s3Reader) versions(ctx context.Context, prefix string, onlyThatKey bool) iter.Seq2[Object, error] {
-	return func(yield func(Object, error) bool) {
-		// S3's times are whole seconds, and only its listing, newest first, orders a key's versions within one.
-		var tied []Object
-		flush := func() bool {
-			for i, o := range tied {
-				o.Time = o.Time.Add(time.Duration(len(tied)-1-i) * time.Microsecond)
-				if !yield(o, nil) {
-					return false
-				}
-			}
-			tied = tied[:0]
-			return true
+	pages := s3.NewListObjectVersionsPaginator(r.client, &s3.ListObjectVersionsInput{Bucket: &r.bucket, Prefix: &prefix})
+	unwanted := func(o Object) bool { return onlyThatKey && o.Key != prefix }
+	listed := paged(ctx, func(ctx context.Context) ([]Object, bool, error) {
+		objects, err := nextVersions(ctx, pages)
+		// The key sorts before those that only start with it, such as its lock file.
+		passed := len(objects) > 0 && unwanted(objects[len(objects)-1])
+		return slices.DeleteFunc(objects, unwanted), pages.HasMorePages() && !passed, err
+	})
+	// S3's times are whole seconds, and only its listing, newest first, orders a key's versions within one.
+	return inGroups(listed, func(a, b Object) bool { return a.Key == b.Key && a.Time.Equal(b.Time) }, func(tied []Object) {
+		for i, o := range tied {
+			tied[i].Time = o.Time.Add(time.Duration(len(tied)-1-i) * time.Microsecond)
 		}
-		for pages := s3.NewListObjectVersionsPaginator(r.client, &s3.ListObjectVersionsInput{Bucket: &r.bucket, Prefix: &prefix}); pages.HasMorePages(); {
-			objects, err := nextVersions(ctx, pages)
-			if err != nil {
-				yield(Object{}, err)
-				return
-			}
-			for _, o := range objects {
-				switch {
-				case onlyThatKey && o.Key != prefix:
-				case len(tied) > 0 && (tied[0].Key != o.Key || !tied[0].Time.Equal(o.Time)) && !flush():
-					return
-				default:
-					tied = append(tied, o)
-				}
-			}
-			// The key sorts before those that only start with it, such as its lock file.
-			if onlyThatKey && len(objects) > 0 && objects[len(objects)-1].Key != prefix {
-				break
-			}
-		}
-		flush()
-	}
+	})
 }
 
 func nextVersions(ctx context.Context, pages *s3.ListObjectVersionsPaginator) (objects []Object, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, stallLimit)
-	defer cancel()
 	page, err := pages.NextPage(ctx)
-	if s3Status(err) == http.StatusNotImplemented {
+	if httpStatus(err) == http.StatusNotImplemented {
 		return nil, ErrNoVersions
 	}
 	if err != nil {
-		return nil, explainS3(err, "s3:ListBucketVersions")
+		return nil, explain(err, "s3:ListBucketVersions")
 	}
 	for _, v := range page.Versions {
 		o := s3Object(v.Key, v.VersionId, v.ETag, v.LastModified, v.Size)
@@ -145,7 +98,7 @@ func (r s3Reader) open(ctx context.Context, o Object) (io.ReadCloser, error) {
 	}
 	reply, err := r.client.GetObject(ctx, request)
 	if err != nil {
-		return nil, explainS3(err, permission)
+		return nil, explain(err, permission)
 	}
 	if inPlace(o.Version) && reply.ETag != nil && strings.Trim(*reply.ETag, `"`) != strings.Trim(o.Tag, `"`) {
 		_ = reply.Body.Close()

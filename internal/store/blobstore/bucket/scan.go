@@ -45,9 +45,6 @@ func (b backend) Scan(ctx context.Context, q blobstore.Query) iter.Seq2[string, 
 				}
 			}
 		}
-		if err != nil {
-			held = nil
-		}
 		iters.Of(held, err)(yield)
 	}
 }
@@ -70,42 +67,25 @@ func (b backend) foldersPassedOver(ctx context.Context, q blobstore.Query) (foun
 	return found, nil
 }
 
+// list yields the current keys that sort after a given one.
 func (b backend) list(ctx context.Context, options *blob.ListOptions, after string) iter.Seq2[string, error] {
-	return func(yield func(string, error) bool) {
-		for object, err := range b.bucket.Objects(ctx, options) {
-			if err != nil {
-				yield("", fmt.Errorf("bucket %s: %w", b.bucket.Name, err))
-				return
-			}
-			if object.Key > after && !yield(object.Key, nil) {
-				return
+	token, size := blob.FirstPageToken, blobstore.FirstPage
+	return paged(ctx, func(ctx context.Context) (keys []string, more bool, _ error) {
+		page, next, err := b.bucket.ListPage(ctx, token, size, options)
+		if err != nil {
+			return nil, false, fmt.Errorf("bucket %s: %w", b.bucket.Name, Scrub(err))
+		}
+		for _, object := range page {
+			// Consoles, and some servers, keep an empty object for each folder.
+			var azure container.BlobItem
+			isFolderMarker := !object.IsDir && strings.HasSuffix(object.Key, "/") || object.As(&azure) && isAzureFolder(&azure)
+			if !isFolderMarker && object.Key > after {
+				keys = append(keys, object.Key)
 			}
 		}
-	}
-}
-
-// Objects yields the bucket's current objects, and stops at the first error.
-func (b *Bucket) Objects(ctx context.Context, options *blob.ListOptions) iter.Seq2[*blob.ListObject, error] {
-	return func(yield func(*blob.ListObject, error) bool) {
-		for token, size := blob.FirstPageToken, blobstore.FirstPage; len(token) > 0; size = laterPages {
-			pageCtx, cancel := context.WithTimeout(ctx, stallLimit)
-			page, next, err := b.ListPage(pageCtx, token, size, options)
-			cancel()
-			if err != nil {
-				yield(nil, Scrub(err))
-				return
-			}
-			for _, object := range page {
-				// Consoles, and some servers, keep an empty object for each folder.
-				var azure container.BlobItem
-				isFolderMarker := !object.IsDir && strings.HasSuffix(object.Key, "/") || object.As(&azure) && isAzureFolder(&azure)
-				if !isFolderMarker && !yield(object, nil) {
-					return
-				}
-			}
-			token = next
-		}
-	}
+		token, size = next, laterPages
+		return keys, len(token) > 0, nil
+	})
 }
 
 // startAfter has the server skip what sorts before a key. Google Cloud and Azure include the key itself.
