@@ -144,7 +144,7 @@ func TestStreamsLargeContent(t *testing.T) {
 
 func TestNamesTheRunIfThePlatformKnowsIt(t *testing.T) {
 	w := newWorkspace(t, platformtest.Options{})
-	w.server.CreateRun(w.name, "run-known")
+	w.server.AddRun(w.name, platformtest.Run{ID: "run-known"})
 	w.start()
 	for i, run := range []string{"run-known", "ci-4711"} {
 		v := w.appendWith(state(uint64(i)), func(v *record.Version) { v.RunID = run })

@@ -6,10 +6,13 @@
 package platform
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -22,9 +25,6 @@ import (
 	"github.com/statemill/statemill/internal/helpers/retry"
 )
 
-// DefaultAddress is HCP Terraform's.
-const DefaultAddress = tfe.DefaultAddress
-
 const (
 	defaultStall = time.Minute
 	// maxReply bounds an API reply. A version's reply lists its resources, so it can be large.
@@ -34,12 +34,9 @@ const (
 	maxRedirects = 5
 )
 
-// ErrNoToken is New's answer to an empty token, so that nothing calls the platform without one.
-var ErrNoToken = errors.New("no token for the platform: set TFE_TOKEN to a user or team token")
-
 // Config says where the platform is and how hard to use it.
 type Config struct {
-	// Address is the platform's URL; DefaultAddress if empty.
+	// Address is the platform's URL; HCP Terraform's if empty.
 	Address string
 	Token   string
 	// Rate caps API requests a second. The client also stays within the limit that the platform
@@ -63,18 +60,19 @@ type Client struct {
 	inline atomic.Bool
 }
 
-// New checks cfg and returns a client. It makes no request.
+// New checks cfg and returns a client. It makes no request. It refuses an empty token, so that nothing
+// calls the platform without one.
 func New(cfg Config) (*Client, error) {
 	token := strings.TrimSpace(cfg.Token) // A token read from a file ends in a newline.
 	if token == "" {
-		return nil, ErrNoToken
+		return nil, errors.New("no token for the platform: set TFE_TOKEN to a user or team token")
 	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 		return nil, errors.New("TFE_TOKEN has a space or a character that no token has; copy it again")
 	}
-	base, err := url.Parse(cmp.Or(cfg.Address, DefaultAddress))
+	base, err := url.Parse(cmp.Or(cfg.Address, tfe.DefaultAddress))
 	if err != nil || base.Host == "" || base.User != nil || base.Scheme != "https" && base.Scheme != "http" {
-		return nil, fmt.Errorf("TFE_ADDRESS must be a URL such as %s, with no user name", DefaultAddress)
+		return nil, fmt.Errorf("TFE_ADDRESS must be a URL such as %s, with no user name", tfe.DefaultAddress)
 	}
 	base = &url.URL{Scheme: base.Scheme, Host: base.Host, Path: tfe.DefaultBasePath}
 
@@ -126,6 +124,38 @@ func (c *Client) call(ctx context.Context, action string, request func() error) 
 		}
 		return nil
 	})
+}
+
+// decode makes a request to the API, and reads its reply into document.
+func (c *Client) decode(ctx context.Context, action, method, path string, body, document any) error {
+	return c.call(ctx, action, func() error {
+		if content, isState := body.(Content); isState {
+			return c.streamToAPI(ctx, method, path, content, document)
+		}
+		req, err := c.api.NewRequest(method, path, body)
+		if err != nil {
+			return err
+		}
+		var reply bytes.Buffer
+		if err := req.Do(ctx, &reply); err != nil {
+			return err
+		}
+		return json.Unmarshal(reply.Bytes(), document)
+	})
+}
+
+// streamToAPI streams a request, where go-tfe would hold several copies of the state in memory.
+func (c *Client) streamToAPI(ctx context.Context, method, path string, body Content, document any) error {
+	resp, err := c.stream(ctx, method, newLink(path), &body, http.Header{
+		"Authorization": {"Bearer " + c.token},
+		"Accept":        {tfe.ContentTypeJSONAPI},
+		"Content-Type":  {tfe.ContentTypeJSONAPI},
+	})
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	return json.NewDecoder(io.LimitReader(resp.Body, maxReply)).Decode(document)
 }
 
 // Retry repeats an idempotent call, for about five seconds, while its failure is transient.

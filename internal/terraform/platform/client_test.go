@@ -103,7 +103,7 @@ func TestVersionRoundTrip(t *testing.T) {
 		t.Run(label, func(t *testing.T) {
 			t.Parallel()
 			f, ctx := start(t, opts), t.Context()
-			f.server.CreateRun(name, "run-1")
+			f.server.AddRun(name, platformtest.Run{ID: "run-1"})
 			if _, ok, err := f.current(); ok || err != nil {
 				t.Fatalf("an empty workspace has state: %v, %v", ok, err)
 			}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"io"
 	"net/http"
 	"strings"
@@ -36,10 +35,9 @@ type Draft struct {
 // If the result offers RawUpload, the caller must upload the content. Otherwise the platform is an
 // Enterprise release that takes content inline, and has it already.
 func (c *Client) Create(ctx context.Context, workspaceID string, d Draft) (Version, error) {
+	path := workspacePath(workspaceID, "state-versions")
 	if !c.inline.Load() {
-		v, err := c.versionCall(ctx, createAction, func() (*tfe.StateVersion, error) {
-			return c.api.StateVersions.Create(ctx, workspaceID, d.options())
-		})
+		v, err := c.versionCall(ctx, createAction, http.MethodPost, path, d.options())
 		if err == nil && !v.RawUpload.Offered() {
 			return v, &Error{Action: createAction, cause: errNoLink}
 		}
@@ -48,15 +46,17 @@ func (c *Client) Create(ctx context.Context, workspaceID string, d Draft) (Versi
 		}
 		c.inline.Store(true)
 	}
-	v, err := c.versionCall(ctx, createAction, func() (*tfe.StateVersion, error) {
-		return c.createInline(ctx, workspaceID, d)
-	})
+	body, err := d.inlineBody()
+	if err != nil {
+		return Version{}, err
+	}
+	v, err := c.versionCall(ctx, createAction, http.MethodPost, path, body)
 	v.RawUpload, v.JSONUpload = Link{}, Link{}
 	return v, err
 }
 
-func (d Draft) options() tfe.StateVersionCreateOptions {
-	options := tfe.StateVersionCreateOptions{Serial: &d.Serial, MD5: &d.MD5, Lineage: &d.Lineage}
+func (d Draft) options() *tfe.StateVersionCreateOptions {
+	options := &tfe.StateVersionCreateOptions{Serial: &d.Serial, MD5: &d.MD5, Lineage: &d.Lineage}
 	if d.Outputs != nil {
 		options.JSONStateOutputs = new(base64.StdEncoding.EncodeToString(d.Outputs))
 	}
@@ -66,42 +66,15 @@ func (d Draft) options() tfe.StateVersionCreateOptions {
 	return options
 }
 
-// createInline streams the request, where go-tfe would hold several copies of the state in memory.
-func (c *Client) createInline(ctx context.Context, workspaceID string, d Draft) (*tfe.StateVersion, error) {
-	body, err := d.inlineBody()
-	if err != nil {
-		return nil, err
-	}
-	target := c.base.JoinPath("workspaces", workspaceID, "state-versions")
-	resp, err := c.stream(ctx, http.MethodPost, target.String(), &body, http.Header{
-		"Authorization": {"Bearer " + c.token},
-		"Accept":        {tfe.ContentTypeJSONAPI},
-		"Content-Type":  {tfe.ContentTypeJSONAPI},
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	sv := &tfe.StateVersion{}
-	return sv, jsonapi.UnmarshalPayload(io.LimitReader(resp.Body, maxReply), sv)
-}
-
 // inlineBody returns the usual request with the content spliced in among its attributes.
 func (d Draft) inlineBody() (Content, error) {
-	payload, err := jsonapi.Marshal(new(d.options()))
-	if err != nil {
-		return Content{}, err
-	}
-	if one, ok := payload.(*jsonapi.OnePayload); ok {
-		one.Included = nil
-	}
-	envelope, err := json.Marshal(payload)
-	if err != nil {
+	var envelope strings.Builder
+	if err := jsonapi.MarshalPayloadWithoutIncluded(&envelope, d.options()); err != nil {
 		return Content{}, err
 	}
 	// Inside a string the quotes would be escaped, so only the real key can match.
 	const attributes = `"attributes":{`
-	head, tail, _ := strings.Cut(string(envelope), attributes)
+	head, tail, _ := strings.Cut(envelope.String(), attributes)
 
 	parts := []inlinePart{{before: head + attributes + `"state":"`, content: d.Raw}}
 	if d.JSON != nil {

@@ -23,10 +23,8 @@ const (
 	maxCompared = 4 << 30
 )
 
-var (
-	// errDelivered ends a delivery whose version turns out to be on the platform already.
-	errDelivered = errors.New("already delivered")
-)
+// errDelivered ends a delivery whose version turns out to be on the platform already.
+var errDelivered = errors.New("already delivered")
 
 // RefusedError means that the platform turned a version down at the last of its tries.
 type RefusedError struct{ error }

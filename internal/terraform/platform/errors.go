@@ -14,14 +14,10 @@ import (
 // only the topic is kept.
 type Topic string
 
-// The topics that statemill can tell apart.
+// The topics that statemill acts on. The others are only for messages.
 const (
 	TopicInline  Topic = "content that must be sent inline"
 	TopicPending Topic = "a pending state version"
-	TopicLineage Topic = "the lineage"
-	TopicSerial  Topic = "the serial"
-	TopicMD5     Topic = "the MD5 checksum"
-	TopicLock    Topic = "the workspace's lock"
 )
 
 func topicOf(body io.Reader) Topic {
@@ -33,10 +29,10 @@ func topicOf(body io.Reader) Topic {
 	}{
 		{"param is missing or the value is empty: state", TopicInline},
 		{"still pending", TopicPending},
-		{"lineage", TopicLineage},
-		{"serial", TopicSerial},
-		{"md5", TopicMD5},
-		{"locked", TopicLock},
+		{"lineage", "the lineage"},
+		{"serial", "the serial"},
+		{"md5", "the MD5 checksum"},
+		{"locked", "the workspace's lock"},
 	} {
 		if strings.Contains(lower, known.phrase) {
 			return known.topic

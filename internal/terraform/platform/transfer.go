@@ -46,7 +46,7 @@ func (c Content) Read(use func(io.Reader) error) error {
 // Upload sends content to a signed URL, without the token. The URL is good for one upload.
 func (c *Client) Upload(ctx context.Context, to Link, content Content) error {
 	return c.call(ctx, "upload the state", func() error {
-		resp, err := c.requestLink(ctx, http.MethodPut, to, &content, http.Header{"Content-Type": {"application/octet-stream"}})
+		resp, err := c.stream(ctx, http.MethodPut, to, &content, http.Header{"Content-Type": {"application/octet-stream"}})
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (c *Client) SHA256(ctx context.Context, from Link, limit int64) (string, er
 func (c *Client) download(ctx context.Context, action string, from Link, limit int64) (io.ReadCloser, error) {
 	var body io.ReadCloser
 	err := c.call(ctx, action, func() error {
-		resp, err := c.requestLink(ctx, http.MethodGet, from, nil, http.Header{
+		resp, err := c.stream(ctx, http.MethodGet, from, nil, http.Header{
 			"Authorization": {"Bearer " + c.token},
 			"Accept":        {"application/json"},
 		})
@@ -118,8 +118,8 @@ func (d download) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// requestLink requests a link, which may be relative to the API.
-func (c *Client) requestLink(ctx context.Context, method string, link Link, body *Content, header http.Header) (*http.Response, error) {
+// stream requests a link, which may be relative to the API.
+func (c *Client) stream(ctx context.Context, method string, link Link, body *Content, header http.Header) (*http.Response, error) {
 	if !link.Offered() {
 		return nil, &Error{cause: errNoLink}
 	}
@@ -127,11 +127,7 @@ func (c *Client) requestLink(ctx context.Context, method string, link Link, body
 	if err != nil {
 		return nil, &Error{cause: errNoLink} // The parser's error quotes the URL.
 	}
-	return c.stream(ctx, method, target.String(), body, header)
-}
-
-func (c *Client) stream(ctx context.Context, method, target string, body *Content, header http.Header) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, target, nil)
+	req, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
 	if err != nil {
 		return nil, &Error{cause: errNoLink}
 	}

@@ -120,11 +120,6 @@ func checkRedirect(_ *http.Request, via []*http.Request) error {
 
 // sameOrigin is stricter than net/http, which passes a token on to subdomains and other ports.
 func sameOrigin(a, b *url.URL) bool {
-	port := func(u *url.URL) string {
-		if u.Scheme == "https" {
-			return cmp.Or(u.Port(), "443")
-		}
-		return cmp.Or(u.Port(), "80")
-	}
-	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && port(a) == port(b)
+	usual := map[string]string{"http": "80", "https": "443"}[b.Scheme]
+	return a.Scheme == b.Scheme && strings.EqualFold(a.Hostname(), b.Hostname()) && cmp.Or(a.Port(), usual) == cmp.Or(b.Port(), usual)
 }

@@ -1,13 +1,13 @@
 package platform
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
-
-	tfe "github.com/hashicorp/go-tfe"
 )
 
 // VersionStatus says how far a state version has got.
@@ -30,30 +30,10 @@ type Version struct {
 	Status    VersionStatus
 	CreatedAt time.Time
 	RunID     string
-	// CreatedBy is a user's ID. It, Commit and CommitURL come only in a listing, and may be empty.
+	// CreatedBy is a user's ID. It, Commit and CommitURL may be empty.
 	CreatedBy, Commit, CommitURL string
 	// Raw and JSON are where to download the state, and the others where to upload it. Each may be empty.
 	Raw, JSON, RawUpload, JSONUpload Link
-}
-
-func newVersion(sv *tfe.StateVersion) Version {
-	v := Version{
-		ID: sv.ID, Serial: sv.Serial, CreatedAt: sv.CreatedAt,
-		Status: VersionStatus(sv.Status),
-		Raw:    newLink(sv.DownloadURL), JSON: newLink(sv.JSONDownloadURL),
-		RawUpload: newLink(sv.UploadURL), JSONUpload: newLink(sv.JSONUploadURL),
-	}
-	if sv.Run != nil {
-		v.RunID = sv.Run.ID
-	}
-	switch {
-	case v.Status != "":
-	case v.RawUpload.Offered():
-		v.Status = Pending
-	default:
-		v.Status = Finalized // Releases that take content inline have no status.
-	}
-	return v
 }
 
 // versionResource is decoded here because go-tfe's StateVersion has no created-by.
@@ -61,7 +41,7 @@ type versionResource struct {
 	ID         string
 	Attributes struct {
 		Serial     int64
-		Status     tfe.StateVersionStatus
+		Status     VersionStatus
 		CreatedAt  time.Time `json:"created-at"`
 		Raw        string    `json:"hosted-state-download-url"`
 		JSON       string    `json:"hosted-json-state-download-url"`
@@ -77,46 +57,41 @@ type versionResource struct {
 }
 
 func (r versionResource) version() Version {
-	a := r.Attributes
-	v := newVersion(&tfe.StateVersion{
-		ID: r.ID, Serial: a.Serial, Status: a.Status, CreatedAt: a.CreatedAt,
-		DownloadURL: a.Raw, JSONDownloadURL: a.JSON, UploadURL: a.RawUpload, JSONUploadURL: a.JSONUpload,
-	})
-	v.RunID, v.CreatedBy, v.Commit, v.CommitURL = r.Relationships.Run.Data.ID, r.Relationships.CreatedBy.Data.ID, a.Commit, a.CommitURL
-	return v
+	a, related := r.Attributes, r.Relationships
+	unstated := Finalized // Releases that take content inline have no status.
+	if a.RawUpload != "" {
+		unstated = Pending
+	}
+	return Version{
+		ID: r.ID, Serial: a.Serial, Status: cmp.Or(a.Status, unstated), CreatedAt: a.CreatedAt,
+		RunID: related.Run.Data.ID, CreatedBy: related.CreatedBy.Data.ID, Commit: a.Commit, CommitURL: a.CommitURL,
+		Raw: newLink(a.Raw), JSON: newLink(a.JSON), RawUpload: newLink(a.RawUpload), JSONUpload: newLink(a.JSONUpload),
+	}
 }
 
-func (c *Client) versionCall(ctx context.Context, action string, request func() (*tfe.StateVersion, error)) (v Version, err error) {
-	err = c.call(ctx, action, func() error {
-		sv, err := request()
-		if err != nil {
-			return err
-		}
-		v = newVersion(sv)
-		if v.ID == "" {
-			return errNotAPI
-		}
-		return nil
-	})
-	return v, err
+func (c *Client) versionCall(ctx context.Context, action, method, path string, body any) (Version, error) {
+	var doc struct{ Data versionResource }
+	if err := c.decode(ctx, action, method, path, body, &doc); err != nil {
+		return Version{}, err
+	}
+	if doc.Data.ID == "" {
+		return Version{}, newError(action, errNotAPI)
+	}
+	return doc.Data.version(), nil
 }
 
 // Version reads one state version.
 func (c *Client) Version(ctx context.Context, id string) (Version, error) {
-	return c.versionCall(ctx, "read the state version", func() (*tfe.StateVersion, error) {
-		return c.api.StateVersions.Read(ctx, id)
-	})
+	return c.versionCall(ctx, "read the state version", http.MethodGet, "state-versions/"+url.PathEscape(id), nil)
 }
 
 // Current returns the version that holds w's state, and false if it has none. It passes over a
 // version whose state never arrived.
 func (c *Client) Current(ctx context.Context, w Workspace) (Version, bool, error) {
-	v, err := c.versionCall(ctx, "read the current state version", func() (*tfe.StateVersion, error) {
-		return c.api.StateVersions.ReadCurrent(ctx, w.ID)
-	})
+	v, err := c.versionCall(ctx, "read the current state version", http.MethodGet, workspacePath(w.ID, "current-state-version"), nil)
 	switch {
-	case Status(err) == http.StatusNotFound && !w.HasState:
-		// With HasState, a 404 means that the token may not read state.
+	case Status(err) == http.StatusNotFound && w.CurrentID == "":
+		// With a CurrentID, a 404 means that the token may not read state.
 		return Version{}, false, nil
 	case err != nil:
 		return Version{}, false, err

@@ -1,10 +1,8 @@
 package platform
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
@@ -15,9 +13,7 @@ type Workspace struct {
 	ID string
 	// Org is empty if the reply did not name it.
 	Org, Name string
-	// HasState is false if the reply named no current version, which not every server does.
-	HasState bool
-	// CurrentID is that version's ID.
+	// CurrentID is empty if the reply named no current version, which not every server does.
 	CurrentID string
 	// Dir is where in its configuration the workspace's runs take place.
 	Dir  string
@@ -66,8 +62,7 @@ type lockRequest struct {
 func (c *Client) Lock(ctx context.Context, workspaceID, reason string) (Workspace, error) {
 	body := &lockRequest{Reason: reason}
 	body.Data.Attributes.Reason = reason
-	path := "workspaces/" + url.PathEscape(workspaceID) + "/actions/lock"
-	return c.workspaceCall(ctx, "lock the workspace", http.MethodPost, path, body)
+	return c.workspaceCall(ctx, "lock the workspace", http.MethodPost, workspacePath(workspaceID, "actions/lock"), body)
 }
 
 // Unlock releases a lock that this token holds. It never forces. A 409 does not mean that the
@@ -78,6 +73,8 @@ func (c *Client) Unlock(ctx context.Context, workspaceID string) error {
 		return err
 	})
 }
+
+func workspacePath(id, rest string) string { return "workspaces/" + url.PathEscape(id) + "/" + rest }
 
 type relation struct{ Data struct{ ID string } }
 
@@ -100,25 +97,9 @@ type workspaceResource struct {
 func (r workspaceResource) workspace() Workspace {
 	attributes, related := r.Attributes, r.Relationships
 	return Workspace{
-		ID: r.ID, Org: related.Organization.Data.ID, Name: attributes.Name, Dir: attributes.Dir,
-		HasState: related.Current.Data.ID != "", CurrentID: related.Current.Data.ID,
+		ID: r.ID, Org: related.Organization.Data.ID, Name: attributes.Name, Dir: attributes.Dir, CurrentID: related.Current.Data.ID,
 		Lock: Lock{Held: attributes.Locked, HolderID: related.LockedBy.Data.ID, Reason: attributes.LockedReason},
 	}
-}
-
-// decode makes a request, and reads its reply into document.
-func (c *Client) decode(ctx context.Context, action, method, path string, body, document any) error {
-	return c.call(ctx, action, func() error {
-		req, err := c.api.NewRequest(method, path, body)
-		if err != nil {
-			return err
-		}
-		var reply bytes.Buffer
-		if err := req.Do(ctx, &reply); err != nil {
-			return err
-		}
-		return json.Unmarshal(reply.Bytes(), document)
-	})
 }
 
 func (c *Client) workspaceCall(ctx context.Context, action, method, path string, body any) (Workspace, error) {

@@ -64,23 +64,19 @@ type Fault struct {
 	Detail string
 	// Drop breaks the connection instead of replying. With After, that is a lost reply.
 	Drop bool
-}
 
-type fault struct {
-	Fault
 	seen, fired int
 }
 
 // Inject adds a fault, and returns the function that removes it.
 func (s *Server) Inject(f Fault) (remove func()) {
-	added := &fault{Fault: f}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.faults = append(s.faults, added)
+	s.faults = append(s.faults, &f)
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.faults = slices.DeleteFunc(s.faults, func(other *fault) bool { return other == added })
+		s.faults = slices.DeleteFunc(s.faults, func(other *Fault) bool { return other == &f })
 	}
 }
 
@@ -110,7 +106,7 @@ func (s *Server) takeFault(step Step, w *workspace) Fault {
 		f.seen++
 		if f.seen > f.Skip && (f.seen-f.Skip)%max(1, f.Every) == 0 && (f.Times == 0 || f.fired < f.Times) {
 			f.fired++
-			return f.Fault
+			return *f
 		}
 	}
 	return Fault{}

@@ -69,16 +69,16 @@ type Run struct {
 	Schemas []byte
 	// Configuration is made by Archive.
 	Configuration []byte
-}
 
-type run struct {
-	Run
 	workspace *workspace
 }
 
-// AddRun is CreateRun for a run that has files.
+// AddRun makes a run known. Creating a version for any other run gets 404.
 func (s *Server) AddRun(name string, r Run) {
-	s.with(name, func(w *workspace) { s.runs[r.ID] = run{r, w} })
+	s.with(name, func(w *workspace) {
+		r.workspace = w
+		s.runs[r.ID] = r
+	})
 }
 
 // Archive packs a configuration as the platform keeps it.
@@ -92,7 +92,7 @@ func Archive(files fs.FS) ([]byte, error) {
 
 func (s *Server) redirectToRun(file func(Run) []byte) handler {
 	return func(r request) reply {
-		content := file(s.runs[r.PathValue("run")].Run)
+		content := file(s.runs[r.PathValue("run")])
 		return s.redirect(r, http.StatusTemporaryRedirect, content != nil, func() []byte { return content })
 	}
 }

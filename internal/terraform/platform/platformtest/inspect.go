@@ -92,9 +92,6 @@ func (s *Server) RenameWorkspace(name, to string) {
 	})
 }
 
-// CreateRun makes a run ID known. Creating a version for any other run gets 404.
-func (s *Server) CreateRun(name, runID string) { s.AddRun(name, Run{ID: runID}) }
-
 // Versions returns every version that was ever finalized, oldest first.
 func (s *Server) Versions(name string) []Version { return s.selectVersions(name, true) }
 

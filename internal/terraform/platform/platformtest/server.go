@@ -103,9 +103,9 @@ type Server struct {
 	mu         sync.Mutex
 	workspaces map[string]*workspace // by ID, and by name in lower case
 	versions   map[string]*version
-	runs       map[string]run
+	runs       map[string]Run
 	objects    map[string]object // by the secret in the signed URL
-	faults     []*fault
+	faults     []*Fault
 	windows    map[string]*window // by user
 	requests   Requests
 }
@@ -116,7 +116,7 @@ func Start(opts Options) *Server {
 		opts:       opts,
 		workspaces: map[string]*workspace{},
 		versions:   map[string]*version{},
-		runs:       map[string]run{},
+		runs:       map[string]Run{},
 		objects:    map[string]object{},
 		windows:    map[string]*window{},
 		requests:   Requests{ByMethod: map[string]int{}, ByStep: map[Step]int{}},

@@ -23,13 +23,6 @@ type object struct {
 	version *version
 }
 
-func (v *version) rawState() []byte {
-	if v.generate != nil {
-		return v.generate()
-	}
-	return v.Raw
-}
-
 func (s *Server) signUpload(v *version, step Step) string {
 	return s.sign(object{workspace: v.workspace, step: step, version: v})
 }
@@ -62,7 +55,10 @@ func (s *Server) storageRoutes() http.Handler {
 
 func (s *Server) downloadRaw(r request) reply {
 	v := s.versions[r.PathValue("version")]
-	return s.redirect(r, http.StatusFound, v.Status == StatusFinalized && (v.Raw != nil || v.generate != nil), v.rawState)
+	if v.generate != nil {
+		return s.redirect(r, http.StatusFound, v.Status == StatusFinalized, v.generate)
+	}
+	return s.redirect(r, http.StatusFound, v.Status == StatusFinalized && v.Raw != nil, func() []byte { return v.Raw })
 }
 
 func (s *Server) downloadJSON(r request) reply {

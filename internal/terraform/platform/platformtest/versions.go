@@ -82,11 +82,13 @@ func (s *Server) create(r request) reply {
 		s.finalize(v)
 		return data(http.StatusCreated, s.describeVersion(v))
 	}
-	uploads := fields{"hosted-state-upload-url": s.signUpload(v, StepUploadRaw)}
+	described := s.describeVersion(v)
+	attributes := described["attributes"].(fields) // This reply is the only documented place that shows upload URLs.
+	attributes["hosted-state-upload-url"] = s.signUpload(v, StepUploadRaw)
 	if !s.opts.NoJSONUpload {
-		uploads["hosted-json-state-upload-url"] = s.signUpload(v, StepUploadJSON)
+		attributes["hosted-json-state-upload-url"] = s.signUpload(v, StepUploadJSON)
 	}
-	return data(http.StatusCreated, s.describeWithUploads(v, uploads))
+	return data(http.StatusCreated, described)
 }
 
 // conflictWith says why v cannot follow current, or returns "".
@@ -126,17 +128,13 @@ func (s *Server) finalize(v *version) {
 	v.Status, v.FinalizedAt, v.workspace.current = StatusFinalized, time.Now(), v
 }
 
-func (s *Server) describeVersion(v *version) fields { return s.describeWithUploads(v, nil) }
-
-// describeWithUploads is for the reply to a create, the only documented place that shows upload URLs.
-func (s *Server) describeWithUploads(v *version, uploads fields) fields {
+func (s *Server) describeVersion(v *version) fields {
 	attributes := fields{
 		"serial": v.Serial, "created-at": v.CreatedAt.Format("2006-01-02T15:04:05.000Z"), "size": len(v.Raw), "vcs-commit-sha": v.commit,
 		"resources-processed":     v.Status == StatusFinalized,
 		"hosted-state-upload-url": nil, "hosted-json-state-upload-url": nil,
 		"hosted-state-download-url": nil, "hosted-json-state-download-url": nil,
 	}
-	maps.Copy(attributes, uploads)
 	if !s.opts.Inline {
 		attributes["status"] = v.Status
 	}
