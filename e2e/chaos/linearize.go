@@ -65,12 +65,8 @@ func operations(requests []Request) (ops []porcupine.Operation) {
 
 // explain names the first answer that the longest order leaves out.
 func explain(requests []Request, info porcupine.LinearizationInfo) string {
-	var longest []int
-	for _, order := range info.PartialLinearizations()[0] {
-		if len(order) > len(longest) {
-			longest = order
-		}
-	}
+	orders := append(info.PartialLinearizations()[0], nil) // There is none if the first answer does not fit.
+	longest := slices.MaxFunc(orders, func(a, b []int) int { return cmp.Compare(len(a), len(b)) })
 	var m model
 	for _, i := range longest {
 		m, _ = m.step(requests[i])

@@ -26,7 +26,13 @@ func VersionedAzure(t testing.TB) *Server {
 		name, c := record.NewID("test-"), &versionedContainer{}
 		mux.HandleFunc("GET /"+azureAccount+"/"+name, c.list)
 		mux.HandleFunc("GET /"+azureAccount+"/"+name+"/{key...}", c.read)
-		return Bucket{Name: name, URL: s.URL(t, name), Apply: c.apply, Plan: c.plan, Delete: c.delete}
+		return Bucket{
+			Name: name, URL: s.URL(t, name),
+			// Locking and unlocking each make a version.
+			Apply:  func(key string, state []byte) { c.replace(key, 1, state, state) },
+			Plan:   func(key string) { c.replace(key, 2) },
+			Delete: func(key string) { c.replace(key, 0) },
+		}
 	}
 	return s
 }
@@ -59,8 +65,8 @@ type versionedContainer struct {
 	versions []blobVersion
 }
 
-// replace makes the key's current version, if any, an old one. It then adds a version for each content that next returns.
-func (c *versionedContainer) replace(key string, next func(old [][]byte) [][]byte) {
+// replace makes the key's current version, if any, an old one. It then adds some copies of that, and a version for each of written.
+func (c *versionedContainer) replace(key string, copies int, written ...[]byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var old [][]byte
@@ -69,24 +75,11 @@ func (c *versionedContainer) replace(key string, next func(old [][]byte) [][]byt
 			old, c.versions[i].current = [][]byte{v.content}, false
 		}
 	}
-	contents, now := next(old), time.Now().UTC()
+	contents, now := append(slices.Repeat(old, copies), written...), time.Now().UTC()
 	for i, content := range contents {
 		c.versions = append(c.versions, blobVersion{key, now.Add(time.Duration(i) * 100), content, i == len(contents)-1})
 	}
 	slices.SortStableFunc(c.versions, func(a, b blobVersion) int { return strings.Compare(a.key, b.key) })
-}
-
-// Locking and unlocking each make a version.
-func (c *versionedContainer) apply(key string, state []byte) {
-	c.replace(key, func(old [][]byte) [][]byte { return append(old, state, state) })
-}
-
-func (c *versionedContainer) plan(key string) {
-	c.replace(key, func(old [][]byte) [][]byte { return slices.Repeat(old, 2) })
-}
-
-func (c *versionedContainer) delete(key string) {
-	c.replace(key, func([][]byte) [][]byte { return nil })
 }
 
 func (c *versionedContainer) matching(matches func(blobVersion) bool) []blobVersion {

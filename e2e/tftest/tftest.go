@@ -3,8 +3,8 @@
 package tftest
 
 import (
-	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -105,14 +105,11 @@ func (p *Project) Command(args ...string) *exec.Cmd {
 
 // Try runs the CLI and returns its standard output. An error includes its standard error.
 func (p *Project) Try(args ...string) ([]byte, error) {
-	var stderr bytes.Buffer
-	cmd := p.Command(args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return out, fmt.Errorf("%s %s: %w\n%s", filepath.Base(p.program), strings.Join(args, " "), err, &stderr)
+	out, err := p.Command(args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(p.program), strings.Join(args, " "), err, exit.Stderr)
 	}
-	return out, nil
+	return out, err
 }
 
 // Run is Try for a call that must succeed.

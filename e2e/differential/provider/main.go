@@ -7,8 +7,7 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
+	"log"
 	"os"
 	"slices"
 
@@ -20,25 +19,21 @@ import (
 )
 
 func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+	data, err := os.ReadFile(os.Getenv("TEST_PROVIDER_SCHEMA"))
+	must(err)
+	var dump tfjson.ProviderSchemas
+	must(json.Unmarshal(data, &dump))
+	for address, schemas := range dump.Schemas {
+		must(tf6server.Serve(address, func() tfprotov6.ProviderServer { return &server{schemas: schemas} }))
+		return
 	}
+	log.Fatal("the dump has no provider")
 }
 
-func run() error {
-	data, err := os.ReadFile(os.Getenv("TEST_PROVIDER_SCHEMA"))
+func must(err error) {
 	if err != nil {
-		return err
+		panic(err)
 	}
-	var dump tfjson.ProviderSchemas
-	if err := json.Unmarshal(data, &dump); err != nil {
-		return err
-	}
-	for address, schemas := range dump.Schemas {
-		return tf6server.Serve(address, func() tfprotov6.ProviderServer { return &server{schemas: schemas} })
-	}
-	return errors.New("the dump has no provider")
 }
 
 // server answers the calls that `terraform show` makes, and no others.
@@ -106,12 +101,8 @@ func attributes(from map[string]*tfjson.SchemaAttribute) []*tfprotov6.SchemaAttr
 
 func wireType(t cty.Type) tftypes.Type {
 	text, err := t.MarshalJSON()
-	if err != nil {
-		panic(err)
-	}
+	must(err)
 	parsed, err := tftypes.ParseJSONType(text) //nolint:staticcheck // The library has no other way to read a type.
-	if err != nil {
-		panic(err)
-	}
+	must(err)
 	return parsed
 }

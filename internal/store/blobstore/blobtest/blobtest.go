@@ -12,6 +12,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
 )
 
@@ -62,15 +63,8 @@ func wantMissing(t *testing.T, s *blobstore.Store, key string) {
 
 func wantKeys(t *testing.T, s *blobstore.Store, q blobstore.Query, want ...string) {
 	t.Helper()
-	var got []string
-	for key, err := range s.Scan(t.Context(), q) {
-		if err != nil {
-			t.Fatal(err)
-		}
-		got = append(got, key)
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("Scan(%+v) = %q, want %q", q, got, want)
+	if got, err := iters.Collect(s.Scan(t.Context(), q)); err != nil || !slices.Equal(got, want) {
+		t.Errorf("Scan(%+v) = %q, %v; want %q", q, got, err, want)
 	}
 }
 

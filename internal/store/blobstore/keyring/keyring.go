@@ -51,12 +51,7 @@ func (r Ring) Names() (names []string) {
 }
 
 // First returns the name of the first key, or "" if there is none.
-func (r Ring) First() string {
-	if len(r) == 0 {
-		return ""
-	}
-	return r[0].Recipient().String()
-}
+func (r Ring) First() string { return cmp.Or(r.Names()...) }
 
 func (r Ring) find(name string) (*age.X25519Identity, error) {
 	at := slices.Index(r.Names(), name)

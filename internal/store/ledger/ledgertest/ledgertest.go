@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -109,16 +110,15 @@ func Spool(t testing.TB, data []byte) *spool.Spool {
 // when stop is called or the test ends.
 func Start(t testing.TB, run func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var running sync.WaitGroup
+	running.Go(func() {
 		if err := run(ctx); err != nil {
 			t.Errorf("Run: %v", err)
 		}
-	}()
+	})
 	stop = func() {
 		cancel()
-		<-done
+		running.Wait()
 	}
 	t.Cleanup(stop)
 	return stop
