@@ -70,8 +70,7 @@ func (s *Server) listWants(x *call) error {
 
 // fitVersion lets `schemas fetch` search without the state, so the job that runs providers never holds a secret.
 func (s *Server) fitVersion(x *call, v record.Version) error {
-	fits, err := s.Loader.Fits(x.ctx, v, x.pins())
-	return replyFits(x, fits, err)
+	return x.reply(fitsPage(s.Loader.Fits(x.ctx, v, x.pins())))
 }
 
 func (s *Server) fitState(x *call) error {
@@ -80,15 +79,14 @@ func (s *Server) fitState(x *call) error {
 		return err
 	}
 	defer state.Close()
-	fits, err := s.Loader.FitsPosted(x.ctx, state, x.pins())
-	return replyFits(x, fits, err)
+	return x.reply(fitsPage(s.Loader.FitsPosted(x.ctx, state, x.pins())))
 }
 
-func replyFits(x *call, fits []schemacache.Fit, err error) error {
+func fitsPage(fits []schemacache.Fit, err error) (api.Page[schemacache.Fit], error) {
 	if refusal, refused := errors.AsType[*jsonstate.Error](err); refused {
-		return api.Errorf(http.StatusUnprocessableEntity, refusal.Code, "%v", refusal)
+		err = api.Errorf(http.StatusUnprocessableEntity, refusal.Code, "%v", refusal)
 	}
-	return x.reply(singlePage(fits, err))
+	return singlePage(fits, err)
 }
 
 func (s *Server) rerender(x *call, v record.Version) error {

@@ -12,20 +12,12 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-func pinQuery(pins schemacache.Pins) url.Values {
-	query := url.Values{}
-	for address, version := range pins {
-		query.Add("pin", address+"="+version)
-	}
-	return query
-}
-
 // ImportSchemas caches the output of `terraform providers schema -json` on the server.
 func (c *Client) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
-	query := pinQuery(opts.Pins)
-	query.Set("source", opts.Source)
-	query.Set("replace", strconv.FormatBool(opts.Replace))
-	query.Set("unversioned", strconv.FormatBool(opts.Unversioned))
+	query := url.Values{
+		"pin": api.FormatLabels(opts.Pins), "source": {opts.Source},
+		"replace": {strconv.FormatBool(opts.Replace)}, "unversioned": {strconv.FormatBool(opts.Unversioned)},
+	}
 	return singlePage[schemacache.Entry](ctx, c, request{method: http.MethodPost, path: "/v1/schemas", query: query, body: Bytes(dump)})
 }
 
@@ -46,12 +38,12 @@ func (c *Client) Wants(ctx context.Context) iter.Seq2[api.Want, error] {
 
 // Fits is schemacache's Fits on the server, which does not keep the state.
 func (c *Client) Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error) {
-	return singlePage[schemacache.Fit](ctx, c, request{method: http.MethodPost, path: "/v1/schemas/fits", query: pinQuery(only), body: Bytes(state)})
+	return singlePage[schemacache.Fit](ctx, c, request{method: http.MethodPost, path: "/v1/schemas/fits", query: url.Values{"pin": api.FormatLabels(only)}, body: Bytes(state)})
 }
 
 // VersionFits is Fits for a stored version.
 func (c *Client) VersionFits(ctx context.Context, ws events.Workspace, id string, only schemacache.Pins) ([]schemacache.Fit, error) {
-	return singlePage[schemacache.Fit](ctx, c, request{method: http.MethodGet, path: versionPath(ws, id) + "/fits", query: pinQuery(only)})
+	return singlePage[schemacache.Fit](ctx, c, request{method: http.MethodGet, path: versionPath(ws, id) + "/fits", query: url.Values{"pin": api.FormatLabels(only)}})
 }
 
 // Rerender queues a version to be rendered again. A bulk one gives way to all other work.

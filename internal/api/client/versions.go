@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"iter"
-	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -79,12 +78,11 @@ func (c *Client) Report(ctx context.Context, ws events.Workspace, id string, red
 
 // AddHistory stores a past version, to be rendered when the server has time. Sending it again changes nothing.
 func (c *Client) AddHistory(ctx context.Context, p api.PastVersion, state Body) (api.Written, error) {
-	query := pinQuery(p.Pins)
-	maps.Copy(query, url.Values{
+	query := url.Values{
 		"id": {p.ID}, "time": {p.Time.UTC().Format(time.RFC3339Nano)},
-		"source": {string(p.Source.Kind)}, "source_id": {p.Source.ID}, "run_id": {p.RunID},
+		"source": {string(p.Source.Kind)}, "source_id": {p.Source.ID}, "run_id": {p.RunID}, "pin": api.FormatLabels(p.Pins),
 		"who": {p.Who}, "label": api.FormatLabels(p.Labels), "notify": {strconv.FormatBool(p.Notify)},
-	})
+	}
 	return call[api.Written](ctx, c, request{method: http.MethodPost, path: workspacePath(p.Workspace) + "/history", query: query, body: state})
 }
 
@@ -133,8 +131,7 @@ func (c *Client) Diff(ctx context.Context, from, to api.Ref) iter.Seq2[api.DiffL
 
 // DiffState is Diff from a version to a raw state or, with reverse, from the state to the version. The server does not keep the state.
 func (c *Client) DiffState(ctx context.Context, stored api.Ref, state []byte, pins schemacache.Pins, reverse bool) iter.Seq2[api.DiffLine, error] {
-	query := pinQuery(pins)
-	query.Set("reverse", strconv.FormatBool(reverse))
+	query := url.Values{"pin": api.FormatLabels(pins), "reverse": {strconv.FormatBool(reverse)}}
 	return lines[api.DiffLine](ctx, c, request{method: http.MethodPost, path: versionPath(stored.Workspace, stored.ID) + "/diff", query: query, body: Bytes(state)})
 }
 
