@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"strings"
 
@@ -27,10 +26,7 @@ type Entry struct {
 func (l *Ledger) Entries(ctx context.Context, ws events.Workspace, seq uint64) iter.Seq2[Entry, error] {
 	return iters.Map(streams.Messages(ctx, l.Streams.Ledger, versionSubjects(ws), seq), func(msg *jetstream.RawStreamMsg) (*Entry, error) {
 		v, err := queue.DecodeJob(msg.Data)
-		if err != nil {
-			return nil, fmt.Errorf("reading ledger record %d: %w", msg.Sequence, err)
-		}
-		return &Entry{v, msg.Sequence}, nil
+		return &Entry{v, msg.Sequence}, streams.Wrap(err, "reading ledger record %d", msg.Sequence)
 	})
 }
 
@@ -69,22 +65,16 @@ func (l *Ledger) Remove(ctx context.Context, ws events.Workspace, ids map[string
 			err = l.Streams.Ledger.DeleteMsg(ctx, e.Seq)
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("removing versions of %s from the ledger: %w", ws, err)
-	}
-	return nil
+	return streams.Wrap(err, "removing versions of %s from the ledger", ws)
 }
 
 // Workspaces lists those that the ledger has any entry for, in no order and perhaps more than once.
 func (l *Ledger) Workspaces(ctx context.Context) (all []events.Workspace, err error) {
 	subjects, err := l.Streams.Subjects(ctx, streams.LedgerStream, "statemill.*.*.*.*")
-	if err != nil {
-		return nil, fmt.Errorf("listing the ledger's workspaces: %w", err)
-	}
 	for subject := range subjects {
 		if ws, err := streams.WorkspaceOf(subject[:strings.LastIndexByte(subject, '.')]); err == nil {
 			all = append(all, ws)
 		}
 	}
-	return all, nil
+	return all, streams.Wrap(err, "listing the ledger's workspaces")
 }

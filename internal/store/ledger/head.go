@@ -71,10 +71,7 @@ func (l *Ledger) fence(ctx context.Context, head Head) error {
 	if streams.HasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) {
 		return streams.ErrConflict
 	}
-	if err != nil {
-		return fmt.Errorf("confirming the head of %s: %w", head.workspace, err)
-	}
-	return nil
+	return streams.Wrap(err, "confirming the head of %s", head.workspace)
 }
 
 // Change calls step with the workspace's head, and again with a fresh one for as long as step
@@ -150,8 +147,6 @@ func (l *Ledger) SetLock(ctx context.Context, head Head, lock *record.Lock) erro
 }
 
 func (l *Ledger) write(ctx context.Context, head Head, msg *nats.Msg) error {
-	if _, err := l.Streams.PublishIf(ctx, l.Streams.Ledger, msg, head.Head, headSubjects(head.workspace), head.seq); err != nil {
-		return fmt.Errorf("writing to the ledger of %s: %w", head.workspace, err)
-	}
-	return nil
+	_, err := l.Streams.PublishIf(ctx, l.Streams.Ledger, msg, head.Head, headSubjects(head.workspace), head.seq)
+	return streams.Wrap(err, "writing to the ledger of %s", head.workspace)
 }

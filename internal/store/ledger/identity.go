@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,10 +75,7 @@ func identityOf(ledger jetstream.Stream) (string, error) {
 
 func requireEmpty(ctx context.Context, cat *catalog.Catalog) error {
 	for _, err := range cat.Workspaces(ctx, events.Workspace{}) {
-		if err != nil {
-			return err
-		}
-		return streams.ErrLost
+		return cmp.Or(err, streams.ErrLost)
 	}
 	return nil
 }

@@ -38,23 +38,16 @@ func (s *Server) restartAfterWriteErrors(ctx context.Context) {
 			if checkSpace(s.config.Dir) != nil {
 				continue
 			}
-			if err := s.restart(); err != nil {
+			s.current.Load().close()
+			next, err := s.startInstance()
+			if err != nil {
 				s.log.Error("cannot restart the embedded NATS server; trying again", zap.Error(err))
 				continue
 			}
+			s.current.Store(next)
 			s.log.Info("restarted the embedded NATS server")
 		}
 	}
-}
-
-func (s *Server) restart() error {
-	s.current.Load().close()
-	next, err := s.startInstance()
-	if err != nil {
-		return err
-	}
-	s.current.Store(next)
-	return nil
 }
 
 // checkSpace writes a file, which also detects a quota or a failed disk. The bytes are random, so

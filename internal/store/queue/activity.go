@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"errors"
-	"fmt"
 	"iter"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -24,10 +24,8 @@ const EveryWebhook Queue = "webhook-*"
 
 // AddEvent keeps an event for a week. A repeat within two minutes is usually dropped.
 func (qs *Queues) AddEvent(ctx context.Context, e record.Event) error {
-	if err := qs.streams.PublishRecord(ctx, streams.Subject("activity", e.Workspace), e, jetstream.WithMsgID(e.ID)); err != nil {
-		return fmt.Errorf("storing the event %s of %s: %w", e.Type, e.Workspace, err)
-	}
-	return nil
+	err := qs.streams.PublishRecord(ctx, streams.Subject("activity", e.Workspace), e, jetstream.WithMsgID(e.ID))
+	return streams.Wrap(err, "storing the event %s of %s", e.Type, e.Workspace)
 }
 
 // Why events cannot be read from a cursor.
@@ -79,29 +77,19 @@ type StoredEvent struct {
 	Cursor EventCursor
 }
 
-// Events yields those after a cursor, oldest first. If any may be missing, its error is ErrExpired.
+// Events yields those after a cursor, oldest first. If any may be missing, its error is ErrExpired. It can be read only once.
 func (qs *Queues) Events(ctx context.Context, after EventCursor) iter.Seq2[StoredEvent, error] {
-	return func(yield func(StoredEvent, error) bool) {
-		if err := qs.checkCursor(ctx, after); err != nil {
-			yield(StoredEvent{}, err)
-			return
-		}
-		last := after.seq
-		for msg, err := range streams.Messages(ctx, qs.streams.Activity, streams.ActivitySubjects, last) {
-			var e StoredEvent
-			switch {
-			case err != nil:
-			case msg.Sequence != last+1:
-				err = ErrExpired
-			default:
-				last, e.Cursor = msg.Sequence, EventCursor{msg.Sequence, msg.Time}
-				e.Event, err = record.Decode[record.Event](msg.Data)
-			}
-			if !yield(e, err) || err != nil {
-				return
-			}
-		}
+	if err := qs.checkCursor(ctx, after); err != nil {
+		return iters.Of[StoredEvent](nil, err)
 	}
+	return iters.Map(streams.Messages(ctx, qs.streams.Activity, streams.ActivitySubjects, after.seq), func(msg *jetstream.RawStreamMsg) (*StoredEvent, error) {
+		if msg.Sequence != after.seq+1 {
+			return nil, ErrExpired
+		}
+		after = EventCursor{msg.Sequence, msg.Time}
+		e, err := record.Decode[record.Event](msg.Data)
+		return &StoredEvent{e, after}, err
+	})
 }
 
 func (qs *Queues) checkCursor(ctx context.Context, c EventCursor) error {

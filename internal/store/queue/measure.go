@@ -17,14 +17,14 @@ import (
 
 // Backlog measures a queue, whether or not any worker has ever run.
 func (qs *Queues) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
-	name, filter := q.source()
-	var jobs, done uint64
-	stream, err := qs.streams.JS.Stream(ctx, name)
-	if err == nil {
-		jobs, done, err = countJobs(ctx, stream, q)
-	}
+	_, filter := q.source()
+	stream, subjects, done, err := qs.countJobs(ctx, q)
 	if err != nil {
 		return api.Backlog{}, fmt.Errorf("measuring the %s queue: %w", q, err)
+	}
+	var jobs uint64
+	for _, n := range subjects {
+		jobs += n
 	}
 	// A consumer's counts can miss a job that is being handed out, so the stream decides whether any is left.
 	oldest, err := streams.First(ctx, stream, filter, done+1)
@@ -38,7 +38,7 @@ func (qs *Queues) Backlog(ctx context.Context, q Queue) (api.Backlog, error) {
 // finished before an earlier one.
 func (qs *Queues) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set) (api.Backlog, error) {
 	backlog := api.Backlog{Queue: string(q)}
-	name, filter := q.source()
+	_, filter := q.source()
 	// In every queue, the workspace's name starts at the filter's first wildcard.
 	inScope := func(subject string) bool {
 		org, rest, _ := strings.Cut(subject[strings.IndexAny(filter, "*>"):], ".")
@@ -51,15 +51,11 @@ func (qs *Queues) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set)
 		}
 		backlog.Jobs += jobs
 	}
-	stream, err := qs.streams.JS.Stream(ctx, name)
+	stream, subjects, done, err := qs.countJobs(ctx, q)
 	if err != nil {
 		return backlog, fmt.Errorf("measuring the %s queue: %w", q, err)
 	}
 	if q == Live {
-		_, done, err := countJobs(ctx, stream, q)
-		if err != nil {
-			return backlog, fmt.Errorf("measuring the %s queue: %w", q, err)
-		}
 		for msg, err := range streams.Messages(ctx, stream, filter, done) {
 			if err != nil {
 				return backlog, err
@@ -70,7 +66,6 @@ func (qs *Queues) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set)
 		}
 		return backlog, nil
 	}
-	subjects, err := qs.streams.Subjects(ctx, name, filter)
 	for subject, jobs := range subjects {
 		if !inScope(subject) {
 			continue
@@ -83,29 +78,29 @@ func (qs *Queues) BacklogWithin(ctx context.Context, q Queue, scope pattern.Set)
 			add(jobs, first)
 		}
 	}
-	return backlog, err
+	return backlog, nil
 }
 
-// countJobs returns the number of unfinished jobs, and a sequence up to which there is none.
-func countJobs(ctx context.Context, stream jetstream.Stream, q Queue) (jobs, done uint64, err error) {
-	// Only the ledger keeps a job once it is done.
+// countJobs returns a queue's stream, its unfinished jobs by subject, and a sequence up to which there is none.
+func (qs *Queues) countJobs(ctx context.Context, q Queue) (stream jetstream.Stream, jobs map[string]uint64, done uint64, err error) {
+	name, filter := q.source()
+	if stream, err = qs.streams.JS.Stream(ctx, name); err != nil {
+		return nil, nil, 0, err
+	}
+	// Only the ledger keeps a job once it is done. Its consumer has one count for all subjects.
 	if q == Live {
 		consumer, err := stream.Consumer(ctx, string(q))
 		if err == nil {
 			info := consumer.CachedInfo()
-			return info.NumPending + uint64(info.NumAckPending), info.AckFloor.Stream, nil
+			return stream, map[string]uint64{filter: info.NumPending + uint64(info.NumAckPending)}, info.AckFloor.Stream, nil
 		}
 		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
-			return 0, 0, err
+			return nil, nil, 0, err
 		}
 	}
-	_, filter := q.source()
 	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
 	if err != nil {
-		return 0, 0, err
+		return nil, nil, 0, err
 	}
-	for _, n := range info.State.Subjects {
-		jobs += n
-	}
-	return jobs, 0, nil
+	return stream, info.State.Subjects, 0, nil
 }

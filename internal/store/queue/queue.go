@@ -85,10 +85,7 @@ func (qs *Queues) Consumer(ctx context.Context, q Queue, lease time.Duration, si
 	consumer, _, err := streams.Retry(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
 		return qs.streams.JS.CreateOrUpdateConsumer(ctx, stream, config)
 	})
-	if err != nil {
-		return nil, fmt.Errorf("setting up the %s queue: %w", q, err)
-	}
-	return consumer, nil
+	return consumer, streams.Wrap(err, "setting up the %s queue", q)
 }
 
 // Enqueue asks for a version to be rendered, through Recent or Bulk.
@@ -98,10 +95,8 @@ func (qs *Queues) Enqueue(ctx context.Context, q Queue, v record.Version) error 
 
 // EnqueueWithEvent is Enqueue for a render that is to be announced under an event's ID, unless that is "".
 func (qs *Queues) EnqueueWithEvent(ctx context.Context, q Queue, v record.Version, eventID string) error {
-	if err := qs.streams.PublishRecord(ctx, streams.Subject("history."+string(q), v.Workspace), record.Job{Version: &v, EventID: eventID}); err != nil {
-		return fmt.Errorf("queueing %s@%s: %w", v.Workspace, v.ID, err)
-	}
-	return nil
+	err := qs.streams.PublishRecord(ctx, streams.Subject("history."+string(q), v.Workspace), record.Job{Version: &v, EventID: eventID})
+	return streams.Wrap(err, "queueing %s@%s", v.Workspace, v.ID)
 }
 
 // For returns the queue in which to render a version again. Someone may be waiting for a live one.
@@ -129,10 +124,8 @@ func DecodeJob(data []byte) (record.Version, error) {
 
 // Wake tells the publishers to look at a workspace.
 func (qs *Queues) Wake(ctx context.Context, ws events.Workspace) error {
-	if err := qs.streams.Publish(ctx, streams.Subject("wake", ws), nil); err != nil {
-		return fmt.Errorf("waking the publisher of %s: %w", ws, err)
-	}
-	return nil
+	err := qs.streams.Publish(ctx, streams.Subject("wake", ws), nil)
+	return streams.Wrap(err, "waking the publisher of %s", ws)
 }
 
 // Announce publishes a Rendered event.
@@ -141,10 +134,7 @@ func (qs *Queues) Announce(ctx context.Context, event events.Rendered) error {
 	if err == nil {
 		err = qs.streams.Publish(ctx, event.Subject(), data)
 	}
-	if err != nil {
-		return fmt.Errorf("announcing %s@%s: %w", event.Workspace, event.VersionID, err)
-	}
-	return nil
+	return streams.Wrap(err, "announcing %s@%s", event.Workspace, event.VersionID)
 }
 
 // OldestEvent returns the first persist event that is still queued on a subject, or nil.

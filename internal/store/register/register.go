@@ -45,19 +45,13 @@ func (r Register[T]) Get(ctx context.Context) (value T, rev Revision, err error)
 		value, err = record.Decode[T](msg.Data)
 		rev = Revision(msg.Sequence)
 	}
-	if err != nil {
-		return value, 0, fmt.Errorf("reading %s: %w", r.subject, err)
-	}
-	return value, rev, nil
+	return value, rev, streams.Wrap(err, "reading %s", r.subject)
 }
 
 // Set stores value if the register is still at rev, and returns ErrConflict if not.
 func (r Register[T]) Set(ctx context.Context, value T, rev Revision) (Revision, error) {
 	seq, err := r.streams.PublishIf(ctx, r.streams.Registers, &nats.Msg{Subject: r.subject}, value, r.subject, uint64(rev))
-	if err != nil {
-		return 0, fmt.Errorf("writing %s: %w", r.subject, err)
-	}
-	return Revision(seq), nil
+	return Revision(seq), streams.Wrap(err, "writing %s", r.subject)
 }
 
 // Update applies change to the value, and again to a newer one for as long as another write comes first.
@@ -87,19 +81,13 @@ func (r Register[T]) TryUpdate(ctx context.Context, change func(*T) error) error
 func All[T any](ctx context.Context, rs *Registers, prefix string) iter.Seq2[T, error] {
 	return iters.Map(streams.Messages(ctx, rs.streams.Registers, registerPrefix+prefix+">", 0), func(msg *jetstream.RawStreamMsg) (*T, error) {
 		value, err := record.Decode[T](msg.Data)
-		if err != nil {
-			return nil, fmt.Errorf("reading %s: %w", msg.Subject, err)
-		}
-		return &value, nil
+		return &value, streams.Wrap(err, "reading %s", msg.Subject)
 	})
 }
 
 // Check returns an error that matches record.ErrCorrupt if a register that NATS lists cannot be read.
 func (rs *Registers) Check(ctx context.Context) error {
 	subjects, err := rs.streams.Subjects(ctx, streams.RegisterStream, registerPrefix+">")
-	if err != nil {
-		return fmt.Errorf("listing the registers: %w", err)
-	}
 	for subject := range subjects {
 		msg, err := streams.Last(ctx, rs.streams.Registers, subject)
 		if err == nil && msg == nil {
@@ -112,7 +100,7 @@ func (rs *Registers) Check(ctx context.Context) error {
 			return fmt.Errorf("reading %s: %w", subject, err)
 		}
 	}
-	return nil
+	return streams.Wrap(err, "listing the registers")
 }
 
 // Readable returns the stored values by subject. A register can be lost at the cost of

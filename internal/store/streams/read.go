@@ -50,10 +50,7 @@ func Messages(ctx context.Context, stream jetstream.Stream, subject string, seq 
 // Fresh returns a handle of the caller's own, whose cached information has just been read.
 func (s *Streams) Fresh(ctx context.Context, name string) (jetstream.Stream, error) {
 	stream, _, err := Retry(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.JS.Stream(ctx, name) })
-	if err != nil {
-		return nil, fmt.Errorf("reading stream %s: %w", name, err)
-	}
-	return stream, nil
+	return stream, Wrap(err, "reading stream %s", name)
 }
 
 // Subjects counts a stream's messages on each subject that matches filter.

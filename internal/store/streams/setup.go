@@ -14,8 +14,11 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// apply creates or updates every stream, and returns them by name.
-func (c Config) apply(ctx context.Context, js jetstream.JetStream, identity string) (map[string]jetstream.Stream, error) {
+// Open creates or updates the streams, and marks them with an identity.
+func Open(ctx context.Context, js jetstream.JetStream, c Config, identity string) (*Streams, error) {
+	if err := CheckServer(js.Conn()); err != nil {
+		return nil, err
+	}
 	wanted, streams := c.Definitions(identity), map[string]jetstream.Stream{}
 	mostReplicas := 1
 	for _, want := range wanted {
@@ -44,7 +47,7 @@ func (c Config) apply(ctx context.Context, js jetstream.JetStream, identity stri
 			return nil, fmt.Errorf("setting up stream %s: %w", want.Name, err)
 		}
 	}
-	return streams, nil
+	return &Streams{JS: js, Ledger: streams[LedgerStream], Events: streams[EventStream], Registers: streams[RegisterStream], Activity: streams[ActivityStream]}, nil
 }
 
 // update gives a stream the wanted settings, except for defaults that are below what it has.
@@ -54,7 +57,8 @@ func (c Config) update(ctx context.Context, js jetstream.JetStream, stream jetst
 	if c.Replicas == 0 {
 		want.Replicas = have.Replicas
 	}
-	if !c.setsSize(want.Name) && (have.MaxBytes > want.MaxBytes || have.MaxBytes == unlimited) {
+	givenSize := map[string]int64{LedgerStream: c.LedgerBytes, EventStream: c.QueueBytes, HistoryStream: c.QueueBytes, events.RenderedStream: c.QueueBytes}
+	if givenSize[want.Name] == 0 && (have.MaxBytes > want.MaxBytes || have.MaxBytes == unlimited) {
 		want.MaxBytes = have.MaxBytes
 	}
 	// NATS has no conditional update, so a needless one could undo what another process has just raised.
@@ -62,17 +66,6 @@ func (c Config) update(ctx context.Context, js jetstream.JetStream, stream jetst
 		return stream, nil
 	}
 	return js.UpdateStream(ctx, want)
-}
-
-func (c Config) setsSize(stream string) bool {
-	switch stream {
-	case LedgerStream:
-		return c.LedgerBytes != 0
-	case EventStream, HistoryStream, events.RenderedStream:
-		return c.QueueBytes != 0
-	default:
-		return false
-	}
 }
 
 // sameSettings ignores what the server fills in for settings that statemill leaves out.

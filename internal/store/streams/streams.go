@@ -4,7 +4,6 @@ package streams
 
 import (
 	"cmp"
-	"context"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -52,18 +51,6 @@ type Streams struct {
 	Ledger, Events, Registers, Activity jetstream.Stream
 
 	lastProbe atomic.Pointer[writeProbe]
-}
-
-// Open creates or updates the streams, and marks them with an identity.
-func Open(ctx context.Context, js jetstream.JetStream, config Config, identity string) (*Streams, error) {
-	if err := CheckServer(js.Conn()); err != nil {
-		return nil, err
-	}
-	all, err := config.apply(ctx, js, identity)
-	if err != nil {
-		return nil, err
-	}
-	return &Streams{JS: js, Ledger: all[LedgerStream], Events: all[EventStream], Registers: all[RegisterStream], Activity: all[ActivityStream]}, nil
 }
 
 // Definitions lists every stream, the ledger first. None allows direct reads, which any replica

@@ -146,13 +146,13 @@ func (s *Streams) RetryConflicts(what string, attempt func() (uint64, error)) er
 	}
 }
 
-// ErrLost means that NATS has lost data, or has an older copy of it. It matches record.ErrCorrupt.
-var ErrLost error = lostError{}
+// ErrLost means that NATS has lost data, or has an older copy of it. It matches record.ErrCorrupt, whose text the precision of 0 leaves out.
+var ErrLost = fmt.Errorf("the blob store has history that the ledger lacks: check --nats-url, and if NATS has lost data, stop the servers and run `statemill recover`%.0w", record.ErrCorrupt)
 
-type lostError struct{}
-
-func (lostError) Is(target error) bool { return target == record.ErrCorrupt }
-
-func (lostError) Error() string {
-	return "the blob store has history that the ledger lacks: check --nats-url, and if NATS has lost data, stop the servers and run `statemill recover`"
+// Wrap says what was being done when an error happened. It returns nil if there was none.
+func Wrap(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), err)
 }

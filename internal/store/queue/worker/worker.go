@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -51,9 +52,7 @@ type Pool struct {
 
 // NewPool returns a pool. A process needs only one.
 func NewPool(queues *queue.Queues, config Config, log *zap.Logger, metrics prometheus.Registerer) *Pool {
-	if config.Backoff == 0 {
-		config.Backoff = 250 * time.Millisecond
-	}
+	config.Backoff = cmp.Or(config.Backoff, 250*time.Millisecond)
 	with := promauto.With(metrics)
 	return &Pool{
 		Priority: newPriority(config.OnBucket),
