@@ -65,7 +65,7 @@ func New(config Config) *Server {
 	with := promauto.With(config.Metrics)
 	s := &Server{
 		Config:     config,
-		publishing: publish.Control{Registers: config.Ledger.Registers, Queues: config.Ledger.Queues, Catalog: config.Catalog},
+		publishing: publish.Control{Ledger: config.Ledger, Catalog: config.Catalog},
 		mux:        http.NewServeMux(),
 		requests: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_http_requests_total", Help: "API requests, by route and status code.",

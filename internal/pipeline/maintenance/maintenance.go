@@ -80,9 +80,5 @@ func (w workspace) unlock(ctx context.Context, id string) error {
 
 // resetCursor makes the publisher find its place again from the receipts.
 func (w workspace) resetCursor(ctx context.Context, inDoubt bool) error {
-	err := w.ledger.Registers.Cursor(w.ws).Update(ctx, func(c *record.Cursor) { *c = record.Cursor{InDoubt: inDoubt || c.MayHoldLock()} })
-	if err != nil {
-		return err
-	}
-	return w.ledger.Queues.Wake(ctx, w.ws)
+	return w.ledger.UpdateCursor(ctx, w.ws, func(c *record.Cursor) { *c = record.Cursor{InDoubt: inDoubt || c.MayHoldLock()} })
 }

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
 
@@ -18,19 +17,18 @@ var ErrNotWaiting = errors.New("it is not waiting to be published")
 
 // Control is what an operator can do to a workspace's publishing, from any process.
 type Control struct {
-	Registers *register.Registers
-	Queues    *queue.Queues
-	Catalog   *catalog.Catalog
+	Ledger  *ledger.Ledger
+	Catalog *catalog.Catalog
 }
 
 // Resume lets a stopped workspace try again.
 func (c Control) Resume(ctx context.Context, ws events.Workspace) error {
-	return c.updateAndWake(ctx, ws, func(cursor *record.Cursor) { cursor.Hold = nil })
+	return c.Ledger.UpdateCursor(ctx, ws, func(cursor *record.Cursor) { cursor.Hold = nil })
 }
 
 // Skip makes the publisher pass over a live version, and resumes its workspace.
 func (c Control) Skip(ctx context.Context, v record.Version) error {
-	cursor, _, err := c.Registers.Cursor(v.Workspace).Get(ctx)
+	cursor, _, err := c.Ledger.Registers.Cursor(v.Workspace).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -59,16 +57,9 @@ func (c Control) Adopt(ctx context.Context, v record.Version, platformID string)
 	if err != nil {
 		return err
 	}
-	return c.updateAndWake(ctx, v.Workspace, func(cursor *record.Cursor) {
+	return c.Ledger.UpdateCursor(ctx, v.Workspace, func(cursor *record.Cursor) {
 		if v.Number >= cursor.Number {
 			cursor.Number, cursor.Hold, cursor.Last = v.Number, nil, v.OnPlatform(platformID)
 		}
 	})
-}
-
-func (c Control) updateAndWake(ctx context.Context, ws events.Workspace, change func(*record.Cursor)) error {
-	if err := c.Registers.Cursor(ws).Update(ctx, change); err != nil {
-		return err
-	}
-	return c.Queues.Wake(ctx, ws)
 }

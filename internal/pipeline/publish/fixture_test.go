@@ -116,10 +116,10 @@ func (w *workspace) start() (stop func()) {
 	w.t.Cleanup(client.Close)
 	w.client = client
 	metrics := prometheus.NewRegistry()
-	return ledgertest.Start(w.t, publish.New(w.config, publish.Deps{
-		Ledger: w.Ledger, Catalog: w.Catalog, Platform: client, Log: w.log, Metrics: metrics,
-		Pool: worker.NewPool(w.Ledger.Queues, w.worker, w.log, metrics),
-	}).WithShortPauses().Run)
+	config := w.config
+	config.Ledger, config.Catalog, config.Platform, config.Log, config.Metrics = w.Ledger, w.Catalog, client, w.log, metrics
+	config.Pool = worker.NewPool(w.Ledger.Queues, w.worker, w.log, metrics)
+	return ledgertest.Start(w.t, publish.New(config).WithShortPauses().Run)
 }
 
 func state(serial uint64) []byte {
@@ -254,5 +254,5 @@ func (w *workspace) inject(f platformtest.Fault) {
 }
 
 func (w *workspace) control() publish.Control {
-	return publish.Control{Registers: w.Ledger.Registers, Queues: w.Ledger.Queues, Catalog: w.Catalog}
+	return publish.Control{Ledger: w.Ledger, Catalog: w.Catalog}
 }

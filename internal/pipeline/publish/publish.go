@@ -33,7 +33,7 @@ import (
 // timeSlice is how long one workspace keeps a worker before it goes to the back of the queue.
 const timeSlice = 500 * time.Millisecond
 
-// Config says what to publish.
+// Config says what to publish, and has what a Publisher needs for that.
 type Config struct {
 	// Patterns chooses the workspaces. Every replica must have the same.
 	Patterns pattern.Set
@@ -48,10 +48,7 @@ type Config struct {
 	Settle time.Duration
 	// DedicatedUser is as in platform.Sender.
 	DedicatedUser bool
-}
 
-// Deps is what a Publisher needs.
-type Deps struct {
 	Ledger  *ledger.Ledger
 	Catalog *catalog.Catalog
 	Pool    *worker.Pool
@@ -65,18 +62,17 @@ type Deps struct {
 
 // Publisher is one replica of the stage.
 type Publisher struct {
-	Deps
-	config  Config
+	Config
 	metrics metrics
 	peers   *register.Peers
 	sender  *platform.Sender
 }
 
 // New returns a publisher.
-func New(config Config, deps Deps) *Publisher {
+func New(config Config) *Publisher {
 	return &Publisher{
-		Deps: deps, config: config, metrics: newMetrics(deps.Metrics), peers: deps.Ledger.Registers.Peers("publish"),
-		sender: &platform.Sender{Client: deps.Platform, DedicatedUser: config.DedicatedUser, SettleTime: cmp.Or(config.Settle, min(5*time.Second, deps.Pool.Lease()))},
+		Config: config, metrics: newMetrics(config.Metrics), peers: config.Ledger.Registers.Peers("publish"),
+		sender: &platform.Sender{Client: config.Platform, DedicatedUser: config.DedicatedUser, SettleTime: cmp.Or(config.Settle, min(5*time.Second, config.Pool.Lease()))},
 	}
 }
 
@@ -85,7 +81,7 @@ func (p *Publisher) Run(ctx context.Context) error {
 	// The other replicas are heard until the last version is finished.
 	listening, stopListening := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopListening()
-	err := p.Ledger.Registers.PublishPatterns().Update(ctx, func(patterns *pattern.Set) { *patterns = p.config.Patterns })
+	err := p.Ledger.Registers.PublishPatterns().Update(ctx, func(patterns *pattern.Set) { *patterns = p.Patterns })
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -97,10 +93,10 @@ func (p *Publisher) Run(ctx context.Context) error {
 	defer waker.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if len(p.config.Patterns) > 0 {
+	if len(p.Patterns) > 0 {
 		waker.Go(func() { loop.UntilDone(ctx, p.Log.Warn, "cannot look for unpublished versions yet", p.wakeAllBehind) })
 	}
-	return p.Pool.Run(ctx, worker.Queue{Name: queue.Wake, Concurrency: p.config.Concurrency, Handle: p.handle})
+	return p.Pool.Run(ctx, worker.Queue{Name: queue.Wake, Concurrency: p.Concurrency, Handle: p.handle})
 }
 
 // errIdle means that a workspace needs nothing more until it is woken again.
@@ -112,7 +108,7 @@ func (p *Publisher) handle(ctx context.Context, job worker.Job) error {
 		p.Log.Warn("dropped a wake-up that names no workspace", zap.Error(err))
 		return nil
 	}
-	if !p.config.Patterns.Match(ws) {
+	if !p.Patterns.Match(ws) {
 		// During a rollout, a newer replica may have been given this workspace.
 		latest, _, err := p.Ledger.Registers.PublishPatterns().Get(ctx)
 		if err == nil && latest.Match(ws) {
@@ -140,7 +136,7 @@ func (p *Publisher) wakeAllBehind(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if p.config.Patterns.Match(ws) {
+		if p.Patterns.Match(ws) {
 			// One unreadable workspace must not hide those after it.
 			failure = cmp.Or(p.wakeIfBehind(ctx, ws), failure)
 		}

@@ -64,10 +64,10 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 // reasonForNoJSON says why a version must go without JSON state, or "" if it need not. JSON can be
 // uploaded only once, so the version first waits for a better schema.
 func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (string, error) {
-	why := fmt.Sprintf("its JSON state is %s, below --min-fidelity %s", render.Fidelity, p.config.MinFidelity)
+	why := fmt.Sprintf("its JSON state is %s, below --min-fidelity %s", render.Fidelity, p.MinFidelity)
 	advice := fmt.Sprintf("Run `statemill schemas sync %s` in the project's folder", v.Workspace)
 	switch {
-	case render.HasJSON() && render.Fidelity.AtLeast(p.config.MinFidelity):
+	case render.HasJSON() && render.Fidelity.AtLeast(p.MinFidelity):
 		return "", nil
 	case !render.HasJSON():
 		why = fmt.Sprintf("it could not be rendered (%s)", render.Reason)
@@ -77,7 +77,7 @@ func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (str
 		advice = "Put right what `statemill failed` shows, and run `statemill retry --all`"
 	}
 	// The wait counts from arrival, so that the versions in a backlog wait at the same time, not in turn.
-	deadline := v.ArrivalTime().Add(p.config.SchemaWait)
+	deadline := v.ArrivalTime().Add(p.SchemaWait)
 	if !time.Now().Before(deadline) {
 		return why, nil
 	}

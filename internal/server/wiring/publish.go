@@ -25,14 +25,15 @@ type DedicatedUser struct {
 }
 
 func (p Publish) build(s *services) (stage, error) {
-	deps := publish.Deps{Ledger: s.ledger, Catalog: s.catalog, Pool: s.workers, Log: s.log.Named("publish"), Metrics: s.metrics, Tracer: s.tracer}
+	config := publish.Config{
+		Patterns: p.Publish, MinFidelity: p.MinFidelity, SchemaWait: p.SchemaWait, Concurrency: int(p.PublishWorkers), DedicatedUser: p.Dedicated,
+		Ledger: s.ledger, Catalog: s.catalog, Pool: s.workers, Log: s.log.Named("publish"), Metrics: s.metrics, Tracer: s.tracer,
+	}
 	if len(p.Publish) > 0 {
 		var err error
-		if deps.Platform, err = s.platform.Connect(p.PublishRate); err != nil {
+		if config.Platform, err = s.platform.Connect(p.PublishRate); err != nil {
 			return stage{}, command.Usagef("--publish: %v", err)
 		}
 	}
-	return stage{loops: []loop{publish.New(publish.Config{
-		Patterns: p.Publish, MinFidelity: p.MinFidelity, SchemaWait: p.SchemaWait, Concurrency: int(p.PublishWorkers), DedicatedUser: p.Dedicated,
-	}, deps).Run}}, nil
+	return stage{loops: []loop{publish.New(config).Run}}, nil
 }

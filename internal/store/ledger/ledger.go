@@ -14,6 +14,7 @@ import (
 
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 // Ledger is safe for many goroutines and many processes.
@@ -60,4 +61,12 @@ func (l *Ledger) EraseIfDeleted(ctx context.Context, v record.Version) error {
 		}
 	}
 	return l.catalog.EraseIfDeleted(ctx, v)
+}
+
+// UpdateCursor changes how far a workspace has been published, and wakes its publisher.
+func (l *Ledger) UpdateCursor(ctx context.Context, ws events.Workspace, change func(*record.Cursor)) error {
+	if err := l.Registers.Cursor(ws).Update(ctx, change); err != nil {
+		return err
+	}
+	return l.Queues.Wake(ctx, ws)
 }
