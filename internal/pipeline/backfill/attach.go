@@ -11,16 +11,13 @@ import (
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// attachment is what became of a version under --attach.
-type attachment string
-
 const (
-	attached         attachment = "attached"
-	hadJSON          attachment = "had_json"
-	notOffered       attachment = "not_offered"
-	belowMinFidelity attachment = "withheld"
-	notKept          attachment = "not_kept"
-	attachFailed     attachment = "failed"
+	attached         source.Attachment = "attached"
+	hadJSON          source.Attachment = "had_json"
+	notOffered       source.Attachment = "not_offered"
+	belowMinFidelity source.Attachment = "withheld"
+	notKept          source.Attachment = "not_kept"
+	attachFailed     source.Attachment = "failed"
 )
 
 // readBack says how often the platform is asked for JSON state that it may still be storing.
@@ -33,26 +30,26 @@ type Attacher struct {
 }
 
 // attach deals with a version that has been rendered. It fails only if every later version would too.
-func (j *Job) attach(ctx context.Context, v *version) (err error) {
+func (j *Job) attach(ctx context.Context, v *source.Item) (err error) {
 	switch {
 	case !v.Stored():
 	case v.HasJSON:
-		v.attachment = hadJSON
+		v.Attachment = hadJSON
 	case !v.TakesJSON:
-		v.attachment = notOffered
-	case v.render.Fidelity == "" || !v.render.Fidelity.AtLeast(j.Attach.MinFidelity):
-		v.attachment = belowMinFidelity
+		v.Attachment = notOffered
+	case v.Render.Fidelity == "" || !v.Render.Fidelity.AtLeast(j.Attach.MinFidelity):
+		v.Attachment = belowMinFidelity
 	default:
-		v.attachment, err = j.uploadJSON(ctx, v)
+		v.Attachment, err = j.uploadJSON(ctx, v)
 	}
 	if err == nil || source.IsFatal(ctx, err) {
 		return err
 	}
-	v.attachment, v.Err = attachFailed, fmt.Errorf("attaching its JSON state: %w", err)
+	v.Attachment, v.Err = attachFailed, fmt.Errorf("attaching its JSON state: %w", err)
 	return nil
 }
 
-func (j *Job) uploadJSON(ctx context.Context, v *version) (attachment, error) {
+func (j *Job) uploadJSON(ctx context.Context, v *source.Item) (source.Attachment, error) {
 	document, err := j.Server.JSON(ctx, v.Workspace, v.StoredAs)
 	if err != nil {
 		return "", err

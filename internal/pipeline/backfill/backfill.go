@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/statemill/statemill/internal/api"
@@ -13,7 +12,6 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/pipeline/source"
-	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -39,13 +37,6 @@ type Job struct {
 	Pins        schemacache.Pins
 }
 
-// version is an item, and what the server and the platform made of it.
-type version struct {
-	*source.Item
-	render     api.Render
-	attachment attachment
-}
-
 func (j *Job) importer() *source.Importer {
 	return &source.Importer{Store: j.Server, Workers: j.Workers, SkipDeleted: j.SkipDeleted, Notify: j.Notify, Pins: j.Pins, Done: func(*source.Item) { j.Progress.Advance() }}
 }
@@ -62,12 +53,11 @@ func (j *Job) Plan(ctx context.Context, from source.Source) ([]*source.Item, err
 
 // Run loads a plan's remaining items. The summary is valid even with an error, which says why the job stopped early.
 func (j *Job) Run(ctx context.Context, items []*source.Item) (Summary, error) {
-	all := versionsOf(items)
 	err := j.Progress.During("loading", len(source.Select(items, source.Remaining)), func() error { return j.importer().Load(ctx, items) })
 	if err == nil {
 		err = parallel.ForEach(ctx, j.Workers, source.ByWorkspace(items), j.reportDeletedKey)
 	}
-	stored := slices.DeleteFunc(slices.Clone(all), func(v *version) bool { return !v.Stored() })
+	stored := slices.DeleteFunc(slices.Clone(items), func(v *source.Item) bool { return !v.Stored() })
 	if err == nil && (j.Wait || j.Attach != nil) {
 		err = j.awaitRenders(ctx, stored)
 	} else if err == nil {
@@ -77,7 +67,7 @@ func (j *Job) Run(ctx context.Context, items []*source.Item) (Summary, error) {
 		j.Progress.Notef("attaching JSON state")
 		err = parallel.ForEach(ctx, j.Workers, stored, j.attach)
 	}
-	return summarize(all), err
+	return Summarize(items), err
 }
 
 // reportDeletedKey tells the server whether the bucket still has the key of a workspace's newest version.
@@ -95,28 +85,16 @@ func (j *Job) reportDeletedKey(ctx context.Context, newestFirst []*source.Item) 
 	return err
 }
 
-func versionsOf(items []*source.Item) []*version {
-	versions := make([]*version, len(items))
-	for i, it := range items {
-		versions[i] = &version{Item: it}
-	}
-	return versions
-}
-
 // readRenders finds out how the stored versions have been rendered so far.
-func (j *Job) readRenders(ctx context.Context, stored []*version) error {
-	groups := map[events.Workspace][]*version{}
-	for _, v := range stored {
-		groups[v.Workspace] = append(groups[v.Workspace], v)
-	}
-	return parallel.ForEach(ctx, j.Workers, slices.Collect(maps.Keys(groups)), func(ctx context.Context, ws events.Workspace) error {
-		described, err := iters.Collect(j.Server.Versions(ctx, ws))
+func (j *Job) readRenders(ctx context.Context, stored []*source.Item) error {
+	return parallel.ForEach(ctx, j.Workers, source.ByWorkspace(stored), func(ctx context.Context, group []*source.Item) error {
+		described, err := iters.Collect(j.Server.Versions(ctx, group[0].Workspace))
 		renders := map[string]api.Render{}
 		for _, v := range described {
 			renders[v.ID] = v.Render
 		}
-		for _, v := range groups[ws] {
-			v.render = renders[v.StoredAs]
+		for _, v := range group {
+			v.Render = renders[v.StoredAs]
 		}
 		return err
 	})
@@ -124,8 +102,8 @@ func (j *Job) readRenders(ctx context.Context, stored []*version) error {
 
 // awaitRenders takes little from the renderers. They work in about the order of loading, so it first
 // waits for every hundredth version, and only then asks about them all.
-func (j *Job) awaitRenders(ctx context.Context, stored []*version) error {
-	loaded := slices.DeleteFunc(slices.Clone(stored), func(v *version) bool { return v.Outcome != source.Loaded })
+func (j *Job) awaitRenders(ctx context.Context, stored []*source.Item) error {
+	loaded := source.Select(stored, source.Loaded)
 	return j.Progress.During("rendering", len(loaded), func() error {
 		for part := range slices.Chunk(loaded, 100) {
 			if err := j.awaitRender(ctx, part[len(part)-1]); err != nil {
@@ -138,13 +116,13 @@ func (j *Job) awaitRenders(ctx context.Context, stored []*version) error {
 		if err := j.readRenders(ctx, stored); err != nil {
 			return err
 		}
-		pending := slices.DeleteFunc(slices.Clone(stored), func(v *version) bool { return !v.render.Pending() || !v.Stored() })
+		pending := slices.DeleteFunc(slices.Clone(stored), func(v *source.Item) bool { return !v.Render.Pending() || !v.Stored() })
 		return parallel.ForEach(ctx, j.Workers, pending, j.awaitRender)
 	})
 }
 
-func (j *Job) awaitRender(ctx context.Context, v *version) (err error) {
-	v.render, err = j.Server.AwaitRender(ctx, v.Workspace, v.StoredAs)
+func (j *Job) awaitRender(ctx context.Context, v *source.Item) (err error) {
+	v.Render, err = j.Server.AwaitRender(ctx, v.Workspace, v.StoredAs)
 	if errors.Is(err, client.ErrNotQueued) {
 		v.Finish(err)
 		return nil

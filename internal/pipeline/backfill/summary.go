@@ -51,10 +51,8 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
-// Summarize counts the items of a plan.
-func Summarize(items []*source.Item) Summary { return summarize(versionsOf(items)) }
-
-func summarize(items []*version) Summary {
+// Summarize counts the items of a plan or a run.
+func Summarize(items []*source.Item) Summary {
 	s := Summary{Skipped: map[string]int{}, Fidelity: map[string]int{}, Attach: map[string]int{}, Failures: []Failure{}}
 	counts := map[source.Outcome]*int{
 		source.Loaded: &s.Outcomes.Loaded, source.Present: &s.Outcomes.Present, source.Skipped: &s.Outcomes.Skipped, source.Failed: &s.Outcomes.Failed, source.Remaining: &s.Outcomes.Remaining,
@@ -69,21 +67,21 @@ func summarize(items []*version) Summary {
 			s.Reloaded++
 		}
 		if it.Stored() {
-			s.Fidelity[cmp.Or(string(it.render.Fidelity), string(it.render.Status), string(api.RenderPending))]++
+			s.Fidelity[cmp.Or(string(it.Render.Fidelity), string(it.Render.Status), string(api.RenderPending))]++
 		}
-		for _, m := range it.render.Missing {
+		for _, m := range it.Render.Missing {
 			missing[MissingSchema{Provider: m.Provider, Version: m.Version}]++
 		}
-		if it.attachment != "" {
-			s.Attach[string(it.attachment)]++
+		if it.Attachment != "" {
+			s.Attach[string(it.Attachment)]++
 		}
 		switch {
 		case it.Outcome == source.Skipped:
 			s.Skipped[it.Err.Error()]++
 		case it.Err != nil:
 			s.Failures = append(s.Failures, Failure{it.Workspace, it.Source.ID, it.Err.Error()})
-		case it.render.Status == api.RenderFailed:
-			s.Failures = append(s.Failures, Failure{it.Workspace, it.Source.ID, "it is stored, and could not be rendered: " + it.render.Message})
+		case it.Render.Status == api.RenderFailed:
+			s.Failures = append(s.Failures, Failure{it.Workspace, it.Source.ID, "it is stored, and could not be rendered: " + it.Render.Message})
 		}
 	}
 	s.Workspaces = len(workspaces)

@@ -53,7 +53,7 @@ func New(config Config) *Follower {
 		taken:  with.NewCounter(prometheus.CounterOpts{Name: "statemill_followed_total", Help: "Versions taken in by following a bucket or the platform."}),
 		errors: with.NewCounter(prometheus.CounterOpts{Name: "statemill_follow_errors_total", Help: "Failures to list or take in a followed source's versions."}),
 	}
-	config.Metrics.MustRegister(newCollector(f))
+	config.Metrics.MustRegister(collector{f})
 	return f
 }
 

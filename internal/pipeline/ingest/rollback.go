@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/query/timeline"
+	"golang.org/x/text/transform"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -73,7 +74,8 @@ func (in *Ingester) withSerial(ctx context.Context, v record.Version, serial uin
 		return nil, err
 	}
 	defer raw.Close()
-	return in.Read(io.MultiReader(io.LimitReader(raw, start), strings.NewReader(strconv.FormatUint(serial, 10)), &skipping{raw, end - start}))
+	dropOldSerial := transform.NewReader(io.LimitReader(raw, end-start), transform.Discard)
+	return in.Read(io.MultiReader(io.LimitReader(raw, start), strings.NewReader(strconv.FormatUint(serial, 10)), dropOldSerial, raw))
 }
 
 // findSerial returns the offsets of the serial's digits. If the name is repeated, the last one counts.
@@ -87,18 +89,4 @@ func findSerial(r io.Reader) (start, end int64, err error) {
 		return err
 	})
 	return start, end, err
-}
-
-// skipping drops the first bytes of a reader.
-type skipping struct {
-	r    io.Reader
-	skip int64
-}
-
-func (s *skipping) Read(p []byte) (int, error) {
-	skipped, err := io.CopyN(io.Discard, s.r, s.skip)
-	if s.skip -= skipped; err != nil {
-		return 0, err
-	}
-	return s.r.Read(p)
 }

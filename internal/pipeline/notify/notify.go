@@ -13,24 +13,19 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/retry"
+	"github.com/statemill/statemill/internal/query"
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/pkg/events"
 )
-
-// Counter says what a version changed.
-type Counter interface {
-	Count(ctx context.Context, ws events.Workspace, id string) (api.LogEntry, error)
-}
 
 // Config is what a Notifier needs.
 type Config struct {
 	Ledger   *ledger.Ledger
 	Catalog  *catalog.Catalog
-	Versions Counter
+	Versions *query.Reader
 	Workers  *worker.Pool
 	Log      *zap.Logger
 	// PublicURL starts the links to the web page.

@@ -32,14 +32,6 @@ type Dir struct {
 	Notef   Notef
 }
 
-// file is an item on disk.
-type file struct {
-	*Item
-	path    string
-	serial  uint64
-	lineage string
-}
-
 // List implements Source. It reads every file, because a file's ID comes from its content.
 func (d Dir) List(ctx context.Context) ([]*Item, error) {
 	files, err := d.find(ctx)
@@ -47,9 +39,9 @@ func (d Dir) List(ctx context.Context) ([]*Item, error) {
 		return nil, err
 	}
 	// Checking a file is CPU-bound, and a server on this machine needs a processor for its live work.
-	err = parallel.ForEach(ctx, min(d.Workers, max(1, runtime.GOMAXPROCS(0)-1)), files, func(_ context.Context, f *file) error {
+	err = parallel.ForEach(ctx, min(d.Workers, max(1, runtime.GOMAXPROCS(0)-1)), files, func(_ context.Context, f *Item) error {
 		if f.Outcome == Remaining {
-			if err := f.identify(d.MaxSize); err != nil {
+			if err := identify(f, d.MaxSize); err != nil {
 				f.Finish(err)
 			}
 		}
@@ -58,18 +50,14 @@ func (d Dir) List(ctx context.Context) ([]*Item, error) {
 	if err != nil {
 		return nil, err
 	}
-	orderFiles(slices.DeleteFunc(slices.Clone(files), func(f *file) bool { return f.Outcome != Remaining }))
-	slices.SortStableFunc(files, func(a, b *file) int {
+	orderFiles(Select(files, Remaining))
+	slices.SortStableFunc(files, func(a, b *Item) int {
 		return cmp.Or(cmp.Compare(a.Workspace.String(), b.Workspace.String()), b.Time.Compare(a.Time), cmp.Compare(b.serial, a.serial))
 	})
-	items := make([]*Item, len(files))
-	for i, f := range files {
-		items[i] = f.Item
-	}
-	return items, nil
+	return files, nil
 }
 
-func (d Dir) find(ctx context.Context) (files []*file, err error) {
+func (d Dir) find(ctx context.Context) (files []*Item, err error) {
 	start, err := filepath.Abs(d.Path)
 	if err != nil {
 		return nil, err
@@ -83,13 +71,12 @@ func (d Dir) find(ctx context.Context) (files []*file, err error) {
 		root, start = start, start+string(filepath.Separator) // The separator follows a link.
 	}
 	names := d.Naming.in(filepath.Base(root))
-	var unnamed []*Item
 	err = filepath.WalkDir(start, func(path string, entry fs.DirEntry, unread error) error {
 		relative, err := filepath.Rel(root, path)
 		if err != nil {
 			return err
 		}
-		f := &file{Item: &Item{}, path: path}
+		f := &Item{file: path}
 		f.Source = api.Source{Kind: api.FromDir, ID: filepath.ToSlash(relative)}
 		switch {
 		case unread != nil:
@@ -97,25 +84,22 @@ func (d Dir) find(ctx context.Context) (files []*file, err error) {
 			files = append(files, f)
 		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == ".terraform"):
 			return fs.SkipDir
-		case !entry.IsDir() && names.name(f.Item, f.Source.ID):
+		case !entry.IsDir() && names.name(f, f.Source.ID):
 			d.describe(f, stateFile().FindStringSubmatch(entry.Name()))
 			files = append(files, f)
-			if f.isUnnamed() {
-				unnamed = append(unnamed, f.Item)
-			}
 		}
 		return ctx.Err()
 	})
-	if err == nil && len(unnamed) == len(files) {
-		err = fmt.Errorf("%s has no state files. %s", d.Path, d.Naming.adviseOnUnnamed(unnamed))
+	if err == nil && len(Unnamed(files)) == len(files) {
+		err = fmt.Errorf("%s has no state files. %s", d.Path, d.Naming.adviseOnUnnamed(files))
 	}
 	names.failCollisions()
 	return files, err
 }
 
 // describe fills in what a file's name and neighbours tell. name is its match of stateFile, or nil.
-func (d Dir) describe(f *file, name []string) {
-	f.open = func(context.Context) (io.ReadCloser, error) { return os.Open(f.path) }
+func (d Dir) describe(f *Item, name []string) {
+	f.open = func(context.Context) (io.ReadCloser, error) { return os.Open(f.file) }
 	if name == nil {
 		return
 	}
@@ -123,8 +107,8 @@ func (d Dir) describe(f *file, name []string) {
 		f.Time = time.Unix(int64(seconds), 0)
 	}
 	// A lock file describes the present, so it says nothing of a backup.
-	if !strings.HasSuffix(f.path, ".backup") {
-		f.findPins = func(context.Context) (schemacache.Pins, error) { return d.pinsBeside(f.path), nil }
+	if !strings.HasSuffix(f.file, ".backup") {
+		f.findPins = func(context.Context) (schemacache.Pins, error) { return d.pinsBeside(f.file), nil }
 	}
 }
 
@@ -144,8 +128,8 @@ func (d Dir) pinsBeside(state string) schemacache.Pins {
 	return lock.Pins
 }
 
-func (f *file) identify(maxSize int64) error {
-	info, err := os.Stat(f.path)
+func identify(f *Item, maxSize int64) error {
+	info, err := os.Stat(f.file)
 	switch {
 	case err != nil:
 		return err
@@ -158,7 +142,7 @@ func (f *file) identify(maxSize int64) error {
 	if f.Time.IsZero() || info.ModTime().Before(f.Time) {
 		f.Time = info.ModTime()
 	}
-	content, err := os.Open(f.path)
+	content, err := os.Open(f.file)
 	if err != nil {
 		return err
 	}
@@ -174,10 +158,10 @@ func (f *file) identify(maxSize int64) error {
 
 // orderFiles makes times follow serials within each lineage, since a checkout or a copy gives files any
 // times at all. It also skips all but one of the files that have the same content.
-func orderFiles(files []*file) {
-	for _, sameLineage := range groupBy(files, func(f *file) [2]string { return [2]string{f.Workspace.String(), f.lineage} }) {
+func orderFiles(files []*Item) {
+	for _, sameLineage := range groupBy(files, func(f *Item) [2]string { return [2]string{f.Workspace.String(), f.lineage} }) {
 		// Of identical files, the one that is no backup sorts first, and it has the lock file.
-		slices.SortFunc(sameLineage, func(a, b *file) int { return cmp.Or(cmp.Compare(b.serial, a.serial), cmp.Compare(a.path, b.path)) })
+		slices.SortFunc(sameLineage, func(a, b *Item) int { return cmp.Or(cmp.Compare(b.serial, a.serial), cmp.Compare(a.file, b.file)) })
 		seen := map[string]bool{}
 		var ceiling, earliest time.Time
 		for i, f := range sameLineage {

@@ -77,17 +77,15 @@ func (n Naming) in(source string) *namer {
 	return named
 }
 
-// place is where one state is kept. id is the same for its backups and copies, and path is the first that was seen.
-type place struct{ id, path string }
-
-func placeOf(path string) place {
-	own := copySuffix().ReplaceAllString(path, "")
+// placeOf names where an item's state is kept. That is the same for its backups and copies.
+func placeOf(it *Item) string {
+	own := copySuffix().ReplaceAllString(it.Path, "")
 	id := terragruntCache().ReplaceAllString(own, "$1$2")
 	id = strings.NewReplacer(".tfstate.json.gz", ".tfstate", ".tfstate.json", ".tfstate", ".tfstate.gz", ".tfstate").Replace(id)
 	if folder, isErrored := strings.CutSuffix("/"+id, "/errored.tfstate"); isErrored {
 		id = (folder + "/terraform.tfstate")[1:]
 	}
-	return place{id, own}
+	return id
 }
 
 // name gives an item the workspace of its path, or fails it. It skips an item whose path may not be
@@ -189,8 +187,8 @@ func (n *namer) failCollisions() {
 	}
 	for _, group := range groups {
 		var paths []string
-		for _, same := range groupBy(group, func(it *Item) string { return placeOf(it.Path).id }) {
-			paths = append(paths, placeOf(same[0].Path).path)
+		for _, same := range groupBy(group, placeOf) {
+			paths = append(paths, copySuffix().ReplaceAllString(same[0].Path, ""))
 		}
 		if len(paths) == 1 {
 			continue

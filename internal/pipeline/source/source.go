@@ -41,6 +41,9 @@ const (
 	Failed  Outcome = "failed"
 )
 
+// Attachment is what became of a version under --attach.
+type Attachment string
+
 // Reasons for a skip, besides the platform's own statuses.
 const (
 	skipDeleted   = "deleted"
@@ -65,6 +68,9 @@ type Item struct {
 	StoredAs string
 	// HasJSON and TakesJSON say whether the platform offers a download and an upload of JSON state.
 	HasJSON, TakesJSON bool
+	// A backfill sets Render and Attachment once the store has the version.
+	Render     api.Render
+	Attachment Attachment
 
 	// WasDeleted is set if the store had the version, and someone deleted it.
 	WasDeleted bool
@@ -76,9 +82,11 @@ type Item struct {
 
 	// backup is set if the built-in rule found that the path is not a state's own.
 	backup bool
-	// digest is the state's SHA-256, if it is known without a download.
-	digest string
-	open   func(context.Context) (io.ReadCloser, error)
+	// An item in a folder has its file's path, and its state's SHA-256, lineage and serial.
+	file, digest, lineage string
+	serial                uint64
+
+	open func(context.Context) (io.ReadCloser, error)
 	// findPins, if set, is asked for Pins only if the version is to be loaded.
 	findPins func(context.Context) (schemacache.Pins, error)
 	// outbound maps the digests of what statemill sends to the platform to those versions' IDs.
