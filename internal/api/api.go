@@ -1,4 +1,4 @@
-// Package api defines what the HTTP API sends and receives, as docs/api.md describes it. It shares no
+// Package api defines what the HTTP API sends and receives, as docs/reference/api.md describes it. It shares no
 // type with package record, so that a new stored field is published only if it is added here too.
 package api
 

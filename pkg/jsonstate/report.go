@@ -50,7 +50,7 @@ type Hidden struct {
 	DeposedKey string `json:"deposed_key,omitempty"`
 	// Path is such as env[0].value, or empty for all of an instance's attributes. Its keys are those of the redacted document.
 	Path string `json:"path"`
-	// Rule is one of the stable names in docs/security.md, such as "schema" or "encoded_copy".
+	// Rule is one of the stable names in docs/reference/redaction.md, such as "schema" or "encoded_copy".
 	Rule string `json:"rule"`
 }
 

@@ -1,5 +1,5 @@
 // Package catalog lays out workspaces and versions in the blob store. What it keeps is enough to
-// rebuild the ledger. docs/storage.md describes the format.
+// rebuild the ledger. docs/reference/storage.md describes the format.
 package catalog
 
 import (

@@ -112,7 +112,7 @@ func wantError(t *testing.T, what string, got, want error) {
 	}
 }
 
-// These keys are the released format, which docs/storage.md describes.
+// These keys are the released format, which docs/reference/storage.md describes.
 func TestLayout(t *testing.T) {
 	t.Parallel()
 	f, ctx, ws := newFixture(t), t.Context(), events.Workspace{Org: "Acme", Name: "prodEU"}

@@ -1,4 +1,4 @@
-// Package record defines what statemill stores, in the blob store and in NATS. docs/storage.md
+// Package record defines what statemill stores, in the blob store and in NATS. docs/reference/storage.md
 // describes the format. Nothing here is sent over HTTP: package api has its own types for that.
 package record
 

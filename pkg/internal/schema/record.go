@@ -17,7 +17,7 @@ type Schema struct {
 // ID identifies a Schema by its content. The zero ID means that there is none.
 type ID [12]byte
 
-// Record is a Schema in its stored form, which docs/storage.md describes. Equal schemas
+// Record is a Schema in its stored form, which docs/reference/storage.md describes. Equal schemas
 // have equal records.
 type Record []byte
 

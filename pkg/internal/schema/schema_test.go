@@ -13,7 +13,7 @@ func dumpOf(block string) []byte {
 	return []byte(`{"format_version":"1.0","provider_schemas":{"x":{"resource_schemas":{"x_a":{"version":3,"block":` + block + `}}}}}`)
 }
 
-// Stored caches depend on these bytes. docs/storage.md describes the format.
+// Stored caches depend on these bytes. docs/reference/storage.md describes the format.
 func TestRecordFormat(t *testing.T) {
 	t.Parallel()
 	dump, err := ParseDump(dumpOf(`{"attributes":{"z":{"type":["list","string"]},"id":{"type":"string","sensitive":true},"a":{"type":["list","string"]}}}`))

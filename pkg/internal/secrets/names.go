@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// The names that say that a value is a secret. docs/security.md repeats them, and a test compares the two.
+// The names that say that a value is a secret. docs/reference/redaction.md repeats them, and a test compares the two.
 // Case, punctuation and digits do not count, so DB_PASSWORD_2, PGPASSWORD and clientSecret all match.
 var (
 	secretEndings = []string{"password", "passwd", "passphrase", "secret", "token", "credentials", "apikey", "accesskey", "secretkey", "privatekey"}

@@ -3,7 +3,7 @@ package secrets
 // Rule is the reason why a value is hidden.
 type Rule uint8
 
-// The rules. docs/security.md explains each under its name.
+// The rules. docs/reference/redaction.md explains each under its name.
 const (
 	None Rule = iota
 	Schema

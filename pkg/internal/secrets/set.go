@@ -1,5 +1,5 @@
 // Package secrets finds secrets inside strings: copies of known ones, however they are encoded, and
-// those that anyone would recognise. docs/security.md lists the rules.
+// those that anyone would recognise. docs/reference/redaction.md lists the rules.
 package secrets
 
 import (
