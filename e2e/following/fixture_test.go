@@ -97,7 +97,7 @@ func (f fixture) timeline(workspace string) string {
 
 func (f fixture) workspaces() (names []string) {
 	f.t.Helper()
-	all, err := iters.Collect(f.Client().Workspaces(f.t.Context()))
+	all, err := iters.Collect(f.Client().Matching(f.t.Context(), "*"))
 	stack.Must(f.t, err)
 	for _, ws := range all {
 		names = append(names, ws.Name.String())

@@ -117,4 +117,6 @@ type MissingSchema struct {
 	// Versions counts the state versions that lack it, and Partial those of them that no cached schema fits.
 	Versions int `json:"versions"`
 	Partial  int `json:"partial"`
+	// Workspaces has those of the versions, in the order of a listing.
+	Workspaces []events.Workspace `json:"-"`
 }

@@ -23,7 +23,7 @@ type schemasFetchCmd struct {
 	For       string   `placeholder:"STATE" help:"Search for the versions that fit this raw state, or standard input for -."`
 	Missing   bool     `help:"Fetch what the server's stored versions lack."`
 
-	Allow    []schemafetch.Rule `placeholder:"PATTERN" help:"Providers that --for and --missing may run, as NAMESPACE/NAME on the public registries, or HOST/NAMESPACE/NAME (default: hashicorp/*)."`
+	Allow    []schemafetch.Rule `default:"hashicorp/*" placeholder:"PATTERN" help:"Providers that --for and --missing may run, as NAMESPACE/NAME on the public registries, or HOST/NAMESPACE/NAME (default: hashicorp/*)."`
 	Mirror   string             `placeholder:"URL" help:"Download from this network mirror, and not from registries."`
 	LockFile string             `placeholder:"FILE" help:"A lock file whose versions to take, and whose checksums they must match (default: the working folder's)."`
 	Replace  replaceFlag        `embed:""`
@@ -47,9 +47,6 @@ func (c *schemasFetchCmd) Run(ctx context.Context, server *client.Client, store 
 	}
 	f := c.Provider.fetcher(store, c.Replace, console)
 	f.Allow = c.Allow
-	if len(f.Allow) == 0 {
-		f.Allow = schemafetch.DefaultAllow()
-	}
 	f.Progress = display.NewProgress(console).Download
 	credentials, err := registry.Credentials()
 	if err != nil {

@@ -80,7 +80,7 @@ func (s bench) awaitIdle(poll pollStart) {
 }
 
 func (s bench) countRendered() (n int) {
-	for ws, err := range s.Client().Workspaces(s.b.Context()) {
+	for ws, err := range s.Client().Matching(s.b.Context(), "*") {
 		stack.Must(s.b, err)
 		if ws.Latest != nil && ws.Latest.Render.Status == api.Rendered {
 			n++

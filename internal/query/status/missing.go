@@ -10,32 +10,17 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/store/catalog"
-	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
-// Missing is a schema that stored versions lack, and their workspaces in the order of a listing.
-type Missing struct {
-	api.MissingSchema
-	Workspaces []events.Workspace
+// MissingSchemas is the function of that name, for the reporter's catalog.
+func (r *Reporter) MissingSchemas(ctx context.Context, scope pattern.Set) ([]api.MissingSchema, error) {
+	return MissingSchemas(ctx, r.catalog, scope)
 }
 
 // MissingSchemas counts, in order of provider, the versions in scope that lack each schema. It needs no ledger.
-func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) (schemas []api.MissingSchema, _ error) {
-	all, err := missingWhere(ctx, cat, scope)
-	for _, m := range all {
-		schemas = append(schemas, m.MissingSchema)
-	}
-	return schemas, err
-}
-
-// MissingWhere is MissingSchemas with the workspaces.
-func (r *Reporter) MissingWhere(ctx context.Context, scope pattern.Set) ([]Missing, error) {
-	return missingWhere(ctx, r.catalog, scope)
-}
-
-func missingWhere(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) ([]Missing, error) {
-	found := map[[2]string]Missing{}
+func MissingSchemas(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) ([]api.MissingSchema, error) {
+	found := map[[2]string]api.MissingSchema{}
 	for w, err := range cat.Wants(ctx, "", "") {
 		if err != nil {
 			return nil, err
@@ -55,7 +40,7 @@ func missingWhere(ctx context.Context, cat *catalog.Catalog, scope pattern.Set) 
 		}
 		found[key] = m
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b Missing) int {
+	return slices.SortedFunc(maps.Values(found), func(a, b api.MissingSchema) int {
 		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Version, b.Version))
 	}), nil
 }

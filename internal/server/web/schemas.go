@@ -25,10 +25,10 @@ type missingSchema struct {
 var fetchable = regexp.MustCompile(`^[a-z0-9][a-z0-9._:/-]*$`)
 
 func (s *Site) missingSchemas(ctx context.Context, r Request, maxWorkspaces int) (data missingSchemas, _ error) {
-	missing, err := s.Reader.MissingWhere(ctx, r.Scope)
+	missing, err := s.Reader.MissingSchemas(ctx, r.Scope)
 	var allowed []string
 	for _, m := range missing {
-		data.Rows = append(data.Rows, missingSchema{m.MissingSchema, first(maxWorkspaces, m.Workspaces)})
+		data.Rows = append(data.Rows, missingSchema{m, first(maxWorkspaces, m.Workspaces)})
 		if fetchable.MatchString(m.Provider) && !strings.HasPrefix(m.Provider, "terraform.io/builtin/") {
 			allowed = append(allowed, m.Provider)
 		}

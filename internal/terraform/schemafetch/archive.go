@@ -119,31 +119,8 @@ func unpack(ctx context.Context, path, dir string) error {
 	defer archive.Close()
 	// Closing the archive is what stops a long copy.
 	defer context.AfterFunc(ctx, func() { _ = archive.Close() })()
-	for _, f := range archive.File {
-		if f.Mode().IsDir() {
-			continue
-		}
-		if err := extract(f, filepath.Join(dir, f.Name)); err != nil {
-			return fmt.Errorf("unpacking %.100q: %w", f.Name, cmp.Or(ctx.Err(), err))
-		}
+	if err := os.CopyFS(dir, archive); err != nil {
+		return fmt.Errorf("unpacking the package: %.300w", cmp.Or(ctx.Err(), err))
 	}
 	return nil
-}
-
-// extract makes every file executable, since an archive that was made on Windows has no modes.
-func extract(f *zip.File, to string) error {
-	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
-		return err
-	}
-	content, err := f.Open()
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
 }

@@ -225,6 +225,9 @@ func (f *Fetcher) read(ctx context.Context, p Package, sourceHashes []string) er
 		}
 	}
 	executable, err := findExecutable(dir, path.Base(p.Provider))
+	if err == nil && p.isArchive() {
+		err = os.Chmod(executable, 0o700) // An archive that was made on Windows has no modes.
+	}
 	if err != nil {
 		return err
 	}

@@ -141,7 +141,7 @@ func TestAnUnusableArchiveIsRefused(t *testing.T) {
 		"link":             {listing(link), "is a link or a device"},
 		"large in total":   {listing(large, large), "expands past the limit"},
 		"too many files":   {listing(slices.Repeat([]zip.FileHeader{file}, maxFiles+1)...), "more files than the limit"},
-		"one name twice":   {listing(file, file), "file exists"},
+		"one name twice":   {listing(file, file), "duplicate entries"},
 		"another provider": {zipOf(t, executableName+"amajig", ""), "no executable named " + executableName},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// The limits on decoding one string. docs/security.md states them.
+// The limits on decoding one string. docs/reference/limits.md states them.
 const (
 	maxLayers     = 8
 	baseBudget    = 64 << 10

@@ -107,7 +107,7 @@ func requireSecure(u *url.URL) error {
 	return fmt.Errorf("the address at %q is not an https:// URL", u.Host)
 }
 
-var errNotFound = errors.New("404 Not Found")
+const errNotFound statusError = http.StatusNotFound
 
 // authorize adds credentials to a request, if there are any.
 type authorize func(*http.Request) error
@@ -126,7 +126,7 @@ func (c *client) addToken(req *http.Request) error {
 	return err
 }
 
-// statusError is an answer other than 200 and 404.
+// statusError is an answer other than 200.
 type statusError int
 
 func (e statusError) Error() string { return fmt.Sprint(int(e), " ", http.StatusText(int(e))) }
@@ -149,7 +149,7 @@ func (c *client) open(ctx context.Context, u *url.URL, authorize authorize) (*ht
 	}
 	mayPass := func(err error) bool {
 		status, answered := errors.AsType[statusError](err)
-		return answered && (status >= http.StatusInternalServerError || status == http.StatusTooManyRequests) || !answered && !errors.Is(err, errNotFound)
+		return !answered || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
 	}
 	return retry.Do(ctx, retryOnce, mayPass, func() (*http.Response, error) { return c.send(ctx, req) })
 }
@@ -167,9 +167,6 @@ func (c *client) send(ctx context.Context, req *http.Request) (*http.Response, e
 		return resp, nil
 	}
 	_ = resp.Body.Close()
-	if resp.StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("%s answered %w", u.Host, errNotFound)
-	}
 	return nil, fmt.Errorf("%s answered %w", u.Host, statusError(resp.StatusCode))
 }
 
