@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -146,26 +147,15 @@ func singlePage[T any](ctx context.Context, c *Client, r request) ([]T, error) {
 
 // list yields the items of every page.
 func list[T any](ctx context.Context, c *Client, path string, query url.Values) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
+	return iters.Pages(func(after string) ([]T, string, error) {
 		r := request{method: http.MethodGet, path: path, query: url.Values{}}
 		maps.Copy(r.query, query)
-		for {
-			page, err := call[api.Page[T]](ctx, c, r)
-			if err != nil {
-				yield(*new(T), err)
-				return
-			}
-			for _, item := range page.Items {
-				if !yield(item, nil) {
-					return
-				}
-			}
-			if page.Next == "" {
-				return
-			}
-			r.query.Set("after", page.Next)
+		if after != "" {
+			r.query.Set("after", after)
 		}
-	}
+		page, err := call[api.Page[T]](ctx, c, r)
+		return page.Items, page.Next, err
+	})
 }
 
 // lines yields the items of a reply that has one on each line, as they arrive.

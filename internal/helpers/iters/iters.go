@@ -64,3 +64,22 @@ func FlatMap[In, Out any](items iter.Seq2[In, error], expand func(In) iter.Seq2[
 		}
 	}
 }
+
+// Pages yields the items of each page, which it reads only when that is needed. The first page is at
+// the zero position, and the last gives that as its next.
+func Pages[T any, Position comparable](read func(at Position) (page []T, next Position, err error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var zero Position
+		for at := zero; ; {
+			page, next, err := read(at)
+			for item, err := range Of(page, err) {
+				if !yield(item, err) || err != nil {
+					return
+				}
+			}
+			if at = next; at == zero {
+				return
+			}
+		}
+	}
+}

@@ -24,19 +24,10 @@ import (
 // Changes yields what may be missing, and then the versions since a time that changed anything or cannot be
 // read, newest first. A change has no attributes unless it is of something that was changed or moved.
 func (c Client) Changes(ctx context.Context, scope pattern.Set, workspaces pattern.Pattern, since time.Time) iter.Seq2[api.WorkspaceEntry, error] {
-	return func(yield func(api.WorkspaceEntry, error) bool) {
-		for input := (changesInput{Selection: selection{scope, workspaces}, Since: since}); ; {
-			page, err := changesQuestion.ask(ctx, c, input)
-			for entry, err := range iters.Of(page.Entries, err) {
-				if !yield(entry, err) || err != nil {
-					return
-				}
-			}
-			if input.After = page.Next; page.Next == nil {
-				return
-			}
-		}
-	}
+	return iters.Pages(func(after *changesCursor) ([]api.WorkspaceEntry, *changesCursor, error) {
+		page, err := changesQuestion.ask(ctx, c, changesInput{Selection: selection{scope, workspaces}, Since: since, After: after})
+		return page.Entries, page.Next, err
+	})
 }
 
 // RecentChanges is a page of what Changes yields, from any time. after is "" or the previous page's next.
