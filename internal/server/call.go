@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -126,17 +125,6 @@ func (x *call) reply(body any, err error) error {
 		return err
 	}
 	return json.NewEncoder(x).Encode(body)
-}
-
-// sendSpool writes the content of a finished spool to the client.
-func (x *call) sendSpool(content *spool.Spool) error {
-	r, err := content.Open()
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(x, r)
-	return err
 }
 
 // done is reply for a request that has no result.

@@ -67,10 +67,10 @@ func (s *Server) getJSON(x *call, v record.Version) (err error) {
 			return err
 		}
 		defer doc.Close()
-		if x.notModified(doc.SHA256()) {
-			return nil
+		if !x.notModified(doc.SHA256()) {
+			_, err = io.Copy(x, doc.Reader())
 		}
-		return x.sendSpool(doc)
+		return err
 	}
 	result, doc, err := s.Catalog.OpenJSON(x.ctx, v)
 	if err != nil {

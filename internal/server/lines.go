@@ -161,7 +161,8 @@ func sendBatch(x *call, lines *spool.Spool) error {
 		return err
 	}
 	startLines(x)
-	return x.sendSpool(lines)
+	_, err := io.Copy(x, lines.Reader())
+	return err
 }
 
 // startLines sends the header. It is called as late as possible, so that an early error is an ordinary reply.

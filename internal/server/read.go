@@ -31,13 +31,10 @@ func (s *Server) listWorkspaces(x *call) error {
 
 func (s *Server) getWorkspace(x *call) error {
 	described, err := s.Reader.Workspace(x.ctx, x.ws)
-	if err != nil {
-		return err
+	if err == nil && !described.Exists() {
+		err = api.NotFound("%s has no versions", x.ws)
 	}
-	if !described.Exists() {
-		return api.NotFound("%s has no versions", x.ws)
-	}
-	return x.reply(described, nil)
+	return x.reply(described, err)
 }
 
 func (s *Server) listVersions(x *call) error {

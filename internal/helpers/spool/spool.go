@@ -148,10 +148,15 @@ func Fill(r io.Reader) (*Spool, error) {
 	return s, nil
 }
 
-// Open returns a new reader of the bytes that were written to a finished spool.
-func (s *Spool) Open() (io.ReadCloser, error) {
+// Reader returns a new reader of the bytes that were written to a finished spool. With one thread, its
+// decoder has nothing to release.
+func (s *Spool) Reader() io.Reader {
 	dec, err := zstd.NewReader(s.Compressed(), zstd.WithDecoderConcurrency(1))
-	// With one thread the decoder has nothing to release, and an HTTP transport may close a body
-	// while it is still reading it.
-	return io.NopCloser(dec), err
+	if err != nil {
+		return iotest.ErrReader(err)
+	}
+	return dec
 }
+
+// Open is Reader for a request's body. Closing does nothing, since an HTTP transport may close a body while it is still reading it.
+func (s *Spool) Open() (io.ReadCloser, error) { return io.NopCloser(s.Reader()), nil }

@@ -153,12 +153,7 @@ func (s localStore) Names(ctx context.Context, glob pattern.Pattern) ([]events.W
 func (s localStore) MaxStateSize() int64 { return s.ingester.MaxSize }
 
 func (s localStore) AddHistory(ctx context.Context, p api.PastVersion, held *spool.Spool) (api.Outcome, error) {
-	content, err := held.Open()
-	if err != nil {
-		return "", err
-	}
-	defer content.Close()
-	state, err := s.ingester.Read(content)
+	state, err := s.ingester.Read(held.Reader())
 	if err != nil {
 		return "", err
 	}

@@ -118,12 +118,7 @@ func parsePosted[T any](ctx context.Context, l *Loader, body *spool.Spool, parse
 }
 
 func readAll(body *spool.Spool) ([]byte, error) {
-	r, err := body.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
 	text := make([]byte, body.Size())
-	_, err = io.ReadFull(r, text)
+	_, err := io.ReadFull(body.Reader(), text)
 	return text, err
 }

@@ -139,10 +139,7 @@ func (c *Catalog) Reencrypt(ctx context.Context, s Secret) error {
 		return readError(s.Blob, err)
 	}
 	defer content.Close()
-	plain, err := content.Open()
-	if err == nil {
-		err = c.writeSecret(ctx, s.Blob, plain, c.blobs.Write)
-	}
+	err = c.writeSecret(ctx, s.Blob, content.Reader(), c.blobs.Write)
 	if err != nil || s.Version.ID == "" {
 		return err
 	}
