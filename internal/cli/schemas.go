@@ -13,7 +13,6 @@ import (
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/iters"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
@@ -52,7 +51,7 @@ type localStore struct {
 }
 
 func (s localStore) MissingSchemas(ctx context.Context) ([]api.MissingSchema, error) {
-	return status.MissingSchemas(ctx, s.catalog, pattern.Set{"*"})
+	return s.catalog.MissingSchemas(ctx, pattern.Set{"*"})
 }
 
 func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {

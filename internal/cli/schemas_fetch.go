@@ -12,6 +12,7 @@ import (
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/internal/terraform/workdir"
@@ -123,18 +124,18 @@ func fetchFor(ctx context.Context, f *schemafetch.Fetcher, store schemaStore, pa
 
 // fetchMissing succeeds even if no schema fits a state, so that a cron job fails only on a real error.
 func fetchMissing(ctx context.Context, f *schemafetch.Fetcher, server *client.Client, console *command.Console) error {
-	wants, err := schemafetch.ListWants(ctx, server)
+	wants, err := iters.Collect(server.Wants(ctx)) // The server changes the list as schemas arrive.
 	if err != nil {
 		return err
 	}
 	if len(wants) == 0 {
 		console.Notef("no stored version lacks a schema")
 	}
-	return schemafetch.AttemptAll(ctx, f, f.FetchMissing(ctx, wants), func(r schemafetch.Result) error {
+	return schemafetch.AttemptAll(ctx, f, f.FetchMissing(ctx, server, wants), func(r schemafetch.Result) error {
 		if r.Unfit > 0 && !r.Repeated {
-			console.Notef("%s@%s: %s", r.Workspace, r.VersionID, display.Search(r.Outcome))
+			console.Notef("%s@%s: %s", r.Want.Workspace, r.Want.VersionID, display.Search(r.Outcome))
 		} else if r.Downloads > 0 {
-			fmt.Fprintf(console.Out, "%s@%s: %s\n", r.Workspace, r.VersionID, display.Search(r.Outcome))
+			fmt.Fprintf(console.Out, "%s@%s: %s\n", r.Want.Workspace, r.Want.VersionID, display.Search(r.Outcome))
 		}
 		return r.Err
 	})

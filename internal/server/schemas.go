@@ -10,7 +10,6 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/render"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -61,7 +60,7 @@ func (s *Server) importSchemas(x *call) error {
 }
 
 func (s *Server) listMissing(x *call) error {
-	return x.reply(singlePage(status.MissingSchemas(x.ctx, s.Catalog, x.scope())))
+	return x.reply(singlePage(s.Catalog.MissingSchemas(x.ctx, x.scope())))
 }
 
 func (s *Server) listWants(x *call) error {

@@ -7,6 +7,7 @@ package schemacache
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"io"
@@ -41,7 +42,7 @@ type Cache struct {
 
 // New returns a cache over store. It reads nothing until it is used.
 func New(store Store, opts Options) *Cache {
-	return &Cache{store: store, memory: newLRU(cmp.Or(opts.MaxBytes, 64<<20))}
+	return &Cache{store: store, memory: &lru{free: cmp.Or(opts.MaxBytes, 64<<20), entries: map[string]*list.Element{}}}
 }
 
 var (

@@ -15,70 +15,53 @@ type lru struct {
 	free    int64
 	entries map[string]*list.Element
 	recent  list.List
-	loading map[string]*lruEntry
 }
 
 type lruEntry struct {
-	key   string
+	key  string
+	size int64
+	// value is nil until a load succeeds. Whoever has sent to turn may use it.
 	value any
-	size  int64
-	// done is closed when the load ends. A failed load leaves value nil.
-	done chan struct{}
-}
-
-func newLRU(maxBytes int64) *lru {
-	return &lru{free: maxBytes, entries: map[string]*list.Element{}, loading: map[string]*lruEntry{}}
+	turn  chan struct{}
 }
 
 // load returns a key's value, and calls read if it is not in memory. Concurrent misses share one
 // read. They do not share its error, which may only mean that the first caller's context ended.
 func (l *lru) load(ctx context.Context, key string, read func() (value any, size int, err error)) (any, error) {
-	for {
-		l.mu.Lock()
-		if e := l.entries[key]; e != nil {
-			l.recent.MoveToFront(e)
-			l.mu.Unlock()
-			return e.Value.(*lruEntry).value, nil
-		}
-		pending := l.loading[key]
-		if pending == nil {
-			pending = &lruEntry{key: key, done: make(chan struct{})}
-			l.loading[key] = pending
-			l.mu.Unlock()
-			return l.fill(pending, read)
-		}
-		l.mu.Unlock()
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-pending.done:
-			if pending.value != nil {
-				return pending.value, nil
-			}
-		}
+	l.mu.Lock()
+	element := l.entries[key]
+	if element == nil {
+		element = l.recent.PushFront(&lruEntry{key: key, turn: make(chan struct{}, 1)})
+		l.entries[key] = element
 	}
+	l.recent.MoveToFront(element)
+	l.mu.Unlock()
+
+	e := element.Value.(*lruEntry)
+	select {
+	case e.turn <- struct{}{}:
+		defer func() { <-e.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if e.value == nil {
+		value, size, err := read()
+		if err != nil {
+			return nil, err
+		}
+		e.value = value
+		l.charge(e, element, int64(size)+entryOverhead)
+	}
+	return e.value, nil
 }
 
-func (l *lru) fill(e *lruEntry, read func() (any, int, error)) (any, error) {
-	defer l.finish(e) // A read that panics must also release those who wait for it.
-	value, size, err := read()
-	if err == nil {
-		e.value, e.size = value, int64(size)+entryOverhead
-	}
-	return e.value, err
-}
-
-// finish ends an entry's load. If the load succeeded, it keeps the entry and evicts the oldest as needed.
-func (l *lru) finish(e *lruEntry) {
+// charge counts a loaded entry's size, unless the entry was evicted meanwhile, and evicts the oldest as needed.
+func (l *lru) charge(e *lruEntry, element *list.Element, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.loading, e.key)
-	close(e.done)
-	if e.value == nil {
-		return
+	if l.entries[e.key] == element {
+		e.size, l.free = size, l.free-size
 	}
-	l.entries[e.key] = l.recent.PushFront(e)
-	l.free -= e.size
 	for l.free < 0 && l.recent.Len() > 0 {
 		oldest := l.recent.Remove(l.recent.Back()).(*lruEntry)
 		delete(l.entries, oldest.key)

@@ -9,8 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/statemill/statemill/internal/query/timeline"
 	"golang.org/x/text/transform"
+
+	"github.com/statemill/statemill/internal/query/timeline"
 
 	"github.com/go-json-experiment/json/jsontext"
 

@@ -9,7 +9,6 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/loop"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/internal/store/register"
@@ -61,7 +60,7 @@ func (s *Stage) countMissing(ctx context.Context) error {
 		count, revision, err := shared.Get(ctx)
 		if err == nil && start.After(count.Next) {
 			var missing []api.MissingSchema
-			missing, err = status.MissingSchemas(ctx, s.Catalog, pattern.Set{"*"})
+			missing, err = s.Catalog.MissingSchemas(ctx, pattern.Set{"*"})
 			count = missingCount{len(missing), start.Add(min(50*time.Since(start), 5*time.Minute))}
 			if err == nil && count.Next.Sub(start) > every {
 				_, _ = shared.Set(ctx, count, revision) // If this fails, another replica counts too.

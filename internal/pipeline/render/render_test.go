@@ -16,7 +16,6 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/query/loader"
-	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/queue/worker"
@@ -94,7 +93,7 @@ func TestASchemaThatArrivesImprovesOldHistory(t *testing.T) {
 		ledgertest.Must(t, err)
 		awaitResult(t, env, kept.Version, step.want, "")
 		ledgertest.Eventually(t, "the list of missing schemas is up to date", func() bool {
-			missing, err := status.MissingSchemas(t.Context(), env.Catalog, pattern.Set{"*"})
+			missing, err := env.Catalog.MissingSchemas(t.Context(), pattern.Set{"*"})
 			return err == nil && len(missing) == step.missing
 		})
 	}

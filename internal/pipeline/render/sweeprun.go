@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -67,14 +68,12 @@ func inBatches[T any](ctx context.Context, size int, items iter.Seq2[T, error], 
 		if err != nil {
 			return err
 		}
-		batch = append(batch, item)
-		if len(batch) < size {
-			continue
+		if batch = append(batch, item); len(batch) == size {
+			if err := do(ctx, batch); err != nil {
+				return err
+			}
+			batch = batch[:0]
 		}
-		if err := do(ctx, batch); err != nil {
-			return err
-		}
-		batch = batch[:0]
 	}
 	if len(batch) == 0 {
 		return nil
@@ -126,11 +125,11 @@ func (r *sweepRun) unlessDamaged(ws events.Workspace, id string, err error) erro
 	return nil
 }
 
-func (r *sweepRun) queueWanting(ctx context.Context, wants []catalog.Want) error {
-	last := wants[len(wants)-1].Position()
-	wants = slices.DeleteFunc(wants, func(w catalog.Want) bool { return r.recent != (time.Since(w.Arrived) < recentWindow) })
-	slices.SortStableFunc(wants, func(a, b catalog.Want) int { return b.Arrived.Compare(a.Arrived) })
-	if err := parallel.ForEach(ctx, sweepWidth, wants, func(ctx context.Context, w catalog.Want) error {
+func (r *sweepRun) queueWanting(ctx context.Context, wants []api.Want) error {
+	last := wants[len(wants)-1].Position
+	wants = slices.DeleteFunc(wants, func(w api.Want) bool { return r.recent != (time.Since(w.Arrived) < recentWindow) })
+	slices.SortStableFunc(wants, func(a, b api.Want) int { return b.Arrived.Compare(a.Arrived) })
+	if err := parallel.ForEach(ctx, sweepWidth, wants, func(ctx context.Context, w api.Want) error {
 		v, err := r.Catalog.VersionOfWant(ctx, w)
 		if v == nil {
 			return r.unlessDamaged(w.Workspace, w.VersionID, err)

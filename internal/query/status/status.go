@@ -23,15 +23,12 @@ type Reporter struct {
 	ledger   *ledger.Ledger
 	catalog  *catalog.Catalog
 	timeline *timeline.Timeline
-	// holds has its one value while nobody is using it. Sharing it means that only changed cursors are read.
-	holds chan *register.Holds
+	holds    *register.Holds
 }
 
 // New returns a reporter.
 func New(l *ledger.Ledger, c *catalog.Catalog) *Reporter {
-	r := &Reporter{ledger: l, catalog: c, timeline: timeline.New(l, c), holds: make(chan *register.Holds, 1)}
-	r.holds <- l.Registers.Holds()
-	return r
+	return &Reporter{ledger: l, catalog: c, timeline: timeline.New(l, c), holds: l.Registers.Holds()}
 }
 
 // Connected reports whether there is a connection to NATS. A call that is made without one waits for it.

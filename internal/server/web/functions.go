@@ -15,31 +15,33 @@ import (
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 func functions() template.FuncMap {
 	return template.FuncMap{
-		"style":        func() template.CSS { return template.CSS(style) },
-		"text":         text,
-		"prose":        func(message string) []string { return strings.Split(text(message), "`") },
-		"odd":          func(n int) bool { return n%2 == 1 },
-		"number":       func(n any) string { return humanize.Commaf(toFloat(n)) },
-		"bytes":        func(n any) string { return humanize.IBytes(uint64(toFloat(n))) },
-		"ago":          humanize.Time,
-		"timestamp":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") },
-		"contents":     contentsPath,
-		"versions":     versionsPath,
-		"changes":      changesPath,
-		"address":      newAddressLink,
-		"provider":     func(address string) string { return strings.TrimPrefix(address, "registry.terraform.io/") },
-		"author":       status.DescribeAuthor,
-		"operation":    api.OperationName,
-		"plural":       plural,
-		"renderBadge":  renderBadge,
-		"publishBadge": publishBadge,
-		"holdBadge":    holdBadge,
-		"queueName":    queueName,
+		"style":           func() template.CSS { return template.CSS(style) },
+		"text":            text,
+		"prose":           func(message string) []string { return strings.Split(text(message), "`") },
+		"odd":             func(n int) bool { return n%2 == 1 },
+		"number":          func(n any) string { return humanize.Commaf(toFloat(n)) },
+		"bytes":           func(n any) string { return humanize.IBytes(uint64(toFloat(n))) },
+		"ago":             humanize.Time,
+		"timestamp":       func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") },
+		"contents":        contentsPath,
+		"firstWorkspaces": first[events.Workspace],
+		"versions":        versionsPath,
+		"changes":         changesPath,
+		"address":         newAddressLink,
+		"provider":        func(address string) string { return strings.TrimPrefix(address, "registry.terraform.io/") },
+		"author":          status.DescribeAuthor,
+		"operation":       api.OperationName,
+		"plural":          plural,
+		"renderBadge":     renderBadge,
+		"publishBadge":    publishBadge,
+		"holdBadge":       holdBadge,
+		"queueName":       queueName,
 	}
 }
 

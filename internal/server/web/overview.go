@@ -46,11 +46,7 @@ type part struct {
 	err         error
 }
 
-const (
-	partTimeout = 5 * time.Second
-	// maxNamedWorkspaces is how many the overview names for one missing schema.
-	maxNamedWorkspaces = 5
-)
+const partTimeout = 5 * time.Second
 
 // Overview shows what needs attention, and then the backlog.
 func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
@@ -59,9 +55,7 @@ func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
 		{name: "the list of workspaces", needsLedger: true, read: into(&data.Empty, r, s.isEmpty)},
 		{name: "what is not being published", needsLedger: true, read: into(&data.Held, r, s.held)},
 		{name: "the failed jobs", read: into(&data.Failures, r, s.failures)},
-		{name: "the missing schemas", read: into(&data.Missing, r, func(ctx context.Context, r Request) (missingSchemas, error) {
-			return s.missingSchemas(ctx, r, maxNamedWorkspaces)
-		})},
+		{name: "the missing schemas", read: into(&data.Missing, r, s.missingSchemas)},
 		{name: "the followed sources", needsLedger: s.Sources != nil, read: into(&data.Sources, r, s.failingSources)},
 		{name: "the backlog", needsLedger: true, read: func(ctx context.Context) (err error) {
 			data.Status, err = s.Reader.Queues(ctx, r.Scope)

@@ -7,28 +7,21 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/pkg/events"
 )
 
 type missingSchemas struct {
-	Rows []missingSchema
+	Rows []api.MissingSchema
 	// Command fetches them. It is empty if none can be fetched.
 	Command string
-}
-
-type missingSchema struct {
-	api.MissingSchema
-	Workspaces some[events.Workspace]
 }
 
 // fetchable matches an address that needs no quoting in a command, and is no pattern. Anyone who writes a state chooses its addresses.
 var fetchable = regexp.MustCompile(`^[a-z0-9][a-z0-9._:/-]*$`)
 
-func (s *Site) missingSchemas(ctx context.Context, r Request, maxWorkspaces int) (data missingSchemas, _ error) {
-	missing, err := s.Reader.MissingSchemas(ctx, r.Scope)
+func (s *Site) missingSchemas(ctx context.Context, r Request) (data missingSchemas, err error) {
+	data.Rows, err = s.Reader.MissingSchemas(ctx, r.Scope)
 	var allowed []string
-	for _, m := range missing {
-		data.Rows = append(data.Rows, missingSchema{m, first(maxWorkspaces, m.Workspaces)})
+	for _, m := range data.Rows {
 		if fetchable.MatchString(m.Provider) && !strings.HasPrefix(m.Provider, "terraform.io/builtin/") {
 			allowed = append(allowed, m.Provider)
 		}
@@ -41,6 +34,6 @@ func (s *Site) missingSchemas(ctx context.Context, r Request, maxWorkspaces int)
 
 // Schemas shows the schemas that stored versions lack.
 func (s *Site) Schemas(ctx context.Context, r Request) (Page, error) {
-	data, err := s.missingSchemas(ctx, r, pageSize)
+	data, err := s.missingSchemas(ctx, r)
 	return Page{template: "schemas", Title: "Missing schemas", Section: "schemas", Data: data}, err
 }

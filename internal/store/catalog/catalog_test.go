@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/blobtest"
@@ -262,19 +263,24 @@ func TestWants(t *testing.T) {
 	tooLong := jsonstate.Missing{Provider: strings.Repeat("x", 256), Fidelity: jsonstate.Partial}
 	must(t, f.SetWants(ctx, live, []jsonstate.Missing{pinned, null, tooLong}, nil))
 	must(t, f.SetWants(ctx, history, []jsonstate.Missing{missingAWS}, nil))
-	wantWants := func(name string, want ...catalog.Want) {
+	wantWants := func(name string, want ...api.Want) {
 		t.Helper()
-		wantListing(f, want, func(after *catalog.Want) iter.Seq2[catalog.Want, error] {
+		wantListing(f, want, func(after *api.Want) iter.Seq2[api.Want, error] {
 			if after == nil {
 				return f.Wants(ctx, name, "")
 			}
-			return f.Wants(ctx, name, after.Position())
+			return f.Wants(ctx, name, after.Position)
 		})
 	}
-	ofLive := func(m jsonstate.Missing) catalog.Want {
-		return catalog.Want{Missing: m, Workspace: prod, VersionID: live.ID, Arrived: live.Time}
+	const awsDir = "wanted/aws/registry.terraform.io%2Fhashicorp%2Faws/"
+	keys := map[jsonstate.Missing]string{
+		pinned: awsDir + "6.0.0-!r!c1/acme/prod/v-!a.inferred.5",
+		null:   "wanted/null/registry.terraform.io%2Fhashicorp%2Fnull/any/acme/prod/v-!a.partial.5",
 	}
-	ofHistory := catalog.Want{Missing: missingAWS, Workspace: prod, VersionID: history.ID}
+	ofLive := func(m jsonstate.Missing) api.Want {
+		return api.Want{Missing: m, Workspace: prod, VersionID: live.ID, Arrived: live.Time, Position: keys[m]}
+	}
+	ofHistory := api.Want{Missing: missingAWS, Workspace: prod, VersionID: history.ID, Position: awsDir + "any/acme/prod/h-1.partial.0"}
 	wantWants("", ofLive(pinned), ofHistory, ofLive(null))
 	wantWants("null", ofLive(null))
 
@@ -283,7 +289,7 @@ func TestWants(t *testing.T) {
 
 	// Only the live version has a record, so looking up the other drops its want.
 	must(t, f.PutVersion(ctx, live))
-	for want, version := range map[catalog.Want]*record.Version{ofLive(null): &live, ofHistory: nil} {
+	for want, version := range map[api.Want]*record.Version{ofLive(null): &live, ofHistory: nil} {
 		got, err := f.VersionOfWant(ctx, want)
 		must(t, err)
 		equal(t, "the version of a want", got, version)

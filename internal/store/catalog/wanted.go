@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -12,22 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/jsonstate"
 )
-
-// Want records that another schema could improve a version's render. It is stored as an empty blob
-// whose key holds every field, so a listing reads them all.
-type Want struct {
-	jsonstate.Missing
-	Workspace events.Workspace `json:"workspace"`
-	VersionID string           `json:"version_id"`
-	// Arrived is when a live version arrived, to the second. It is zero for history.
-	Arrived time.Time `json:"arrived,omitzero"`
-}
 
 const (
 	// WantedDir has the wants.
@@ -39,13 +32,13 @@ const (
 
 // wantKeys returns the keys that record a version's missing schemas.
 func wantKeys(v record.Version, missing []jsonstate.Missing) (keys []string) {
-	w := Want{Workspace: v.Workspace, VersionID: v.ID}
+	w := api.Want{Workspace: v.Workspace, VersionID: v.ID}
 	if v.Live() {
 		w.Arrived = v.Time
 	}
 	for _, w.Missing = range missing {
 		if len(url.QueryEscape(w.Provider)) <= maxFileName {
-			keys = append(keys, w.Position())
+			keys = append(keys, wantKey(w))
 		}
 	}
 	return keys
@@ -53,9 +46,9 @@ func wantKeys(v record.Version, missing []jsonstate.Missing) (keys []string) {
 
 func wantedNameDir(name string) string { return WantedDir + url.QueryEscape(name) + "/" }
 
-// Position is the want's key, which resumes a listing after it. The provider's short name comes
-// first, because a schema from another host or namespace can serve an old state.
-func (w Want) Position() string {
+// wantKey names an empty blob, so that a listing reads every field of the wants. The provider's short name
+// comes first, because a schema from another host or namespace can serve an old state.
+func wantKey(w api.Want) string {
 	return wantedNameDir(path.Base(w.Provider)) + strings.Join([]string{
 		url.QueryEscape(w.Provider), escape(cmp.Or(w.Version, anyVersion)), escape(w.Workspace.Org), escape(w.Workspace.Name),
 		escape(w.VersionID) + "." + string(w.Fidelity) + "." + strconv.FormatInt(max(w.Arrived.Unix(), 0), 10),
@@ -63,7 +56,7 @@ func (w Want) Position() string {
 }
 
 // parseWant returns nil if key is not a want's.
-func parseWant(key string) *Want {
+func parseWant(key string) *api.Want {
 	parts, file := strings.Split(key, "/"), strings.Split(path.Base(key), ".")
 	if len(parts) != 7 || len(file) != 3 {
 		return nil
@@ -74,7 +67,7 @@ func parseWant(key string) *Want {
 	if errors.Join(errProvider, errWorkspace, errArrived) != nil {
 		return nil
 	}
-	w := &Want{Missing: jsonstate.Missing{Provider: provider, Fidelity: jsonstate.Fidelity(file[1])}, Workspace: ws, VersionID: unescape(file[0])}
+	w := &api.Want{Missing: jsonstate.Missing{Provider: provider, Fidelity: jsonstate.Fidelity(file[1])}, Workspace: ws, VersionID: unescape(file[0]), Position: key}
 	if parts[3] != anyVersion {
 		w.Version = unescape(parts[3])
 	}
@@ -136,23 +129,50 @@ func (c *Catalog) deleteWants(ctx context.Context, v record.Version) error {
 
 // Wants yields the wants for providers with a short name such as "aws", or for all with "", after
 // a Position if one is given.
-func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[Want, error] {
+func (c *Catalog) Wants(ctx context.Context, name, after string) iter.Seq2[api.Want, error] {
 	query := blobstore.Query{Prefix: WantedDir, After: after}
 	if name != "" {
 		query.Prefix = wantedNameDir(name)
 	}
-	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*Want, error) { return parseWant(key), nil })
+	return iters.Map(c.blobs.Scan(ctx, query), func(key string) (*api.Want, error) { return parseWant(key), nil })
 }
 
 // VersionOfWant returns the version that a want names, or nil if its record is damaged. If the
 // version was deleted, it deletes the want and returns nil.
-func (c *Catalog) VersionOfWant(ctx context.Context, w Want) (*record.Version, error) {
+func (c *Catalog) VersionOfWant(ctx context.Context, w api.Want) (*record.Version, error) {
 	v, err := c.Version(ctx, w.Workspace, w.VersionID)
 	if errors.Is(err, record.ErrCorrupt) {
 		return nil, nil
 	}
 	if v == nil && err == nil {
-		return nil, c.blobs.Delete(ctx, w.Position())
+		return nil, c.blobs.Delete(ctx, w.Position)
 	}
 	return v, err
+}
+
+// MissingSchemas counts, in order of provider, the versions in scope that lack each schema.
+func (c *Catalog) MissingSchemas(ctx context.Context, scope pattern.Set) ([]api.MissingSchema, error) {
+	found := map[[2]string]api.MissingSchema{}
+	for w, err := range c.Wants(ctx, "", "") {
+		if err != nil {
+			return nil, err
+		}
+		if !scope.Match(w.Workspace) {
+			continue
+		}
+		key := [2]string{w.Provider, w.Version}
+		m := found[key]
+		m.Provider, m.Version, m.Versions = w.Provider, w.Version, m.Versions+1
+		if w.Fidelity == jsonstate.Partial {
+			m.Partial++
+		}
+		// The wants of one schema and workspace are next to each other.
+		if n := len(m.Workspaces); n == 0 || m.Workspaces[n-1] != w.Workspace {
+			m.Workspaces = append(m.Workspaces, w.Workspace)
+		}
+		found[key] = m
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b api.MissingSchema) int {
+		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Version, b.Version))
+	}), nil
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
+	"sync"
 
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/store/record"
@@ -42,9 +44,10 @@ func (rs *Registers) HasFollowed(ctx context.Context) (bool, error) {
 	return msg != nil, err
 }
 
-// Holds tracks which workspaces are not being published. It is for one goroutine at a time.
+// Holds tracks which workspaces are not being published.
 type Holds struct {
 	streams *streams.Streams
+	mu      sync.Mutex
 	// seen is the sequence of the last cursor write that has been read.
 	seen uint64
 	held map[events.Workspace]record.Hold
@@ -55,9 +58,11 @@ func (rs *Registers) Holds() *Holds {
 	return &Holds{streams: rs.streams, held: map[events.Workspace]record.Hold{}}
 }
 
-// Read returns the holds, in a map that the next call reuses. It reads only the cursors that have
+// Read returns the holds of the workspaces in scope. It reads only the cursors that have
 // changed since the last call, so idle workspaces cost nothing.
-func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, error) {
+func (h *Holds) Read(ctx context.Context, scope pattern.Set) (map[events.Workspace]record.Hold, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for msg, err := range streams.Messages(ctx, h.streams.Registers, registerPrefix+"cursor.>", h.seen) {
 		if err != nil {
 			return nil, err
@@ -74,5 +79,7 @@ func (h *Holds) Read(ctx context.Context) (map[events.Workspace]record.Hold, err
 			h.held[ws] = *cursor.Hold
 		}
 	}
-	return h.held, nil
+	held := maps.Clone(h.held)
+	maps.DeleteFunc(held, func(ws events.Workspace, _ record.Hold) bool { return !scope.Match(ws) })
+	return held, nil
 }

@@ -21,7 +21,7 @@ func TestARuleCoversOnlyWhatItNames(t *testing.T) {
 		{"*", "registry.test/acme/thing", true},
 	} {
 		var rule Rule
-		if err := rule.UnmarshalText([]byte(c.rule)); err != nil || (Allow{{}, rule}).Covers(c.provider) != c.want {
+		if err := rule.UnmarshalText([]byte(c.rule)); err != nil || (Allow{"", rule}).Covers(c.provider) != c.want {
 			t.Errorf("%+v does not hold (error: %v)", c, err)
 		}
 	}

@@ -222,7 +222,7 @@ func (x *fixture) fetcher() *Fetcher {
 	source, err := registry.NewSource(x.mirror.Client().Transport, auth.NoCredentials, x.mirror.URL)
 	must(x.t, err)
 	return &Fetcher{
-		Store: store{x.cache}, Source: source, Timeout: time.Hour, Allow: Allow{{globs: []string{thing}}},
+		Store: store{x.cache}, Source: source, Timeout: time.Hour, Allow: Allow{thing},
 		Done:     func(e schemacache.Entry) { x.done = append(x.done, e) },
 		Warn:     func(err error) { x.warnings = append(x.warnings, err) },
 		Progress: func(_ Release, _ int64, body io.Reader) io.ReadCloser { return io.NopCloser(body) },

@@ -71,7 +71,7 @@ func (f *Fetcher) Sync(ctx context.Context, folder string) (err error) {
 		return err
 	}
 	return AttemptAll(ctx, f, slices.Values(f.Lock.Releases()), func(r Release) error {
-		err := f.unlessCached(ctx, r, func() error { return f.AddInstalled(ctx, folder, r) })
+		err := f.unlessCached(r, func() error { return f.AddInstalled(ctx, folder, r) })
 		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusForbidden && !f.Replace {
 			f.Warn(fmt.Errorf("%s is not cached, and %w. To cache it, run `statemill schemas fetch %s@%s` with a token that has that role. "+
 				"Versions that lack it are then rendered again", r, refusal, r.Provider, r.Version))

@@ -63,6 +63,9 @@ func isUnobtainable(err error) bool {
 // improve fetches the pinned release. If wanted has no version, or that version is unavailable or
 // does not fit, improve searches for one that does, unless skipSearch accepts the cache's fit.
 func (f *Fetcher) improve(ctx context.Context, wanted Release, measure Measure, skipSearch func(schemacache.Fit) bool) (out Outcome, err error) {
+	if err := f.ListCached(ctx); err != nil {
+		return out, err
+	}
 	start := f.downloads
 	defer func() { out.Downloads = f.downloads - start }()
 	if wanted.Version != "" {
@@ -93,9 +96,6 @@ func (f *Fetcher) improve(ctx context.Context, wanted Release, measure Measure, 
 	if err != nil {
 		return out, err
 	}
-	if err := f.ListCached(ctx); err != nil {
-		return out, err
-	}
 	s := search{Fetcher: f, provider: wanted.Provider, measure: measure, downloadLimit: start + maxDownloads, tried: map[string]verdict{}}
 	if err := s.run(ctx, versions); errors.Is(err, errDownloadLimit) {
 		out.CutShort = true
@@ -117,9 +117,6 @@ func (f *Fetcher) qualify(ctx context.Context, guess string) (string, error) {
 	found, err := f.Source.Qualify(ctx, address)
 	if err != nil && !errors.Is(err, registry.ErrNotPublished) {
 		return guess, cmp.Or(f.checkAllowed(guess), fmt.Errorf("%s: %w", guess, err))
-	}
-	if f.qualified == nil {
-		f.qualified = map[string]string{}
 	}
 	f.qualified[guess] = found.String()
 	return found.String(), nil
@@ -145,17 +142,14 @@ func isUnavailable(err error) bool {
 // fetchAllowed fetches a release if it is allowed and not cached. It asks only once for one that
 // is unavailable, however many states pin it.
 func (f *Fetcher) fetchAllowed(ctx context.Context, r Release) error {
-	if err := f.ListCached(ctx); err != nil || f.isCached(r) {
-		return err
+	if f.isCached(r) {
+		return nil
 	}
 	if err := cmp.Or(f.checkAllowed(r.Provider), f.unavailable[r]); err != nil {
 		return err
 	}
 	err := f.Fetch(ctx, r)
 	if isUnavailable(err) {
-		if f.unavailable == nil {
-			f.unavailable = map[Release]error{}
-		}
 		f.unavailable[r] = err
 	}
 	return err
@@ -187,13 +181,8 @@ func (f *Fetcher) publishedVersions(ctx context.Context, provider string) ([]str
 		return nil, fmt.Errorf("%s: %w in any version that runs on %s", provider, registry.ErrNotPublished, registry.Platform)
 	}
 	slices.SortFunc(parsed, (*version.Version).Compare)
-	versions := make([]string, len(parsed))
-	for i, v := range parsed {
-		versions[i] = v.String()
+	for _, v := range parsed {
+		f.published[provider] = append(f.published[provider], v.String())
 	}
-	if f.published == nil {
-		f.published = map[string][]string{}
-	}
-	f.published[provider] = versions
-	return versions, nil
+	return f.published[provider], nil
 }

@@ -40,7 +40,7 @@ func (x *fixture) publicFetcher(allow string) *Fetcher {
 	transport.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
 	}
-	f, rule := x.fetcher(), Rule{}
+	f, rule := x.fetcher(), Rule("")
 	must(x.t, rule.UnmarshalText([]byte(allow)))
 	source, err := registry.NewSource(transport, auth.NoCredentials, "")
 	must(x.t, err)

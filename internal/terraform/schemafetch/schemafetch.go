@@ -90,7 +90,7 @@ func (f *Fetcher) ListCached(ctx context.Context) error {
 			cached[Release{entry.Provider, entry.Version}] = entry
 		}
 	}
-	f.cached = cached
+	f.cached, f.published, f.qualified, f.unavailable = cached, map[string][]string{}, map[string]string{}, map[Release]error{}
 	return nil
 }
 
@@ -100,17 +100,12 @@ func (f *Fetcher) isCached(r Release) bool {
 	return found && !entry.Damaged
 }
 
-// unlessCached calls read if the store lacks the release, and otherwise reports the cached entry.
-func (f *Fetcher) unlessCached(ctx context.Context, r Release, read func() error) error {
-	if err := f.ListCached(ctx); err != nil {
-		return err
-	}
+// unlessCached calls read if the store lacks the release, and otherwise reports the cached entry. ListCached must come first.
+func (f *Fetcher) unlessCached(r Release, read func() error) error {
 	if !f.isCached(r) {
 		return read()
 	}
-	entry := f.cached[r]
-	entry.Changed = false
-	f.Done(entry)
+	f.Done(f.cached[r])
 	return nil
 }
 
@@ -122,6 +117,9 @@ func (f *Fetcher) Add(ctx context.Context, p Package) error {
 // Fetch downloads a release and reads it, unless it is cached. An empty version means the lock
 // file's, or else the newest.
 func (f *Fetcher) Fetch(ctx context.Context, r Release) error {
+	if err := f.ListCached(ctx); err != nil {
+		return err
+	}
 	r.Version = cmp.Or(r.Version, f.Lock.Pins[r.Provider])
 	if r.Version == "" {
 		versions, err := f.publishedVersions(ctx, r.Provider)
@@ -130,7 +128,7 @@ func (f *Fetcher) Fetch(ctx context.Context, r Release) error {
 		}
 		r.Version = versions[len(versions)-1]
 	}
-	return f.unlessCached(ctx, r, func() error { return wrap(r, f.download(ctx, r)) })
+	return f.unlessCached(r, func() error { return wrap(r, f.download(ctx, r)) })
 }
 
 // ErrIncomplete means that some attempts failed, and that Warn was told why.
@@ -239,10 +237,10 @@ func (f *Fetcher) read(ctx context.Context, p Package, sourceHashes []string) er
 		Pins: schemacache.Pins{p.Provider: p.Version}, Source: p.Origin, Replace: f.Replace || f.cached[p.Release].Damaged,
 	})
 	for _, entry := range entries {
-		if f.cached != nil {
+		f.Done(entry)
+		if entry.Changed = false; f.cached != nil {
 			f.cached[p.Release] = entry
 		}
-		f.Done(entry)
 	}
 	return err
 }
