@@ -107,9 +107,9 @@ linters:
           deny:
             - { pkg: github.com/statemill/statemill/internal/api$, desc: what is stored does not depend on what is sent }
         providers:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,terraform/schemafetch}/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/{cli,server/wiring,terraform/schemafetch}/**", "!$test"]
           deny:
-            - { pkg: github.com/statemill/statemill/internal/terraform/schemafetch, desc: providers run only in the CLI }
+            - { pkg: github.com/statemill/statemill/internal/terraform/schemafetch, desc: only the CLI and the fetcher of serve run providers }
         tests:
           files: ["${base-path}/internal/**", "!$test", "!**/*test/*.go"]
           deny:

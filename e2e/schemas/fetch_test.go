@@ -130,22 +130,6 @@ func TestAStateCannotChooseAProviderThatIsNotAllowed(t *testing.T) {
 	s.Try("schemas", "fetch", "--for", state, "--allow", r.address("*")).Expect(t, 0, "fits 2 instances")
 }
 
-func TestTheCommandOnTheWebPageFetchesAProviderThatNeedsAllowing(t *testing.T) {
-	t.Parallel()
-	r := newFakeRegistry(t)
-	r.publishRandom(t, "3.9.0")
-	s := stack.Run(t, stack.Options{Env: []string{"SSL_CERT_FILE=" + r.cert}})
-	_, path := applyProject(t, "3.9.0")
-	s.Push("acme/prod", bytes.ReplaceAll(read(t, path), []byte(random), []byte(r.address("random"))))
-	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Partial))
-	command := regexp.MustCompile(`id="fetch">statemill ([^<]+)`).FindStringSubmatch(s.Send(stack.AdminToken, "GET /", "").Body)
-	if command == nil {
-		t.Fatal("the overview has no command")
-	}
-	s.CLI(strings.Fields(command[1])...)
-	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Inferred))
-}
-
 func TestABadPackageIsReportedAndNotCached(t *testing.T) {
 	t.Parallel()
 	const program = "terraform-provider-bad"

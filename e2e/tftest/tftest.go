@@ -41,9 +41,9 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// IsolatedEnv returns the variables that keep a program from checking for updates or looking for real AWS credentials.
+// IsolatedEnv returns the variables that keep a program from checking for updates, fetching providers or looking for real AWS credentials.
 func IsolatedEnv() []string {
-	return []string{"CHECKPOINT_DISABLE=1", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"}
+	return []string{"CHECKPOINT_DISABLE=1", "STATEMILL_SCHEMA_FETCH=false", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true"}
 }
 
 // Project is a working folder and the CLI that runs in it.

@@ -65,7 +65,7 @@ func run(binary, project string, stay bool) error {
 		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = project, env, os.Stdout, os.Stderr
 		return cmd
 	}
-	server := command("serve", "--publish", workspace)
+	server := command("serve", "--no-schema-fetch", "--publish", workspace)
 	if err := server.Start(); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 // Workspace is a workspace's present condition.
@@ -93,30 +92,4 @@ type Failure struct {
 	Reason    string           `json:"reason"`
 	Message   string           `json:"message"`
 	Time      time.Time        `json:"time"`
-}
-
-// Want names a version whose JSON state another schema could improve.
-type Want struct {
-	jsonstate.Missing
-	Workspace events.Workspace `json:"workspace"`
-	VersionID string           `json:"version_id"`
-	// Arrived is when a live version arrived, to the second. It is zero for history.
-	Arrived time.Time `json:"arrived,omitzero"`
-	// Position resumes a listing after this item.
-	Position string `json:"-"`
-}
-
-// FetchMissingCommand fetches the schemas that stored versions lack.
-const FetchMissingCommand = "statemill schemas fetch --missing"
-
-// MissingSchema is a schema that stored versions lack.
-type MissingSchema struct {
-	Provider string `json:"provider"`
-	// Version is empty if no pin says which is needed.
-	Version string `json:"version,omitempty"`
-	// Versions counts the state versions that lack it, and Partial those of them that no cached schema fits.
-	Versions int `json:"versions"`
-	Partial  int `json:"partial"`
-	// Workspaces has those of the versions, in the order of a listing.
-	Workspaces []events.Workspace `json:"-"`
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/statemill/statemill/internal/server/wiring"
 )
 
+var errNoToken = errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN")
+
 // client connects to the server that the flags name, or else to the one on the data folder. It leaves
 // any error to the first call, so that a command reports wrong usage before a missing token.
 func (g *globals) client() *client.Client {
@@ -27,7 +29,7 @@ func (g *globals) client() *client.Client {
 		token = cmp.Or(admin, g.dataFile(wiring.AdminTokenFile))
 	}
 	if token == "" {
-		return client.Unusable(errors.New("no token for the server: start `statemill serve` on this data folder, or set STATEMILL_SERVER and STATEMILL_TOKEN"))
+		return client.Unusable(errNoToken)
 	}
 	connected, err := client.New(server, token)
 	if err != nil {

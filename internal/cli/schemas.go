@@ -7,6 +7,7 @@ import (
 	"iter"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
@@ -138,7 +139,9 @@ func (c *schemasListCmd) Run(ctx context.Context, store schemaStore, console *co
 			return []string{m.Provider, cmp.Or(m.Version, "unknown"), strconv.Itoa(m.Versions), strconv.Itoa(m.Partial)}
 		},
 	})
-	console.Notef("to get what is missing: statemill schemas fetch --missing")
+	if lines := display.Fetching(missing); len(lines) > 0 {
+		console.Notef("%s", strings.Join(lines, "\n"))
+	}
 	return err
 }
 

@@ -5,16 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
+	"github.com/statemill/statemill/internal/cli/quickstart"
 	"github.com/statemill/statemill/internal/helpers/command"
-	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/pipeline/telemetry"
+	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
-	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/internal/terraform/workdir"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -23,9 +26,10 @@ type schemasFetchCmd struct {
 	Providers []string `arg:"" optional:"" name:"address" help:"Providers, as ADDRESS[@VERSION]. The version defaults to the lock file's, or else the newest. With none, all that the lock file names."`
 	For       string   `placeholder:"STATE" help:"Search for the versions that fit this raw state, or standard input for -."`
 	Missing   bool     `help:"Fetch what the server's stored versions lack."`
+	Follow    bool     `help:"With --missing, go on fetching whatever the server comes to want, as serve does by itself."`
 
 	Allow    []schemafetch.Rule `default:"hashicorp/*" placeholder:"PATTERN" help:"Providers that --for and --missing may run, as NAMESPACE/NAME on the public registries, or HOST/NAMESPACE/NAME (default: hashicorp/*)."`
-	Mirror   string             `placeholder:"URL" help:"Download from this network mirror, and not from registries."`
+	Mirror   string             `placeholder:"URL|DIR" help:"Take providers from this network mirror or folder, and not from registries."`
 	LockFile string             `placeholder:"FILE" help:"A lock file whose versions to take, and whose checksums they must match (default: the working folder's)."`
 	Replace  replaceFlag        `embed:""`
 	Provider providerFlags      `embed:""`
@@ -35,25 +39,23 @@ func (*schemasFetchCmd) Help() string {
 	return "Each package is checked against its checksum, the registry's signature and the lock file, and is then run. " +
 		"Tokens come from where Terraform keeps them.\n\n" +
 		example("statemill schemas fetch hashicorp/aws@6.46.0", "statemill schemas fetch --for terraform.tfstate",
-			"statemill schemas fetch --missing --allow 'hashicorp/*,acme/*'")
+			"statemill schemas fetch --missing --follow --allow 'hashicorp/*,acme/*'")
 }
 
-func (c *schemasFetchCmd) Run(ctx context.Context, server *client.Client, store schemaStore, console *command.Console) error {
+func (c *schemasFetchCmd) Run(ctx context.Context, g *globals, server *client.Client, store schemaStore, console *command.Console) error {
 	searching := c.For != "" || c.Missing
 	switch {
 	case c.For != "" && c.Missing, searching && len(c.Providers) > 0:
 		return command.Usagef("give addresses, --for or --missing, and only one of them")
+	case c.Follow && !c.Missing:
+		return command.Usagef("--follow goes with --missing")
 	case searching && c.Replace.Replace:
 		return command.Usagef("--replace needs the providers to be named")
 	}
 	f := c.Provider.fetcher(store, c.Replace, console)
 	f.Allow = c.Allow
-	f.Progress = display.NewProgress(console).Download
-	credentials, err := registry.Credentials()
-	if err != nil {
-		console.Notef("%v", err)
-	}
-	if f.Source, err = registry.NewSource(http.DefaultTransport, credentials, c.Mirror); err != nil {
+	var err error
+	if f.Source, err = schemafetch.NewSource(c.Mirror, f.Warn); err != nil {
 		return command.Usagef("--mirror: %v", err)
 	}
 	if lockFile := cmp.Or(c.LockFile, workdir.FindLockFile(cmp.Or(c.For, "-"))); lockFile != "" {
@@ -61,6 +63,15 @@ func (c *schemasFetchCmd) Run(ctx context.Context, server *client.Client, store 
 			return err
 		}
 	}
+	if c.Follow {
+		if _, err := server.Fetcher(ctx); api.StatusOf(err)/100 == 4 || errors.Is(err, errNoToken) {
+			return err
+		}
+		quickstart.Undo()
+		f.TempDir = wiring.FetchDir(g.Server + g.DataDir.DataDir)
+		return f.Follow(ctx, server, telemetry.NewLogger(console.Err, zap.InfoLevel, false))
+	}
+	f.Progress = display.NewProgress(console).Download
 	if c.Missing {
 		f.Store = server
 		return exitQuietly(fetchMissing(ctx, f, server, console))
@@ -124,14 +135,18 @@ func fetchFor(ctx context.Context, f *schemafetch.Fetcher, store schemaStore, pa
 
 // fetchMissing succeeds even if no schema fits a state, so that a cron job fails only on a real error.
 func fetchMissing(ctx context.Context, f *schemafetch.Fetcher, server *client.Client, console *command.Console) error {
-	wants, err := iters.Collect(server.Wants(ctx)) // The server changes the list as schemas arrive.
+	wants, err := schemafetch.ListWants(ctx, server)
 	if err != nil {
 		return err
 	}
 	if len(wants) == 0 {
 		console.Notef("no stored version lacks a schema")
 	}
-	return schemafetch.AttemptAll(ctx, f, f.FetchMissing(ctx, server, wants), func(r schemafetch.Result) error {
+	return schemafetch.AttemptAll(ctx, f, f.FetchMissing(ctx, server, slices.Values(wants)), func(r schemafetch.Result) error {
+		if schemafetch.IsUnobtainable(r.Err) {
+			f.Warn(r.Err)
+			return nil
+		}
 		if r.Unfit > 0 && !r.Repeated {
 			console.Notef("%s@%s: %s", r.Want.Workspace, r.Want.VersionID, display.Search(r.Outcome))
 		} else if r.Downloads > 0 {

@@ -4,27 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
+	"github.com/statemill/statemill/internal/server/wiring"
 	"github.com/statemill/statemill/internal/terraform/schemafetch"
 	"github.com/statemill/statemill/pkg/events"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 // providerFlags are the flags of every command that may run a provider.
-type providerFlags struct {
-	ProviderTimeout time.Duration `default:"2m" placeholder:"DURATION" help:"How long a provider may take to give its schemas (default: ${default})."`
-}
-
-func (f providerFlags) Validate() error {
-	if f.ProviderTimeout <= 0 {
-		return errors.New("--provider-timeout must be more than 0")
-	}
-	return nil
-}
+type providerFlags struct{ wiring.Providers }
 
 // fetcher returns a Fetcher that prints a line for each release that it reads or skips.
 func (f providerFlags) fetcher(store schemafetch.Store, replace replaceFlag, console *command.Console) *schemafetch.Fetcher {

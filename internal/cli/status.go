@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
@@ -34,7 +35,11 @@ func (c *statusCmd) Run(ctx context.Context, server *client.Client, console *com
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(console.Out, "%s\n\n", display.Pipeline(status))
+		missing, err := server.MissingSchemas(ctx)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(console.Out, "%s\n\n", strings.Join(append([]string{display.Pipeline(status)}, display.Fetching(missing)...), "\n"))
 	}
 	return display.List(console, c.JSON, workspaces, display.Workspaces)
 }

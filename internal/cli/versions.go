@@ -10,6 +10,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 type versionsCmd struct {
@@ -26,7 +27,7 @@ func (c *versionsCmd) Run(ctx context.Context, server *client.Client, console *c
 type getCmd struct {
 	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
 	ID        string           `arg:"" default:"latest" help:"The version: an ID, latest, latest~N or serial:N (default: the latest)."`
-	Wait      bool             `env:"STATEMILL_GET_WAIT" help:"Wait until the version is rendered."`
+	Wait      bool             `env:"STATEMILL_GET_WAIT" help:"Wait until the version is rendered, and for a schema that it lacks and that is being fetched."`
 	Raw       bool             `xor:"redact,report" help:"Print the raw state, byte for byte."`
 	Redact    bool             `xor:"redact" help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
 	Report    bool             `xor:"report" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit. With --redact, it also lists what is hidden and why."`
@@ -68,12 +69,12 @@ func (c *getCmd) Run(ctx context.Context, server *client.Client, console *comman
 // awaitRender also fixes the ID, since a newer version may become the latest meanwhile.
 func (c *getCmd) awaitRender(ctx context.Context, server *client.Client, console *command.Console) error {
 	v, err := server.Version(ctx, c.Workspace, c.ID)
-	if c.ID = v.ID; err != nil || !v.Render.Pending() {
+	if c.ID = v.ID; err != nil || !v.Render.Pending() && len(v.Render.Missing) == 0 {
 		return err
 	}
 	patient, err := server.Retrying(ctx, console.Notef)
 	if err == nil {
-		_, err = patient.AwaitRender(ctx, c.Workspace, v.ID)
+		err = patient.AwaitSchemas(ctx, c.Workspace, v.ID, jsonstate.Inferred)
 	}
 	return explainInterruption(ctx, err)
 }

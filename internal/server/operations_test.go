@@ -95,6 +95,9 @@ var operations = map[string]operation{
 	"GET /v1/schemas/wants":   {"List the versions that lack a schema", paged, nil, api.Page[api.Want]{}},
 	"POST /v1/schemas/fits":   {"Measure how well the cached schemas fit a state", "pin", anyJSON, api.Page[schemacache.Fit]{}},
 	"GET VERSION/fits":        {"Measure how well the cached schemas fit a version", "pin", nil, api.Page[schemacache.Fit]{}},
+	"DELETE VERSION/want":     {"End a want that no release can satisfy", "provider", nil, done{}},
+	"GET /v1/schemas/fetcher": {"Ask whether there is work for the fetcher of schemas", "", nil, api.Fetcher{}},
+	"PUT /v1/schemas/fetcher": {"Say what the fetcher of schemas is doing", "", api.FetchReport{}, done{}},
 	"GET WS/pins":             {"Read a workspace's pins", "", nil, map[string]string{}},
 	"PUT WS/pins":             {"Set a workspace's pins", "", map[string]string{}, map[string]string{}},
 

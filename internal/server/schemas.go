@@ -1,8 +1,6 @@
 package server
 
 import (
-	"errors"
-	"net/http"
 	"strings"
 
 	"go.uber.org/zap"
@@ -11,7 +9,6 @@ import (
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/store/record"
-	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -60,16 +57,7 @@ func (s *Server) importSchemas(x *call) error {
 }
 
 func (s *Server) listMissing(x *call) error {
-	return x.reply(singlePage(s.Catalog.MissingSchemas(x.ctx, x.scope())))
-}
-
-func (s *Server) listWants(x *call) error {
-	return replyPage(x, s.Reader.Wants(x.ctx, x.scope(), x.query("after")), func(w api.Want) string { return w.Position })
-}
-
-// fitVersion lets `schemas fetch` search without the state, so the job that runs providers never holds a secret.
-func (s *Server) fitVersion(x *call, v record.Version) error {
-	return x.reply(fitsPage(s.Loader.Fits(x.ctx, v, x.pins())))
+	return x.reply(singlePage(s.Reader.MissingSchemas(x.ctx, x.scope())))
 }
 
 func (s *Server) fitState(x *call) error {
@@ -78,14 +66,8 @@ func (s *Server) fitState(x *call) error {
 		return err
 	}
 	defer state.Close()
-	return x.reply(fitsPage(s.Loader.FitsPosted(x.ctx, state, x.pins())))
-}
-
-func fitsPage(fits []schemacache.Fit, err error) (api.Page[schemacache.Fit], error) {
-	if refusal, refused := errors.AsType[*jsonstate.Error](err); refused {
-		err = api.Errorf(http.StatusUnprocessableEntity, refusal.Code, "%v", refusal)
-	}
-	return singlePage(fits, err)
+	fits, err := s.Loader.FitsPosted(x.ctx, state, x.pins())
+	return x.reply(singlePage(fits, asUnreadable(err)))
 }
 
 func (s *Server) rerender(x *call, v record.Version) error {
@@ -111,5 +93,12 @@ func (s *Server) setPins(x *call) error {
 	if len(pins) > maxPins {
 		return api.BadRequest("more than %d provider versions are named", maxPins)
 	}
-	return x.reply(pins, s.Catalog.SetPins(x.ctx, x.ws, pins))
+	if err := s.Catalog.SetPins(x.ctx, x.ws, pins); err != nil {
+		return err
+	}
+	var pinned []api.Release
+	for provider, version := range pins {
+		pinned = append(pinned, api.Release{Provider: provider, Version: version})
+	}
+	return x.reply(pins, s.Ledger.Registers.WakeFetcher(x.ctx, pinned...))
 }

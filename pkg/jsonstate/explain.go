@@ -40,7 +40,7 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 	}
 	for _, i := range j.state.Instances {
 		r := j.results[i.Number]
-		tallies[r.provider].add(r)
+		tallies[r.provider].add(i, r)
 		if r.method != pinned {
 			if report.Instances == nil {
 				report.Instances = make([]InstanceReport, 0, len(j.state.Instances)-i.Number)
@@ -67,11 +67,12 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 	return report, nil
 }
 
-func (t *tally) add(r result) {
+func (t *tally) add(i *statefile.Instance, r result) {
 	t.Instances++
 	t.AddedNulls += r.nulls
 	t.worst = max(t.worst, r.method)
-	t.inferredNulls = t.inferredNulls || r.method == inferred && r.nulls > 0
+	// Before 0.12, Terraform left unset attributes out, so even the release that wrote them adds nulls.
+	t.inferredNulls = t.inferredNulls || r.method == inferred && r.nulls > 0 && i.Flat == nil
 	if r.method == nearest {
 		t.Unfit++
 	}

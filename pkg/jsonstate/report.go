@@ -120,7 +120,7 @@ type Problem struct {
 }
 
 // Missing names a provider for which another schema could improve a result: an instance is
-// partial, the pinned version is not available, or inference had to add nulls.
+// partial, the pinned version is not available, or inference had to add nulls to what Terraform 0.12 or later wrote.
 type Missing struct {
 	Provider string `json:"provider"`
 	// Version is set if a pin names a version that is not available.

@@ -86,7 +86,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} provider schemas are missing. Run `statemill schemas fetch --missing`."
+          summary: "{{ $value }} provider schemas are missing. `statemill status` says why."
 
       - alert: StatemillIndexDown
         expr: max by (namespace) (statemill_index_up) == 0

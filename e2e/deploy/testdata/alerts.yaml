@@ -166,7 +166,7 @@ tests:
         alertname: StatemillSchemasMissing
         exp_alerts:
           - exp_labels: {namespace: a, severity: warning}
-            exp_annotations: {summary: "2 provider schemas are missing. Run `statemill schemas fetch --missing`."}
+            exp_annotations: {summary: "2 provider schemas are missing. `statemill status` says why."}
 
   - name: the index stops answering
     interval: 1m

@@ -14,6 +14,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/retry"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 const (
@@ -142,4 +143,40 @@ func (r *Retrying) AwaitRender(ctx context.Context, ws events.Workspace, id stri
 		return false, err
 	})
 	return v.Render, err
+}
+
+// idleFetchLimit is how long a schema may stay queued, with no download begun, before waiting for it is given up.
+const idleFetchLimit = 10 * time.Minute
+
+// AwaitSchemas is AwaitRender, and then waits for as long as a fetch that is under way may raise the version to a fidelity.
+func (r *Retrying) AwaitSchemas(ctx context.Context, ws events.Workspace, id string, wanted jsonstate.Fidelity) error {
+	progressed, unlisted := time.Now(), 0
+	_, err := retry.Poll(ctx, longJobRetry, func() (bool, error) {
+		render, err := r.AwaitRender(ctx, ws, id)
+		if err != nil || render.Fidelity.AtLeast(wanted) || len(render.Missing) == 0 {
+			return true, err
+		}
+		missing, err := r.MissingSchemas(ctx)
+		underWay, listed := false, false
+		for _, m := range missing {
+			if m.Fetch == api.FetchRunning {
+				progressed = time.Now()
+			}
+			if slices.ContainsFunc(render.Missing, func(own jsonstate.Missing) bool {
+				return own.Provider == m.Provider && own.Version == m.Version && !own.Fidelity.AtLeast(wanted)
+			}) {
+				underWay, listed = underWay || m.Fetch.UnderWay(), true
+			}
+		}
+		// A render removes its wants just before it stores its result.
+		if !listed {
+			unlisted++
+			return unlisted > pollsBeforeIdleCheck, err
+		}
+		if underWay {
+			r.waiter.notes.Do(func() { r.waiter.notef("waiting for a schema to be fetched") })
+		}
+		return !underWay || time.Since(progressed) > idleFetchLimit, err
+	})
+	return err
 }

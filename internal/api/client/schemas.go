@@ -56,3 +56,18 @@ func (c *Client) Rerender(ctx context.Context, ws events.Workspace, id string, b
 func (c *Client) SetPins(ctx context.Context, ws events.Workspace, pins schemacache.Pins) error {
 	return c.do(ctx, request{method: http.MethodPut, path: workspacePath(ws) + "/pins", body: jsonBody(pins)})
 }
+
+// EndWant ends a want that no release can satisfy.
+func (c *Client) EndWant(ctx context.Context, w api.Want) error {
+	return c.do(ctx, request{method: http.MethodDelete, path: versionPath(w.Workspace, w.VersionID) + "/want", query: url.Values{"provider": {w.Provider}}})
+}
+
+// Fetcher returns what the server has for the fetcher of schemas.
+func (c *Client) Fetcher(ctx context.Context) (api.Fetcher, error) {
+	return call[api.Fetcher](ctx, c, request{method: http.MethodGet, path: "/v1/schemas/fetcher"})
+}
+
+// ReportFetching tells the server what the fetcher of schemas is doing.
+func (c *Client) ReportFetching(ctx context.Context, report api.FetchReport) error {
+	return c.do(ctx, request{method: http.MethodPut, path: "/v1/schemas/fetcher", body: jsonBody(report)})
+}

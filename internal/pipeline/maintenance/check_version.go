@@ -6,9 +6,11 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/store/catalog"
@@ -163,7 +165,7 @@ func (c *checker) checkRender(ctx context.Context, v *version) (*problem, error)
 	}
 	hasWants := true
 	if result != nil && err == nil && c.readContent {
-		hasWants, err = c.catalog.HasWants(ctx, v.Version, *result)
+		hasWants, err = c.catalog.HasWants(ctx, v.Version, slices.DeleteFunc(slices.Clone(result.Missing), api.MayEnd))
 	}
 	enqueue := func(ctx context.Context) error { return c.ledger.Queues.Enqueue(ctx, queue.For(v.Version), v.Version) }
 	var cause string

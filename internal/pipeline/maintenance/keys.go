@@ -182,7 +182,7 @@ func (w workspace) renderAgainIfOvertaken(ctx context.Context, s catalog.Secret)
 	if v == nil || result == nil {
 		return catalog.UnlessDamage(cmp.Or(errRecord, errResult))
 	}
-	if current, err := w.catalog.HasWants(ctx, *v, *result); current || err != nil {
+	if current, err := w.catalog.HasWants(ctx, *v, result.Missing); current || err != nil {
 		return err
 	}
 	return w.ledger.Queues.Enqueue(ctx, queue.Bulk, *v)

@@ -44,6 +44,19 @@ func (s *Stage) watchSchemas(ctx context.Context) error {
 	})
 }
 
+// wakeFetcher writes a few times a second at most, however many versions want a schema. If a crash loses
+// that, the fetcher still looks every few minutes.
+func (s *Stage) wakeFetcher(ctx context.Context) error {
+	return loop.Loop{Pause: s.Poll / 8, Log: s.Log, Failure: "cannot wake the fetcher of schemas"}.Run(ctx, func(ctx context.Context) error {
+		select {
+		case <-s.wanted:
+			return s.Ledger.Registers.WakeFetcher(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	})
+}
+
 // missingCount is what one replica has counted for all of them.
 type missingCount struct {
 	Schemas int `json:"schemas"`

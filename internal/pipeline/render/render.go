@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/statemill/statemill/internal/helpers/loop"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/query/loader"
@@ -55,6 +56,8 @@ type Stage struct {
 	seen       atomic.Pointer[snapshot]
 	sweepBatch int
 	hints      *register.StoredHints
+	// wanted is sent when a version wants a schema.
+	wanted loop.Signal
 }
 
 // New returns the stage.
@@ -63,6 +66,7 @@ func New(config Config) *Stage {
 	s := &Stage{
 		Config:     config,
 		sweepBatch: defaultSweepBatch,
+		wanted:     loop.NewSignal(),
 		renders: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "statemill_renders_total", Help: "Versions rendered, by fidelity; none means no JSON state.",
 		}, []string{"fidelity"}),
@@ -105,6 +109,7 @@ func (s *Stage) Run(ctx context.Context) (err error) {
 	}
 	group.Go(func() error { return s.watchSchemas(ctx) })
 	group.Go(func() error { return s.countMissing(ctx) })
+	group.Go(func() error { return s.wakeFetcher(ctx) })
 	return group.Wait()
 }
 

@@ -48,6 +48,9 @@ func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Versio
 	if err != nil {
 		return err
 	}
+	if len(result.Missing) > 0 {
+		s.wanted.Send()
+	}
 	return s.announce(ctx, v, result, eventID(job, v))
 }
 

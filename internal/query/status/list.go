@@ -99,21 +99,3 @@ func (r *Reporter) Failures(ctx context.Context, scope pattern.Set, after string
 		}, nil
 	})
 }
-
-// Wants describes the versions in scope that lack a schema, after a Position if one is given.
-func (r *Reporter) Wants(ctx context.Context, scope pattern.Set, after string) iter.Seq2[api.Want, error] {
-	return iters.Map(r.catalog.Wants(ctx, "", after), func(w api.Want) (*api.Want, error) {
-		if !scope.Match(w.Workspace) {
-			return nil, nil
-		}
-		if v, err := r.catalog.VersionOfWant(ctx, w); v == nil {
-			return nil, err
-		}
-		return &w, nil
-	})
-}
-
-// MissingSchemas is the catalog's. It needs no ledger.
-func (r *Reporter) MissingSchemas(ctx context.Context, scope pattern.Set) ([]api.MissingSchema, error) {
-	return r.catalog.MissingSchemas(ctx, scope)
-}

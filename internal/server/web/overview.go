@@ -21,7 +21,7 @@ type overview struct {
 	ServerURL string
 	Held      some[api.Workspace]
 	Failures  failures
-	Missing   missingSchemas
+	Missing   []api.MissingSchema
 	// Sources is those that have errors.
 	Sources []api.FollowedSource
 	Index   api.IndexStatus
@@ -30,7 +30,7 @@ type overview struct {
 
 // AllWell reports whether everything was read, and nothing needs attention.
 func (o overview) AllWell() bool {
-	return len(o.Unread)+len(o.Held.Items)+o.Failures.Count+len(o.Missing.Rows)+len(o.Sources) == 0 && o.Index.Message == ""
+	return len(o.Unread)+len(o.Held.Items)+o.Failures.Count+len(o.Missing)+len(o.Sources) == 0 && o.Index.Message == ""
 }
 
 // Idle reports whether no job is waiting.
@@ -55,7 +55,10 @@ func (s *Site) Overview(ctx context.Context, r Request) (Page, error) {
 		{name: "the list of workspaces", needsLedger: true, read: into(&data.Empty, r, s.isEmpty)},
 		{name: "what is not being published", needsLedger: true, read: into(&data.Held, r, s.held)},
 		{name: "the failed jobs", read: into(&data.Failures, r, s.failures)},
-		{name: "the missing schemas", read: into(&data.Missing, r, s.missingSchemas)},
+		{name: "the missing schemas", read: func(ctx context.Context) (err error) {
+			data.Missing, err = s.Reader.MissingSchemas(ctx, r.Scope)
+			return err
+		}},
 		{name: "the followed sources", needsLedger: s.Sources != nil, read: into(&data.Sources, r, s.failingSources)},
 		{name: "the backlog", needsLedger: true, read: func(ctx context.Context) (err error) {
 			data.Status, err = s.Reader.Queues(ctx, r.Scope)

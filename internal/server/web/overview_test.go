@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
@@ -62,20 +63,26 @@ func TestFailedJobsAreNewestFirstAndLeadToTheirVersions(t *testing.T) {
 	}
 }
 
-func TestAMissingSchemaIsShownWithItsWorkspacesAndACommand(t *testing.T) {
+func TestAMissingSchemaIsShownWithItsWorkspacesAndHowItsFetchStands(t *testing.T) {
 	t.Parallel()
+	const cloud, dns, vault = "registry.terraform.io/acme/cloud", "example.com/other/dns", "example.com/other/vault"
 	s := newSite(t)
-	s.Append(t, prod, withProvider(1, "registry.terraform.io/acme/cloud"))
-	s.Append(t, events.Workspace{Org: "acme", Name: "test"}, withProvider(1, "registry.terraform.io/acme/cloud"))
-	s.Append(t, events.Workspace{Org: "other", Name: "odd"}, withProvider(1, "example.com/acme/x;reboot"))
-	s.Append(t, events.Workspace{Org: "other", Name: "prod"}, withProvider(1, "example.com/other/dns"))
+	s.Append(t, prod, withProvider(1, cloud))
+	s.Append(t, events.Workspace{Org: "acme", Name: "test"}, withProvider(1, cloud))
+	s.Append(t, events.Workspace{Org: "other", Name: "prod"}, withProvider(1, dns))
+	s.Append(t, events.Workspace{Org: "other", Name: "test"}, withProvider(1, vault))
 	s.settle()
-	const command, fetch = `id="fetch">([^<]+)`, "statemill schemas fetch --missing --server http://example.com --allow "
+	s.get("/", http.StatusOK, "nothing fetches schemas", "statemill schemas fetch --missing")
+	ledgertest.Must(t, s.Ledger.Registers.ReportFetching(t.Context(), api.FetchReport{
+		Fetching: api.Release{Provider: dns, Version: "1.0.0"},
+		Problems: []api.FetchProblem{{Release: api.Release{Provider: cloud}, State: api.FetchFailed, Message: "it said <b>"}},
+	}))
+	const fetch, failed = `class="fetch">([^<]+)`, "It is not being fetched: it said <b>"
 	scoped := s.scopedTo("acme")
 	for _, path := range []string{"/", "/ui/schemas"} {
-		expectMatches(t, s.get(path, http.StatusOK), command, fetch+"example.com/other/dns,registry.terraform.io/acme/cloud")
+		expectMatches(t, s.get(path, http.StatusOK), fetch, "It is being fetched.", "It is waiting to be fetched.", failed)
 		page := scoped.get(path, http.StatusOK)
-		expectMatches(t, page, command, fetch+"registry.terraform.io/acme/cloud")
+		expectMatches(t, page, fetch, failed)
 		expectMatches(t, page, `/versions">([^<]+)`, "acme/prod", "acme/test")
 	}
 }

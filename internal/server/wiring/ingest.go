@@ -73,5 +73,6 @@ func (i Ingest) build(s *services) (stage, error) {
 	if err != nil {
 		return stage{}, err
 	}
-	return stage{handler: server.New(api), loops: slices.Concat(loops, following, []loop{in.Run, notifier.Run})}, nil
+	s.server = server.New(api)
+	return stage{handler: s.server, loops: slices.Concat(loops, following, []loop{in.Run, notifier.Run})}, nil
 }

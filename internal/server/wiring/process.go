@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/pipeline/telemetry"
 	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/server"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
@@ -58,6 +59,8 @@ type services struct {
 	workers  *worker.Pool
 	platform Platform
 	data     DataDir
+	// server is nil until ingest has been built.
+	server *server.Server
 	// url is where the process listens.
 	url      string
 	onBucket bool

@@ -36,6 +36,7 @@ type Serve struct {
 	Index              bool    `group:"The index" default:"true" negatable:"" help:"Keep the index, for query, changes and find --history. --no-index removes its file."`
 
 	Ingest  Ingest  `embed:""`
+	Fetch   Fetch   `embed:"" group:"Schemas"`
 	Render  Render  `embed:""`
 	Publish Publish `embed:""`
 }
@@ -87,6 +88,10 @@ func (s Serve) Serve(ctx context.Context, data DataDir, logs io.Writer) error {
 	}
 
 	process.stages = []stageSettings{s.Ingest, s.Render, s.Publish}
+	if s.Fetch.SchemaFetch {
+		s.Fetch.isAlone = process.embedded != nil
+		process.stages = append(process.stages, s.Fetch)
+	}
 	process.listening = func(url string) error {
 		return os.WriteFile(filepath.Join(dir, ServerURLFile), []byte(url+"\n"), 0o600)
 	}

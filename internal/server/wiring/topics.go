@@ -9,7 +9,7 @@ import (
 )
 
 // topics are the groups of the servers' flags, with those that most people need first.
-var topics = []string{"Following a bucket", "HTTP", "Signing in", "Storage", "The index", "Logs and traces", "The platform", "Publishing", "Workers", "NATS"}
+var topics = []string{"Following a bucket", "Schemas", "HTTP", "Signing in", "Storage", "The index", "Logs and traces", "The platform", "Publishing", "Workers", "NATS"}
 
 // Options returns what a parser of the servers' settings needs.
 func Options(listen, logFormat string) []kong.Option {

@@ -105,9 +105,9 @@ func (c *Catalog) SetWants(ctx context.Context, v record.Version, missing []json
 	return nil
 }
 
-// HasWants reports whether every want of a version's render is stored.
-func (c *Catalog) HasWants(ctx context.Context, v record.Version, result record.Render) (bool, error) {
-	for _, key := range wantKeys(v, result.Missing) {
+// HasWants reports whether a want is stored for each schema that a version lacks.
+func (c *Catalog) HasWants(ctx context.Context, v record.Version, missing []jsonstate.Missing) (bool, error) {
+	for _, key := range wantKeys(v, missing) {
 		if stored, err := c.blobs.Exists(ctx, key); !stored {
 			return false, err
 		}
@@ -175,4 +175,9 @@ func (c *Catalog) MissingSchemas(ctx context.Context, scope pattern.Set) ([]api.
 	return slices.SortedFunc(maps.Values(found), func(a, b api.MissingSchema) int {
 		return cmp.Or(strings.Compare(a.Provider, b.Provider), strings.Compare(a.Version, b.Version))
 	}), nil
+}
+
+// EndWant removes a version's want for a provider, if it is one that may end.
+func (c *Catalog) EndWant(ctx context.Context, v record.Version, provider string) error {
+	return c.deleteAll(ctx, wantKeys(v, []jsonstate.Missing{{Provider: provider, Fidelity: jsonstate.Inferred}})...)
 }

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -152,6 +153,10 @@ type fixture struct {
 	cache  *schemacache.Cache
 	mirror *httptest.Server
 
+	// While down is set, the mirror refuses every request.
+	down    atomic.Bool
+	refused atomic.Int64
+
 	mu       sync.Mutex
 	versions map[string]mirrored
 	// located lists the versions that were looked up on the mirror, in order.
@@ -170,6 +175,11 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (x *fixture) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if x.down.Load() {
+		x.refused.Add(1)
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	file := path.Base(r.URL.Path)

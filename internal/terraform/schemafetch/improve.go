@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-version"
 	tfaddr "github.com/hashicorp/terraform-registry-address"
@@ -15,7 +16,10 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-var errNotAllowed = errors.New("--allow does not cover it")
+var (
+	errNotAllowed = errors.New("it is not among the providers that may run")
+	errTried      = errors.New("it is not tried again")
+)
 
 // Measure is schemacache's Fits for one state.
 type Measure func(ctx context.Context, only schemacache.Pins) ([]schemacache.Fit, error)
@@ -48,15 +52,15 @@ type Outcome struct {
 func (f *Fetcher) FetchFor(ctx context.Context, current schemacache.Fit, measure Measure) (Outcome, error) {
 	wanted := Release{current.Provider, f.Lock.Pins[current.Provider]}
 	out, err := f.improve(ctx, wanted, measure, func(schemacache.Fit) bool { return false })
-	if isUnobtainable(err) && current.Unfit == 0 {
+	if IsUnobtainable(err) && current.Unfit == 0 {
 		f.Warn(err)
 		out.Fit, err = current, nil
 	}
 	return out, err
 }
 
-// isUnobtainable reports whether a provider is disallowed or unpublished, so that a retry cannot help.
-func isUnobtainable(err error) bool {
+// IsUnobtainable reports whether a provider is disallowed or unpublished, so that a retry cannot help.
+func IsUnobtainable(err error) bool {
 	return errors.Is(err, errNotAllowed) || errors.Is(err, registry.ErrNotPublished)
 }
 
@@ -96,7 +100,7 @@ func (f *Fetcher) improve(ctx context.Context, wanted Release, measure Measure, 
 	if err != nil {
 		return out, err
 	}
-	s := search{Fetcher: f, provider: wanted.Provider, measure: measure, downloadLimit: start + maxDownloads, tried: map[string]verdict{}}
+	s := search{Fetcher: f, provider: wanted.Provider, measure: measure, downloadLimit: start + cmp.Or(f.maxDownloads, maxDownloads), tried: map[string]verdict{}}
 	if err := s.run(ctx, versions); errors.Is(err, errDownloadLimit) {
 		out.CutShort = true
 	} else if err != nil {
@@ -129,28 +133,35 @@ func (f *Fetcher) checkAllowed(provider string) error {
 		return fmt.Errorf("%s: %w", provider, err)
 	}
 	if !f.Allow.Covers(provider) {
-		return fmt.Errorf("%s: %w, so it was not run. If you trust it, add --allow %s", provider, errNotAllowed, provider)
+		// A pattern replaces the default, so the advice repeats those that are in force.
+		var patterns strings.Builder
+		for _, rule := range f.Allow {
+			patterns.WriteString(string(rule) + ",")
+		}
+		return fmt.Errorf("%s: %w. If you trust it, set --%sallow '%s%[1]s'", provider, errNotAllowed, f.FlagPrefix, patterns.String())
 	}
 	return nil
 }
 
-// isUnavailable reports whether a release is unpublished, or speaks a protocol that statemill does not.
+// isUnavailable reports whether a release is unpublished, speaks a protocol that statemill does not, or has failed before.
 func isUnavailable(err error) bool {
-	return errors.Is(err, registry.ErrNotPublished) || errors.Is(err, provider.ErrProtocol)
+	return errors.Is(err, registry.ErrNotPublished) || errors.Is(err, provider.ErrProtocol) || errors.Is(err, errTried)
 }
 
 // fetchAllowed fetches a release if it is allowed and not cached. It asks only once for one that
-// is unavailable, however many states pin it.
+// is unpublished or unusable, however many states pin it.
 func (f *Fetcher) fetchAllowed(ctx context.Context, r Release) error {
 	if f.isCached(r) {
 		return nil
 	}
-	if err := cmp.Or(f.checkAllowed(r.Provider), f.unavailable[r]); err != nil {
+	if err := cmp.Or(f.checkAllowed(r.Provider), f.unpublished[r], f.unusable[r]); err != nil {
 		return err
 	}
 	err := f.Fetch(ctx, r)
-	if isUnavailable(err) {
-		f.unavailable[r] = err
+	if errors.Is(err, registry.ErrNotPublished) {
+		f.unpublished[r] = err
+	} else if errors.As(err, new(packageError)) {
+		f.unusable[r] = fmt.Errorf("%w (%w today)", err, errTried)
 	}
 	return err
 }

@@ -83,7 +83,7 @@ func TestAProviderFromBeforeNamespacesIsLookedUp(t *testing.T) {
 	_, err := fetchFor(`provider[\"registry.terraform.io/hashicorp/thing\"]`, "*")
 	expectError(t, err, "not published")
 	_, err = fetchFor("provider.thing", "hashicorp")
-	expectError(t, err, "add --allow registry.terraform.io/acme/thing")
+	expectError(t, err, "--allow 'hashicorp/*,registry.terraform.io/acme/thing'")
 	x.expectLocated()
 	if out, err := fetchFor("provider.thing", "registry.terraform.io/acme/thing"); err != nil || out.Provider != "registry.terraform.io/acme/thing" || out.Unfit > 0 {
 		t.Errorf("got %+v, %v", out, err)

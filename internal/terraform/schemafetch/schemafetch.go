@@ -8,17 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
-	"os"
-	"path"
-	"path/filepath"
-	"strings"
 	"time"
 
 	tfaddr "github.com/hashicorp/terraform-registry-address"
 
-	"github.com/statemill/statemill/internal/terraform/schemafetch/provider"
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -30,7 +25,7 @@ type Store interface {
 }
 
 // Release is one version of a provider.
-type Release struct{ Provider, Version string }
+type Release api.Release
 
 func (r Release) String() string { return r.Provider + " " + r.Version }
 
@@ -47,8 +42,8 @@ func ParseRelease(address, version string) (r Release, err error) {
 	return r, err
 }
 
-// Fetcher reads providers' schemas into a Store. It remembers what it has looked up, so it serves
-// one command, on one goroutine.
+// Fetcher reads providers' schemas into a Store. It remembers what it has looked up, and is for
+// one goroutine.
 type Fetcher struct {
 	Store Store
 	// Lock holds the hashes that a package must match, for the releases that it names.
@@ -62,17 +57,26 @@ type Fetcher struct {
 	// Warn is called when a provider is unsigned, or is skipped, or fails while others go on.
 	Warn func(error)
 
-	// Source and Progress are needed only for downloads. Progress wraps the body of each.
+	// Source is needed only for downloads. Progress, if set, wraps the body of each.
 	Source   registry.Source
 	Progress func(r Release, size int64, body io.Reader) io.ReadCloser
 	// Allow limits the providers that may run merely because a state names them.
 	Allow Allow
+	// FlagPrefix comes before allow and mirror, in the names of the flags that messages advise.
+	FlagPrefix string
+	// TempDir, if set, is the one folder to download and unpack in. What a kill leaves there is removed the next time.
+	TempDir string
 
-	cached      map[Release]schemacache.Entry
-	published   map[string][]string
-	qualified   map[string]string
-	unavailable map[Release]error
-	downloads   int
+	cached    map[Release]schemacache.Entry
+	published map[string][]string
+	qualified map[string]string
+	// unpublished has the releases that the source lacks, and unusable those that it gave and that gave no schema.
+	unpublished, unusable map[Release]error
+	downloads             int
+	// maxDownloads, if set, lowers the limit of one search.
+	maxDownloads int
+	// starting, if set, is told of each release as its download begins.
+	starting func(Release)
 }
 
 // ListCached lists the store's releases, the first time that it is called. Calling it before a
@@ -90,7 +94,10 @@ func (f *Fetcher) ListCached(ctx context.Context) error {
 			cached[Release{entry.Provider, entry.Version}] = entry
 		}
 	}
-	f.cached, f.published, f.qualified, f.unavailable = cached, map[string][]string{}, map[string]string{}, map[Release]error{}
+	f.cached, f.unpublished = cached, map[Release]error{}
+	if f.published == nil {
+		f.published, f.qualified, f.unusable = map[string][]string{}, map[string]string{}, map[Release]error{}
+	}
 	return nil
 }
 
@@ -111,7 +118,7 @@ func (f *Fetcher) unlessCached(r Release, read func() error) error {
 
 // Add reads a package that is on disk.
 func (f *Fetcher) Add(ctx context.Context, p Package) error {
-	return wrap(p.Release, f.read(ctx, p, nil))
+	return wrap(p.Release, f.inTempDir(func(dir string) error { return f.read(ctx, dir, p, nil) }))
 }
 
 // Fetch downloads a release and reads it, unless it is cached. An empty version means the lock
@@ -128,7 +135,7 @@ func (f *Fetcher) Fetch(ctx context.Context, r Release) error {
 		}
 		r.Version = versions[len(versions)-1]
 	}
-	return f.unlessCached(r, func() error { return wrap(r, f.download(ctx, r)) })
+	return f.unlessCached(r, func() error { return wrap(r, f.fetch(ctx, r)) })
 }
 
 // ErrIncomplete means that some attempts failed, and that Warn was told why.
@@ -163,100 +170,4 @@ func parseAddress(address string) (tfaddr.Provider, error) {
 		err = fmt.Errorf("%w: it is part of Terraform; to cache a newer one, import it with --pin %s=VERSION", registry.ErrNotPublished, address)
 	}
 	return parsed, err
-}
-
-func (f *Fetcher) download(ctx context.Context, r Release) error {
-	address, err := parseAddress(r.Provider)
-	if err != nil {
-		return err
-	}
-	remote, err := f.Source.Locate(ctx, address, r.Version)
-	if err != nil {
-		return err
-	}
-	if remote.Unsigned {
-		f.Warn(fmt.Errorf("%s is unsigned on %s. As in OpenTofu, only its checksum is checked", r, remote.Origin))
-		remote.Origin += " (unsigned)"
-	}
-	body, size, err := remote.Open(ctx)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	if size > maxArchive {
-		return errTooLarge
-	}
-	file, err := os.CreateTemp("", "statemill-*.zip")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	f.downloads++
-	progress := f.Progress(r, size, io.LimitReader(body, maxArchive+1))
-	size, err = io.Copy(file, progress)
-	if err := errors.Join(err, file.Close(), progress.Close()); err != nil {
-		return fmt.Errorf("downloading the package: %w", err)
-	}
-	if size > maxArchive {
-		return errTooLarge
-	}
-	return f.read(ctx, Package{Release: r, Path: file.Name(), Origin: remote.Origin}, remote.Hashes)
-}
-
-// read checks a package against its source's hashes and the lock file's, runs it, and caches its schemas.
-func (f *Fetcher) read(ctx context.Context, p Package, sourceHashes []string) error {
-	if err := p.check(sourceHashes, p.Origin+" gives"); err != nil {
-		return fmt.Errorf("%w; try again, and if that fails, tell its owner", err)
-	}
-	if err := p.check(f.Lock.hashesOf(p.Release), "the lock file records"); err != nil {
-		return fmt.Errorf("%w; if the lock file was made on another platform, run `terraform providers lock -platform=%s`", err, registry.Platform)
-	}
-	dir := p.Path
-	if p.isArchive() {
-		var err error
-		if dir, err = os.MkdirTemp("", "statemill-"); err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		if err := unpack(ctx, p.Path, dir); err != nil {
-			return err
-		}
-	}
-	executable, err := findExecutable(dir, path.Base(p.Provider))
-	if err == nil && p.isArchive() {
-		err = os.Chmod(executable, 0o700) // An archive that was made on Windows has no modes.
-	}
-	if err != nil {
-		return err
-	}
-	dump, err := provider.Read(ctx, executable, p.Provider, f.Timeout)
-	if err != nil {
-		return err
-	}
-	entries, err := f.Store.ImportSchemas(ctx, dump, schemacache.ImportOptions{
-		Pins: schemacache.Pins{p.Provider: p.Version}, Source: p.Origin, Replace: f.Replace || f.cached[p.Release].Damaged,
-	})
-	for _, entry := range entries {
-		f.Done(entry)
-		if entry.Changed = false; f.cached != nil {
-			f.cached[p.Release] = entry
-		}
-	}
-	return err
-}
-
-// findExecutable takes a package's folder or, in Terraform 0.12's layout, the executable itself.
-func findExecutable(dir, name string) (string, error) {
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return dir, err
-	}
-	prefix := executablePrefix + name
-	candidates, _ := fs.Glob(os.DirFS(dir), prefix+"*")
-	for _, candidate := range candidates {
-		rest, file := strings.TrimPrefix(candidate, prefix), filepath.Join(dir, candidate)
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() && (rest == "" || rest[0] == '_' || rest[0] == '.') {
-			return file, nil
-		}
-	}
-	return "", fmt.Errorf("the package has no executable named %s", prefix)
 }

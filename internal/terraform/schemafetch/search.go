@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/statemill/statemill/internal/terraform/schemafetch/provider"
-	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -30,7 +29,7 @@ const (
 // search looks for the published version that fits a state best.
 //
 // Every version that it tries is cached, and cached versions are tried first. So the same search
-// downloads nothing the second time, and a cron job can cheaply repeat one that finds nothing.
+// downloads nothing the second time, and one that was cut short goes on from where it stopped.
 type search struct {
 	*Fetcher
 	provider string
@@ -140,14 +139,14 @@ func (s *search) try(ctx context.Context, version string) (v verdict, err error)
 	}
 	defer func() { s.tried[version] = v }()
 	r := Release{s.provider, version}
-	if !s.isCached(r) && s.downloads >= s.downloadLimit {
+	if !s.isCached(r) && s.unusable[r] == nil && s.downloads >= s.downloadLimit {
 		return v, errDownloadLimit
 	}
 	switch err := s.fetchAllowed(ctx, r); {
-	case errors.Is(err, registry.ErrNotPublished):
-		return unavailable, nil
 	case errors.Is(err, provider.ErrProtocol):
 		return newer, nil
+	case isUnavailable(err):
+		return unavailable, nil
 	case err != nil:
 		return v, err
 	}

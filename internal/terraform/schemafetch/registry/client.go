@@ -35,6 +35,12 @@ const (
 // ErrNotPublished is matched when a source has no such provider or version, or no package of it that can run here.
 var ErrNotPublished = errors.New("not published")
 
+// UnreachableError is a failure that is likely to pass, and to be the same for every provider on a host.
+type UnreachableError struct{ Err error }
+
+func (e UnreachableError) Error() string { return e.Err.Error() }
+func (e UnreachableError) Unwrap() error { return e.Err }
+
 // Source is a place that publishes providers. It is not safe for concurrent use.
 type Source interface {
 	// Versions lists a provider's versions in no order, without those known not to run here.
@@ -45,7 +51,7 @@ type Source interface {
 	Qualify(ctx context.Context, guess tfaddr.Provider) (tfaddr.Provider, error)
 }
 
-// Package is a zip archive that can be downloaded.
+// Package is a zip archive that can be downloaded, or a provider on disk.
 type Package struct {
 	// Origin names the registry or mirror.
 	Origin string
@@ -53,6 +59,8 @@ type Package struct {
 	Hashes []string
 	// Unsigned is set if a registry gave no key for it.
 	Unsigned bool
+	// Path is set, in place of anything to download, for a package that is on this machine.
+	Path string
 
 	client *client
 	url    *url.URL
@@ -82,7 +90,7 @@ func NewSource(transport http.RoundTripper, credentials auth.CredentialsSource, 
 	}
 	base, err := url.Parse(mirrorURL)
 	if err != nil || base.User != nil || requireSecure(base) != nil {
-		return nil, errors.New("a mirror's address must be an https:// URL with no password in it; for a folder, use `statemill schemas add DIR`")
+		return nil, errors.New("a mirror's address must be a folder, or an https:// URL with no password in it")
 	}
 	return &mirror{c, base}, nil
 }
@@ -147,10 +155,7 @@ func (c *client) open(ctx context.Context, u *url.URL, authorize authorize) (*ht
 	if err := authorize(req); err != nil {
 		return nil, fmt.Errorf("finding credentials for %s: %w", u.Host, err)
 	}
-	mayPass := func(err error) bool {
-		status, answered := errors.AsType[statusError](err)
-		return !answered || status >= http.StatusInternalServerError || status == http.StatusTooManyRequests
-	}
+	mayPass := func(err error) bool { return errors.As(err, new(UnreachableError)) }
 	return retry.Do(ctx, retryOnce, mayPass, func() (*http.Response, error) { return c.send(ctx, req) })
 }
 
@@ -160,14 +165,18 @@ func (c *client) send(ctx context.Context, req *http.Request) (*http.Response, e
 	resp, err := c.http.Do(req.WithContext(ctx))
 	if err != nil {
 		watchdog.Stop()
-		return nil, fmt.Errorf("cannot reach %s: %w", u.Host, errors.Unwrap(err))
+		return nil, UnreachableError{fmt.Errorf("cannot reach %s: %w", u.Host, errors.Unwrap(err))}
 	}
 	resp.Body = watchdog.Download(resp.Body)
 	if resp.StatusCode == http.StatusOK {
 		return resp, nil
 	}
 	_ = resp.Body.Close()
-	return nil, fmt.Errorf("%s answered %w", u.Host, statusError(resp.StatusCode))
+	err = fmt.Errorf("%s answered %w", u.Host, statusError(resp.StatusCode))
+	if resp.StatusCode >= http.StatusInternalServerError || resp.StatusCode == http.StatusTooManyRequests {
+		err = UnreachableError{err}
+	}
+	return nil, err
 }
 
 // get returns a small document, and the URL that links in it are relative to.

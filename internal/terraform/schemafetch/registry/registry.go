@@ -34,7 +34,7 @@ func (r *registries) discover(ctx context.Context, provider tfaddr.Provider) (*u
 		}
 		var link string
 		if json.Unmarshal(services["providers.v1"], &link) != nil {
-			return nil, fmt.Errorf("%w: %s is not a provider registry; try --mirror, or `statemill schemas add DIR`", ErrNotPublished, host.ForDisplay())
+			return nil, fmt.Errorf("%w: %s is not a provider registry; try a mirror", ErrNotPublished, host.ForDisplay())
 		}
 		if r.services[host], err = resolve(base, link); err != nil {
 			return nil, err
