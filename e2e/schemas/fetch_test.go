@@ -137,7 +137,7 @@ func TestABadPackageIsReportedAndNotCached(t *testing.T) {
 	link.SetMode(fs.ModeSymlink)
 	for name, c := range map[string]struct {
 		header zip.FileHeader
-		// script runs after lines that record the environment and start a child process.
+		// script runs after lines that start a child process, and report the process IDs and any secret in the environment.
 		script, lockFile, timeout, message string
 		corrupt                            func(*testing.T, *release)
 		runs                               bool
@@ -154,28 +154,34 @@ func TestABadPackageIsReportedAndNotCached(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, records := newFakeRegistry(t), t.TempDir()
+			r := newFakeRegistry(t)
 			s := r.newStack(t)
 			c.header.Name = cmp.Or(c.header.Name, program)
-			script := fmt.Sprintf("#!/bin/sh\nexport -p > %[1]s/env\n/bin/sleep 600 >/dev/null 2>&1 &\necho $$ $! > %[1]s/pids\n%s\n", records, c.script)
+			// A confined script has only the shell's own commands, so the child counts to pass the time.
+			script := `#!/bin/sh
+while [ $((i += 1)) -lt 100000000 ]; do :; done >/dev/null 2>&1 &
+case $(export -p) in *TOKEN* | *AWS_*) leak=leaked ;; esac
+echo "processes $$ $! $leak" >&2
+` + c.script
 			if published := r.publish("bad", "1.0.0", archive(t, c.header, []byte(script))); c.corrupt != nil {
 				c.corrupt(t, published)
 			}
 			lockFile := s.File(fmt.Appendf(nil, "provider %q {\n  version = \"1.0.0\"\n  %s\n}\n", r.address("bad"), c.lockFile))
-			s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", cmp.Or(c.timeout, "2m")).Expect(t, 1, c.message)
+			result := s.Try("schemas", "fetch", "--lock-file", lockFile, "--provider-timeout", cmp.Or(c.timeout, "2m"))
+			result.Expect(t, 1, c.message)
 			expectEmptyCache(t, s)
 
-			env, err := os.ReadFile(filepath.Join(records, "env"))
-			if ran := err == nil; ran != c.runs {
+			report := regexp.MustCompile(`processes (\d+ \d+)( leaked)?`).FindStringSubmatch(result.Err)
+			if ran := report != nil; ran != c.runs {
 				t.Fatalf("the provider ran: %v", ran)
 			}
 			if !c.runs {
 				return
 			}
-			if bytes.Contains(env, []byte("TOKEN")) || bytes.Contains(env, []byte("AWS_")) {
-				t.Errorf("the provider was given\n%s", env)
+			if report[2] != "" {
+				t.Error("the provider was given a token or a cloud variable")
 			}
-			for pid := range strings.FieldsSeq(string(read(t, filepath.Join(records, "pids")))) {
+			for pid := range strings.FieldsSeq(report[1]) {
 				ledgertest.Eventually(t, "process "+pid+" ends", func() bool {
 					status, err := os.ReadFile("/proc/" + pid + "/status")
 					return err != nil || bytes.Contains(status, []byte("zombie"))

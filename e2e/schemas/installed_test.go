@@ -63,7 +63,7 @@ func TestASchemaReadDirectlyIsTheOneThatTerraformPrints(t *testing.T) {
 	t.Parallel()
 	providers := []string{"random@2.3.0", "random@3.9.0", "tls@4.3.0", "helm@3.1.2"}
 	if *large {
-		providers = append(providers, "kubernetes@3.1.0", "aws@6.46.0")
+		providers = append(providers, "kubernetes@3.1.0", "aws@6.46.0", "azurerm@4.74.0", "google@7.33.0")
 	}
 	for _, provider := range providers {
 		t.Run(provider, func(t *testing.T) {
@@ -127,14 +127,15 @@ func TestAProviderThatDoesNotMatchTheLockFileIsNotRun(t *testing.T) {
 	t.Parallel()
 	s := stack.New(t, stack.Options{})
 	p, _ := applyProject(t, "3.9.0")
-	dir, ran := filepath.Join(p.Dir, ".terraform", "providers", random, "3.9.0", registry.Platform), filepath.Join(p.Dir, "ran")
+	dir := filepath.Join(p.Dir, ".terraform", "providers", random, "3.9.0", registry.Platform)
 	stack.Must(t, os.Remove(dir)) // It is a link into the mirror.
 	stack.Must(t, os.Mkdir(dir, 0o700))
-	stack.Must(t, os.WriteFile(filepath.Join(dir, "terraform-provider-random"), []byte("#!/bin/sh\n: > "+ran+"\n"), 0o700))
+	stack.Must(t, os.WriteFile(filepath.Join(dir, "terraform-provider-random"), []byte("#!/bin/sh\necho impostor >&2\n"), 0o700))
 
-	runIn(t, p.Dir, s, "schemas", "add").Expect(t, 1, "does not match any checksum that the lock file records")
-	runIn(t, p.Dir, s, "show").Expect(t, 0, "partial")
-	if _, err := os.Stat(ran); err == nil {
+	added, shown := runIn(t, p.Dir, s, "schemas", "add"), runIn(t, p.Dir, s, "show")
+	added.Expect(t, 1, "does not match any checksum that the lock file records")
+	shown.Expect(t, 0, "partial")
+	if strings.Contains(added.Err+shown.Err, "impostor") {
 		t.Error("the provider was run")
 	}
 	expectEmptyCache(t, s)

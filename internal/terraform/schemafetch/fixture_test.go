@@ -37,6 +37,8 @@ import (
 const (
 	thing          = "registry.test/acme/thing"
 	executableName = "terraform-provider-thing"
+	// binaryName is the copy of the test binary in a package. A confined provider can run nothing from outside it.
+	binaryName = "binary"
 )
 
 type object = map[string]any
@@ -73,12 +75,47 @@ func (plugin) GetResourceIdentitySchemas(context.Context, *tfprotov6.GetResource
 	return &tfprotov6.GetResourceIdentitySchemasResponse{}, nil
 }
 
-// providerScript returns a provider with the attributes, which are separated by spaces.
-func providerScript(t *testing.T, attributes string) string {
-	t.Helper()
+var testBinary = sync.OnceValue(func() []byte {
 	self, err := os.Executable()
-	must(t, err)
-	return fmt.Sprintf("#!/bin/sh\nexec '%s' serve %s\n", self, attributes)
+	if err != nil {
+		panic(err)
+	}
+	data, err := os.ReadFile(self)
+	if err != nil {
+		panic(err)
+	}
+	return data
+})
+
+// providerScript returns the executable of a provider with the attributes, which are separated by spaces.
+func providerScript(attributes string) string {
+	return fmt.Sprintf("#!/bin/sh\nexec \"${0%%/*}/%s\" serve %s\n", binaryName, attributes)
+}
+
+// writePackage writes an archive of a script and the test binary. The script has no mode bits, as on Windows.
+func writePackage(out io.Writer, script string) error {
+	w, binary := zip.NewWriter(out), &zip.FileHeader{Name: binaryName}
+	binary.SetMode(0o700)
+	for _, f := range []struct {
+		header  *zip.FileHeader
+		content []byte
+	}{{binary, testBinary()}, {&zip.FileHeader{Name: executableName}, []byte(script)}} {
+		file, err := w.CreateHeader(f.header)
+		if err != nil {
+			return err
+		}
+		if _, err := file.Write(f.content); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+func packageOf(t *testing.T, script string) []byte {
+	t.Helper()
+	var out bytes.Buffer
+	must(t, writePackage(&out, script))
+	return out.Bytes()
 }
 
 // stateWith returns a state with an instance for each list of attributes.
@@ -114,9 +151,9 @@ func zipOf(t *testing.T, name, content string) []byte {
 
 func zipHash(archive []byte) string { return fmt.Sprintf("zh:%x", sha256.Sum256(archive)) }
 
-// contentHash returns the h1: hash of a package whose only file is the executable.
+// contentHash returns the h1: hash of a package that holds a script and the test binary.
 func contentHash(script string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%x  %s\n", sha256.Sum256([]byte(script)), executableName))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%x  %s\n%x  %s\n", sha256.Sum256(testBinary()), binaryName, sha256.Sum256([]byte(script)), executableName))
 	return "h1:" + base64.StdEncoding.EncodeToString(sum[:])
 }
 
@@ -140,10 +177,12 @@ func (s store) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] 
 	}
 }
 
-// mirrored is a version on the mirror. With no archive, it is listed but cannot be located.
+// mirrored is a version on the mirror. With no archive or script, it is listed but cannot be located.
 type mirrored struct {
 	archive []byte
 	hashes  []string
+	// script is packed for each download, because a whole package is too large to keep for every version.
+	script string
 }
 
 // fixture is a schema cache and a network mirror of one provider. It records what its fetchers report.
@@ -192,11 +231,13 @@ func (x *fixture) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			versions[version] = object{}
 		}
 		_ = json.NewEncoder(w).Encode(object{"versions": versions})
+	case path.Ext(file) == ".zip" && found.script != "":
+		_ = writePackage(w, found.script)
 	case path.Ext(file) == ".zip":
 		_, _ = w.Write(found.archive)
 	default:
 		x.located = append(x.located, version)
-		if found.archive == nil {
+		if found.archive == nil && found.script == "" {
 			http.NotFound(w, r)
 			return
 		}
@@ -207,13 +248,14 @@ func (x *fixture) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (x *fixture) put(version string, archive []byte, hashes ...string) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.versions[version] = mirrored{archive, hashes}
+	x.versions[version] = mirrored{archive: archive, hashes: hashes}
 }
 
 // publish puts a working provider on the mirror.
 func (x *fixture) publish(version, attributes string) {
-	archive := zipOf(x.t, executableName, providerScript(x.t, attributes))
-	x.put(version, archive, zipHash(archive))
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.versions[version] = mirrored{script: providerScript(attributes)}
 }
 
 // expectLocated checks which versions were looked up since it was last called.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/statemill/statemill/internal/terraform/schemafetch/provider"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/internal/terraform/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -58,13 +60,14 @@ func workingFolder(t *testing.T, script, hashes string) (lockFile string) {
 	folder := t.TempDir()
 	must(t, os.CopyFS(folder, fstest.MapFS{
 		".terraform/providers/" + thing + "/1.0.0/" + registry.Platform + "/" + executableName: {Data: []byte(script), Mode: 0o700},
+		".terraform/providers/" + thing + "/1.0.0/" + registry.Platform + "/" + binaryName:     {Data: testBinary(), Mode: 0o700},
 		workdir.LockFile: {Data: fmt.Appendf(nil, "provider %q {\n  version = \"1.0.0\"\n  hashes = [%s]\n}\n", thing, hashes)},
 	}))
 	return filepath.Join(folder, workdir.LockFile)
 }
 
 func TestRenderReadsAnInstalledProviderOnlyIfItIsLockedAndNeeded(t *testing.T) {
-	script := providerScript(t, "a")
+	script := providerScript("a")
 	matching := strconv.Quote(contentHash(script))
 	for name, c := range map[string]struct {
 		hashes, pin, wantWarning string
@@ -116,4 +119,41 @@ func TestACachedReleaseNeedNotBeInstalled(t *testing.T) {
 	x.publish(r.Version, "a")
 	must(t, x.fetcher().Fetch(t.Context(), r))
 	must(t, x.fetcher().Sync(t.Context(), folder))
+}
+
+func TestAProviderReadsItsPackageButNoStateNearIt(t *testing.T) {
+	if err := provider.CheckConfinement(); errors.Is(err, provider.ErrNoConfinement) {
+		t.Skip(err)
+	}
+	t.Setenv("TF_DATA_DIR", "")
+	const (
+		installed = thing + "/1.0.0/" + registry.Platform
+		cached    = "cache/" + registry.Platform
+		legacy    = ".terraform/plugins/" + registry.Platform
+	)
+	// The executable is written in dir, and link leads to target.
+	for name, c := range map[string]struct{ dir, executable, link, target, want string }{
+		"unpacked":                   {dir: installed, want: "beside"},
+		"linked to a plugin cache":   {dir: cached, link: installed, target: cached, want: "beside"},
+		"linked to a working folder": {dir: ".", link: installed, target: "."},
+		"a linked executable":        {dir: ".", link: installed + "/" + executableName, target: executableName},
+		"a bare executable":          {dir: legacy, executable: executableName + "_v1.0.0_x4"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x, folder := newFixture(t), t.TempDir()
+			executable, beside := path.Join(c.dir, c.executable), path.Join(c.dir, "beside")
+			if c.executable == "" {
+				executable = path.Join(c.dir, executableName)
+			}
+			script := fmt.Sprintf("#!/bin/sh\nexec 3>&2 2>/dev/null\ncd '%s'\nread a < %s\nread b < terraform.tfstate\necho \"read [$a$b]\" >&3\n", folder, beside)
+			must(t, os.CopyFS(folder, fstest.MapFS{
+				executable: {Data: []byte(script), Mode: 0o700}, beside: {Data: []byte("beside")}, "terraform.tfstate": {Data: []byte("secret")},
+			}))
+			if link := filepath.Join(folder, c.link); c.link != "" {
+				must(t, errors.Join(os.MkdirAll(filepath.Dir(link), 0o700), os.Symlink(filepath.Join(folder, c.target), link)))
+			}
+			expectError(t, x.fetcher().AddFolder(t.Context(), folder, ""), ErrIncomplete.Error())
+			expectError(t, errors.Join(x.warnings...), "read ["+c.want+"]")
+		})
+	}
 }

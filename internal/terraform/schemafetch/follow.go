@@ -65,6 +65,9 @@ func newFollower(f *Fetcher, server Server, log *zap.Logger) *follower {
 	w := &follower{Fetcher: f, server: server, log: log, backoffs: backoffs{}, changed: loop.NewSignal()}
 	// A search stops after each download, so that a newer version's want does not wait for a long one.
 	f.Store, f.maxDownloads = patientStore{server}, 1
+	if err := provider.CheckConfinement(); errors.Is(err, provider.ErrNoConfinement) {
+		f.noConfinement = err
+	}
 	f.Warn = func(err error) { log.Warn("fetching a schema", zap.Error(err)) }
 	f.Done = func(e schemacache.Entry) {
 		log.Info("fetched a schema", zap.String("provider", e.Provider), zap.String("version", e.Version), zap.String("source", e.Source))

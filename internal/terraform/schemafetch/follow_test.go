@@ -206,7 +206,7 @@ func TestAFolderServesAsAMirror(t *testing.T) {
 	f.after(time.Minute)
 	f.expect(1, api.FetchNotPublished, "statemill schemas add DIR")
 	archive := filepath.Join(folder, thing, executableName+"_1.0.0"+zipSuffix)
-	must(t, os.WriteFile(archive, zipOf(t, executableName, providerScript(t, "a")), 0o600))
+	must(t, os.WriteFile(archive, packageOf(t, providerScript("a")), 0o600))
 	f.after(time.Minute)
 	f.expect(0, "", "")
 	if _, err := os.Stat(archive); err != nil {

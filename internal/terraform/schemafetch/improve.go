@@ -132,6 +132,10 @@ func (f *Fetcher) checkAllowed(provider string) error {
 	if _, err := parseAddress(provider); err != nil {
 		return fmt.Errorf("%s: %w", provider, err)
 	}
+	if f.noConfinement != nil && !DefaultAllow().Covers(provider) {
+		return fmt.Errorf("%s: %w unattended, which are only hashicorp/* because %w. If you trust it, run `statemill schemas fetch --missing --allow %[1]s`",
+			provider, errNotAllowed, f.noConfinement)
+	}
 	if !f.Allow.Covers(provider) {
 		// A pattern replaces the default, so the advice repeats those that are in force.
 		var patterns strings.Builder

@@ -21,7 +21,7 @@ import (
 
 // publicFetcher uses a loopback server under every host name. That has acme/thing 1.0.0, with no key.
 func (x *fixture) publicFetcher(allow string) *Fetcher {
-	archive := zipOf(x.t, executableName, providerScript(x.t, "id"))
+	archive := packageOf(x.t, providerScript("id"))
 	mux := http.NewServeMux()
 	for path, body := range map[string]string{
 		"/.well-known/terraform.json": `{"providers.v1":"/v1/"}`,

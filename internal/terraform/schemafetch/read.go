@@ -142,7 +142,22 @@ func (f *Fetcher) run(ctx context.Context, tempDir string, p Package, sourceHash
 	if err != nil {
 		return nil, err
 	}
-	return provider.Read(ctx, executable, p.Provider, f.Timeout)
+	program := provider.Program{Executable: executable}
+	if p.isArchive() || isPackageFolder(dir) {
+		program.Dir = dir
+	}
+	return provider.Read(ctx, program, p.Provider, f.Timeout)
+}
+
+// isPackageFolder reports whether a provider may read all that is in path. A plugin cache's folder is
+// named for the platform. A link to any other, such as a working folder, could lead to state.
+func isPackageFolder(path string) bool {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	info, err := os.Stat(target)
+	return err == nil && info.IsDir() && filepath.Base(target) == registry.Platform
 }
 
 // findExecutable takes a package's folder or, in Terraform 0.12's layout, the executable itself.

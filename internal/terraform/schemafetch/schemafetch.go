@@ -67,6 +67,9 @@ type Fetcher struct {
 	// TempDir, if set, is the one folder to download and unpack in. What a kill leaves there is removed the next time.
 	TempDir string
 
+	// noConfinement is set in a follower on a system that cannot confine providers. It then allows only the default.
+	noConfinement error
+
 	cached    map[Release]schemacache.Entry
 	published map[string][]string
 	qualified map[string]string

@@ -5,6 +5,7 @@ package schemafetch
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -81,9 +82,9 @@ func TestFetchingADamagedReleaseRepairsIt(t *testing.T) {
 }
 
 func TestAPackageRunsOnlyIfItMatchesTheSourceAndTheLockFile(t *testing.T) {
-	ran := filepath.Join(t.TempDir(), "ran")
-	script := strings.Replace(providerScript(t, "a"), "exec", fmt.Sprintf(": > '%s'; exec", ran), 1)
-	archive := zipOf(t, executableName, script)
+	// The script fails, so that the error shows whether it ran.
+	const script, ran = "#!/bin/sh\necho it ran >&2\n", "it ran"
+	archive := packageOf(t, script)
 	zh, h1 := zipHash(archive), contentHash(script)
 	for name, c := range map[string]struct {
 		source []string
@@ -104,8 +105,9 @@ func TestAPackageRunsOnlyIfItMatchesTheSourceAndTheLockFile(t *testing.T) {
 			x.put("1.0.0", archive, c.source...)
 			f := x.fetcher()
 			f.Lock = c.lock
-			expectError(t, f.Fetch(t.Context(), Release{thing, "1.0.0"}), c.want)
-			if didRun := os.Remove(ran) == nil; didRun != (c.want == "") {
+			err := f.Fetch(t.Context(), Release{thing, "1.0.0"})
+			expectError(t, err, cmp.Or(c.want, ran))
+			if didRun := strings.Contains(fmt.Sprint(err), ran); didRun != (c.want == "") {
 				t.Errorf("the provider ran: %v", didRun)
 			}
 			if left, err := os.ReadDir(temporary); err != nil || len(left) > 0 {

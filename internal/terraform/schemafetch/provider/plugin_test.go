@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov5/tf5server"
@@ -25,9 +26,12 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	var err error
-	if kind := os.Args[2]; kind == "v5" {
+	switch kind := os.Args[2]; kind {
+	case "hang":
+		time.Sleep(time.Hour)
+	case "v5":
 		err = tf5server.Serve(address, func() tfprotov5.ProviderServer { return pluginV5{} })
-	} else {
+	default:
 		err = tf6server.Serve(address, func() tfprotov6.ProviderServer { return pluginV6{kind: kind} })
 	}
 	if err != nil {

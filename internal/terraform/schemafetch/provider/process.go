@@ -3,6 +3,7 @@ package provider
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -18,22 +19,28 @@ import (
 // process is go-plugin's runner for one provider. The default runner would pass on our standard
 // input, and would kill the provider but not the provider's children.
 type process struct {
-	ctx             context.Context
-	executable, dir string
-	handshakeEnv    []string
+	ctx          context.Context
+	program      Program
+	dir          string
+	handshakeEnv []string
 
 	// cmd is set once the provider has started.
 	cmd         *exec.Cmd
+	confined    bool
 	out, errOut io.ReadCloser
 	stderr      prefixBuffer
 	killOnce    sync.Once
 }
 
 func (p *process) Start(context.Context) error {
-	executable, err := filepath.Abs(p.executable)
+	executable, err := filepath.Abs(p.program.Executable)
 	if err != nil {
 		return err
 	}
+	if err = CheckConfinement(); err != nil && !errors.Is(err, ErrNoConfinement) {
+		return err
+	}
+	p.confined = err == nil
 	cmd := exec.Command(executable)
 	cmd.Dir, cmd.SysProcAttr = p.dir, newProcessGroup()
 	cmd.Env = append(p.handshakeEnv, plugin.EnvUnixSocketDir+"="+p.dir)
@@ -46,7 +53,12 @@ func (p *process) Start(context.Context) error {
 	if p.errOut, err = cmd.StderrPipe(); err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
+	if p.confined {
+		err = startConfined(cmd, p.program.Dir)
+	} else {
+		err = cmd.Start()
+	}
+	if err != nil {
 		return err
 	}
 	p.cmd = cmd
@@ -79,12 +91,16 @@ func (p *process) ID() string {
 }
 
 func (p *process) Wait(context.Context) error      { return p.cmd.Wait() }
-func (p *process) Name() string                    { return p.executable }
+func (p *process) Name() string                    { return p.program.Executable }
 func (p *process) Stdout() io.ReadCloser           { return p.out }
 func (p *process) Stderr() io.ReadCloser           { return p.errOut }
 func (p *process) Diagnose(context.Context) string { return "" }
 
+// PluginToHost keeps a confined provider from having statemill connect where the provider itself cannot.
 func (p *process) PluginToHost(network, address string) (string, string, error) {
+	if p.confined && (network != "unix" || address != filepath.Join(p.dir, filepath.Base(address))) {
+		return "", "", fmt.Errorf("it named the socket %.100q, which is outside its own folder", address)
+	}
 	return network, address, nil
 }
 

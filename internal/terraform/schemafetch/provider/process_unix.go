@@ -15,7 +15,7 @@ func killGroup(leader *os.Process) {
 // socketRoot returns the parent of the provider's private folder. It must be short, because that
 // folder holds a socket, whose whole path is limited to about 100 bytes.
 func socketRoot() string {
-	if dir := os.TempDir(); len(dir) <= 60 && filepath.IsAbs(dir) {
+	if dir := filepath.Clean(os.TempDir()); len(dir) <= 60 && filepath.IsAbs(dir) {
 		return dir
 	}
 	return "/tmp"

@@ -1,6 +1,6 @@
 // Package provider runs a Terraform provider just long enough to read its schemas, over plugin
-// protocol 5 or 6. The provider gets an empty environment, a private folder and a time limit, but
-// it is not sandboxed: it runs as the user, so callers must first decide to trust it.
+// protocol 5 or 6. The provider gets an empty environment, a private folder and a time limit. On
+// Linux it is confined too. Where CheckConfinement says that it cannot be, it has all the user's rights.
 package provider
 
 import (
@@ -24,12 +24,22 @@ import (
 // ErrProtocol is matched by the error for a provider that speaks neither protocol.
 var ErrProtocol = errors.New("statemill reads plugin protocols 5 and 6, which are those of Terraform 0.12 and later")
 
+// ErrNoConfinement means that providers run with all the user's rights.
+var ErrNoConfinement = errors.New("this system cannot confine a provider")
+
+// Program is a provider on disk.
+type Program struct {
+	Executable string
+	// Dir is a folder that holds only the provider's package, which it may read. It is empty if there is none.
+	Dir string
+}
+
 // The AWS provider's answer takes 15 MB.
 const maxAnswer = 256 << 20
 
-// Read runs an executable and returns its schemas as `terraform providers schema -json` prints
+// Read runs a provider and returns its schemas as `terraform providers schema -json` prints
 // them for an address, without the parts that do not affect state. No process outlives the call.
-func Read(ctx context.Context, executable, address string, timeout time.Duration) ([]byte, error) {
+func Read(ctx context.Context, program Program, address string, timeout time.Duration) ([]byte, error) {
 	dir, err := os.MkdirTemp(socketRoot(), "statemill-")
 	if err != nil {
 		return nil, err
@@ -38,7 +48,7 @@ func Read(ctx context.Context, executable, address string, timeout time.Duration
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	p := &process{ctx: limited, executable: executable, dir: dir}
+	p := &process{ctx: limited, program: program, dir: dir}
 	answer, err := requestSchemas(limited, p)
 	switch {
 	case err == nil:

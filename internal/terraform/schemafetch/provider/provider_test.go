@@ -3,12 +3,10 @@
 package provider
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -27,17 +25,26 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// script writes an executable in which `serve KIND` becomes one of this binary's providers.
-func script(t *testing.T, body string) string {
+// script writes a package in whose executable `serve KIND` becomes one of this binary's providers.
+func script(t *testing.T, body string) Program {
+	t.Helper()
+	return scriptIn(t, t.TempDir(), body)
+}
+
+func scriptIn(t *testing.T, dir, body string) Program {
 	t.Helper()
 	self, err := os.Executable()
-	must(t, err)
-	// A child that another test forks while the file is open would make it too busy to execute.
+	must(t, errors.Join(err, os.MkdirAll(dir, 0o700)))
+	// A child that another test forks while a file is open would make it too busy to execute.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	path := filepath.Join(t.TempDir(), "provider")
-	must(t, os.WriteFile(path, fmt.Appendf(nil, "#!/bin/sh\nserve() { exec '%s' serve $1; }\n%s\n", self, body), 0o700))
-	return path
+	if binary := filepath.Join(dir, "binary"); os.Link(self, binary) != nil {
+		data, err := os.ReadFile(self)
+		must(t, errors.Join(err, os.WriteFile(binary, data, 0o700)))
+	}
+	path := filepath.Join(dir, "provider")
+	must(t, os.WriteFile(path, fmt.Appendf(nil, "#!/bin/sh\nserve() { exec '%s/binary' serve $1; }\n%s\n", dir, body), 0o700))
+	return Program{Executable: path, Dir: dir}
 }
 
 func TestReadReturnsSchemasInTerraformsFormat(t *testing.T) {
@@ -91,14 +98,14 @@ func TestReadExplainsAFailure(t *testing.T) {
 
 func TestReadFailsForAMissingExecutable(t *testing.T) {
 	t.Parallel()
-	if _, err := Read(t.Context(), filepath.Join(t.TempDir(), "missing"), address, time.Hour); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := Read(t.Context(), Program{Executable: filepath.Join(t.TempDir(), "missing")}, address, time.Hour); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestReadTimesOut(t *testing.T) {
 	t.Parallel()
-	_, err := Read(t.Context(), script(t, "sleep 3600"), address, time.Millisecond)
+	_, err := Read(t.Context(), script(t, "serve hang"), address, time.Millisecond)
 	if err == nil || !strings.Contains(err.Error(), "did not answer within 1ms") {
 		t.Errorf("got %v", err)
 	}
@@ -106,39 +113,35 @@ func TestReadTimesOut(t *testing.T) {
 
 func TestCancellingKillsTheProvidersChildren(t *testing.T) {
 	t.Parallel()
-	fifo := filepath.Join(t.TempDir(), "fifo")
+	program := script(t, `serve hang < "${0%/*}/fifo" & wait`)
+	fifo := filepath.Join(program.Dir, "fifo")
 	must(t, syscall.Mkfifo(fifo, 0o600))
-	executable := script(t, fmt.Sprintf("(echo started; exec sleep 3600) > '%s' &\nwait", fifo))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	result := make(chan error, 1)
 	go func() {
-		_, err := Read(ctx, executable, address, time.Hour)
+		_, err := Read(ctx, program, address, time.Hour)
 		result <- err
 	}()
-	child, err := os.Open(fifo)
+	child, err := os.OpenFile(fifo, os.O_WRONLY, 0) // This waits for the child to open the other end.
 	must(t, err)
 	defer child.Close()
-	_, err = bufio.NewReader(child).ReadString('\n')
-	must(t, err)
 
 	cancel()
 	if err := <-result; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	// The pipe reaches its end only when the child has exited.
-	_, err = io.ReadAll(child)
-	must(t, err)
+	// The child reads nothing, so a write that overfills the pipe ends only when the child has exited.
+	if _, err := child.Write(make([]byte, 4<<20)); !errors.Is(err, syscall.EPIPE) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAProviderGetsNoSecretsAndATemporaryHome(t *testing.T) {
 	t.Setenv("TF_TOKEN_registry_test", "secret")
-	record := filepath.Join(t.TempDir(), "record")
-	_, err := Read(t.Context(), script(t, fmt.Sprintf(`echo "$TF_TOKEN_registry_test:$HOME" > '%s'; serve v6`, record)), address, time.Hour)
-	must(t, err)
-	recorded, err := os.ReadFile(record)
-	must(t, err)
-	token, home, _ := strings.Cut(strings.TrimSpace(string(recorded)), ":")
+	_, err := Read(t.Context(), script(t, `echo "$TF_TOKEN_registry_test:$HOME" >&2`), address, time.Hour)
+	_, said, _ := strings.Cut(fmt.Sprint(err), "It said:")
+	token, home, _ := strings.Cut(strings.TrimSpace(said), ":")
 	if _, err := os.Stat(home); token != "" || home == "" || !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the provider had the token %q and the home %q, for which Stat returns %v", token, home, err)
 	}
