@@ -5,6 +5,7 @@ package schemafetch
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/terraform/schemafetch/provider"
 )
 
 // following is a follower that takes its turns when a test says so.
@@ -178,6 +180,25 @@ func TestAProviderThatIsNotAllowedIsReportedWithTheSettingThatAllowsIt(t *testin
 	f.settle()
 	f.expect(1, api.FetchNotAllowed, "set --schema-allow 'hashicorp/*,"+thing+"'")
 	x.expectLocated()
+}
+
+func TestWithNoConfinementAFollowerRunsOnlyTheDefaultAndAdvisesACommand(t *testing.T) {
+	x := newFixture(t)
+	x.publish("1.0.0", "a")
+	f := x.follow(x.server(x.want("acme/a", "", "a")))
+	f.Allow, f.noConfinement, f.fake.state.Pinned = Allow{"*/*/*"}, provider.ErrNoConfinement, []api.Release{{Provider: thing, Version: "1.0.0"}}
+	f.settle()
+	f.expect(1, api.FetchNotAllowed, "this system cannot confine a provider. If you trust it, run `statemill schemas fetch --missing --allow "+thing+"`")
+	x.expectLocated()
+	must(t, f.checkAllowed("registry.terraform.io/hashicorp/aws"))
+
+	wants, err := ListWants(t.Context(), f.fake)
+	must(t, err)
+	for r := range x.fetcher().FetchMissing(t.Context(), f.fake, slices.Values(wants)) {
+		must(t, r.Err)
+	}
+	f.after(time.Hour)
+	f.expect(0, "", "")
 }
 
 func TestPinnedReleasesAreFetchedAtOnceAndTheNewestOnceADay(t *testing.T) {
