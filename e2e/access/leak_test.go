@@ -86,7 +86,7 @@ func TestNoSecretOrSignedURLReachesALogMetricTraceErrorOrLedgerRecord(t *testing
 	for _, body := range []string{unrenderable, stateWithSecret(1, "")[:150], stateWithSecret(1, secret), stateWithSecret(1, ""), `{"serial":"` + secret + `"}`, secret} {
 		seen["the API"] += s.Send(token, "POST "+statePath, body).Body + s.Send(token, "POST /v1/events", body).Body + s.Send(stack.AdminToken, "POST /v1/schemas", body).Body
 		stack.Must(t, conn.Publish("statemill.persist.acme.prod", []byte(body)))
-		cli("show", s.File([]byte(body)), "--redact")
+		cli("show", s.File([]byte(body)), "--redact", "--min-fidelity", "partial")
 	}
 	s.Await(prod, api.Latest, stack.Published)
 	ledgertest.Eventually(t, "six refused events and one failed render are listed", func() bool {

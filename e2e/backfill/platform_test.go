@@ -125,7 +125,7 @@ func TestAttachAndMissingSchemasArePrinted(t *testing.T) {
 		p.TakesJSON, p.Run = true, "run-1"
 		s.Platform.Seed(prod, p)
 	}
-	contains(t, s.CLI("backfill", "platform", prod, "--wait"), fleet.Provider+" "+fleet.Version+", for 1 version", "statemill schemas fetch --missing")
+	contains(t, s.CLI("backfill", "platform", prod, "--wait"), fleet.Provider+" "+fleet.Version+", for 1 version", "`statemill status` says whether it is being fetched")
 	onlyReads(t, s)
 	equal(t, "counts", load(t, s, 0, "platform", prod, "--attach").Attach, map[string]int{"attached": 1, "not_offered": 1, "withheld": 1})
 	contains(t, s.CLI("backfill", "platform", prod, "--attach", "--min-fidelity=partial"), "On the platform: 1 attached, 1 had json, 1 not offered")

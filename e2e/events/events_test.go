@@ -61,8 +61,6 @@ func TestTheExampleReceiverChecksAPolicy(t *testing.T) {
 	t.Parallel()
 	s, address := stack.Run(t, stack.Options{}), fmt.Sprint("127.0.0.1:", stack.FreePorts(t, 1)[0])
 	const provider = "registry.terraform.io/acme/cloud"
-	s.CLI("schemas", "import", "--pin", provider+"=1.0.0", s.File([]byte(`{"format_version":"1.0","provider_schemas":{"`+provider+
-		`":{"resource_schemas":{"cloud_disk":{"block":{"attributes":{"tags":{"type":["map","string"]}}}}}}}}`)))
 	secret := s.CLI("webhooks", "create", "policy", "--url", "http://"+address, "--workspaces", "acme/*")
 	token := s.CLI("tokens", "create", "policy", "--role", "redacted", "--workspaces", "acme/*")
 	receiver := stack.Start(t, stack.Build(t, "./examples/policy"), regexp.MustCompile(`listening on (\S+)`), []string{
@@ -71,6 +69,9 @@ func TestTheExampleReceiverChecksAPolicy(t *testing.T) {
 	s.Try("webhooks", "test", "policy").Expect(t, 0, "took the test event")
 	v := s.Push(prod, []byte(`{"version":4,"serial":1,"lineage":"l","resources":[{"module":"module.db","mode":"managed","type":"cloud_disk","name":"a",`+
 		`"provider":"provider[\"`+provider+`\"]","instances":[{"index_key":0,"attributes":{"tags":{"owner":"data"}}},{"index_key":1,"attributes":{"tags":null}}]}]}`))
+	awaitLog(t, receiver, "(partial): cannot be checked")
+	s.CLI("schemas", "import", "--pin", provider+"=1.0.0", s.File([]byte(`{"format_version":"1.0","provider_schemas":{"`+provider+
+		`":{"resource_schemas":{"cloud_disk":{"block":{"attributes":{"tags":{"type":["map","string"]}}}}}}}}`)))
 	link := "/ui/workspaces/acme/prod/diff?to=" + v.ID
 	awaitLog(t, receiver, `1 with no owner tag ["module.db.cloud_disk.a[1]"] `+s.URL()+link)
 	s.Send(stack.AdminToken, "GET "+link, "").Expect(t, 200, "cloud_disk")

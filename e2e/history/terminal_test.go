@@ -37,7 +37,7 @@ func TestOnlyStateItselfIsPrintedWithControlCharacters(t *testing.T) {
 			t.Errorf("%s printed %+q", name, out)
 		}
 	}
-	for name, out := range map[string]string{"show": shown, "get": s.CLI("get", prod), "get --redact": s.CLI("get", prod, "--redact")} {
+	for name, out := range map[string]string{"show": shown, "get": s.CLI("get", prod), "get --redact": s.CLI("get", prod, "--redact", "--min-fidelity", "partial")} {
 		if !strings.Contains(out, control) {
 			t.Errorf("%s changed the state: %+q", name, out)
 		}

@@ -139,7 +139,7 @@ func readEverything(s *stack.Stack) (all string) {
 func readVersions(s *stack.Stack, workspace string) (all string) {
 	for _, v := range s.Versions(workspace) {
 		all += fmt.Sprintln(v.ID, v.Serial, v.Lineage, v.Time.UnixMicro(), v.Live, v.Pins, v.Render.Fidelity, v.Publish.PlatformID)
-		for _, form := range []string{"raw", "json", "json?redact=true"} {
+		for _, form := range []string{"raw", "json", "json?redact=true&min_fidelity=partial"} {
 			if reply := s.Send(stack.AdminToken, "GET /v1/workspaces/"+workspace+"/versions/"+v.ID+"/"+form, ""); reply.Status == http.StatusOK {
 				all += reply.Body
 			}
@@ -180,7 +180,7 @@ func (s *sample) readMore() string {
 }
 
 func (s *sample) checkAccess() {
-	const redacted, outputs = "/v1/workspaces/acme/prod/versions/latest/json?redact=true", "/v1/workspaces/acme/app/outputs"
+	const redacted, outputs = "/v1/workspaces/acme/prod/versions/latest/json?redact=true&min_fidelity=partial", "/v1/workspaces/acme/app/outputs"
 	for _, c := range []struct {
 		token, request string
 		status         int

@@ -87,10 +87,15 @@ func main() {
 			http.Error(w, "this is not a signed event", http.StatusUnauthorized)
 			return
 		}
-		// A version with no fidelity has no JSON state. Checking one twice does no harm, so the event's ID is not kept.
-		if e.Type != "version.rendered" || e.Data.Version.Fidelity == "" {
+		if e.Type != "version.rendered" {
 			return
 		}
+		// Such a version has not passed: its values are hidden, or it has no JSON state. Another event follows if it improves.
+		if fidelity := e.Data.Version.Fidelity; fidelity == "" || fidelity == "partial" {
+			log.Printf("%s (%s): cannot be checked %s", e.Data.Workspace, cmp.Or(fidelity, "no JSON state"), e.Data.Link)
+			return
+		}
+		// Checking a version twice does no harm, so the event's ID is not kept.
 		if err := check(r.Context(), e); err != nil {
 			log.Print(err)
 			http.Error(w, "try again", http.StatusServiceUnavailable)

@@ -42,12 +42,24 @@ type Found struct {
 	Since   time.Time `json:"since,omitzero"`
 	Until   time.Time `json:"until,omitzero"`
 	Skipped string    `json:"skipped,omitempty"`
+	// Causes has a code for each reason in Skipped.
+	Causes []Cause `json:"causes,omitempty"`
+}
+
+// Skip adds a reason for which the workspace could not be fully searched.
+func (f *Found) Skip(cause Cause, reason string) {
+	if f.Skipped != "" {
+		f.Skipped += "; "
+	}
+	f.Skipped, f.Causes = f.Skipped+reason, append(f.Causes, cause)
 }
 
 // WorkspaceEntry is a version among the changes of many workspaces. With no ID, it only says that the workspace's may be incomplete.
 type WorkspaceEntry struct {
 	Workspace events.Workspace `json:"workspace,omitzero"`
 	LogEntry
+	// Causes has a code for the reason in Skipped, if there is no ID.
+	Causes []Cause `json:"causes,omitempty"`
 }
 
 // Query asks the index a question in SQL.

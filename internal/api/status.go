@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/statemill/statemill/pkg/events"
@@ -22,6 +23,23 @@ type Workspace struct {
 	// Unpublished counts the live versions that are waiting to be published, and Hold says why they are.
 	Unpublished uint64 `json:"unpublished"`
 	Hold        *Hold  `json:"hold,omitempty"`
+	// WithoutJSON is set if any version was published without JSON state.
+	WithoutJSON *WithoutJSON `json:"published_without_json,omitempty"`
+}
+
+// WithoutJSON counts the versions that were published without JSON state, and describes the last of them.
+type WithoutJSON struct {
+	Versions int    `json:"versions"`
+	LastID   string `json:"last_id"`
+	Serial   uint64 `json:"last_serial"`
+	Message  string `json:"message"`
+}
+
+func (w WithoutJSON) String() string {
+	if w.Versions == 1 {
+		return fmt.Sprintf("serial %d (%s) was published without JSON state: %s", w.Serial, w.LastID, w.Message)
+	}
+	return fmt.Sprintf("%d versions were published without JSON state, the last being serial %d (%s): %s", w.Versions, w.Serial, w.LastID, w.Message)
 }
 
 // Lock describes the holder of a workspace's lock.

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/cli/display"
@@ -31,14 +32,14 @@ func (*changesCmd) Help() string {
 }
 
 func (c *changesCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
-	out, gaps := c.printer(console), display.Gaps{Console: console, Format: "%s may have changes that are not listed: %s", Limit: display.ShownGaps}
+	out, gaps := c.printer(console), api.Gaps{}
 	for entry, err := range server.Changes(ctx, c.Workspaces, c.Since.Time) {
 		switch {
 		case err != nil:
 		case entry.Skipped != "" && entry.ID != "":
-			gaps.Add(entry.Workspace, entry.ID+" cannot be read: "+entry.Skipped)
+			gaps.Add(entry.Workspace, entry.ID+": "+entry.Skipped)
 		case entry.Skipped != "":
-			gaps.Add(entry.Workspace, entry.Skipped)
+			gaps.Add(entry.Workspace, entry.Skipped, entry.Causes...)
 		default:
 			err = out.BriefEntry(entry)
 		}
@@ -46,10 +47,10 @@ func (c *changesCmd) Run(ctx context.Context, server *client.Client, console *co
 			return err
 		}
 	}
-	gaps.Finish()
+	display.Incomplete(console, gaps.Lines())
 	switch {
 	case out.Tally.Total() > 0:
-	case gaps.Count > 0:
+	case gaps.Any():
 		console.Notef("the index has no change since %s", display.Time(c.Since.Time))
 	default:
 		console.Notef("nothing has changed since %s", display.Time(c.Since.Time))

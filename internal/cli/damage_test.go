@@ -17,12 +17,19 @@ import (
 // run runs a command against a server, and returns what it printed on both streams.
 func run(t *testing.T, s *servertest.Server, args ...string) (printed string, err error) {
 	t.Helper()
+	out, notes, err := runApart(t, s, args...)
+	return out + notes, err
+}
+
+// runApart returns standard output and standard error apart.
+func runApart(t *testing.T, s *servertest.Server, args ...string) (_, _ string, err error) {
+	t.Helper()
 	call, err := newParser(t, args...).Parse(append(args, "--server", s.URL, "--token", servertest.AdminToken, "--data-dir", t.TempDir()))
 	ledgertest.Must(t, err)
 	var out, notes strings.Builder
 	call.BindTo(t.Context(), (*context.Context)(nil))
 	err = call.Run(&command.Console{Out: &out, Err: &notes})
-	return out.String() + notes.String(), err
+	return out.String(), notes.String(), err
 }
 
 func TestAnEmptiedJSONStateStopsNothingElseAndCanBeRenderedAgain(t *testing.T) {

@@ -1,22 +1,26 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/cli/export"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 type exportCmd struct {
-	Workspaces  pattern.Pattern `arg:"" default:"*" help:"The workspaces, such as acme/prod or acme/prod-* (default: all of them)."`
-	To          string          `env:"STATEMILL_EXPORT_TO" placeholder:"DIR|URL" help:"Write files to this folder, or s3://, gs:// or azblob:// URL."`
-	Resources   bool            `env:"STATEMILL_EXPORT_RESOURCES" help:"Write one resource instance per line, to standard output unless --to is given."`
-	Parquet     bool            `env:"STATEMILL_EXPORT_PARQUET" help:"With --resources and --to, write Parquet files, for DuckDB, Athena or BigQuery."`
-	AllVersions bool            `env:"STATEMILL_EXPORT_ALL_VERSIONS" help:"Export every version, and not only the latest."`
-	Unredacted  bool            `env:"STATEMILL_EXPORT_UNREDACTED" help:"Keep the secrets in."`
+	Workspaces  pattern.Pattern     `arg:"" default:"*" help:"The workspaces, such as acme/prod or acme/prod-* (default: all of them)."`
+	To          string              `env:"STATEMILL_EXPORT_TO" placeholder:"DIR|URL" help:"Write files to this folder, or s3://, gs:// or azblob:// URL."`
+	Resources   bool                `env:"STATEMILL_EXPORT_RESOURCES" help:"Write one resource instance per line, to standard output unless --to is given."`
+	Parquet     bool                `env:"STATEMILL_EXPORT_PARQUET" help:"With --resources and --to, write Parquet files, for DuckDB, Athena or BigQuery."`
+	AllVersions bool                `env:"STATEMILL_EXPORT_ALL_VERSIONS" help:"Export every version, and not only the latest."`
+	Unredacted  bool                `env:"STATEMILL_EXPORT_UNREDACTED" help:"Keep the secrets in."`
+	MinFidelity *jsonstate.Fidelity `enum:"exact,inferred,partial" env:"STATEMILL_EXPORT_MIN_FIDELITY" help:"Leave out a version, and fail, below this fidelity: ${enum} (default: inferred, or partial with --unredacted)."`
 }
 
 func (*exportCmd) Help() string {
@@ -32,6 +36,7 @@ func (c *exportCmd) Run(ctx context.Context, g *globals, console *command.Consol
 		return command.Usagef("--parquet needs --resources, and --to DIR or --to URL")
 	}
 	job := export.Job{Server: g.client(), Console: console, Format: export.Documents, Workspaces: c.Workspaces, AllVersions: c.AllVersions, Unredacted: c.Unredacted}
+	job.MinFidelity = *cmp.Or(c.MinFidelity, new(api.DefaultMinFidelity(!c.Unredacted)))
 	if c.Parquet {
 		job.Format = export.Parquet
 	} else if c.Resources {

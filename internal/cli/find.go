@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"iter"
-	"math"
 	"strings"
 	"unicode/utf8"
 
@@ -54,15 +53,12 @@ func (c *findCmd) Run(ctx context.Context, server *client.Client, console *comma
 	if _, err := inspect.NewMatcher(search); err != nil {
 		return command.Usagef("--where: %v", err)
 	}
-	matches, gaps := 0, display.Gaps{Console: console, Format: "%s was not fully searched: %s", Limit: math.MaxInt}
-	if c.History {
-		gaps.Limit = display.ShownGaps
-	}
+	matches, gaps := 0, api.Gaps{}
 	for found, err := range server.Find(ctx, search) {
 		switch {
 		case err != nil:
 		case found.Skipped != "":
-			gaps.Add(found.Workspace, found.Skipped)
+			gaps.Add(found.Workspace, found.Skipped, found.Causes...)
 			continue
 		default:
 			err = display.Line(console.Out, c.JSON, found, display.Found)
@@ -72,9 +68,9 @@ func (c *findCmd) Run(ctx context.Context, server *client.Client, console *comma
 		}
 		matches++
 	}
-	gaps.Finish()
+	display.Incomplete(console, gaps.Lines())
 	if matches == 0 {
-		console.Notef("%s", c.describeMiss(gaps.Count > 0))
+		console.Notef("%s", c.describeMiss(gaps.Any()))
 	}
 	return nil
 }
@@ -120,6 +116,7 @@ func (c *findCmd) findSecret(ctx context.Context, server *client.Client, console
 		return err
 	}
 	var holders []api.Searched
+	var gaps api.Gaps
 	progress, searched, skipped := display.NewProgress(console), 0, 0
 	err = progress.During("searching", first.Total, func() error {
 		for {
@@ -129,7 +126,7 @@ func (c *findCmd) findSecret(ctx context.Context, server *client.Client, console
 				return err
 			case v.Skipped != "":
 				skipped++
-				progress.Notef("%s@%s was not searched: %s", v.Workspace, v.VersionID, v.Skipped)
+				gaps.AddVersion(api.Ref{Workspace: v.Workspace, ID: v.VersionID}, v.Skipped, api.CauseUnreadable)
 			case v.Holds:
 				holders = append(holders, v)
 				fallthrough
@@ -143,6 +140,7 @@ func (c *findCmd) findSecret(ctx context.Context, server *client.Client, console
 	for _, v := range holders {
 		err = cmp.Or(display.Line(console.Out, c.JSON, v, display.Holder), err)
 	}
+	display.Incomplete(console, gaps.Lines())
 	switch {
 	case err != nil:
 		return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
@@ -24,12 +25,12 @@ func (c *logCmd) Run(ctx context.Context, server *client.Client, console *comman
 	if c.Address == "" {
 		return display.List(console, c.JSON, entries, display.Log)
 	}
-	out, found := c.printer(console), false
+	out, found, gaps := c.printer(console), false, api.Gaps{}
 	for entry, err := range entries {
 		switch {
 		case err != nil:
 		case entry.Skipped != "":
-			console.Notef("skipped %s (serial %d): %s", entry.ID, entry.Serial, entry.Skipped)
+			gaps.AddVersion(api.Ref{Workspace: c.Workspace, ID: entry.ID}, entry.Skipped, api.CauseUnreadable)
 		default:
 			err, found = out.Entry(entry), found || len(entry.Changes) > 0
 		}
@@ -37,6 +38,7 @@ func (c *logCmd) Run(ctx context.Context, server *client.Client, console *comman
 			return err
 		}
 	}
+	display.Incomplete(console, gaps.Lines())
 	if !found {
 		console.Notef("no version of %s has %s. Give the address as `terraform state list` prints it, with its module", c.Workspace, c.Address)
 	}

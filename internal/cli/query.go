@@ -60,9 +60,7 @@ func (c *queryCmd) Run(ctx context.Context, server *client.Client, console *comm
 	if err == nil {
 		err = out.Flush()
 	}
-	for _, reason := range table.Incomplete {
-		console.Notef("the answer may be incomplete: %s", reason)
-	}
+	display.Incomplete(console, table.Incomplete)
 	return err
 }
 

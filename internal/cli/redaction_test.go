@@ -137,7 +137,7 @@ func TestNoEncodedSecretSurvivesInAnyRedactedOutput(t *testing.T) {
 			"diff OLD_FILE NEW_FILE": publicMark, "diff WS@FIRST OLD_FILE": "No differences", "diff OLD_FILE WS@SECOND": publicMark,
 			"diff WS@FIRST WS@SECOND": publicMark, "diff WS@FIRST WS@latest --json": publicMark,
 			"log WS terraform_data": publicMark, "log WS output --json": "sensitive",
-			"find --type terraform_data --workspaces WS": "terraform_data.copy0", "find some-id --workspaces WS": fill("WS was not fully searched"),
+			"find --type terraform_data --workspaces WS": "terraform_data.copy0", "find some-id --workspaces WS": fill("sensitive in WS"),
 		} {
 			output, err := run(t, s, strings.Fields(fill(line))...)
 			ledgertest.Must(t, err)

@@ -7,8 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/alecthomas/kong"
+
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
@@ -19,13 +23,13 @@ import (
 )
 
 type showCmd struct {
-	State       string             `arg:"" optional:"" help:"The raw state, or - for standard input (default: terraform.tfstate, or that of the selected workspace)."`
-	Versions    versionFlags       `embed:""`
-	Report      string             `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit. With --redact, it also lists what was hidden and why."`
-	Redact      bool               `help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
-	MinFidelity jsonstate.Fidelity `enum:"exact,inferred,partial" default:"partial" help:"Print nothing, and fail, below this fidelity: ${enum}."`
-	Provider    providerFlags      `embed:""`
-	Storage     wiring.Storage     `embed:""`
+	State       string              `arg:"" optional:"" help:"The raw state, or - for standard input (default: terraform.tfstate, or that of the selected workspace)."`
+	Versions    versionFlags        `embed:""`
+	Report      string              `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit. With --redact, it also lists what was hidden and why."`
+	Redact      bool                `help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
+	MinFidelity *jsonstate.Fidelity `enum:"exact,inferred,partial" help:"Print nothing, and fail, below this fidelity: ${enum} (default: inferred with --redact, and otherwise partial). The variable cannot lower the default."`
+	Provider    providerFlags       `embed:""`
+	Storage     wiring.Storage      `embed:""`
 }
 
 func (*showCmd) Help() string {
@@ -33,7 +37,7 @@ func (*showCmd) Help() string {
 		example("statemill show", "terraform state pull | statemill show -")
 }
 
-func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console) error {
+func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console, call *kong.Context) error {
 	if c.State == "" {
 		c.State = workdir.State()
 		if _, err := os.Stat(c.State); err != nil {
@@ -59,7 +63,7 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	f := c.Provider.fetcher(cache, replaceFlag{}, console)
 	// Standard output is for the JSON state alone.
 	f.Done = func(e schemacache.Entry) { console.Notef("%s", display.Cached(e)) }
-	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, ListHidden: c.Report != "", MinFidelity: c.MinFidelity}
+	opts := schemacache.RenderOptions{Pins: pins, Redact: c.Redact, ListHidden: c.Report != "", MinFidelity: c.minFidelity(call)}
 	report, err := f.Render(ctx, cache.Cache, console.Out, state, c.Versions.LockFile, opts)
 	if _, refused := errors.AsType[*jsonstate.Error](err); refused && c.State != "-" {
 		return fmt.Errorf("%s: %w", c.State, err)
@@ -70,7 +74,20 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console)
 	for _, warning := range display.FidelityWarnings(report, display.AdviceContext{State: c.State, ServerSet: g.Server != ""}) {
 		console.Notef("%s", warning)
 	}
+	if errors.Is(err, jsonstate.ErrFidelity) && c.Redact && report.Fidelity == jsonstate.Partial {
+		err = fmt.Errorf("%w. Redaction nulls what no schema describes. To accept the nulls, give --min-fidelity partial", err)
+	}
 	return errors.Join(err, c.writeReport(report))
+}
+
+// minFidelity lets only the flag lower the default. Its variable is also serve's, so it may have been set for publishing.
+func (c *showCmd) minFidelity(call *kong.Context) jsonstate.Fidelity {
+	standard := api.DefaultMinFidelity(c.Redact)
+	onCommandLine := slices.ContainsFunc(call.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == "min-fidelity" })
+	if c.MinFidelity != nil && (onCommandLine || c.MinFidelity.AtLeast(standard)) {
+		return *c.MinFidelity
+	}
+	return standard
 }
 
 func sameFile(a, b string) bool {

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
@@ -25,16 +27,18 @@ func (c *versionsCmd) Run(ctx context.Context, server *client.Client, console *c
 }
 
 type getCmd struct {
-	Workspace events.Workspace `arg:"" help:"The workspace, as org/name."`
-	ID        string           `arg:"" default:"latest" help:"The version: an ID, latest, latest~N or serial:N (default: the latest)."`
-	Wait      bool             `env:"STATEMILL_GET_WAIT" help:"Wait until the version is rendered, and for a schema that it lacks and that is being fetched."`
-	Raw       bool             `xor:"redact,report" help:"Print the raw state, byte for byte."`
-	Redact    bool             `xor:"redact" help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
-	Report    bool             `xor:"report" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit. With --redact, it also lists what is hidden and why."`
+	Workspace   events.Workspace    `arg:"" help:"The workspace, as org/name."`
+	ID          string              `arg:"" default:"latest" help:"The version: an ID, latest, latest~N or serial:N (default: the latest)."`
+	Wait        bool                `env:"STATEMILL_GET_WAIT" help:"Wait until the version is rendered, and for a schema that it lacks and that is being fetched."`
+	Raw         bool                `xor:"redact,report,fidelity" help:"Print the raw state, byte for byte."`
+	Redact      bool                `xor:"redact" help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
+	Report      bool                `xor:"report,fidelity" env:"STATEMILL_GET_REPORT" help:"Print the report on how the schemas fit. With --redact, it also lists what is hidden and why."`
+	MinFidelity *jsonstate.Fidelity `xor:"fidelity" enum:"exact,inferred,partial" env:"STATEMILL_GET_MIN_FIDELITY" help:"Print nothing, and fail, below this fidelity: ${enum} (default: inferred with --redact, and otherwise partial)."`
 }
 
 func (*getCmd) Help() string {
-	return example("statemill get acme/prod --redact | jq .values.outputs", "statemill get acme/prod --raw > terraform.tfstate")
+	return example("statemill get acme/prod --redact | jq .values.outputs", "statemill get acme/prod --raw > terraform.tfstate",
+		"statemill get acme/prod --wait --redact | conftest test --parser json -")
 }
 
 func (c *getCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
@@ -51,7 +55,7 @@ func (c *getCmd) Run(ctx context.Context, server *client.Client, console *comman
 	case c.Report:
 		body, err = server.Report(ctx, c.Workspace, c.ID, c.Redact)
 	default:
-		body, err = server.JSON(ctx, c.Workspace, c.ID, c.Redact)
+		body, err = server.JSON(ctx, c.Workspace, c.ID, c.Redact, *cmp.Or(c.MinFidelity, new(api.DefaultMinFidelity(c.Redact))))
 	}
 	if err != nil {
 		return err
@@ -74,9 +78,16 @@ func (c *getCmd) awaitRender(ctx context.Context, server *client.Client, console
 	}
 	patient, err := server.Retrying(ctx, console.Notef)
 	if err == nil {
-		err = patient.AwaitSchemas(ctx, c.Workspace, v.ID, jsonstate.Inferred)
+		err = patient.AwaitSchemas(ctx, c.Workspace, v.ID, c.awaitedFidelity())
 	}
 	return explainInterruption(ctx, err)
+}
+
+func (c *getCmd) awaitedFidelity() jsonstate.Fidelity {
+	if c.Raw {
+		return jsonstate.Partial // No schema changes raw state.
+	}
+	return *cmp.Or(c.MinFidelity, new(jsonstate.Inferred))
 }
 
 // printReport escapes the names that a report quotes from the state. State itself is printed byte for byte.

@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"fmt"
 	"iter"
 
 	"github.com/statemill/statemill/internal/api"
@@ -53,13 +52,13 @@ func (r *Reader) FindText(ctx context.Context, scope pattern.Set, text string, s
 	if err != nil {
 		return hits, err
 	}
-	var unread []api.Found
+	var gaps api.Gaps
 	for found, err := range r.Inspector.Find(ctx, scope, m) {
 		switch {
 		case err != nil:
 			return hits, err
 		case found.Skipped != "":
-			unread = append(unread, found)
+			gaps.Add(found.Workspace, found.Skipped, found.Causes...)
 		case skip > 0:
 			skip--
 		default:
@@ -70,8 +69,6 @@ func (r *Reader) FindText(ctx context.Context, scope pattern.Set, text string, s
 			break
 		}
 	}
-	if len(unread) > 0 {
-		hits.Incomplete = append(hits.Incomplete, fmt.Sprintf("%d of the workspaces could not be fully searched, such as %s: %s", len(unread), unread[0].Workspace, unread[0].Skipped))
-	}
+	hits.Incomplete = append(hits.Incomplete, gaps.Lines()...)
 	return hits, nil
 }

@@ -52,6 +52,10 @@ func (s *Server) getReport(x *call, v record.Version) error {
 
 func (s *Server) getJSON(x *call, v record.Version) (err error) {
 	redact := x.flag("redact")
+	minimum := cmp.Or(jsonstate.Fidelity(x.query("min_fidelity")), api.DefaultMinFidelity(redact))
+	if !minimum.AtLeast(jsonstate.Partial) {
+		return api.BadRequest("min_fidelity must be exact, inferred or partial")
+	}
 	if !redact {
 		err = x.require(auth.Read, x.ws)
 	}
@@ -62,7 +66,7 @@ func (s *Server) getJSON(x *call, v record.Version) (err error) {
 		return err
 	}
 	if redact {
-		doc, err := s.Reader.Redact(x.ctx, v)
+		doc, err := s.Reader.Redact(x.ctx, v, minimum)
 		if err != nil {
 			return err
 		}
@@ -75,6 +79,10 @@ func (s *Server) getJSON(x *call, v record.Version) (err error) {
 	result, doc, err := s.Catalog.OpenJSON(x.ctx, v)
 	if err != nil {
 		return err
+	}
+	if !result.Fidelity.AtLeast(minimum) {
+		_ = doc.Close()
+		return api.LowFidelity(api.Ref{Workspace: v.Workspace, ID: v.ID}, result.Fidelity, minimum, result.Missing)
 	}
 	return s.sendSecrets(x, v, doc, result.Size, result.SHA256)
 }

@@ -19,7 +19,7 @@ import (
 // readsOfAWorkspace are the routes that read a workspace's versions. A listing is never missing.
 var readsOfAWorkspace = map[string]struct{ mayBeMissing bool }{
 	"GET WS/state": {true}, "GET WS": {true}, "GET WS/log": {true},
-	"GET VERSION": {true}, "GET VERSION/raw": {true}, "GET VERSION/json": {true}, "GET VERSION/json?redact": {true},
+	"GET VERSION": {true}, "GET VERSION/raw": {true}, "GET VERSION/json": {true}, "GET VERSION/json?redact&min_fidelity=partial": {true},
 	"GET VERSION/report": {true}, "GET VERSION/diff": {true}, "GET VERSION/fits": {true},
 	"GET /ui/workspaces/{org}/{name}": {true}, "GET /ui/workspaces/{org}/{name}/diff": {true},
 	"GET /ui/workspaces/{org}/{name}/versions": {true}, "GET /ui/workspaces/{org}/{name}/resource": {true},

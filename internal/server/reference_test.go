@@ -59,7 +59,7 @@ var details = map[string]string{
 	"PUT WS/source":           "If the current version came from that `key`, `deleted` sets `deleted_at_source`",
 	"GET WS":                  "The reply has the `latest` version, the `head` if that is another, the lock, the reason if publishing is held up, and `deleted_at_source` or a `warning`",
 	"GET VERSION":             "The reply has its record, its `render` and `publish` status, and `aside`",
-	"GET VERSION/json":        "If there is none, it answers 404 with the reason. With `redact=true`, the role is \"any\"",
+	"GET VERSION/json":        "If there is none, it answers 404 with the reason, and below [the minimum fidelity](gates.md) it answers 409. With `redact=true`, the role is \"any\"",
 	"GET VERSION/raw":         "It is byte for byte as it was written",
 	"GET VERSION/report":      "With `redact=true`, it also lists what is hidden",
 	"GET WS/log":              "With no `address`, each version has its `counts`",

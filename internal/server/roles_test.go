@@ -9,7 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/server/servertest"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -135,7 +137,7 @@ func TestRedactedRoutesShowPublicValuesAndNoSecret(t *testing.T) {
 		"GET VERSION/json", "GET VERSION/diff", "GET WS/log", "GET /v1/find", "GET /ui/search",
 		"GET /ui/workspaces/{org}/{name}", "GET /ui/workspaces/{org}/{name}/diff", "GET /ui/workspaces/{org}/{name}/resource",
 	} {
-		got := f.call(token, route, "payroll", "redact=true", "").Body.String()
+		got := f.call(token, route, "payroll", "redact=true&min_fidelity=partial", "").Body.String()
 		if !strings.Contains(got, "id-of-payroll-2") || strings.Contains(got, secret) {
 			t.Errorf("%s: want the resource's ID and no secret in %s", route, got)
 		}
@@ -143,6 +145,26 @@ func TestRedactedRoutesShowPublicValuesAndNoSecret(t *testing.T) {
 	for route, query := range map[string]string{"GET VERSION/json": "redact=yes-please", "GET VERSION/raw": "redact=true"} {
 		if got := f.call(reader, route, "payroll", query, ""); got.Code != http.StatusBadRequest {
 			t.Errorf("%s?%s: %d %s", route, query, got.Code, got.Body)
+		}
+	}
+}
+
+func TestJSONStateBelowTheMinimumFidelityIsRefusedEvenToAClientThatHasIt(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "payroll")
+	latest := strings.NewReplacer("{name}", "payroll", "{id}", api.Latest)
+	tag := f.send(servertest.AdminToken, "GET VERSION/json", latest, "redact&min_fidelity=partial", "").Header().Get("ETag")
+	for _, c := range []struct {
+		query, known string
+		status       int
+	}{
+		{"redact", "", http.StatusConflict}, {"redact&min_fidelity=", "", http.StatusConflict}, {"redact&min_fidelity=any", "", http.StatusBadRequest},
+		{"redact", tag, http.StatusConflict}, {"redact", "*", http.StatusConflict}, {"redact&min_fidelity=partial", tag, http.StatusNotModified},
+		{"", "", http.StatusOK}, {"min_fidelity=inferred", "*", http.StatusConflict},
+	} {
+		got := f.send(servertest.AdminToken, "GET VERSION/json", latest, c.query, "", "If-None-Match", c.known)
+		if got.Code != c.status || c.status == http.StatusConflict && !strings.Contains(got.Body.String(), api.CodeLowFidelity) {
+			t.Errorf("%+v: got %d %s", c, got.Code, got.Body)
 		}
 	}
 }

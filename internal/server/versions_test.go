@@ -104,7 +104,7 @@ func TestAVersionKeepsItsAuthorAndLabels(t *testing.T) {
 func TestStateRoutesHaveAnETag(t *testing.T) {
 	f := emptyFixture(t)
 	f.StartRenderer(t)
-	requests := [][2]string{{"GET WS/state"}, {"GET WS/outputs"}, {"GET VERSION/raw"}, {"GET VERSION/json"}, {"GET VERSION/json", "redact"}}
+	requests := [][2]string{{"GET WS/state"}, {"GET WS/outputs"}, {"GET VERSION/raw"}, {"GET VERSION/json"}, {"GET VERSION/json", "redact&min_fidelity=partial"}}
 	tags := map[[2]string]string{}
 	for serial := range 2 {
 		f.push(stateOf("app", serial), false)

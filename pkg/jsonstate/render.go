@@ -41,6 +41,7 @@ type Options struct {
 	// Pins maps full provider addresses to the versions that wrote the state, where they are known.
 	Pins map[string]string
 	// Redact nulls every sensitive value, every string that contains one, and the secrets that anyone would recognise.
+	// Whatever no schema describes counts as sensitive, so a caller that judges the values should set MinFidelity to [Inferred].
 	Redact bool
 	// AlsoHide makes Redact hide what another version of the state marks.
 	AlsoHide *Secrets

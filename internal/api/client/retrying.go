@@ -105,7 +105,7 @@ func (r *Retrying) Raw(ctx context.Context, ws events.Workspace, id string) (*sp
 
 // JSON downloads a version's JSON state, with its secrets.
 func (r *Retrying) JSON(ctx context.Context, ws events.Workspace, id string) (*spool.Spool, error) {
-	return r.download(ctx, func() (io.ReadCloser, error) { return r.Client.JSON(ctx, ws, id, false) })
+	return r.download(ctx, func() (io.ReadCloser, error) { return r.Client.JSON(ctx, ws, id, false, jsonstate.Partial) })
 }
 
 func (r *Retrying) download(ctx context.Context, open func() (io.ReadCloser, error)) (*spool.Spool, error) {

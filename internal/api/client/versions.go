@@ -14,6 +14,7 @@ import (
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -66,9 +67,10 @@ func (c *Client) Raw(ctx context.Context, ws events.Workspace, id string) (io.Re
 	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/raw"})
 }
 
-// JSON streams a version's JSON state.
-func (c *Client) JSON(ctx context.Context, ws events.Workspace, id string, redact bool) (io.ReadCloser, error) {
-	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/json", query: url.Values{"redact": {strconv.FormatBool(redact)}}})
+// JSON streams a version's JSON state, unless it is below a minimum fidelity. An empty minimum is api.DefaultMinFidelity.
+func (c *Client) JSON(ctx context.Context, ws events.Workspace, id string, redact bool, minimum jsonstate.Fidelity) (io.ReadCloser, error) {
+	query := url.Values{"redact": {strconv.FormatBool(redact)}, "min_fidelity": {string(minimum)}}
+	return c.open(ctx, request{method: http.MethodGet, path: versionPath(ws, id) + "/json", query: query})
 }
 
 // Report streams the report on a version's JSON state. That on redacted state also lists what is hidden.

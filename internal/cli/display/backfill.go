@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/pipeline/backfill"
 	"github.com/statemill/statemill/pkg/events"
@@ -38,7 +39,7 @@ func BackfillSummary(w io.Writer, s backfill.Summary) {
 		for _, m := range s.Missing {
 			fmt.Fprintf(w, "  %s, for %s\n", printable.Escape(strings.TrimSpace(m.Provider+" "+m.Version)), Count(m.StateVersions, "version"))
 		}
-		fmt.Fprintln(w, "To fetch them:", s.Fetch)
+		fmt.Fprintln(w, "These versions are rendered again when a schema arrives;", api.SchemaAdvice+".")
 	}
 	BackfillFailures(w, s.Failures)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
-	"github.com/statemill/statemill/pkg/events"
 )
 
 // Found describes an instance that a search found.
@@ -29,31 +28,9 @@ func Holder(v api.Searched) string {
 	return fmt.Sprintf("%s@%s\tserial %d\t%s", v.Workspace, v.VersionID, v.Serial, Time(v.Time))
 }
 
-// ShownGaps is how many notes on what an answer lacks are printed, since an index that is being built has one for each workspace.
-const ShownGaps = 20
-
-// Gaps tells the user where an answer may be incomplete.
-type Gaps struct {
-	Console *command.Console
-	// Format takes a workspace and the reason.
-	Format       string
-	Limit, Count int
-}
-
-// Add takes the zero workspace for a reason that holds for all of them.
-func (g *Gaps) Add(ws events.Workspace, reason string) {
-	g.Count++
-	switch {
-	case ws == events.Workspace{}:
-		g.Console.Notef("%s", reason)
-	case g.Count <= g.Limit:
-		g.Console.Notef(g.Format, ws, reason)
-	}
-}
-
-// Finish says how many notes were left out.
-func (g *Gaps) Finish() {
-	if g.Count > g.Limit {
-		g.Console.Notef("there are %d more such notes; --workspaces narrows them down", g.Count-g.Limit)
+// Incomplete tells the user why an answer may be incomplete, on one line for each cause.
+func Incomplete(console *command.Console, causes []string) {
+	for _, cause := range causes {
+		console.Notef("the answer may be incomplete: %s", cause)
 	}
 }

@@ -95,6 +95,9 @@ func workspaceRow(ws api.Workspace) []string {
 		}
 		why = append(why, hold.Reason+": "+hold.Message)
 	}
+	if ws.WithoutJSON != nil {
+		why = append(why, ws.WithoutJSON.String())
+	}
 	if lock := ws.Lock; lock != nil {
 		why = append(why, fmt.Sprintf("locked by %s since %s (lock %s)", lock.Who, Time(lock.Created), lock.ID))
 	}

@@ -10,6 +10,7 @@ import (
 	"iter"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +23,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 // width is how many files are written at once.
@@ -54,15 +56,20 @@ type Job struct {
 	Format                  Format
 	Workspaces              pattern.Pattern
 	AllVersions, Unredacted bool
+	MinFidelity             jsonstate.Fidelity
 
 	// names holds the names that are taken, in lower case.
 	names   map[string]bool
 	written atomic.Int64
-	// skipped counts the versions with no JSON state, and unrendered those of them that could have it.
-	skipped, unrendered atomic.Int64
+
+	mu   sync.Mutex
+	gaps api.Gaps
+	// skipped counts the versions that were left out, and lacking those of them that fail the export.
+	skipped, lacking int
 }
 
-// Run writes every file that it can, and fails if that leaves out a version that could have JSON state.
+// Run writes every file that it can, and fails if that leaves out a version. With a minimum fidelity of partial,
+// it may leave out one that can never have JSON state.
 func (e *Job) Run(ctx context.Context) error {
 	e.names = map[string]bool{}
 	group, ctx := errgroup.WithContext(ctx)
@@ -72,7 +79,11 @@ func (e *Job) Run(ctx context.Context) error {
 	}
 	listErr := e.start(ctx, group)
 	// A failed write also ends the listing, so its error is the cause.
-	if err := cmp.Or(group.Wait(), listErr); err != nil {
+	err := cmp.Or(group.Wait(), listErr)
+	for _, line := range e.gaps.Lines() {
+		e.Console.Notef("skipped: %s", line)
+	}
+	if err != nil {
 		return err
 	}
 	return e.finish()
@@ -92,21 +103,22 @@ func (e *Job) start(ctx context.Context, group *errgroup.Group) error {
 			}
 			// The server makes redacted JSON state from the raw state, so damage to the stored one may not matter.
 			if v.Render.Status != api.Rendered && (e.Unredacted || v.Render.Reason != record.ReasonDamaged) {
-				e.skip(v)
+				e.skip(v, api.CauseNoJSON, cmp.Or(v.Render.Message, "it is not rendered yet"))
 				continue
 			}
 			name := e.name(v)
 			group.Go(func() error {
 				err := e.write(ctx, v, name)
-				if errors.As(err, new(unreadableError)) && ctx.Err() == nil {
-					v.Render = api.Render{Status: api.RenderFailed, Message: err.Error()}
-					e.skip(v)
-					return nil
-				}
-				if err != nil {
+				switch refusal, _ := errors.AsType[*api.Error](err); {
+				case err == nil:
+					e.written.Add(1)
+				case refusal != nil && refusal.Code == api.CodeLowFidelity:
+					e.skip(v, api.CauseLowFidelity, err.Error())
+				case errors.As(err, new(unreadableError)) && ctx.Err() == nil:
+					e.skip(v, api.CauseNoJSON, err.Error())
+				default:
 					return fmt.Errorf("exporting %s@%s: %w", v.Workspace, v.ID, err)
 				}
-				e.written.Add(1)
 				return nil
 			})
 		}
@@ -121,15 +133,13 @@ func (e *Job) versions(ctx context.Context, ws api.Workspace) iter.Seq2[api.Vers
 	return iters.Of([]api.Version{*ws.Latest}, nil)
 }
 
-func (e *Job) skip(v api.Version) {
-	why := v.Render.Message
-	if v.Render.Status == api.RenderPending {
-		why = "it is not rendered yet"
-	}
-	e.Console.Notef("skipped %s@%s: %s", v.Workspace, v.ID, why)
-	e.skipped.Add(1)
-	if v.Render.Status != api.RenderUnsupported {
-		e.unrendered.Add(1)
+func (e *Job) skip(v api.Version, cause api.Cause, reason string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.gaps.AddVersion(api.Ref{Workspace: v.Workspace, ID: v.ID}, reason, cause)
+	e.skipped++
+	if v.Render.Status != api.RenderUnsupported || e.MinFidelity != jsonstate.Partial {
+		e.lacking++
 	}
 }
 
@@ -150,7 +160,7 @@ func (e *Job) name(v api.Version) string {
 type unreadableError struct{ error }
 
 func (e *Job) write(ctx context.Context, v api.Version, name string) error {
-	body, err := e.Server.JSON(ctx, v.Workspace, v.ID, !e.Unredacted)
+	body, err := e.Server.JSON(ctx, v.Workspace, v.ID, !e.Unredacted, e.MinFidelity)
 	if status := api.StatusOf(err); status == http.StatusInternalServerError || status == http.StatusNotFound {
 		return unreadableError{err}
 	}
@@ -174,7 +184,7 @@ func (e *Job) write(ctx context.Context, v api.Version, name string) error {
 
 func (e *Job) finish() error {
 	written := int(e.written.Load())
-	if written+int(e.skipped.Load()) == 0 {
+	if written+e.skipped == 0 {
 		return fmt.Errorf("no workspace matches %s; `statemill status` lists them", e.Workspaces)
 	}
 	if e.Target != nil {
@@ -184,8 +194,9 @@ func (e *Job) finish() error {
 		}
 		e.Console.Notef("wrote %s (%s)", display.Count(written, "file"), form)
 	}
-	if unrendered := int(e.unrendered.Load()); unrendered > 0 {
-		return fmt.Errorf("the export lacks %s with no JSON state; see `statemill status`", display.Count(unrendered, "version"))
+	if e.lacking > 0 {
+		return fmt.Errorf("the export lacks %s. With --min-fidelity partial, it accepts the nulls that a missing schema leaves, and passes over state that can never render",
+			display.Count(e.lacking, "version"))
 	}
 	return nil
 }

@@ -221,7 +221,7 @@ func TestAttachUploadsOnlyWhatIsOfferedAndGoodEnough(t *testing.T) {
 	f.enableAttach()
 	f.platform.Inject(platformtest.Fault{Step: platformtest.StepUploadJSON, Times: 1, At: platformtest.After, Drop: true})
 	equal(t, "counts", f.run().Attach, map[string]int{"attached": 1, "not_offered": 1, "withheld": 1})
-	body, err := f.Client.JSON(t.Context(), prod, id, false)
+	body, err := f.Client.JSON(t.Context(), prod, id, false, "")
 	ledgertest.Must(t, err)
 	defer body.Close()
 	want, err := io.ReadAll(body)

@@ -27,7 +27,7 @@ type Summary struct {
 	// Fidelity counts the stored versions by fidelity or, if they have none, by their render's status.
 	Fidelity map[string]int  `json:"fidelity"`
 	Missing  []MissingSchema `json:"missing"`
-	// Fetch is set if schemas are missing.
+	// Fetch is set if schemas are missing, to the command that fetches them for a server that does not.
 	Fetch string `json:"fetch,omitempty"`
 	// Attach counts what became of each attempt to attach JSON state.
 	Attach map[string]int `json:"attach,omitempty"`

@@ -16,6 +16,9 @@ func movePast(c *record.Cursor, e ledger.Entry, receipt record.Receipt) {
 	if receipt.Outcome != record.Skipped {
 		c.Last = e.OnPlatform(receipt.PlatformID)
 	}
+	if receipt.Outcome == record.Published && !receipt.WithJSON {
+		c.WithoutJSON = record.WithoutJSON{Versions: c.WithoutJSON.Versions + 1, LastID: e.ID, Serial: e.Serial, Message: receipt.Note}
+	}
 }
 
 // skipReceipted moves c over the versions that have receipts, and returns the first that has none, or nil.

@@ -81,7 +81,7 @@ func TestLowFidelityWaitsForABetterSchema(t *testing.T) {
 	w.start()
 	v := w.Append(t, w.ws, state(1))
 	w.render(v, jsonstate.Partial, []byte(`{"values":{"root_module":{}}}`))
-	w.awaitHold(publish.ReasonSchema, "partial", "statemill schemas sync acme/network")
+	w.awaitHold(publish.ReasonSchema, "partial", "it will be published without JSON state")
 	w.requirePlatform()
 	w.render(v, jsonstate.Inferred, document(1))
 	w.awaitReceipt(v)

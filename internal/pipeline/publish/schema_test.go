@@ -7,14 +7,17 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/fixtures/fleet"
 	"github.com/statemill/statemill/internal/pipeline/publish"
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
+	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -34,12 +37,16 @@ func (w *workspace) writeWithDamagedSchema() record.Version {
 	for _, key := range packs {
 		w.must(w.Blobs.Put(w.t.Context(), key, nil))
 	}
+	w.startRenderer()
+	return w.Append(w.t, w.ws, fleet.State{Instances: 3, Serial: 1}.Bytes())
+}
+
+func (w *workspace) startRenderer() {
 	metrics, schemas := prometheus.NewRegistry(), schemacache.New(w.Blobs, schemacache.Options{})
 	ledgertest.Start(w.t, render.New(render.Config{
 		Ledger: w.Ledger, Catalog: w.Catalog, Schemas: schemas, Loader: loader.New(w.Catalog, schemas), Log: w.log, Metrics: metrics,
 		Workers: worker.NewPool(w.Ledger.Queues, w.worker, w.log, metrics), Concurrency: 1, MaxBytes: 1 << 20, Poll: 10 * time.Millisecond,
 	}).Run)
-	return w.Append(w.t, w.ws, fleet.State{Instances: 3, Serial: 1}.Bytes())
 }
 
 func TestAVersionWaitsForADamagedSchemaToBeRepaired(t *testing.T) {
@@ -74,5 +81,39 @@ func TestADamagedSchemaDelaysAVersionOnlyForTheSchemaWait(t *testing.T) {
 	receipt := w.awaitReceipt(v)
 	if receipt.WithJSON || !strings.Contains(receipt.Note, record.ReasonDamagedSchema) || receipt.Time.Before(v.Time.Add(w.config.SchemaWait)) {
 		t.Errorf("a version from %s got %+v", v.Time, receipt)
+	}
+}
+
+func TestAVersionThatWentWithoutJSONStaysInTheStatus(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
+	w.config.SchemaWait = 0
+	w.start()
+	poor := w.Append(t, w.ws, state(1))
+	w.render(poor, jsonstate.Partial, document(1))
+	latest := w.push(2)
+	check := func() {
+		t.Helper()
+		w.await("both are published", func(c record.Cursor) bool { return c.Number == latest.Number })
+		described, err := status.New(w.Ledger, w.Catalog).Workspace(t.Context(), w.ws)
+		w.must(err)
+		if got := described.WithoutJSON; got == nil || got.Versions != 1 || got.LastID != poor.ID || !strings.Contains(got.Message, "partial") {
+			t.Errorf("got %+v", got)
+		}
+	}
+	check()
+	// The receipts give the same after the cursor is lost.
+	w.must(w.Ledger.UpdateCursor(t.Context(), w.ws, func(c *record.Cursor) { *c = record.Cursor{} }))
+	check()
+}
+
+func TestTheWaitForAMissingSchemaNamesTheRemedy(t *testing.T) {
+	w := newWorkspace(t, platformtest.Options{})
+	w.startRenderer()
+	v := w.Append(t, w.ws, fleet.State{Instances: 3, Serial: 1}.Bytes())
+	w.start()
+	w.awaitHold(publish.ReasonSchema, "partial", api.SchemaAdvice)
+	w.importSchemas()
+	if receipt := w.awaitReceipt(v); !receipt.WithJSON {
+		t.Errorf("got %+v, want JSON state", receipt)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
 	"github.com/statemill/statemill/internal/store/record"
@@ -65,7 +66,7 @@ func (p *Publisher) prepareUpload(ctx context.Context, e ledger.Entry) (*upload,
 // uploaded only once, so the version first waits for a better schema.
 func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (string, error) {
 	why := fmt.Sprintf("its JSON state is %s, below --min-fidelity %s", render.Fidelity, p.MinFidelity)
-	advice := fmt.Sprintf("Run `statemill schemas sync %s` in the project's folder", v.Workspace)
+	advice := "It is waiting for a schema; " + api.SchemaAdvice
 	switch {
 	case render.HasJSON() && render.Fidelity.AtLeast(p.MinFidelity):
 		return "", nil
@@ -75,13 +76,15 @@ func (p *Publisher) reasonForNoJSON(v record.Version, render record.Render) (str
 			return why, nil
 		}
 		advice = "Put right what `statemill failed` shows, and run `statemill retry --all`"
+	case len(render.Missing) == 0:
+		advice = fmt.Sprintf("To pin its providers for later versions, run `statemill schemas sync %s` in the project's folder", v.Workspace)
 	}
 	// The wait counts from arrival, so that the versions in a backlog wait at the same time, not in turn.
 	deadline := v.ArrivalTime().Add(p.SchemaWait)
 	if !time.Now().Before(deadline) {
 		return why, nil
 	}
-	return "", waitf(ReasonSchema, "%s. %s by %s, or it will be published without JSON state", why, advice, deadline.UTC().Format(time.RFC3339))
+	return "", waitf(ReasonSchema, "%s. %s. If nothing changes by %s, it will be published without JSON state", why, advice, deadline.UTC().Format(time.RFC3339))
 }
 
 func (p *Publisher) readContent(ctx context.Context, up *upload, render record.Render) (err error) {

@@ -36,39 +36,46 @@ func unlessDeleted(err error) error {
 
 // storeResult stores a job's final result, and announces it.
 func (s *Stage) storeResult(ctx context.Context, job worker.Job, v record.Version, isNew bool, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
-	err := fs.ErrExist
-	if isNew {
-		if err = s.Catalog.CreateRender(ctx, v, result, report, doc); err == nil {
-			err = s.Ledger.EraseIfDeleted(ctx, v)
-		}
-	}
-	if errors.Is(err, fs.ErrExist) {
-		err = s.replaceResult(ctx, v, result, report, doc)
-	}
+	result, err := s.putResult(ctx, job, v, isNew, result, report, doc)
 	if err != nil {
 		return err
 	}
 	if len(result.Missing) > 0 {
 		s.wanted.Send()
 	}
-	return s.announce(ctx, v, result, eventID(job, v))
+	return s.announce(ctx, v, result, eventID(job, v, result))
 }
 
-func (s *Stage) replaceResult(ctx context.Context, v record.Version, result record.Render, report *jsonstate.Report, doc *spool.Spool) error {
-	earlier, err := s.Catalog.Render(ctx, v)
-	var marked []string
-	// A damaged result is about to be replaced.
-	if err != nil || earlier != nil {
-		if err := s.Catalog.DeleteFailure(ctx, versionFailureID(v)); err != nil {
-			return err
+// putResult returns the result as it stored it. It never replaces a result that it has not tried to read, since that may have a follow-up due.
+func (s *Stage) putResult(ctx context.Context, job worker.Job, v record.Version, isNew bool, result record.Render, report *jsonstate.Report, doc *spool.Spool) (record.Render, error) {
+	var earlier *record.Render
+	var err error
+	if !isNew {
+		earlier, err = s.Catalog.Render(ctx, v)
+	}
+	if earlier == nil && err == nil {
+		first := withFollowUp(job, v, result, nil)
+		if err = s.Catalog.CreateRender(ctx, v, first, report, doc); err == nil {
+			return first, s.Ledger.EraseIfDeleted(ctx, v)
 		}
-		marked = providersWithWants(earlier, report)
+		if !errors.Is(err, fs.ErrExist) {
+			return first, err
+		}
+		earlier, err = s.Catalog.Render(ctx, v)
+	}
+	// A damaged result is about to be replaced.
+	if catalog.UnlessDamage(err) != nil {
+		return result, err
+	}
+	result = withFollowUp(job, v, result, earlier)
+	if err := s.Catalog.DeleteFailure(ctx, versionFailureID(v)); err != nil {
+		return result, err
 	}
 	// The wants go first, so that they are complete for whoever sees the result.
-	if err := s.Catalog.SetWants(ctx, v, result.Missing, marked); err != nil {
-		return err
+	if err := s.Catalog.SetWants(ctx, v, result.Missing, providersWithWants(earlier, report)); err != nil {
+		return result, err
 	}
-	return s.Catalog.PutRender(ctx, v, result, report, doc)
+	return result, s.Catalog.PutRender(ctx, v, result, report, doc)
 }
 
 // providersWithWants lists those for which a version may have wants. A render that was cut short, or
@@ -105,7 +112,7 @@ func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker
 		return err
 	}
 	if result == nil || !result.HasJSON() {
-		result = &record.Render{Time: now, Reason: failure.Reason, Message: failure.Message}
+		result = new(withFollowUp(job, v, record.Render{Time: now, Reason: failure.Reason, Message: failure.Message}, result))
 		if err := s.Catalog.PutRender(ctx, v, *result, nil, nil); err != nil {
 			return unlessDeleted(err)
 		}
@@ -113,17 +120,7 @@ func (s *Stage) recordFailure(ctx context.Context, job worker.Job, cause *worker
 	if err := s.Catalog.PutFailure(ctx, failure, nil); err != nil {
 		return err
 	}
-	return s.announce(ctx, v, *result, eventID(job, v))
-}
-
-// eventID returns "" for a job that causes no event. That depends on the job alone, so that a worker
-// that repeats it after a crash announces it too.
-func eventID(job worker.Job, v record.Version) string {
-	if queue.IsLiveJob(job.Subject) {
-		return v.FirstEventID()
-	}
-	decoded, _ := record.Decode[record.Job](job.Data) // The version has been read from it.
-	return decoded.EventID
+	return s.announce(ctx, v, *result, eventID(job, v, *result))
 }
 
 func (s *Stage) announce(ctx context.Context, v record.Version, result record.Render, eventID string) error {

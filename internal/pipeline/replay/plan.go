@@ -144,8 +144,8 @@ func (r Replay) checkRenders(ctx context.Context, versions []api.Version) (err e
 		}
 	}
 	if poor > 0 {
-		return fmt.Errorf("the JSON state of %d of %d versions is below --min-fidelity %s, and the platform takes it only once. Run `%s` first, or add --min-fidelity partial",
-			poor, len(versions), r.MinFidelity, api.FetchMissingCommand)
+		return fmt.Errorf("the JSON state of %d of %d versions is below --min-fidelity %s, and the platform takes it only once. "+
+			"Wait for the missing schema (%s), or add --min-fidelity partial", poor, len(versions), r.MinFidelity, api.SchemaAdvice)
 	}
 	return nil
 }

@@ -125,7 +125,7 @@ func (f fixture) requireReplayed(t *testing.T, r replay.Replay, ids ...string) {
 	for i, v := range versions {
 		if v.Status != platformtest.StatusFinalized || v.Forced || v.Lineage == "" || v.Run != "" || len(v.Outputs) == 0 ||
 			string(v.Raw) != read(f.Client.Raw(t.Context(), r.Workspace, ids[i])) ||
-			!f.platform.Options().DiscardJSON && string(v.JSON) != read(f.Client.JSON(t.Context(), r.Workspace, ids[i], false)) {
+			!f.platform.Options().DiscardJSON && string(v.JSON) != read(f.Client.JSON(t.Context(), r.Workspace, ids[i], false, "")) {
 			t.Errorf("%s is %s, with the state %s, JSON state %s and outputs %s", ids[i], v.Status, v.Raw, v.JSON, v.Outputs)
 		}
 	}
@@ -180,7 +180,7 @@ func TestWhatAReplayRefuses(t *testing.T) {
 		{"lineage", "", target, "the lineage changes at n1 (serial 2). To replay the last 2 of its 3 versions, add --from n1"},
 		{"serial", "", target, "the serial does not rise at n3: 6 follows 6. To replay the last 2 of its 5 versions, add --from n3"},
 		{"encrypted", "", target, "cannot replay old/encrypted: n0 is encrypted"},
-		{"partial", "", target, "schemas fetch --missing"},
+		{"partial", "", target, api.SchemaAdvice},
 		{"absent", "", target, "has no versions"},
 		{"vpc", "n9", target, `has no version "n9"`},
 		{"vpc", "", "acme/absent", "never creates a workspace"},

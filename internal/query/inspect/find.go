@@ -43,7 +43,9 @@ func (r *Inspector) FindIn(ctx context.Context, workspaces iter.Seq2[events.Work
 		if err == nil && !deleted {
 			err = r.withStateAlone(ctx, catalog.Listed{Version: v}, func(state *jsonstate.State) { found = m.matchState(state, where) })
 		}
-		if _, where.Skipped, err = Classify(err); where.Skipped != "" {
+		_, reason, err := Classify(err)
+		if reason != "" {
+			where.Skip(api.CauseUnreadable, reason)
 			found = []api.Found{where}
 		}
 		return found, err
@@ -62,7 +64,7 @@ func (m *Matcher) matchState(state *jsonstate.State, where api.Found) (all []api
 			all = append(all, i.Describe(where))
 		}
 	}
-	if where.Skipped = doubts.String(); where.Skipped != "" {
+	if doubts.Note(&where); where.Skipped != "" {
 		all = append(all, where)
 	}
 	return all

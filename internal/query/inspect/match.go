@@ -161,6 +161,8 @@ func (m *Matcher) Match(i Instance, doubt Doubt, doubts *Doubts) bool {
 		case anyAt(i.Values, c.path, false, c.matches):
 		case !anyAt(i.Marks, c.path, true, isMarked):
 			return false
+		case count == nil && doubt == NoSchema:
+			count = &doubts.noSchema
 		case count == nil:
 			count = &doubts.attribute
 		}
@@ -177,19 +179,17 @@ func (m *Matcher) Identifies(i Instance) bool {
 	return (m.ID == "" || m.ID == i.ID || m.ID == i.ARN) && (m.Text == "" || hasText(i.Address) || hasText(i.ID) || hasText(i.ARN))
 }
 
-// String is empty if there are none.
-func (d Doubts) String() string {
-	var reasons []string
-	add := func(count int, format string) {
+// Note adds the doubts, if there are any, to a line of an answer.
+func (d Doubts) Note(line *api.Found) {
+	add := func(count int, cause api.Cause, format string) {
 		if count > 0 {
-			reasons = append(reasons, fmt.Sprintf(format, count))
+			line.Skip(cause, fmt.Sprintf(format, count))
 		}
 	}
-	add(d.noSchema, "no cached schema fits %d of its instances, so their IDs count as sensitive")
-	add(d.identifier, "the ID or ARN of %d of its instances is hidden as sensitive")
-	add(d.attribute, "the attribute is hidden in %d of its instances, as sensitive or for lack of a schema")
-	add(d.tooLarge, "%d of its instances are too large for the index")
-	return strings.Join(reasons, ", and ")
+	add(d.noSchema, api.CauseNoSchema, "no cached schema fits %d of its instances, so their values count as sensitive")
+	add(d.identifier, api.CauseSensitiveID, "the ID or ARN of %d of its instances is hidden as sensitive")
+	add(d.attribute, api.CauseHiddenAttribute, "the attribute is hidden in %d of its instances, as sensitive or for lack of a schema")
+	add(d.tooLarge, api.CauseTooLarge, "%d of its instances are too large for the index")
 }
 
 // Describe returns the line of an answer for an instance.

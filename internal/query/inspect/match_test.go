@@ -32,7 +32,7 @@ func TestConditions(t *testing.T) {
 			if !strings.Contains(string(instance.Values), m.RequiredText()) {
 				t.Errorf("%s matches, but the JSON lacks %q", condition, m.RequiredText())
 			}
-		case doubts.String() != "":
+		case doubts != inspect.Doubts{}:
 			got = "hidden"
 		}
 		if got != want {

@@ -2,11 +2,16 @@ package inspect
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
+	"net/http"
 	"slices"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
@@ -15,12 +20,29 @@ import (
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
-// Redact returns a version's redacted JSON state in a spool, which the caller must close.
-func (r *Inspector) Redact(ctx context.Context, v record.Version) (*spool.Spool, error) {
-	doc := spool.New()
-	_, err := r.redact(ctx, doc, v, false)
-	if err == nil {
+// Redact returns a version's redacted JSON state in a spool, which the caller must close. Above a minimum
+// of partial, it fails if a missing schema hides any value.
+func (r *Inspector) Redact(ctx context.Context, v record.Version, minimum jsonstate.Fidelity) (*spool.Spool, error) {
+	opts, currentIsPartial := schemacache.RenderOptions{MinFidelity: minimum}, false
+	err := r.withCurrent(ctx, v.Workspace, []record.Version{v}, func(current *jsonstate.State) {
+		opts.AlsoHide = current.Secrets()
+		for _, item := range current.Items() {
+			currentIsPartial = currentIsPartial || item.Fidelity == jsonstate.Partial
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	doc, ref := spool.New(), api.Ref{Workspace: v.Workspace, ID: v.ID}
+	report, err := r.loader.Redact(ctx, doc, v, opts)
+	switch {
+	case errors.Is(err, jsonstate.ErrFidelity):
+		err = api.LowFidelity(ref, report.Fidelity, minimum, report.Missing)
+	case err == nil:
 		err = doc.Finish()
+	}
+	if err == nil && currentIsPartial && !jsonstate.Partial.AtLeast(minimum) {
+		err = r.requireOnlyOwnMarks(ctx, v, doc.SHA256())
 	}
 	if err != nil {
 		_ = doc.Close()
@@ -29,17 +51,24 @@ func (r *Inspector) Redact(ctx context.Context, v record.Version) (*spool.Spool,
 	return doc, nil
 }
 
-// RedactionReport returns the report on Redact's result, which lists what is hidden.
-func (r *Inspector) RedactionReport(ctx context.Context, v record.Version) (*jsonstate.Report, error) {
-	return r.redact(ctx, io.Discard, v, true)
+// requireOnlyOwnMarks fails if a version's redacted JSON state, which has the given SHA-256, hides anything for the
+// sake of the current version. Where that lacks a schema, all of its strings count as secrets in the older versions too.
+func (r *Inspector) requireOnlyOwnMarks(ctx context.Context, v record.Version, digest string) error {
+	alone := sha256.New()
+	if _, err := r.loader.Redact(ctx, alone, v, schemacache.RenderOptions{}); err != nil || hex.EncodeToString(alone.Sum(nil)) == digest {
+		return err
+	}
+	return api.Errorf(http.StatusConflict, api.CodeLowFidelity, "%s@%s shares values with the current version, which hides them and lacks a schema; %s. %s",
+		v.Workspace, v.ID, api.SchemaAdvice, api.AcceptPartialAdvice)
 }
 
-func (r *Inspector) redact(ctx context.Context, w io.Writer, v record.Version, listHidden bool) (*jsonstate.Report, error) {
+// RedactionReport returns the report on Redact's result, which lists what is hidden.
+func (r *Inspector) RedactionReport(ctx context.Context, v record.Version) (*jsonstate.Report, error) {
 	current, err := r.currentSecrets(ctx, v.Workspace, v)
 	if err != nil {
 		return nil, err
 	}
-	return r.loader.Redact(ctx, w, v, schemacache.RenderOptions{AlsoHide: current, ListHidden: listHidden})
+	return r.loader.Redact(ctx, io.Discard, v, schemacache.RenderOptions{AlsoHide: current, ListHidden: true})
 }
 
 // Open passes a version's state to use, which must not keep it or wait for a client. Its redaction also
@@ -83,6 +112,12 @@ func HiddenWith[V any](line iter.Seq2[V, error], read func(V) (Fault, error)) (_
 
 // currentSecrets returns what HiddenWith's version marks. It returns nil if that is one that the caller reads anyway.
 func (r *Inspector) currentSecrets(ctx context.Context, ws events.Workspace, read ...record.Version) (secrets *jsonstate.Secrets, _ error) {
+	err := r.withCurrent(ctx, ws, read, func(state *jsonstate.State) { secrets = state.Secrets() })
+	return secrets, err
+}
+
+// withCurrent passes the state of HiddenWith's version to use, unless that is one that the caller reads anyway.
+func (r *Inspector) withCurrent(ctx context.Context, ws events.Workspace, read []record.Version, use func(*jsonstate.State)) error {
 	var cause error
 	empty := true
 	current, known, err := HiddenWith(r.timeline.FromCurrent(ctx, ws), func(v catalog.Listed) (Fault, error) {
@@ -90,18 +125,18 @@ func (r *Inspector) currentSecrets(ctx context.Context, ws events.Workspace, rea
 			return NoFault, nil
 		}
 		return faultOf(v, func() error {
-			cause = r.withStateAlone(ctx, v, func(state *jsonstate.State) { secrets = state.Secrets() })
+			cause = r.withStateAlone(ctx, v, use)
 			return cause
 		})
 	})
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	case empty:
-		return nil, catalog.ErrDeleted
+		return catalog.ErrDeleted
 	case !known:
-		return nil, fmt.Errorf("reading the current version, %s@%s, to hide what it marks: %w", ws, current.ID, cause)
+		return fmt.Errorf("reading the current version, %s@%s, to hide what it marks: %w", ws, current.ID, cause)
 	default:
-		return secrets, nil
+		return nil
 	}
 }

@@ -102,9 +102,9 @@ func (in *indexer) changes(ctx context.Context, input changesInput) (page change
 func (in *indexer) gapsInChanges(ctx context.Context, s selection) (entries []api.WorkspaceEntry, _ error) {
 	behind, err := in.behindAfterWaiting(ctx, s.covers)
 	if err != nil {
-		entries = append(entries, api.WorkspaceEntry{LogEntry: api.LogEntry{Skipped: cannotCheck}})
+		entries = append(entries, skippedEntry(events.Workspace{}, api.CauseIndexUnavailable, cannotCheck))
 	}
-	gaps := map[events.Workspace]string{}
+	gaps := map[events.Workspace]api.WorkspaceEntry{}
 	var name workspaceName
 	var complete bool
 	const doubtful = "SELECT name, complete FROM _workspace WHERE (NOT complete OR skipped IS NOT NULL) AND (NOT complete OR hidden_with = 0)"
@@ -112,19 +112,23 @@ func (in *indexer) gapsInChanges(ctx context.Context, s selection) (entries []ap
 		switch {
 		case !s.covers(name.Workspace):
 		case complete:
-			gaps[name.Workspace] = noCurrentSecrets
+			gaps[name.Workspace] = skippedEntry(name.Workspace, api.CauseUnreadable, noCurrentSecrets)
 		default:
-			gaps[name.Workspace] = notCaughtUp
+			gaps[name.Workspace] = skippedEntry(name.Workspace, api.CauseIndexBehind, notCaughtUp)
 		}
 		return nil
 	})
 	for ws := range behind {
-		gaps[ws] = notCaughtUp
+		gaps[ws] = skippedEntry(ws, api.CauseIndexBehind, notCaughtUp)
 	}
 	for _, ws := range slices.SortedFunc(maps.Keys(gaps), catalog.CompareWorkspaces) {
-		entries = append(entries, api.WorkspaceEntry{Workspace: ws, LogEntry: api.LogEntry{Skipped: gaps[ws]}})
+		entries = append(entries, gaps[ws])
 	}
 	return entries, err
+}
+
+func skippedEntry(ws events.Workspace, cause api.Cause, reason string) api.WorkspaceEntry {
+	return api.WorkspaceEntry{Workspace: ws, LogEntry: api.LogEntry{Skipped: reason}, Causes: []api.Cause{cause}}
 }
 
 // readEntry describes the version with a number, and its changes.

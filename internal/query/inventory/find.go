@@ -55,7 +55,8 @@ type searched struct {
 	spans     []span
 	doubts    inspect.Doubts
 	doubted   map[itemKey]bool
-	notes     []string
+	// gaps has the reasons, other than doubts, for which the search is incomplete.
+	gaps api.Found
 	// toRead is set if the index does not know the workspace's present.
 	toRead bool
 }
@@ -89,7 +90,7 @@ func (in *indexer) find(ctx context.Context, input findInput) (answer Found, err
 		return answer, err
 	}
 	if err != nil {
-		answer.Lines = append(answer.Lines, api.Found{Skipped: cannotCheck})
+		answer.Lines = append(answer.Lines, api.Found{Skipped: cannotCheck, Causes: []api.Cause{api.CauseIndexUnavailable}})
 	}
 	err = in.db.Read(ctx, func(tx *sql.Tx) error { return cmp.Or(s.noteGaps(tx, behind), s.scan(ctx, tx)) })
 	if err != nil {
@@ -123,7 +124,8 @@ func (s *search) noteGaps(tx *sql.Tx, behind map[events.Workspace]task) error {
 		return nil
 	})
 	for ws := range behind {
-		s.in(ws).toRead, s.in(ws).notes = !s.History, []string{notCaughtUp}
+		s.in(ws).toRead = !s.History
+		s.in(ws).gaps.Skip(api.CauseIndexBehind, notCaughtUp)
 	}
 	if err != nil || !s.History {
 		return err
@@ -140,7 +142,7 @@ func (s *search) noteGaps(tx *sql.Tx, behind map[events.Workspace]task) error {
 			if nothing {
 				note += "; " + noCurrentSecrets
 			}
-			s.in(name.Workspace).notes = append(s.in(name.Workspace).notes, note)
+			s.in(name.Workspace).gaps.Skip(api.CauseUnreadable, note)
 		}
 		return nil
 	})
@@ -228,11 +230,9 @@ func (s *searched) lines(ws events.Workspace) (lines []api.Found) {
 			lines = append(lines, next.Found)
 		}
 	}
-	if doubts := s.doubts.String(); doubts != "" {
-		s.notes = append(s.notes, doubts)
-	}
-	if s.notes != nil {
-		lines = append(lines, api.Found{Workspace: ws, VersionID: s.versionID, Skipped: strings.Join(s.notes, "; ")})
+	if s.doubts.Note(&s.gaps); s.gaps.Skipped != "" {
+		s.gaps.Workspace, s.gaps.VersionID = ws, s.versionID
+		lines = append(lines, s.gaps)
 	}
 	return lines
 }

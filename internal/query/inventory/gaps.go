@@ -74,16 +74,16 @@ type gap struct {
 
 var gaps = []gap{
 	{false, "SELECT count(*), min(name) FROM _workspace w WHERE (NOT complete OR skipped IS NOT NULL) AND skipped IS NOT NULL",
-		"the current version cannot be read in %d of the workspaces, such as %s", "; the column workspaces.skipped says why"},
+		"the current version cannot be read in %d of the workspaces, such as %s; " + api.UnreadableAdvice, ", as does the column workspaces.skipped"},
 	{false, `SELECT count(*), min(w.name) FROM _version v INDEXED BY _version_doubtful JOIN _workspace w ON w.n = v.workspace AND w.current = v.n
 		WHERE (v.skipped IS NOT NULL OR v.fidelity = 'partial') AND v.fidelity = 'partial'`,
-		"a schema is missing for %d of the workspaces, such as %s, so some attributes are hidden; run `" + api.FetchMissingCommand + "`", ""},
+		"a schema is missing for %d of the workspaces, such as %s, so some attributes are hidden; " + api.SchemaAdvice, ""},
 	{false, fmt.Sprintf(`SELECT count(DISTINCT w.n), min(w.name) FROM _item i INDEXED BY _item_doubtful JOIN _workspace w ON w.n = i.workspace
 		WHERE i.doubt > 0 AND i.doubt = %d`, inspect.NotIndexed),
 		"something is too large for the index in %d of the workspaces, such as %s", ", so its attributes or its value are NULL"},
 	{true, `SELECT count(*), min(w.name || '@' || v.id) FROM _version v INDEXED BY _version_doubtful JOIN _workspace w ON w.n = v.workspace
 		WHERE (v.skipped IS NOT NULL OR v.fidelity = 'partial') AND v.n != w.current AND NOT v.aside`,
-		"%d of the older versions, such as %s, cannot be read or lack a schema", "; see the columns versions.skipped and versions.fidelity"},
+		"%d of the older versions, such as %s, cannot be read or lack a schema; `statemill versions ORG/NAME` says which", "; see also the columns versions.skipped and versions.fidelity"},
 }
 
 func describeGaps(tx *sql.Tx, scope pattern.Set, r reach) (found []string, _ error) {

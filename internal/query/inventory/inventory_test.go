@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -183,10 +184,10 @@ func TestAMissingSchemaIsReportedUntilItArrives(t *testing.T) {
 	f.push(prod, one(1, vm{Name: "a", ID: "vm-1", Size: "small"}))
 	table, err := f.indexed.Query(t.Context(), "SELECT attributes FROM resources")
 	must(t, err)
-	if len(table.Incomplete) != 1 || !strings.Contains(table.Incomplete[0], api.FetchMissingCommand) || bytes.Contains(table.Rows[0][0], []byte("small")) {
+	if len(table.Incomplete) != 1 || !strings.Contains(table.Incomplete[0], api.SchemaAdvice) || bytes.Contains(table.Rows[0][0], []byte("small")) {
 		t.Errorf("got %s and %q", table.Rows, table.Incomplete)
 	}
-	if got := f.find(everywhere, api.Search{Where: []string{"size=small"}}); len(got) != 1 || !strings.Contains(got[0], "for lack of a schema") {
+	if got := f.find(everywhere, api.Search{Where: []string{"size=small"}}); len(got) != 1 || !strings.Contains(got[0], "no cached schema fits") {
 		t.Errorf("got %q", got)
 	}
 	f.importSchema("1.0.0", "", "")
@@ -370,7 +371,7 @@ func TestFindListsInstancesInTheOrderOfTheirState(t *testing.T) {
 	f.push(prod, fmt.Appendf(nil, `{"version":4,"serial":1,"lineage":"lineage","resources":[%s]}`, strings.Join(resources, ",")))
 	f.expect("SELECT DISTINCT module FROM resources ORDER BY 1", "", "module.a", "module.a-b", "module.a.module.z", `module.a[\x.y]\]`)
 	search := api.Search{Type: "cloud_vm", Workspaces: "*"}
-	if want, got := collect(t, f.blobs.Find(t.Context(), everywhere, search)), collect(t, f.indexed.Find(t.Context(), everywhere, search)); len(want) != 40 || !slices.Equal(got, want) {
+	if want, got := collect(t, f.blobs.Find(t.Context(), everywhere, search)), collect(t, f.indexed.Find(t.Context(), everywhere, search)); len(want) != 40 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
 	}
 }

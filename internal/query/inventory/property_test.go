@@ -31,6 +31,7 @@ import (
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 var seeds = flag.Int("seeds", 4, "how many random histories to try")
@@ -221,7 +222,7 @@ func (w *world) compareWithRedactedStates() {
 	var wantFound []string
 	for _, ws := range []events.Workspace{prod, staging} {
 		for _, v := range w.readable(ws) {
-			redacted, err := w.blobs.Redact(w.t.Context(), v.Version)
+			redacted, err := w.blobs.Redact(w.t.Context(), v.Version, jsonstate.Partial)
 			must(w.t, err)
 			body, err := redacted.Open()
 			must(w.t, err)

@@ -84,7 +84,7 @@ func (r *Reporter) workspace(ctx context.Context, ws events.Workspace, mayBeFoll
 		described.Warning = note.Warning
 	}
 	version, err := view.describe(ctx, *latest)
-	described.Latest = &version
+	described.Latest, described.WithoutJSON = &version, view.withoutJSON(version)
 	return described, err
 }
 

@@ -68,6 +68,19 @@ func (w view) describe(ctx context.Context, listed catalog.Listed) (api.Version,
 	return described, cmp.Or(catalog.UnlessDamage(renderErr), catalog.UnlessDamage(receiptErr))
 }
 
+// withoutJSON also looks at the latest version, which the cursor may not have counted: it moves after the receipt
+// is stored, and earlier releases kept no count.
+func (w view) withoutJSON(latest api.Version) *api.WithoutJSON {
+	sum := api.WithoutJSON(w.cursor.WithoutJSON)
+	if latest.Publish.Status == api.Published && !latest.Publish.WithJSON && sum.LastID != latest.ID {
+		sum = api.WithoutJSON{Versions: sum.Versions + 1, LastID: latest.ID, Serial: latest.Serial, Message: latest.Publish.Message}
+	}
+	if sum.Versions == 0 {
+		return nil
+	}
+	return &sum
+}
+
 func damagedRender(err error) api.Render {
 	return api.Render{Status: api.RenderFailed, Reason: record.ReasonDamaged, Message: catalog.DescribeDamage(err)}
 }

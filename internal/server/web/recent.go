@@ -2,11 +2,9 @@ package web
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/statemill/statemill/internal/api"
-	"github.com/statemill/statemill/pkg/events"
 )
 
 type recent struct {
@@ -22,21 +20,19 @@ type recentEntry struct {
 
 const (
 	recentPageSize = 25
-	// maxRecentChanges is the addresses that are shown of one version, and maxGaps the workspaces that are named as incomplete.
-	maxRecentChanges, maxGaps = 5, 3
+	// maxRecentChanges is the addresses that are shown of one version.
+	maxRecentChanges = 5
 )
 
 // Recent shows the newest versions that changed anything, in all workspaces.
 func (s *Site) Recent(ctx context.Context, r Request) (Page, error) {
 	entries, next, err := s.Reader.RecentChanges(ctx, r.Scope, r.Query.Get("after"), recentPageSize)
 	data := recent{Pager: newPager(r, next, "Newest", "Older")}
-	var gaps []string
+	var gaps api.Gaps
 	for _, entry := range entries {
 		switch {
-		case entry.Workspace == events.Workspace{}:
-			gaps = append(gaps, entry.Skipped)
 		case entry.ID == "":
-			gaps = append(gaps, fmt.Sprintf("%s: %s", entry.Workspace, entry.Skipped))
+			gaps.Add(entry.Workspace, entry.Skipped, entry.Causes...)
 		default:
 			changes := first(maxRecentChanges, slices.DeleteFunc(entry.Changes, func(c api.Change) bool { return c.MovedTo != "" }))
 			row := recentEntry{entry, some[change]{More: changes.More}}
@@ -47,9 +43,6 @@ func (s *Site) Recent(ctx context.Context, r Request) (Page, error) {
 			data.Entries = append(data.Entries, row)
 		}
 	}
-	shown := first(maxGaps, gaps)
-	if data.Incomplete = shown.Items; shown.More > 0 {
-		data.Incomplete = append(data.Incomplete, "the same goes for "+plural(shown.More, "more workspace"))
-	}
+	data.Incomplete = gaps.Lines()
 	return Page{template: "recent", Title: "Recent changes", Section: "changes", Data: data}, err
 }

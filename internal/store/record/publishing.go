@@ -34,6 +34,8 @@ type Cursor struct {
 	Seq    uint64 `json:"seq,omitempty"`
 	// Last is the version last published or adopted, which the platform should have as its current one.
 	Last *PlatformVersion `json:"last,omitempty"`
+	// WithoutJSON sums up the receipts, up to Number, of the versions that were published without JSON state.
+	WithoutJSON WithoutJSON `json:"without_json,omitzero"`
 	// Hold says why the version after Number has not been published.
 	Hold *Hold `json:"hold,omitempty"`
 	// Owner is the worker that may publish, until LeaseEnd.
@@ -45,6 +47,14 @@ type Cursor struct {
 	AnnouncedStop time.Time `json:"announced_stop,omitzero"`
 	// Rebuilt is set once the cursor has been checked against every receipt, as a new cursor must be.
 	Rebuilt bool `json:"rebuilt,omitempty"`
+}
+
+// WithoutJSON counts versions, and describes the last of them.
+type WithoutJSON struct {
+	Versions int    `json:"versions"`
+	LastID   string `json:"last_id"`
+	Serial   uint64 `json:"last_serial"`
+	Message  string `json:"message"`
 }
 
 // Lease returns the fields that hold the cursor's lease.

@@ -132,6 +132,16 @@ type Render struct {
 	// Size and SHA256 describe the JSON state.
 	Size   int64  `json:"size,omitempty"`
 	SHA256 string `json:"sha256,omitempty"`
+	// FollowUp is set if the version's last event, apart from the follow-up itself, was for a partial result or for no JSON state.
+	FollowUp FollowUp `json:"follow_up,omitzero"`
+}
+
+// FollowUp is the second event that is due when a version improves. Each render passes it on to the next.
+type FollowUp struct {
+	// After is the ID of the event that it follows.
+	After string `json:"after"`
+	// Job names the job that improved the version, if one has. Only that job sends the event, each time that it runs.
+	Job string `json:"job,omitempty"`
 }
 
 // HasJSON reports whether the render produced JSON state.
