@@ -20,6 +20,9 @@ encryption:
   # Key: key. It holds the output of `statemill keygen`, and the stages and the index encrypt with it.
   # To change keys, put the new one on the line above the old. docs/encryption.md has the steps.
   keySecret: ""
+  # Key: passphrases. It holds those of OpenTofu's encrypted state, one to a line, for ingest, render and the index.
+  # It needs keySecret. Restart those pods after you change it.
+  statePassphraseSecret: ""
 
 # People sign in to the web page through this OpenID Connect provider. It needs ingest.publicURL or
 # ingress.host, and must allow that address, with /ui/sign-in/callback, as a redirect URI.

@@ -156,6 +156,19 @@ func TestOnlyPublishHasTheTokenThatWrites(t *testing.T) {
 	}
 }
 
+func TestOnlyThePodsThatParseStateHaveItsPassphrases(t *testing.T) {
+	t.Parallel()
+	var holders []string
+	for _, o := range manifests(t, "-f", "testdata/most.yaml", "--set", "encryption.statePassphraseSecret=tofu-passphrases") {
+		if bytes.Contains(o.text, []byte("tofu-passphrases")) && bytes.Contains(o.text, []byte("STATEMILL_STATE_PASSPHRASE_FILE")) {
+			holders = append(holders, o.Metadata.Name)
+		}
+	}
+	if slices.Sort(holders); !slices.Equal(holders, []string{"statemill-index", "statemill-ingest", "statemill-render"}) {
+		t.Errorf("they are given to %v", holders)
+	}
+}
+
 func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 	t.Parallel()
 	for values, message := range map[string]string{
@@ -163,6 +176,7 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		"publish.workspaces={acme}":                              "needs platform.writeTokenSecret",
 		"ingest.watch={acme}":                                    "need platform.readTokenSecret",
 		"ingest.watchBuckets={/data}":                            "must be an s3://",
+		"encryption.statePassphraseSecret=a":                     "needs encryption.keySecret",
 		"ingest.watchOrg=acme":                                   "need ingest.watchBuckets",
 		"ingest.watchMap={a=b}":                                  "need ingest.watchBuckets",
 		"signIn.issuer=https://id.example":                       "signIn needs",

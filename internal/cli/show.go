@@ -17,19 +17,21 @@ import (
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/helpers/printable"
 	"github.com/statemill/statemill/internal/server/wiring"
+	"github.com/statemill/statemill/internal/terraform/statecrypt"
 	"github.com/statemill/statemill/internal/terraform/workdir"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 type showCmd struct {
-	State       string              `arg:"" optional:"" help:"The raw state, or - for standard input (default: terraform.tfstate, or that of the selected workspace)."`
-	Versions    versionFlags        `embed:""`
-	Report      string              `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit. With --redact, it also lists what was hidden and why."`
-	Redact      bool                `help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
-	MinFidelity *jsonstate.Fidelity `enum:"exact,inferred,partial" help:"Print nothing, and fail, below this fidelity: ${enum} (default: inferred with --redact, and otherwise partial). The variable cannot lower the default."`
-	Provider    providerFlags       `embed:""`
-	Storage     wiring.Storage      `embed:""`
+	State       string                  `arg:"" optional:"" help:"The raw state, or - for standard input (default: terraform.tfstate, or that of the selected workspace)."`
+	Versions    versionFlags            `embed:""`
+	Report      string                  `placeholder:"FILE" help:"Write a JSON report of the schemas used, and how well they fit. With --redact, it also lists what was hidden and why."`
+	Redact      bool                    `help:"Null the sensitive values, their copies, and the secrets that anyone would recognise."`
+	MinFidelity *jsonstate.Fidelity     `enum:"exact,inferred,partial" help:"Print nothing, and fail, below this fidelity: ${enum} (default: inferred with --redact, and otherwise partial). The variable cannot lower the default."`
+	Provider    providerFlags           `embed:""`
+	Storage     wiring.Storage          `embed:""`
+	Encryption  wiring.StatePassphrases `embed:""`
 }
 
 func (*showCmd) Help() string {
@@ -52,7 +54,7 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console,
 	if err != nil {
 		return err
 	}
-	state, err := readInput(console, c.State)
+	state, decrypted, err := c.read(ctx, console)
 	if err != nil {
 		return err
 	}
@@ -71,7 +73,7 @@ func (c *showCmd) Run(ctx context.Context, g *globals, console *command.Console,
 	if report == nil {
 		return err
 	}
-	for _, warning := range display.FidelityWarnings(report, display.AdviceContext{State: c.State, ServerSet: g.Server != ""}) {
+	for _, warning := range display.FidelityWarnings(report, display.AdviceContext{State: c.State, Encrypted: decrypted, ServerSet: g.Server != ""}) {
 		console.Notef("%s", warning)
 	}
 	if errors.Is(err, jsonstate.ErrFidelity) && c.Redact && report.Fidelity == jsonstate.Partial {
@@ -88,6 +90,22 @@ func (c *showCmd) minFidelity(call *kong.Context) jsonstate.Fidelity {
 		return *c.MinFidelity
 	}
 	return standard
+}
+
+// read returns the state, decrypted if need be.
+func (c *showCmd) read(ctx context.Context, console *command.Console) (state []byte, decrypted bool, _ error) {
+	passphrases, err := c.Encryption.Passphrases()
+	if err != nil {
+		return nil, false, err
+	}
+	state, err = readInput(console, c.State)
+	if err != nil || passphrases == nil || !statecrypt.IsEncrypted(state) {
+		return state, false, err
+	}
+	if state, err = passphrases.Decrypt(ctx, state); err != nil && c.State != "-" {
+		err = fmt.Errorf("%s: %w", c.State, err)
+	}
+	return state, true, err
 }
 
 func sameFile(a, b string) bool {

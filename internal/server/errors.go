@@ -11,10 +11,12 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/maintenance"
 	"github.com/statemill/statemill/internal/pipeline/publish"
+	"github.com/statemill/statemill/internal/query/loader"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/queue"
+	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -77,6 +79,8 @@ func errorReply(err error) errorBody {
 	failure, ok := errors.AsType[*api.Error](err)
 	switch {
 	case ok:
+	case errors.As(err, new(*loader.LockedError)):
+		failure = api.Errorf(http.StatusNotFound, jsonstate.CodeEncrypted, "%v", err)
 	case catalog.IsDamage(err):
 		failure = api.Errorf(http.StatusInternalServerError, "damaged", "stored data is missing or damaged: %s", catalog.DescribeDamage(err))
 	default:

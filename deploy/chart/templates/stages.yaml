@@ -87,6 +87,15 @@
   "render" dict
   "publish" (dict "TFE_TOKEN_FILE" (list $platform.writeTokenSecret "token")) }}
 
+{{- with .Values.encryption.statePassphraseSecret }}
+{{- if not $.Values.encryption.keySecret }}
+{{- fail "encryption.statePassphraseSecret needs encryption.keySecret" }}
+{{- end }}
+{{- range $stage := list "ingest" "render" "index" }}
+{{- $_ := set (get $files $stage) "STATEMILL_STATE_PASSPHRASE_FILE" (list $.Values.encryption.statePassphraseSecret "passphrases") }}
+{{- end }}
+{{- end }}
+
 {{- range $stage := list "ingest" "render" "publish" }}
 {{- $values := get $.Values $stage }}
 ---

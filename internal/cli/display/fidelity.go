@@ -97,6 +97,8 @@ const ImportCommand = "terraform providers schema -json | statemill schemas impo
 // AdviceContext holds what a suggested command needs so that it can be run exactly as printed.
 type AdviceContext struct {
 	State string
+	// Encrypted means that only OpenTofu can give `schemas fetch` the state.
+	Encrypted bool
 	// ServerSet means that `schemas` would fill the server's cache, and not the one that was used.
 	ServerSet bool
 }
@@ -114,6 +116,9 @@ func (a AdviceContext) advice(p jsonstate.ProviderReport, missing []jsonstate.Mi
 	case n >= 0 && missing[n].Version != "":
 		return fmt.Sprintf("The pinned version is not cached. To get it: %s %s@%s", fetch, p.Provider, p.Pinned)
 	case n >= 0:
+		if a.Encrypted {
+			fetch, a.State = "tofu state pull | "+fetch, "-"
+		}
 		fetch += " --for " + shellQuote(a.State)
 		if !schemafetch.DefaultAllow().Covers(p.Provider) {
 			return "To find a version that fits, if you trust the provider's code: " + fetch + " --allow " + p.Provider

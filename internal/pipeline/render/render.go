@@ -108,6 +108,7 @@ func (s *Stage) Run(ctx context.Context) (err error) {
 		})
 	}
 	group.Go(func() error { return s.watchSchemas(ctx) })
+	group.Go(func() error { return s.watchPassphrases(ctx) })
 	group.Go(func() error { return s.countMissing(ctx) })
 	group.Go(func() error { return s.wakeFetcher(ctx) })
 	return group.Wait()
@@ -138,7 +139,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 		}
 		v = *cmp.Or(stored, &v)
 	}
-	release, err := lane.admit(ctx, v.Size, job.Deliveries)
+	release, err := lane.admit(ctx, s.Loader.Size(v), job.Deliveries)
 	if err != nil {
 		return err
 	}
@@ -161,6 +162,8 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 		return s.requeueIfSchemasChanged(ctx, v, report, before)
 	case !refused:
 		return err
+	case refusal.Code == jsonstate.CodeEncrypted && v.Encrypted:
+		return s.storeUndecrypted(ctx, job, v, isNew, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message})
 	case refusal.Code == jsonstate.CodeEncrypted, refusal.Code == jsonstate.CodeNewerFormat:
 		// These are expected, so they are no failure for an operator to look into.
 		return s.storeResult(ctx, job, v, isNew, record.Render{Time: time.Now().UTC(), Reason: refusal.Code, Message: refusal.Message}, nil, nil)

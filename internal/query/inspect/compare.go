@@ -52,7 +52,7 @@ func (r *Inspector) After(ctx context.Context, v record.Version) (*catalog.Liste
 
 func (r *Inspector) firstReadable(ctx context.Context, versions iter.Seq2[catalog.Listed, error]) (*catalog.Listed, int, error) {
 	return FirstReadable(versions, func(v catalog.Listed) (Fault, error) {
-		return faultOf(v, func() error { return r.withStateAlone(ctx, v, func(*jsonstate.State) {}) })
+		return faultOf(r.withStateAlone(ctx, v, func(*jsonstate.State) {}))
 	})
 }
 
@@ -118,11 +118,11 @@ func (p *pair) read(ctx context.Context, from *catalog.Listed) (err error) {
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	p.Comparison = Comparison{}
-	size := p.to.Size
+	versions := []record.Version{p.to.Version}
 	if from != nil {
-		p.From, size = &from.Version, size+from.Size
+		p.From, versions = &from.Version, append(versions, from.Version)
 	}
-	if err := p.held.Acquire(ctx, size); err != nil {
+	if err := p.held.AcquireFor(ctx, 0, versions...); err != nil {
 		return err
 	}
 	reading.Go(func() {
@@ -136,7 +136,7 @@ func (p *pair) read(ctx context.Context, from *catalog.Listed) (err error) {
 
 func (p *pair) readWithBefore(ctx context.Context, older iter.Seq2[catalog.Listed, error]) error {
 	before, passed, err := FirstReadable(older, func(v catalog.Listed) (Fault, error) {
-		fault, err := faultOf(v, func() error { return p.read(ctx, &v) })
+		fault, err := faultOf(p.read(ctx, &v))
 		return fault, cmp.Or(p.errTo, err)
 	})
 	if before == nil && err == nil {

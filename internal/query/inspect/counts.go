@@ -40,9 +40,6 @@ func (r *Inspector) count(ctx context.Context, v timeline.Placed, older iter.Seq
 	}
 	p := pair{Inspector: r, held: r.loader.NewReservation(), to: v.Listed}
 	defer p.held.Release()
-	if v.Encrypted {
-		older = iters.Of[catalog.Listed](nil, nil) // It is read only for the reason that it cannot be.
-	}
 	err := p.readWithBefore(ctx, older)
 	if p.errTo != nil {
 		_, entry.Skipped, err = Classify(p.errTo)

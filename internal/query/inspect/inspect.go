@@ -40,12 +40,14 @@ type Fault int
 // The faults.
 const (
 	NoFault Fault = iota
-	// Refused is a state that can never render, such as an encrypted one.
+	// Refused is a state that can never render, such as one in a newer format, or an encrypted one where nothing is decrypted.
 	Refused
 	Damaged
 	// TooLarge is a state that only the index does not read.
 	TooLarge
 	Deleted
+	// Locked is for a loader.LockedError.
+	Locked
 )
 
 var errPanicked = api.Errorf(http.StatusInternalServerError, "bug", "statemill panicked; its log has the stack")
@@ -54,6 +56,9 @@ var errPanicked = api.Errorf(http.StatusInternalServerError, "bug", "statemill p
 // version, as when the blob store is down, it returns the error itself.
 func Classify(err error) (_ Fault, reason string, _ error) {
 	switch refusal, refused := errors.AsType[*jsonstate.Error](err); {
+	case errors.As(err, new(*loader.LockedError)):
+		// The whole text says if the version that is locked is the current one, and not the one that was asked for.
+		return Locked, err.Error(), nil
 	case refused:
 		return Refused, refusal.Message, nil
 	case errors.Is(err, catalog.ErrDeleted):
@@ -89,17 +94,14 @@ func (r *Inspector) withState(ctx context.Context, v catalog.Listed, use func(*j
 func (r *Inspector) withStateAlone(ctx context.Context, v catalog.Listed, use func(*jsonstate.State)) error {
 	held := r.loader.NewReservation()
 	defer held.Release()
-	if err := held.Acquire(ctx, v.Size); err != nil {
+	if err := held.AcquireFor(ctx, 0, v.Version); err != nil {
 		return err
 	}
 	return r.withState(ctx, v, use)
 }
 
-// faultOf is for a caller of FirstReadable or HiddenWith. It spares reading a version whose record says that it is encrypted.
-func faultOf(v catalog.Listed, read func() error) (Fault, error) {
-	if v.Encrypted {
-		return Refused, nil
-	}
-	fault, _, err := Classify(read())
+// faultOf is Classify for a caller of FirstReadable or HiddenWith.
+func faultOf(err error) (Fault, error) {
+	fault, _, err := Classify(err)
 	return fault, err
 }

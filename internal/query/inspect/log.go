@@ -53,9 +53,9 @@ type logWalk struct {
 
 func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[catalog.Listed, error]) (err error) {
 	w.current, err = w.currentSecrets(ctx, ws)
-	// The walk meets the same damage in that version, and reports it.
+	// The walk meets the same fault in that version, and reports it.
 	fault, _, _ := Classify(err)
-	if w.hideAll = fault == Damaged; err != nil && !w.hideAll {
+	if w.hideAll = fault == Damaged || fault == Locked; err != nil && !w.hideAll {
 		return err
 	}
 	for v, err := range line {
@@ -78,14 +78,14 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[c
 }
 
 // reserve makes room for the next version. It keeps the newer one in memory, unless it has to wait
-// for the caller or for other requests.
+// for the caller, for a key or for other requests.
 func (w *logWalk) reserve(ctx context.Context, v catalog.Listed) error {
-	size := v.Size
+	var newerSize int64
 	if w.newer != nil {
-		size += w.newer.Size
+		newerSize = w.loader.Size(w.newer.Version)
 	}
 	cleared := w.backlog()
-	if cleared == nil && w.held.TryAcquire(size) {
+	if cleared == nil && !w.loader.NeedsKey(v.Version) && w.held.TryAcquire(newerSize+w.loader.Size(v.Version)) {
 		return nil
 	}
 	w.newerSide = diff.Side{}
@@ -97,7 +97,7 @@ func (w *logWalk) reserve(ctx context.Context, v catalog.Listed) error {
 			return ctx.Err()
 		}
 	}
-	if err := w.held.Acquire(ctx, size); err != nil || w.newer == nil {
+	if err := w.held.AcquireFor(ctx, newerSize, v.Version); err != nil || w.newer == nil {
 		return err
 	}
 	side, readable, err := w.read(ctx, *w.newer)

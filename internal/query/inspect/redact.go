@@ -85,7 +85,7 @@ func (r *Inspector) open(ctx context.Context, v record.Version, alsoParsed int64
 	}
 	held := r.loader.NewReservation()
 	defer held.Release()
-	if err := held.Acquire(ctx, v.Size+alsoParsed); err != nil {
+	if err := held.AcquireFor(ctx, alsoParsed, v); err != nil {
 		return err
 	}
 	state, err := r.loader.Prepare(ctx, v)
@@ -102,7 +102,7 @@ func HiddenWith[V any](line iter.Seq2[V, error], read func(V) (Fault, error)) (_
 	known = true
 	v, _, err := FirstReadable(line, func(v V) (Fault, error) {
 		fault, err := read(v)
-		if fault == Damaged || fault == TooLarge {
+		if fault == Damaged || fault == TooLarge || fault == Locked {
 			fault, known = NoFault, false
 		}
 		return fault, err
@@ -124,10 +124,8 @@ func (r *Inspector) withCurrent(ctx context.Context, ws events.Workspace, read [
 		if empty = false; slices.ContainsFunc(read, func(own record.Version) bool { return own.ID == v.ID }) {
 			return NoFault, nil
 		}
-		return faultOf(v, func() error {
-			cause = r.withStateAlone(ctx, v, use)
-			return cause
-		})
+		cause = r.withStateAlone(ctx, v, use)
+		return faultOf(cause)
 	})
 	switch {
 	case err != nil:

@@ -58,8 +58,6 @@ func (r *Inspector) searchVersion(ctx context.Context, e storedEntry, value stri
 		return nil, err
 	case fault != NoFault:
 		result.Skipped = reason
-	case v.Encrypted && !result.Holds:
-		result.Skipped = "OpenTofu has encrypted it"
 	}
 	return []api.Searched{result}, nil
 }

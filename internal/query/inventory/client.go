@@ -119,15 +119,16 @@ func (in *indexer) behindAfterWaiting(ctx context.Context, covered func(events.W
 var errNotKnown = api.Errorf(http.StatusServiceUnavailable, "index_behind", "the index does not know all of that workspace")
 
 // readWhole calls read with a workspace's number if the index has what reading every version would give.
-// It does not if it is behind, or has met damage that may have been repaired, or a state that only it finds too large.
+// It does not if it is behind, or has met damage that may have been repaired, or a state that only it finds too large,
+// or if the current version is locked.
 func (in *indexer) readWhole(ctx context.Context, ws events.Workspace, read func(tx *sql.Tx, workspace int64) error) error {
 	if behind, err := in.behindAfterWaiting(ctx, func(other events.Workspace) bool { return other == ws }); err != nil || len(behind) > 0 {
 		return cmp.Or[error](err, errNotKnown)
 	}
-	const whole = "SELECT coalesce(max(n), 0) FROM _workspace w WHERE name = ? AND complete AND NOT EXISTS (SELECT 1 FROM _version WHERE workspace = w.n AND NOT aside AND fault > ?)"
+	const whole = "SELECT coalesce(max(n), 0) FROM _workspace w WHERE name = ? AND complete AND NOT EXISTS (SELECT 1 FROM _version WHERE workspace = w.n AND NOT aside AND fault > ? AND (fault != ? OR w.hidden_with = 0))"
 	return in.db.Read(ctx, func(tx *sql.Tx) error {
 		var n int64
-		if err := tx.QueryRow(whole, ws.String(), int(inspect.Refused)).Scan(&n); n == 0 {
+		if err := tx.QueryRow(whole, ws.String(), int(inspect.Refused), int(inspect.Locked)).Scan(&n); n == 0 {
 			return cmp.Or[error](err, errNotKnown)
 		}
 		return read(tx, n)

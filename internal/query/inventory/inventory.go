@@ -110,7 +110,8 @@ const defaultWorkers = 4
 func (x *Index) runOnFile(ctx context.Context) error {
 	config := database.Config{Path: x.Path, Schema: schema, Format: format}
 	if keys := x.Catalog.Keys(); len(keys) > 0 {
-		config.Secret = keys[0].String()
+		// Other passphrases make the file unreadable, so it is built again, from exactly the versions that they decrypt.
+		config.Secret = keys[0].String() + x.Loader.Fingerprint()
 	}
 	db, err := database.Open(ctx, config)
 	if err != nil {

@@ -99,7 +99,7 @@ func (u *update) plan(ctx context.Context) error {
 		return err
 	}
 	for _, p := range placed {
-		v := newVersion(p)
+		v := u.newVersion(p)
 		if old := stored[p.Entry.Position]; old != nil && u.stillHolds(old, v) {
 			v.versionRow, v.stored = *old, true
 			delete(stored, p.Entry.Position)
@@ -176,6 +176,7 @@ func (u *update) markUncompared() (found bool) {
 // compareVersions makes the rows of as many versions as there is time for, newest first, and of at least one.
 func (u *update) compareVersions(ctx context.Context, deadline time.Time) error {
 	hasWork := u.markUncompared()
+	u.deriveKeys(ctx)
 	current, err := u.findCurrent(ctx, hasWork)
 	if err != nil {
 		return err

@@ -45,13 +45,13 @@ type version struct {
 	counts *api.Counts
 }
 
-func newVersion(p timeline.Placed) *version {
+func (u *update) newVersion(p timeline.Placed) *version {
 	encoded, _ := json.Marshal(p.Version) // It has been decoded from JSON.
 	v := &version{Placed: p, versionRow: versionRow{record: string(encoded), aside: p.Aside}}
 	switch {
 	case p.Damage != nil:
 		v.fault, v.skipped = inspect.Damaged, catalog.DescribeDamage(p.Damage)
-	case p.Size > maxStateSize && !p.Aside && !p.Encrypted:
+	case u.Loader.Size(p.Version) > maxStateSize && !p.Aside:
 		v.fault, v.skipped = inspect.TooLarge, fmt.Sprintf("it is larger than the index's limit of %d MiB", maxStateSize>>20)
 	}
 	return v
@@ -131,6 +131,14 @@ func (u *update) noteFault(v *version, err error) error {
 	return nil
 }
 
+// deriveKeys does so for the current version and the next two to compare, before the update holds any of the memory budget.
+func (u *update) deriveKeys(ctx context.Context) {
+	line := slices.DeleteFunc(slices.Clone(u.line), func(v *version) bool { return v.fault != inspect.NoFault })
+	if n := slices.IndexFunc(line, func(v *version) bool { return !v.before.Valid }); n >= 0 {
+		u.Loader.DeriveKeys(ctx, line[0].Version, line[n].Version, line[min(n+1, len(line)-1)].Version)
+	}
+}
+
 // reserve takes enough of the memory budget for any two of the workspace's states.
 func (u *update) reserve(ctx context.Context) error {
 	if u.held != nil {
@@ -139,7 +147,7 @@ func (u *update) reserve(ctx context.Context) error {
 	var largest int64
 	for _, v := range u.line {
 		if v.fault == inspect.NoFault {
-			largest = max(largest, v.Size)
+			largest = max(largest, u.Loader.Size(v.Version))
 		}
 	}
 	u.held = u.Loader.NewReservation()

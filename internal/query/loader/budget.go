@@ -5,6 +5,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/statemill/statemill/internal/store/record"
 )
 
 // The budget counts the bytes of text that requests are parsing. The process needs several times
@@ -49,6 +51,16 @@ func (r *Reservation) Acquire(ctx context.Context, size int64) error {
 	}
 	r.hold(share, size)
 	return nil
+}
+
+// AcquireFor is Acquire for some versions, and extra bytes beside them.
+func (r *Reservation) AcquireFor(ctx context.Context, extra int64, versions ...record.Version) error {
+	r.Release()
+	r.loader.DeriveKeys(ctx, versions...)
+	for _, v := range versions {
+		extra += r.loader.Size(v)
+	}
+	return r.Acquire(ctx, extra)
 }
 
 // TryAcquire is Acquire without the wait. It also fails if another request is waiting for the same

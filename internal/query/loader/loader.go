@@ -8,9 +8,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/statemill/statemill/internal/helpers/recent"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/internal/terraform/statecrypt"
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -22,6 +24,10 @@ type Loader struct {
 	// small and large are the two shares of the budget, each of which admits requests in the order of their arrival.
 	// So a small request never waits for a large one, and no number of small ones can delay a large one.
 	small, large *semaphore.Weighted
+	// passphrases is nil unless it decrypts. derived has the digests of the versions whose keys have been derived.
+	passphrases *statecrypt.Passphrases
+	fingerprint string
+	derived     *recent.Map[string, struct{}]
 }
 
 // New returns a loader with a memory budget of its own, so a process should have only one.
@@ -30,7 +36,7 @@ func New(c *catalog.Catalog, schemas *schemacache.Cache) *Loader {
 }
 
 func load[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (result T, err error) {
-	raw, err := l.catalog.ReadRaw(ctx, v)
+	raw, err := l.read(ctx, v)
 	if err != nil {
 		return result, err
 	}
@@ -49,7 +55,8 @@ func withinBudget[T any](ctx context.Context, l *Loader, size int64, call func()
 
 // Parse passes a version's raw state to parse, within the memory budget. parse must not keep it or wait for a client.
 func Parse[T any](ctx context.Context, l *Loader, v record.Version, parse func(raw []byte) (T, error)) (T, error) {
-	return withinBudget(ctx, l, v.Size, func() (T, error) { return load(ctx, l, v, parse) })
+	l.DeriveKeys(ctx, v)
+	return withinBudget(ctx, l, l.Size(v), func() (T, error) { return load(ctx, l, v, parse) })
 }
 
 // Prepare returns a version's state, for rendering one item at a time. The caller must hold a

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -39,20 +40,7 @@ func EachField(raw io.Reader, read func(name string, dec *jsontext.Decoder) erro
 // Outputs returns a state that has a version's outputs, with their secrets, and nothing else. It needs no schema and no render.
 func (l *Loader) Outputs(ctx context.Context, v record.Version) (api.OutputState, error) {
 	state := api.OutputState{Version: 4, Serial: v.Serial, Lineage: v.Lineage, Resources: []struct{}{}}
-	raw, err := l.catalog.OpenRaw(ctx, v)
-	if err != nil {
-		return state, err
-	}
-	defer raw.Close()
-	fields := map[string]jsontext.Value{}
-	err = EachField(raw, func(name string, dec *jsontext.Decoder) error {
-		if name != "version" && name != "terraform_version" && name != "outputs" {
-			return dec.SkipValue()
-		}
-		value, err := dec.ReadValue()
-		fields[name] = value.Clone()
-		return err
-	})
+	fields, err := l.outputFields(ctx, v)
 	if err != nil {
 		return state, err
 	}
@@ -64,6 +52,31 @@ func (l *Loader) Outputs(ctx context.Context, v record.Version) (api.OutputState
 		state.Outputs = map[string]api.Output{}
 	}
 	return state, err
+}
+
+// outputFields streams a plain state. An encrypted one can be checked only as a whole.
+func (l *Loader) outputFields(ctx context.Context, v record.Version) (map[string]jsontext.Value, error) {
+	if v.Encrypted {
+		return Parse(ctx, l, v, func(state []byte) (map[string]jsontext.Value, error) { return readOutputFields(bytes.NewReader(state)) })
+	}
+	raw, err := l.catalog.OpenRaw(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	defer raw.Close()
+	return readOutputFields(raw)
+}
+
+func readOutputFields(state io.Reader) (map[string]jsontext.Value, error) {
+	fields := map[string]jsontext.Value{}
+	return fields, EachField(state, func(name string, dec *jsontext.Decoder) error {
+		if name != "version" && name != "terraform_version" && name != "outputs" {
+			return dec.SkipValue()
+		}
+		value, err := dec.ReadValue()
+		fields[name] = value.Clone()
+		return err
+	})
 }
 
 // renderOutputs types the outputs of an older format, or says what is wrong with the state.

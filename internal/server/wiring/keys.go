@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/store/blobstore"
 	"github.com/statemill/statemill/internal/store/blobstore/keyring"
+	"github.com/statemill/statemill/internal/terraform/statecrypt"
 )
 
 // Keys is the setting for encryption at rest.
@@ -36,6 +37,29 @@ func (k Keys) Ring() (ring keyring.Ring, _ error) {
 		ring = append(ring, keys...)
 	}
 	return ring, nil
+}
+
+// StatePassphrases is the setting for reading OpenTofu's encrypted state.
+type StatePassphrases struct {
+	StatePassphraseFile string `placeholder:"FILE" help:"Read OpenTofu's encrypted state with the passphrases in this file, one to a line. A server also needs --key-file."`
+}
+
+// Passphrases reads the file. It returns nil if there is none.
+func (s StatePassphrases) Passphrases() (*statecrypt.Passphrases, error) {
+	if s.StatePassphraseFile == "" {
+		return nil, nil
+	}
+	file, err := os.Open(s.StatePassphraseFile)
+	if err != nil {
+		// The path is not quoted, since the passphrase itself may have been put in its place.
+		return nil, command.Usagef("cannot read --state-passphrase-file: %v", errors.Unwrap(err))
+	}
+	defer file.Close()
+	passphrases, err := statecrypt.ReadPassphrases(file)
+	if err != nil {
+		return nil, command.Usagef("--state-passphrase-file %s: %v", s.StatePassphraseFile, err)
+	}
+	return passphrases, nil
 }
 
 // startEncrypting makes a plain store an encrypted one, if the process has a key.

@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/queue/worker"
 	"github.com/statemill/statemill/internal/terraform/platform"
+	"github.com/statemill/statemill/internal/terraform/statecrypt"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
 
@@ -40,10 +42,11 @@ type Process struct {
 	Drain     time.Duration `group:"Workers" default:"20s" help:"How long running work may go on after SIGTERM."`
 	Traces    bool          `group:"Logs and traces" help:"Send an OpenTelemetry trace for each version, over HTTP, to the collector that OTEL_EXPORTER_OTLP_ENDPOINT names."`
 
-	Storage  `group:"Storage"`
-	Keys     `group:"Storage"`
-	NATS     `group:"NATS"`
-	Platform `group:"The platform"`
+	Storage          `group:"Storage"`
+	Keys             `group:"Storage"`
+	StatePassphrases `group:"Storage"`
+	NATS             `group:"NATS"`
+	Platform         `group:"The platform"`
 }
 
 // services is what the stages share.
@@ -88,6 +91,8 @@ type composition struct {
 	data    DataDir
 	keys    keyring.Ring
 	connect func() (*nats.Conn, error)
+	// passphrases may be nil.
+	passphrases *statecrypt.Passphrases
 	// embedded is nil with an outside NATS server.
 	embedded *natsd.Server
 	stages   []stageSettings
@@ -98,8 +103,12 @@ type composition struct {
 // compose returns a process that uses an outside NATS server.
 func (p Process) compose(data DataDir, logs io.Writer, stages ...stageSettings) (composition, error) {
 	log := telemetry.NewLogger(logs, p.LogLevel, p.LogFormat == "json")
-	keys, err := p.Ring()
-	return composition{log: log, data: data, keys: keys, connect: func() (*nats.Conn, error) { return p.dial(log) }, stages: stages}, err
+	keys, errKeys := p.Ring()
+	passphrases, err := p.Passphrases()
+	if err = cmp.Or(errKeys, err); err == nil && passphrases != nil && len(keys) == 0 {
+		err = command.Usagef("--state-passphrase-file needs --key-file, so that what is decrypted is not stored in plain text; `statemill keygen` makes a key")
+	}
+	return composition{log: log, data: data, keys: keys, passphrases: passphrases, connect: func() (*nats.Conn, error) { return p.dial(log) }, stages: stages}, err
 }
 
 // run serves until ctx ends, and then drains.
@@ -118,6 +127,7 @@ func (p Process) run(stop context.Context, composition composition) error {
 	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform, data: composition.data}
 	s.onBucket = bucket.IsURL(p.BlobURL)
 	s.loader = loader.New(s.catalog, s.schemas)
+	s.loader.UsePassphrases(composition.passphrases)
 	if p.Traces {
 		if s.tracer, err = telemetry.NewTracer(stop, s.log); err != nil {
 			return err

@@ -16,7 +16,7 @@ func formatOf(root scan.Value) (int, error) {
 	case root.Kind() != scan.Object:
 		return 0, invalid("the file is JSON, but not an object, so it is not state; %s", pull)
 	case has("encrypted_data"):
-		return 0, refusal.New(refusal.Encrypted, "the state is encrypted by OpenTofu; to see its JSON state, run `tofu state pull | statemill show -` in its working folder")
+		return 0, refusal.New(refusal.Encrypted, "the state is encrypted by OpenTofu; give the plain state, from `tofu state pull`, or run `statemill show` with --state-passphrase-file")
 	case has("sops"):
 		return 0, refusal.New(refusal.Encrypted, "the file is encrypted by SOPS; give the plain state, from `sops decrypt`")
 	case has("planned_values") || has("resource_changes") || has("prior_state"):
