@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,6 +51,8 @@ var (
 	ErrInvalid = errors.New("invalid input")
 	// ErrConflict is matched when a different schema is already cached for a version.
 	ErrConflict = errors.New("a different schema is already cached")
+	// ErrNotCached is matched when a version that is to be deleted is not in the cache.
+	ErrNotCached = errors.New("it is not cached")
 )
 
 // Entry describes one cached provider version.
@@ -110,7 +113,7 @@ func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts Rend
 	if err != nil {
 		return nil, err
 	}
-	return jsonstate.Render(ctx, w, state, c.catalog(), jsonstate.Options{
+	return jsonstate.Render(ctx, w, state, c.catalog(pins), jsonstate.Options{
 		Pins: pins, Redact: opts.Redact, AlsoHide: opts.AlsoHide, ListHidden: opts.ListHidden, MinFidelity: opts.MinFidelity,
 	})
 }
@@ -121,7 +124,9 @@ func (c *Cache) Prepare(ctx context.Context, state []byte, pins Pins) (*jsonstat
 	if err != nil {
 		return nil, err
 	}
-	return jsonstate.Prepare(ctx, state, c.catalog(), pins)
+	return jsonstate.Prepare(ctx, state, c.catalog(pins), pins)
 }
 
-func (c *Cache) catalog() *catalog { return &catalog{cache: c, packs: map[digest][]byte{}} }
+func (c *Cache) catalog(pins Pins) *catalog {
+	return &catalog{cache: c, pinned: slices.Collect(maps.Values(pins)), packs: map[digest][]byte{}}
+}

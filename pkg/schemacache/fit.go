@@ -34,7 +34,7 @@ func (c *Cache) Fits(ctx context.Context, state []byte, only Pins) ([]Fit, error
 	if err != nil {
 		return nil, err
 	}
-	schemas := restrictedCatalog{c.catalog(), only}
+	schemas := restrictedCatalog{c.catalog(only), only}
 	// With no pins, hardly any state is exact, so the document is not written.
 	report, err := jsonstate.Render(ctx, io.Discard, state, schemas, jsonstate.Options{MinFidelity: jsonstate.Exact})
 	if err != nil && !errors.Is(err, jsonstate.ErrFidelity) {

@@ -24,9 +24,11 @@ type ImportOptions struct {
 	// with other versions, so it also repairs a version whose objects are damaged.
 	Replace bool
 	// Unversioned stores each provider with no pin under a version made from its content,
-	// 0.0.0-run.HASH, which can then be pinned.
+	// 0.0.0-run.HASH. Nothing shows that it is a real release, so only a render that pins it uses it.
 	Unversioned bool
 }
+
+const unversionedPrefix = "0.0.0-run."
 
 // neighbours is how many versions on each side an import shares records with. A type keeps one
 // form through a run of versions, so farther ones would add reads and find little.
@@ -82,7 +84,7 @@ type versionImport struct {
 	// order sorts the names by type, so that an identity lies beside its resource.
 	order []nameHash
 
-	// compareWithCached sets the rest. current is nil if the version is new, or is damaged and to be replaced.
+	// compareWithCached sets the rest. current is nil if the version is new or deleted, or is damaged and to be replaced.
 	current     *index
 	currentName indexName
 	nearby      []indexName
@@ -111,19 +113,20 @@ func newVersionImport(provider, version string, records schema.Records) (*versio
 			id := v.ids[name]
 			content = append(append(content, name[:]...), id[:]...)
 		}
-		v.version = fmt.Sprintf("0.0.0-run.%x", digestOf(content))
+		v.version = fmt.Sprintf("%s%x", unversionedPrefix, digestOf(content))
 	}
 	return v, nil
 }
 
 // compareWithCached finds what is cached of the imported version and those near it.
 func (c *Cache) compareWithCached(ctx context.Context, v *versionImport, replace bool) error {
-	names, err := c.list(ctx, namePrefix(path.Base(v.provider)))
+	names, err := c.listWithTombstones(ctx, namePrefix(path.Base(v.provider)))
 	if err != nil {
 		return err
 	}
+	v.currentName = find(names, v.provider, v.version)
 	names = slices.DeleteFunc(names, func(n indexName) bool {
-		return n.provider != v.provider && n.provider != address.OnOtherRegistry(v.provider)
+		return n.isTombstone() || n.provider != v.provider && n.provider != address.OnOtherRegistry(v.provider)
 	})
 	at, _ := slices.BinarySearchFunc(names, v.version, func(n indexName, version string) int { return compareVersions(version, n.version) })
 	v.nearby = names[max(at-neighbours, 0):min(at+neighbours, len(names))]
@@ -132,11 +135,9 @@ func (c *Cache) compareWithCached(ctx context.Context, v *versionImport, replace
 		v.nearby = append(slices.Clone(v.nearby), names[0])
 	}
 	v.current, v.changed = nil, true
-	at = slices.IndexFunc(names, func(n indexName) bool { return n.provider == v.provider && n.version == v.version })
-	if at < 0 {
+	if !v.currentName.isCached() {
 		return nil
 	}
-	v.currentName = names[at]
 	v.current, err = c.index(ctx, v.currentName)
 	if replace && errors.Is(err, errDamaged) {
 		return nil
@@ -188,7 +189,7 @@ func (c *Cache) storeVersion(ctx context.Context, v *versionImport, opts ImportO
 		size += len(pack)
 	}
 	object := encodeIndex(locations, opts.Source, size)
-	name := newIndexName(v.provider, v.version, v.currentName.generation+1, digestOf(object))
+	name := newIndexName(v.provider, v.version, v.currentName.generation+1, fmt.Sprintf("%x", digestOf(object)))
 	if err := c.putVersion(ctx, packs, name.key, object); err != nil {
 		return Entry{}, fmt.Errorf("storing the schema of %s %s: %w", v.provider, v.version, err)
 	}

@@ -33,15 +33,22 @@ func packKey(d digest) string { return fmt.Sprintf("%s%x", packPrefix, d) }
 type indexName struct {
 	key               string
 	provider, version string
-	// generation rises each time that a version's schemas are replaced or added to.
+	// generation rises each time that a version's schemas are replaced, added to or deleted.
 	generation int
 }
 
+// tombstone takes the place of the digest in the key of an empty object that marks a version as deleted.
+const tombstone = "deleted"
+
+func (n indexName) isTombstone() bool { return strings.HasSuffix(n.key, "_"+tombstone) }
+
+func (n indexName) isCached() bool { return n.key != "" && !n.isTombstone() }
+
 // newIndexName puts the provider's short name first, so that one listing finds it on every host
-// and in every namespace.
-func newIndexName(provider, version string, generation int, d digest) indexName {
+// and in every namespace. content is a digest in hex, or tombstone.
+func newIndexName(provider, version string, generation int, content string) indexName {
 	parts := strings.Split(provider, "/")
-	key := fmt.Sprintf("%s%s/%s/%s_%d_%x", namePrefix(parts[2]), escape(parts[0]), escape(parts[1]), escape(version), generation, d)
+	key := fmt.Sprintf("%s%s/%s/%s_%d_%s", namePrefix(parts[2]), escape(parts[0]), escape(parts[1]), escape(version), generation, content)
 	return indexName{key: key, provider: provider, version: version, generation: generation}
 }
 
@@ -53,7 +60,7 @@ func parseIndexName(key string) (name indexName, ok bool) {
 		return name, false
 	}
 	file := strings.Split(parts[3], "_")
-	if len(file) != 3 || len(file[2]) != 2*len(digest{}) {
+	if len(file) != 3 || len(file[2]) != 2*len(digest{}) && file[2] != tombstone {
 		return name, false
 	}
 	provider, errProvider := unescape(parts[1] + "/" + parts[2] + "/" + parts[0])
@@ -82,6 +89,11 @@ func unescape(text string) (string, error) {
 
 // list returns the current index of each provider version beneath a prefix, the newest version first.
 func (c *Cache) list(ctx context.Context, prefix string) ([]indexName, error) {
+	names, err := c.listWithTombstones(ctx, prefix)
+	return slices.DeleteFunc(names, indexName.isTombstone), err
+}
+
+func (c *Cache) listWithTombstones(ctx context.Context, prefix string) ([]indexName, error) {
 	keys, err := c.store.List(ctx, prefix)
 	if err != nil {
 		return nil, fmt.Errorf("listing cached schemas: %w", err)
@@ -100,6 +112,14 @@ func (c *Cache) list(ctx context.Context, prefix string) ([]indexName, error) {
 		return cmp.Or(strings.Compare(a.provider, b.provider), b.generation-a.generation, strings.Compare(a.key, b.key))
 	})
 	return slices.CompactFunc(names, func(a, b indexName) bool { return a.provider == b.provider && a.version == b.version }), nil
+}
+
+// find returns the zero name if the version has neither an index nor a tombstone.
+func find(names []indexName, provider, version string) indexName {
+	if at := slices.IndexFunc(names, func(n indexName) bool { return n.provider == provider && n.version == version }); at >= 0 {
+		return names[at]
+	}
+	return indexName{}
 }
 
 func compareVersions(a, b string) int {

@@ -21,7 +21,7 @@ type snapshot map[string][]schemacache.Revision
 
 // refreshSnapshot lists the cache, and remembers the result for the renders that start from now on.
 func (s *Stage) refreshSnapshot(ctx context.Context) (snapshot, error) {
-	revisions, err := s.Schemas.Revisions(ctx, "")
+	revisions, err := s.Schemas.RevisionsWithDeleted(ctx, "")
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (s *Stage) requeueIfSchemasChanged(ctx context.Context, v record.Version, r
 		now := (*s.seen.Load())[name]
 		if slices.ContainsFunc(report.Missing, func(m jsonstate.Missing) bool { return m.Provider == p.Provider }) {
 			var err error
-			if now, err = s.Schemas.Revisions(ctx, name); err != nil {
+			if now, err = s.Schemas.RevisionsWithDeleted(ctx, name); err != nil {
 				return err
 			}
 		}

@@ -49,7 +49,7 @@ type checkpoint struct {
 	// Name is a provider's short name, and Want is the position of the last of its wants that is done.
 	Name string `json:"name,omitempty"`
 	Want string `json:"want,omitempty"`
-	// Workspace and Version are the position of the last version whose report was read.
+	// Workspace and Version are the position of the last version whose report was read. A sweep of recent versions sets only Workspace.
 	Workspace events.Workspace `json:"workspace,omitzero"`
 	Version   string           `json:"version,omitempty"`
 }
@@ -79,23 +79,28 @@ func (p *sweepProgress) due(now snapshot, recent bool) *sweepRun {
 // Lease implements register.Leased.
 func (p *sweepProgress) Lease() (owner *string, end *time.Time) { return &p.Owner, &p.Until }
 
-// changedSince returns the sorted names that have new or different schemas, and the revisions that took another's place.
+// changedSince returns the sorted names whose schemas differ, and the provider versions that were replaced or deleted.
 func (now snapshot) changedSince(before snapshot) (names []string, replaced []schemacache.Revision) {
 	for name, revisions := range now {
-		if slices.Equal(revisions, before[name]) {
-			continue
-		}
-		names = append(names, name)
 		for _, r := range revisions {
-			if slices.ContainsFunc(before[name], func(old schemacache.Revision) bool {
-				return old.Provider == r.Provider && old.Version == r.Version && old.ID != r.ID
-			}) {
-				replaced = append(replaced, r)
+			if !slices.Contains(before[name], r) {
+				names = append(names, name)
+				if r.Supersedes {
+					replaced = append(replaced, r)
+				}
+			}
+		}
+	}
+	// A repair removes a damaged version, and leaves no revision that supersedes it.
+	for name, revisions := range before {
+		for _, r := range revisions {
+			if !slices.Contains(now[name], r) {
+				names, replaced = append(names, name), append(replaced, r)
 			}
 		}
 	}
 	slices.Sort(names)
-	return names, replaced
+	return slices.Compact(names), replaced
 }
 
 var errNoSweepDue = errors.New("no sweep is due")

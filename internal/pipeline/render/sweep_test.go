@@ -101,6 +101,9 @@ func (s sweepTest) store(recent bool, wanted ...string) {
 	}
 }
 
+// currentVersions are the newest of each workspace that store fills.
+var currentVersions = []string{"v0", "v3", "v6"}
+
 // recordKey returns the key of a version's record.
 func (s sweepTest) recordKey(id string) string {
 	for key, err := range s.Blobs.Scan(s.t.Context(), blobstore.Query{Prefix: "workspaces/"}) {
@@ -113,14 +116,20 @@ func (s sweepTest) recordKey(id string) string {
 	return ""
 }
 
-// sweep takes the steps for recent versions and for all, as a replica that has just started.
-func (s sweepTest) sweep(ctx context.Context, cache snapshot) error {
+// stage returns a replica that has just started.
+func (s sweepTest) stage() *Stage {
 	metrics := prometheus.NewRegistry()
 	stage := New(Config{
 		Ledger: s.Ledger, Catalog: s.Catalog, Log: zap.NewNop(), Metrics: metrics,
 		Workers: worker.NewPool(s.Ledger.Queues, worker.Config{Lease: testLease}, zap.NewNop(), metrics),
 	})
 	stage.sweepBatch = testBatch
+	return stage
+}
+
+// sweep takes the steps for recent versions and for all.
+func (s sweepTest) sweep(ctx context.Context, cache snapshot) error {
+	stage := s.stage()
 	if err := stage.sweep(ctx, cache); err != nil {
 		return err
 	}
@@ -178,6 +187,11 @@ func TestASweepResumesFromItsCheckpoint(t *testing.T) {
 			s.queued()
 			ledgertest.Must(t, s.sweep(t.Context(), cache))
 			got := s.queued()
+			if name == "a replaced schema" {
+				for _, current := range currentVersions {
+					got[current]-- // It was also queued ahead of the rest.
+				}
+			}
 			got["v5"] = min(got["v5"], 1) // It is in the batch that was cut short.
 			if want := map[string]int{"v0": 1, "v1": 1, "v2": 1, "v3": 1, "v4": 1, "v5": 1, "v6": 1, "v7": 1}; !maps.Equal(got, want) {
 				t.Errorf("the jobs for each version are %v", got)
@@ -210,6 +224,34 @@ func TestASweepGoesPastADamagedVersion(t *testing.T) {
 			ledgertest.Must(t, s.Blobs.Put(t.Context(), s.recordKey("v1"), nil))
 			ledgertest.Must(t, s.sweep(t.Context(), cache))
 			if got := slices.Sorted(maps.Keys(s.queued())); strings.Join(got, " ") != "v0 v2 v3 v4 v5 v6 v7" {
+				t.Errorf("queued %v", got)
+			}
+		})
+	}
+}
+
+func TestVersionsOfAReplacedOrDeletedSchemaAreQueuedCurrentOnesFirst(t *testing.T) {
+	t.Parallel()
+	superseding := cacheOf("later", "used")
+	superseding["used"][0].Supersedes = true
+	for name, polls := range map[string][2]snapshot{
+		"replaced or deleted":                    {cacheOf("first", "used"), superseding},
+		"removed by a repair":                    {cacheOf("first", "used"), {}},
+		"imported and deleted between two polls": {{}, superseding},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSweepTest(t)
+			s.store(false)
+			ledgertest.Must(t, s.sweep(t.Context(), polls[0]))
+			ledgertest.Must(t, s.stage().sweep(t.Context(), polls[1]))
+			recent, err := s.Ledger.Queues.Backlog(t.Context(), queue.Recent)
+			ledgertest.Must(t, err)
+			if got := slices.Sorted(maps.Keys(s.queued())); !slices.Equal(got, currentVersions) || int(recent.Jobs) != len(got) {
+				t.Errorf("the first step queued %v, of which %d as recent", got, recent.Jobs)
+			}
+			ledgertest.Must(t, s.sweep(t.Context(), polls[1]))
+			if got := s.queued(); len(got) != 8 {
 				t.Errorf("queued %v", got)
 			}
 		})

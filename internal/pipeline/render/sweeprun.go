@@ -15,6 +15,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/helpers/parallel"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/queue"
 	"github.com/statemill/statemill/internal/store/record"
@@ -40,7 +41,7 @@ type sweepRun struct {
 func (r *sweepRun) queueVersions(ctx context.Context) error {
 	defer func() {
 		if n := r.queued.Load(); n > 0 {
-			r.Log.Info("schemas arrived", zap.Strings("providers", r.names), zap.Int64("versions", n), zap.String("queue", string(r.queue())))
+			r.Log.Info("schemas changed", zap.Strings("providers", r.names), zap.Int64("versions", n), zap.String("queue", string(r.queue())))
 		}
 	}()
 	for _, name := range r.names {
@@ -54,11 +55,14 @@ func (r *sweepRun) queueVersions(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.recent || len(r.replaced) == 0 {
+	if len(r.replaced) == 0 {
 		return nil
 	}
-	// A version that was rendered with a replaced schema has no want that would lead to it, so every
-	// report has to be read. That is rare.
+	// A version that was rendered with a replaced or deleted schema has no want that would lead to it, so
+	// every report has to be read. That is rare. Current versions go first, however old they are.
+	if r.recent {
+		return inBatches(ctx, r.sweepBatch, r.Catalog.Workspaces(ctx, r.at.Workspace), r.queueCurrentWithReplaced)
+	}
 	return inBatches(ctx, r.sweepBatch, r.entriesAfter(ctx, r.at.Workspace, r.at.Version), r.queueRenderedWithReplaced)
 }
 
@@ -182,21 +186,44 @@ func (r *sweepRun) queueRenderedWithReplaced(ctx context.Context, entries []work
 		if v == nil {
 			return r.unlessDamaged(e.workspace, e.ID, err)
 		}
-		report, err := r.Catalog.Report(ctx, *v)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return nil
-		case errors.Is(err, record.ErrCorrupt), report != nil && uses(report, r.replaced):
-			return r.enqueue(ctx, *v)
-		default:
-			return err
-		}
+		return r.queueIfReplaced(ctx, *v)
 	}); err != nil {
 		return err
 	}
 	last := entries[len(entries)-1]
 	r.at.Workspace, r.at.Version = last.workspace, last.Position
 	return r.storeCheckpoint(ctx)
+}
+
+func (r *sweepRun) queueCurrentWithReplaced(ctx context.Context, workspaces []events.Workspace) error {
+	if err := parallel.ForEach(ctx, sweepWidth, workspaces, func(ctx context.Context, ws events.Workspace) error {
+		var current *catalog.Listed
+		head, err := r.Ledger.HeadForDisplay(ctx, ws)
+		if err == nil {
+			current, err = timeline.New(r.Ledger, r.Catalog).Current(ctx, ws, head)
+		}
+		// One workspace must not hold up the rest. The sweep of all versions reaches it, and reports its damage.
+		if err != nil || current == nil || current.Damage != nil {
+			return ctx.Err()
+		}
+		return r.queueIfReplaced(ctx, current.Version)
+	}); err != nil {
+		return err
+	}
+	r.at.Workspace = workspaces[len(workspaces)-1]
+	return r.storeCheckpoint(ctx)
+}
+
+func (r *sweepRun) queueIfReplaced(ctx context.Context, v record.Version) error {
+	report, err := r.Catalog.Report(ctx, v)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case errors.Is(err, record.ErrCorrupt), report != nil && uses(report, r.replaced):
+		return r.enqueue(ctx, v)
+	default:
+		return err
+	}
 }
 
 // uses also counts a schema that fitted but was not chosen, because it too decides what is sensitive.
