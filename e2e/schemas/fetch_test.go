@@ -191,12 +191,13 @@ echo "processes $$ $! $leak" >&2
 	}
 }
 
-func TestSyncWithAWriteTokenPinsAndSaysWhatFetchesTheSchema(t *testing.T) {
+func TestSyncWithAScopedTokenPinsAndSaysWhatFetchesTheSchema(t *testing.T) {
 	t.Parallel()
 	r := registryWithRandom(t)
 	s := stack.Run(t, stack.Options{Env: []string{"SSL_CERT_FILE=" + r.cert}})
 	project, state := applyProject(t, "3.6.3")
-	token := strings.TrimSpace(s.CLI("tokens", "create", "ci", "--grant", "write:acme/prod"))
+	token := strings.TrimSpace(s.CLI("tokens", "create", "ci", "--grant", "write:acme/prod", "--grant", "schemas:acme/prod"))
+	stack.Must(t, os.RemoveAll(filepath.Join(project.Dir, ".terraform", "providers"))) // It runs none.
 	s.Try("schemas", "sync", "acme/other", project.Dir, "--token", token).Expect(t, 1, "the role write")
 	synced := s.Try("schemas", "sync", "acme/prod", project.Dir, "--token", token)
 	synced.Expect(t, 0, "needs the role schemas")
@@ -207,4 +208,33 @@ func TestSyncWithAWriteTokenPinsAndSaysWhatFetchesTheSchema(t *testing.T) {
 	advice, _, _ = strings.Cut(advice, "`")
 	s.CLI(append(strings.Fields(advice), "--mirror", r.mirrorURL())...)
 	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Exact))
+}
+
+func TestAServerFetchesWhatAScopedSyncPinsAndReplacesADeletedForgery(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{Env: []string{"STATEMILL_SCHEMA_FETCH=true", "STATEMILL_SCHEMA_MIRROR=" + tftest.Mirror()}})
+	project, state := applyProject(t, "3.6.3")
+	token := strings.TrimSpace(s.CLI("tokens", "create", "ci", "--grant", "schemas:acme/*"))
+	s.Try("schemas", "sync", "acme/prod", project.Dir, "--token", token).Expect(t, 0, "left for the server to fetch")
+	ledgertest.Eventually(t, "the pinned release is cached", func() bool { return strings.Contains(s.CLI("schemas", "list"), "3.6.3") })
+	s.Push("acme/prod", read(t, state))
+	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Exact))
+
+	forgery := project.Write("forgery.json", `{"provider_schemas":{"`+random+`":{"resource_schemas":{"random_pet":{"block":{}}}}}}`)
+	s.Try("schemas", "import", forgery, "--pin", "random=3.6.3", "--replace", "--token", token).Expect(t, 1, "every workspace")
+	s.CLI("schemas", "import", forgery, "--pin", "random=3.6.3", "--replace")
+	s.Await("acme/prod", api.Latest, func(v api.Version) bool { return v.Render.Fidelity != jsonstate.Exact })
+	s.Try("schemas", "delete", "random@3.6.3", "--token", token).Expect(t, 1, "every workspace")
+	s.Try("schemas", "delete", "random@3.6.3").Expect(t, 0, "random 3.6.3: deleted")
+	s.Await("acme/prod", api.Latest, hasFidelity(jsonstate.Exact))
+}
+
+func TestDeleteTakesAReleaseOutOfTheLocalCache(t *testing.T) {
+	t.Parallel()
+	s := stack.New(t, stack.Options{})
+	s.CLI("schemas", "fetch", "random@3.6.3", "--mirror", tftest.Mirror())
+	s.Try("schemas", "delete", "random").Expect(t, 2, "give the version too")
+	s.Try("schemas", "delete", "random@3.6.3").Expect(t, 0, "deleted")
+	s.Try("schemas", "delete", "random@3.6.3").Expect(t, 1, "is not cached")
+	expectEmptyCache(t, s)
 }

@@ -28,12 +28,14 @@ type schemasCmd struct {
 	Fetch  schemasFetchCmd  `cmd:"" help:"Download providers from a registry or mirror, and cache their schemas."`
 	Import schemasImportCmd `cmd:"" help:"Cache the output of terraform providers schema -json."`
 	List   schemasListCmd   `cmd:"" help:"List the cached provider versions, and those that stored versions lack."`
+	Delete schemasDeleteCmd `cmd:"" help:"Take a provider version out of the cache."`
 }
 
 // schemaStore is the server's cache if a server is set, and the local one if not.
 type schemaStore interface {
 	schemafetch.Store
 	Fits(ctx context.Context, state []byte, only schemacache.Pins) ([]schemacache.Fit, error)
+	DeleteSchema(ctx context.Context, provider, version string) error
 	MissingSchemas(ctx context.Context) ([]api.MissingSchema, error)
 }
 
@@ -57,6 +59,10 @@ func (s localStore) MissingSchemas(ctx context.Context) ([]api.MissingSchema, er
 
 func (s localStore) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
 	return s.Import(ctx, dump, opts)
+}
+
+func (s localStore) DeleteSchema(ctx context.Context, provider, version string) error {
+	return s.Delete(ctx, provider, version)
 }
 
 func (s localStore) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] {
@@ -100,6 +106,32 @@ func (c *schemasImportCmd) Run(ctx context.Context, store schemaStore, console *
 	for _, e := range entries {
 		fmt.Fprintln(console.Out, display.Cached(e))
 	}
+	return nil
+}
+
+type schemasDeleteCmd struct {
+	Release string `arg:"" name:"address@version" help:"The provider and its version, as schemas list shows them."`
+}
+
+func (*schemasDeleteCmd) Help() string {
+	return "The versions that were rendered with it are rendered again. If they need that release, or it is the newest, a server that fetches schemas " +
+		"then takes it from its registry or mirror. On a server, this needs the role schemas for every workspace.\n\n" +
+		example("statemill schemas delete hashicorp/aws@6.46.0")
+}
+
+func (c *schemasDeleteCmd) Run(ctx context.Context, store schemaStore, console *command.Console) error {
+	address, version, _ := strings.Cut(c.Release, "@")
+	r, err := schemafetch.ParseRelease(address, version)
+	if err != nil {
+		return command.Usagef("%v", err)
+	}
+	if r.Version == "" {
+		return command.Usagef("give the version too, as in hashicorp/aws@6.46.0; `statemill schemas list` shows what is cached")
+	}
+	if err := store.DeleteSchema(ctx, r.Provider, r.Version); err != nil {
+		return err
+	}
+	fmt.Fprintf(console.Out, "%s: deleted\n", r)
 	return nil
 }
 

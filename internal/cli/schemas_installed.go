@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
+	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/client"
 	"github.com/statemill/statemill/internal/cli/display"
 	"github.com/statemill/statemill/internal/helpers/command"
@@ -58,13 +60,16 @@ type schemasSyncCmd struct {
 }
 
 func (*schemasSyncCmd) Help() string {
-	return "The workspace's next versions are rendered with the lock file's provider versions. Earlier ones keep their pins.\n\n" +
+	return "The workspace's next versions are rendered with the lock file's provider versions. Earlier ones keep their pins. " +
+		"Unless the token has the role schemas for every workspace, it only pins, and the server fetches the schemas.\n\n" +
 		example("terraform init && statemill schemas sync acme/prod && terraform apply")
 }
 
 func (c *schemasSyncCmd) Run(ctx context.Context, server *client.Client, console *command.Console) error {
 	f := c.Provider.fetcher(server, c.Replace, console)
-	err := f.Sync(ctx, c.Dir)
+	// Reading the fetcher's status needs the same rights as adding a schema.
+	_, probe := server.Fetcher(ctx)
+	err := f.Sync(ctx, c.Dir, c.Replace.Replace || api.StatusOf(probe) != http.StatusForbidden)
 	if errors.Is(err, schemafetch.ErrIncomplete) {
 		return fmt.Errorf("the pins of %s were not changed", c.Workspace)
 	}

@@ -86,7 +86,7 @@ func (x *call) require(right auth.Right, ws events.Workspace) error {
 	switch {
 	case x.access.Scope(right).Match(ws):
 		return nil
-	case x.access.Scope(auth.AnyToken).Match(ws):
+	case x.access.Covers(ws):
 		return forbidden("the role of token %q does not allow this; it needs the role %s in %s", x.access.Name, right.WeakestRole(), ws)
 	default:
 		return forbidden("token %q does not cover %s; it needs the role %s there", x.access.Name, ws, right.WeakestRole())

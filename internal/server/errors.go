@@ -41,6 +41,7 @@ var knownErrors = []struct {
 	{maintenance.ErrNoKey, http.StatusConflict, "no_key"},
 	{schemacache.ErrInvalid, http.StatusBadRequest, "bad_request"},
 	{schemacache.ErrConflict, http.StatusConflict, "schema_conflict"},
+	{schemacache.ErrNotCached, http.StatusNotFound, "not_found"},
 	{catalog.ErrDeleted, http.StatusNotFound, "not_found"},
 	{queue.ErrBadCursor, http.StatusBadRequest, "bad_request"},
 	{queue.ErrExpired, http.StatusGone, "cursor_expired"},

@@ -127,7 +127,7 @@ func TestEveryWritesReplyMatchesTheDescription(t *testing.T) {
 		{"POST WS/adopt", "", "platform_id=sv-1", string(stateOf("app", 9))},
 		{"POST WS/history", "", "source=dir&time=2020-01-01T00:00:00Z&who=me", string(stateOf("app", 0))}, {"PUT WS/source", "", "", `{"key":"a"}`},
 		{"POST /v1/schemas", "", "pin=example.com/a/b=1.0.0", schemas}, {"POST /v1/schemas/fits", "", "", string(stateOf("app", 1))}, {"PUT WS/pins", "", "", `{"a/b":"1.0.0"}`},
-		{"PUT /v1/schemas/fetcher", "", "", `{"done":1}`}, {"DELETE VERSION/want", "serial:1", "provider=a", ""},
+		{"DELETE /v1/schemas", "", "release=example.com/a/b@1.0.0", ""}, {"PUT /v1/schemas/fetcher", "", "", `{"done":1}`}, {"DELETE VERSION/want", "serial:1", "provider=a", ""},
 		{"POST /v1/webhooks", "", "", `{"name":"none","workspaces":"*","url":"` + receiver.URL + `"}`}, {"GET /v1/webhooks", "", "", ""},
 		{"POST /v1/webhooks/{webhook}/test", "", "", ""}, {"DELETE /v1/webhooks/{webhook}", "", "", ""},
 		{"POST /v1/hooks/platform", "", "", string(notice)}, {"POST /v1/hooks/bucket", "", "", ""},

@@ -91,6 +91,7 @@ var operations = map[string]operation{
 
 	"GET /v1/schemas":         {"List the cached schemas", "", nil, api.Page[schemacache.Entry]{}},
 	"POST /v1/schemas":        {"Import the output of terraform providers schema -json", "pin source replace unversioned", anyJSON, api.Page[schemacache.Entry]{}},
+	"DELETE /v1/schemas":      {"Take a provider version out of the cache", "release", nil, done{}},
 	"GET /v1/schemas/missing": {"List the schemas that stored versions lack", "", nil, api.Page[api.MissingSchema]{}},
 	"GET /v1/schemas/wants":   {"List the versions that lack a schema", paged, nil, api.Page[api.Want]{}},
 	"POST /v1/schemas/fits":   {"Measure how well the cached schemas fit a state", "pin", anyJSON, api.Page[schemacache.Fit]{}},
@@ -169,6 +170,7 @@ var parameters = map[string]parameter{
 	"platform_id":  {"", "The platform's ID for the version"},
 	"provider":     {"", "A provider's address, or its last parts"},
 	"redact":       {false, "Hide the secrets"},
+	"release":      {"", "ADDRESS@VERSION"},
 	"replace":      {false, "Replace a different schema of the same version"},
 	"reverse":      {false, "Compare from the state to the version"},
 	"run_id":       {"", "The run that wrote the state"},

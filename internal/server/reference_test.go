@@ -32,7 +32,8 @@ func TestTheReferenceOfRoutesIsUpToDate(t *testing.T) {
 
 // everywhere has the routes that need their role in every workspace.
 var everywhere = []string{
-	"POST /v1/query", "GET /v1/verify", "POST /v1/repair", "POST /v1/rekey", "GET /v1/schemas/fetcher", "PUT /v1/schemas/fetcher",
+	"POST /v1/query", "GET /v1/verify", "POST /v1/repair", "POST /v1/rekey",
+	"POST /v1/schemas", "DELETE /v1/schemas", "GET /v1/schemas/fetcher", "PUT /v1/schemas/fetcher",
 	"GET /v1/tokens", "POST /v1/tokens", "DELETE /v1/tokens/{token}", "GET /v1/trust", "POST /v1/trust", "DELETE /v1/trust/{rule}",
 	"GET /v1/webhooks", "POST /v1/webhooks", "POST /v1/webhooks/{webhook}/test", "DELETE /v1/webhooks/{webhook}",
 }

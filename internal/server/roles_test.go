@@ -41,7 +41,7 @@ var allowed = map[string]string{
 	"GET /v1/events": anyRole, "GET /v1/openapi.json": everyRole,
 	"GET /v1/webhooks": admins, "POST /v1/webhooks": admins, "POST /v1/webhooks/{webhook}/test": admins, "DELETE /v1/webhooks/{webhook}": admins,
 	"GET /v1/schemas": anyRole, "GET /v1/schemas/missing": anyRole, "GET /v1/schemas/wants": anyRole,
-	"POST /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles, "GET /v1/schemas/fetcher": schemaRoles, "PUT /v1/schemas/fetcher": schemaRoles, "DELETE VERSION/want": schemaRoles,
+	"POST /v1/schemas": schemaRoles, "DELETE /v1/schemas": schemaRoles, "POST /v1/schemas/fits": schemaRoles, "GET /v1/schemas/fetcher": schemaRoles, "PUT /v1/schemas/fetcher": schemaRoles, "DELETE VERSION/want": schemaRoles,
 	"GET /v1/tokens": admins, "POST /v1/tokens": admins, "DELETE /v1/tokens/{token}": admins, "GET /v1/verify": admins,
 	"GET /v1/trust": admins, "POST /v1/trust": admins, "DELETE /v1/trust/{rule}": admins, "POST /v1/rekey": admins,
 	"POST /v1/repair": admins, "POST WS/repair": admins,

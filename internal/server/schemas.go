@@ -8,6 +8,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/render"
+	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -36,9 +37,8 @@ func (x *call) pins() schemacache.Pins {
 
 func (s *Server) importSchemas(x *call) error {
 	opts := schemacache.ImportOptions{Pins: x.pins(), Source: x.query("source"), Replace: x.flag("replace"), Unversioned: x.flag("unversioned")}
-	// All workspaces share the schemas, which decide what is redacted.
-	if opts.Replace && !x.scope().MatchesAll() {
-		return forbidden("replacing a schema needs a token for every workspace, with the role schemas (`--workspaces '*'`), and %q is not one", x.access.Name)
+	if opts.Replace && !x.access.Scope(auth.Schemas).MatchesAll() {
+		return forbidden("token %q may only add schemas; replacing one needs the role schemas (`--grant 'schemas:*'`)", x.access.Name)
 	}
 	dump, err := readBody(x, maxSchemaSize, spool.Fill)
 	if err != nil {
@@ -54,6 +54,15 @@ func (s *Server) importSchemas(x *call) error {
 		log.Warn("a schema import failed", zap.Strings("pins", x.r.URL.Query()["pin"]))
 	}
 	return x.reply(singlePage(entries, err))
+}
+
+func (s *Server) deleteSchema(x *call) error {
+	provider, version, _ := strings.Cut(x.query("release"), "@")
+	err := s.Schemas.Delete(x.ctx, provider, version)
+	if err == nil {
+		s.audit(x, zap.InfoLevel, "a schema was deleted", zap.String("provider", provider), zap.String("version", version))
+	}
+	return x.done(err)
 }
 
 func (s *Server) listMissing(x *call) error {

@@ -21,6 +21,11 @@ func (c *Client) ImportSchemas(ctx context.Context, dump []byte, opts schemacach
 	return singlePage[schemacache.Entry](ctx, c, request{method: http.MethodPost, path: "/v1/schemas", query: query, body: Bytes(dump)})
 }
 
+// DeleteSchema takes a provider version out of the server's cache.
+func (c *Client) DeleteSchema(ctx context.Context, provider, version string) error {
+	return c.do(ctx, request{method: http.MethodDelete, path: "/v1/schemas", query: url.Values{"release": {provider + "@" + version}}})
+}
+
 // Schemas lists what the server has cached.
 func (c *Client) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] {
 	return list[schemacache.Entry](ctx, c, "/v1/schemas", nil)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/statemill/statemill/internal/api/pattern"
 	"github.com/statemill/statemill/internal/store/record"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 // Right is something that a route needs.
@@ -23,7 +24,7 @@ const (
 	Read
 	// Write covers locks and new versions.
 	Write
-	// Schemas covers the schema cache.
+	// Schemas covers replacing and deleting a schema, and measuring a posted state.
 	Schemas
 	// Admin covers everything else.
 	Admin
@@ -31,10 +32,13 @@ const (
 	Outputs
 	// Pins covers setting a workspace's pins.
 	Pins
+	// ListSchemas covers the lists of cached schemas and of wants, which hold nothing of a state's values.
+	ListSchemas
+	// Fetch covers the rest of a fetcher's work: adding a schema, measuring a version, ending a want and reporting.
+	Fetch
+	// AnyToken is what a route needs if every role may use it. Only the fetcher's token lacks it.
+	AnyToken
 )
-
-// AnyToken is what a route needs if every role may use it.
-const AnyToken Right = 0
 
 // The roles, which are named sets of rights.
 const (
@@ -51,13 +55,20 @@ var roles = []string{RoleRedacted, RoleOutputs, RoleRead, RoleWrite, RoleSchemas
 
 // rights has no entry for a role that only a later release knows, which therefore grants nothing.
 var rights = map[string]Right{
-	RoleRedacted: List,
-	RoleOutputs:  Outputs,
-	RoleRead:     List | Outputs | Read,
-	RoleWrite:    List | Outputs | Read | Write | Pins, // Terraform reads the state before it writes.
-	RoleSchemas:  List | Schemas | Pins,
-	RoleAdmin:    List | Outputs | Read | Write | Schemas | Pins | Admin,
+	RoleRedacted: listRights,
+	RoleOutputs:  AnyToken | Outputs,
+	RoleRead:     listRights | Outputs | Read,
+	RoleWrite:    listRights | Outputs | Read | Write | Pins, // Terraform reads the state before it writes.
+	RoleSchemas:  listRights | Fetch | Schemas | Pins,
+	RoleAdmin:    listRights | Outputs | Read | Write | Fetch | Schemas | Pins | Admin,
+	roleFetcher:  ListSchemas | Fetch,
 }
+
+const (
+	listRights = AnyToken | List | ListSchemas
+	// roleFetcher is the role and the name of the fetcher's token, which is a setting. No stored token has it.
+	roleFetcher = "fetcher"
+)
 
 // WeakestRole names the role to ask for.
 func (r Right) WeakestRole() string {
@@ -72,7 +83,7 @@ func checkGrants(grants []record.Grant) error {
 		return fmt.Errorf("it needs from 1 to %d grants", maxGrants)
 	}
 	for _, g := range grants {
-		if rights[g.Role] == 0 {
+		if !slices.Contains(roles, g.Role) {
 			return fmt.Errorf("%.40q is not a role: want one of %s", g.Role, strings.Join(roles, ", "))
 		}
 		if _, err := pattern.Parse(string(g.Workspaces)); err != nil {
@@ -105,6 +116,9 @@ func (a Access) Scope(right Right) (scope pattern.Set) {
 	}
 	return scope
 }
+
+// Covers reports whether the token has any right in a workspace.
+func (a Access) Covers(ws events.Workspace) bool { return a.Scope(0).Match(ws) }
 
 // ExpiryGrace is how long an expired token may still finish the work that it holds a lock for.
 const ExpiryGrace = 24 * time.Hour

@@ -25,9 +25,11 @@ const (
 // Tokens keeps tokens in a blob store, and checks them against a copy in memory.
 type Tokens struct {
 	adminKey string
-	blobs    *blobstore.Store
-	table    atomic.Pointer[table]
-	listing  singleflight.Group
+	// fetcherKey is empty unless AcceptFetcher was called.
+	fetcherKey string
+	blobs      *blobstore.Store
+	table      atomic.Pointer[table]
+	listing    singleflight.Group
 	// revoked is when this replica last revoked a token.
 	revoked atomic.Pointer[time.Time]
 	// used has the time at which this replica last stored each token's use, by key.
@@ -51,6 +53,10 @@ func New(adminToken string, blobs *blobstore.Store) *Tokens {
 	return t
 }
 
+// AcceptFetcher adds a token for a process that runs providers. It may add schemas, and reads no state,
+// not even redacted. It must be called before Check, and "" adds none.
+func (t *Tokens) AcceptFetcher(secret string) { t.fetcherKey = keyOf(secret) }
+
 // Check returns a token's access, or ErrUnknown or ErrExpired. During ExpiryGrace it returns both. If
 // the blob store cannot say whether a token has been revoked, its error is returned.
 func (t *Tokens) Check(ctx context.Context, secret string) (Access, error) {
@@ -58,6 +64,8 @@ func (t *Tokens) Check(ctx context.Context, secret string) (Access, error) {
 	switch {
 	case secret != "" && subtle.ConstantTimeCompare([]byte(key), []byte(t.adminKey)) == 1:
 		return Access{Name: adminName, Grants: []record.Grant{{Role: RoleAdmin, Workspaces: "*"}}, key: key}, nil
+	case secret != "" && subtle.ConstantTimeCompare([]byte(key), []byte(t.fetcherKey)) == 1:
+		return Access{Name: roleFetcher, Grants: []record.Grant{{Role: roleFetcher, Workspaces: "*"}}, key: key}, nil
 	case strings.HasPrefix(secret, loginPrefix):
 		return t.checkLogin(ctx, secret)
 	case !strings.HasPrefix(secret, secretPrefix):

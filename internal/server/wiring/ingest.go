@@ -19,6 +19,7 @@ import (
 // Ingest is the settings of the ingest stage.
 type Ingest struct {
 	AdminToken    string        `group:"Signing in" placeholder:"TOKEN" help:"The first token, which may do everything. If unset, serve makes one in the data folder."`
+	FetcherToken  string        `group:"Signing in" placeholder:"TOKEN" help:"A token for schemas fetch --missing in another process. It may add schemas, and reads no state."`
 	MaxStateSize  command.Size  `group:"HTTP" default:"1GiB" placeholder:"SIZE" help:"Largest state to accept (default: ${default}). A large one is spooled, compressed, in the temporary folder."`
 	ClientTimeout time.Duration `group:"HTTP" default:"30s" help:"How long a client may take over each 64 KiB of a body."`
 	PublicURL     string        `group:"HTTP" name:"public-url" placeholder:"URL" help:"The address at which people reach this server, for links and for signing in (default: the one that it listens on)."`
@@ -35,6 +36,11 @@ func (i Ingest) build(s *services) (stage, error) {
 	if i.AdminToken == "" {
 		return stage{}, command.Usagef("ingest needs --admin-token or STATEMILL_ADMIN_TOKEN")
 	}
+	if i.FetcherToken == i.AdminToken {
+		return stage{}, command.Usagef("--fetcher-token must differ from --admin-token")
+	}
+	tokens := auth.New(i.AdminToken, s.blobs)
+	tokens.AcceptFetcher(i.FetcherToken)
 	publicURL := strings.TrimRight(cmp.Or(i.PublicURL, s.url), "/")
 	if u, err := url.Parse(publicURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.Path+u.RawQuery+u.Fragment != "" {
 		return stage{}, command.Usagef("--public-url must be a URL with no path, such as https://statemill.example.com")
@@ -64,7 +70,7 @@ func (i Ingest) build(s *services) (stage, error) {
 		Ledger: s.ledger, Catalog: s.catalog, Schemas: s.schemas, Loader: s.loader, Reader: reader, Log: log, Metrics: s.metrics,
 		Ingester:      in,
 		Notifier:      notifier,
-		Tokens:        auth.New(i.AdminToken, s.blobs),
+		Tokens:        tokens,
 		ClientTimeout: i.ClientTimeout,
 		Sessions:      sessions,
 		PublicURL:     strings.TrimRight(i.PublicURL, "/"),

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/terraform/schemafetch/registry"
 	"github.com/statemill/statemill/internal/terraform/workdir"
 )
@@ -55,9 +53,9 @@ func (f *Fetcher) AddFolder(ctx context.Context, folder, lockFile string) (err e
 	return AttemptAll(ctx, f, slices.Values(packages), func(p Package) error { return f.Add(ctx, p) })
 }
 
-// Sync sets f.Lock from a working folder, and reads the providers that the store lacks. If a server
-// forbids the upload, that is only a warning, since a token for one workspace may still set its pins.
-func (f *Fetcher) Sync(ctx context.Context, folder string) (err error) {
+// Sync sets f.Lock from a working folder, and reads the providers that the store lacks. Without mayAdd, it
+// runs none and only warns of them, since a token for one workspace may still set its pins.
+func (f *Fetcher) Sync(ctx context.Context, folder string, mayAdd bool) (err error) {
 	f.Lock, err = ReadLock(filepath.Join(folder, workdir.LockFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		// `terraform init` writes none for a configuration that needs no provider.
@@ -71,13 +69,14 @@ func (f *Fetcher) Sync(ctx context.Context, folder string) (err error) {
 		return err
 	}
 	return AttemptAll(ctx, f, slices.Values(f.Lock.Releases()), func(r Release) error {
-		err := f.unlessCached(r, func() error { return f.AddInstalled(ctx, folder, r) })
-		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusForbidden && !f.Replace {
-			f.Warn(fmt.Errorf("%s is not cached, and %w. To cache it, run `statemill schemas fetch %s@%s` with a token that has that role. "+
-				"Versions that lack it are then rendered again", r, refusal, r.Provider, r.Version))
+		return f.unlessCached(r, func() error {
+			if mayAdd {
+				return f.AddInstalled(ctx, folder, r)
+			}
+			f.Warn(fmt.Errorf("%s is not cached, and adding it needs the role schemas for every workspace, so it is left for the server to fetch. "+
+				"If the server cannot, run `statemill schemas fetch %s@%s` with a token that has that role", r, r.Provider, r.Version))
 			return nil
-		}
-		return err
+		})
 	})
 }
 

@@ -112,13 +112,13 @@ func TestACachedReleaseNeedNotBeInstalled(t *testing.T) {
 	x, r := newFixture(t), Release{thing, "1.0.0"}
 	folder := filepath.Dir(workingFolder(t, "", `"h1:any"`))
 	must(t, os.RemoveAll(workdir.InstallDir(folder)))
-	if err := x.fetcher().Sync(t.Context(), folder); !errors.Is(err, ErrIncomplete) {
+	if err := x.fetcher().Sync(t.Context(), folder, true); !errors.Is(err, ErrIncomplete) {
 		t.Errorf("with nothing cached, got %v", err)
 	}
 	expectError(t, errors.Join(x.warnings...), "is not installed")
 	x.publish(r.Version, "a")
 	must(t, x.fetcher().Fetch(t.Context(), r))
-	must(t, x.fetcher().Sync(t.Context(), folder))
+	must(t, x.fetcher().Sync(t.Context(), folder, true))
 }
 
 func TestAProviderReadsItsPackageButNoStateNearIt(t *testing.T) {
