@@ -1,5 +1,6 @@
 # docs/kubernetes.md explains the installation. A value whose name ends in Secret is the name of a
-# Secret that you create, and its comment gives the keys that it needs. The chart stores no secret itself.
+# Secret that you create, and its comment gives the keys that it needs. The only secret that the chart
+# makes itself is the fetcher's token.
 
 image:
   # Required. Build the image from deploy/Dockerfile.
@@ -144,18 +145,21 @@ autoscaling:
     liveJobs: 20
     historyJobs: 500
 
-# This CronJob fetches the schemas that stored versions lack. It runs the providers that it downloads.
+# One pod fetches the schemas that versions want and pins name. It runs the providers that it downloads,
+# so it has no access to the bucket or NATS, and its token reads no state.
 schemaFetch:
-  enabled: false
-  schedule: "*/5 * * * *"
-  # Key: token. It must be a statemill token with the schemas role.
-  tokenSecret: ""
-  # Extra arguments, such as [--allow, acme/*].
+  enabled: true
+  # Key: token. Any random text will do, since ingest is given it too. With "", the chart generates a token, and
+  # `helm upgrade` keeps it. `helm template` and Argo CD get a new one at each render, which restarts ingest and this pod.
+  fetcherTokenSecret: ""
+  # Extra arguments, such as [--allow, "hashicorp/*,acme/*"] or [--mirror, "https://mirror.example.com/"].
   args: []
   env: {}
-  tmpSize: 2Gi
+  # A provider's package and its unpacked files may take up to 3 GiB together.
+  tmpSize: 4Gi
+  # The provider runs within this memory too.
   resources:
-    requests: {cpu: 250m, memory: 1Gi}
+    requests: {cpu: 100m, memory: 1Gi, ephemeral-storage: 3Gi}
     limits: {memory: 2Gi}
 
 backfill:
@@ -197,7 +201,7 @@ ingress:
 
 networkPolicy:
   enabled: true
-  # Who may call ingest, besides this release's jobs. Add your ingress controller.
+  # Who may call ingest, besides this release's jobs and its fetcher. Add your ingress controller.
   clients:
     - podSelector: {}
   # Who may scrape metrics. Ingest serves its metrics and its API on one port, so these can reach the API too.
@@ -211,7 +215,8 @@ networkPolicy:
             matchLabels: {app.kubernetes.io/name: nats}
       ports: [{port: 4222}]
     - ports: [{port: 443}]
-  # What the jobs may reach, besides DNS and ingest: registries and the sources of a backfill.
+  # What the jobs and the fetcher may reach, besides DNS and ingest: registries and the sources of a backfill.
+  # For the fetcher, a rule with no `to` leaves out the clouds' metadata addresses.
   jobEgress:
     - ports: [{port: 443}]
 

@@ -25,7 +25,8 @@ import (
 // kubectl runs against a real kube-apiserver, with its standard input given.
 type kubectl func(input []byte, args ...string) stack.Result
 
-func startAPIServer(t *testing.T) kubectl {
+// startAPIServer also returns the flags with which Helm reaches it.
+func startAPIServer(t *testing.T) (_ kubectl, helmFlags []string) {
 	t.Helper()
 	dir, ports := t.TempDir(), stack.FreePorts(t, 3)
 	store, peer := fmt.Sprint("http://127.0.0.1:", ports[0]), fmt.Sprint("http://127.0.0.1:", ports[1])
@@ -51,7 +52,7 @@ func startAPIServer(t *testing.T) kubectl {
 		return stack.Capture(t, cmd)
 	}
 	ledgertest.Eventually(t, "the API server is ready", func() bool { return run(nil, "get", "--raw", "/readyz").Code == 0 })
-	return run
+	return run, []string{"--kube-apiserver=https://" + server.Address, "--kube-ca-file=" + filepath.Join(dir, "apiserver.crt"), "--kube-token=test-token"}
 }
 
 const restricted = `
@@ -77,7 +78,7 @@ spec:
 
 func TestARealAPIServerTakesTheChartWithNoWarning(t *testing.T) {
 	t.Parallel()
-	run := startAPIServer(t)
+	run, helmFlags := startAPIServer(t)
 	setUp := []string{restricted}
 	for _, k := range [][3]string{{"keda.sh", "ScaledObject", "v1alpha1"}, {"monitoring.coreos.com", "PodMonitor", "v1"}, {"monitoring.coreos.com", "PrometheusRule", "v1"}} {
 		setUp = append(setUp, fmt.Sprintf(customKind, strings.ToLower(k[1])+"s", k[0], k[1], k[2]))
@@ -94,8 +95,8 @@ func TestARealAPIServerTakesTheChartWithNoWarning(t *testing.T) {
 		return run([]byte(text), "apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-")
 	}
 	for values, kinds := range map[string][]string{
-		"least": {"deployment", "horizontalpodautoscaler", "networkpolicy", "poddisruptionbudget", "service/"},
-		"most":  {"scaledobject", "cronjob.batch/statemill-schema-fetch", "cronjob.batch/statemill-retention", "job.batch/statemill-backfill", "ingress", "podmonitor", "prometheusrule", "configmap"},
+		"least": {"deployment.apps/statemill-schema-fetch", "secret/", "horizontalpodautoscaler", "networkpolicy", "poddisruptionbudget", "service/"},
+		"most":  {"scaledobject", "cronjob.batch/statemill-retention", "job.batch/statemill-backfill", "ingress", "podmonitor", "prometheusrule", "configmap"},
 	} {
 		got := dryRun(helm(t, "-f", "testdata/"+values+".yaml").Out)
 		if got.Code != 0 || got.Err != "" {
@@ -112,5 +113,16 @@ func TestARealAPIServerTakesTheChartWithNoWarning(t *testing.T) {
 	dryRun(string(policy)).Expect(t, 0, "networkpolicy.networking.k8s.io/nats")
 	if got := dryRun(strings.ReplaceAll(helm(t).Out, "runAsNonRoot: true", "runAsNonRoot: false")); !strings.Contains(got.Err, "PodSecurity") {
 		t.Errorf("the server does not warn of a pod that may be root: %+v", got)
+	}
+
+	// No controller runs, so an installation starts no pod.
+	install := func() string {
+		args := []string{"upgrade", "--install", "statemill", filepath.Join(tftest.Root(), "deploy", "chart"), "-n", namespace, "-f", "testdata/least.yaml"}
+		stack.Capture(t, tool(t, "helm", append(args, helmFlags...)...)).Expect(t, 0, "deployed")
+		return run(nil, "get", "secret/statemill-schema-fetch", "deployment/statemill-schema-fetch", "deployment/statemill-ingest",
+			"-o", "jsonpath={.items[*].data.token} {.items[*].spec.template.metadata.annotations}").Out
+	}
+	if first, second := install(), install(); first != second || strings.Count(first, "checksum/fetcher-token") != 2 {
+		t.Errorf("an upgrade changed the fetcher's token, or restarts its pods:\n%s\n%s", first, second)
 	}
 }

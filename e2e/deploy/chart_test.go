@@ -26,8 +26,10 @@ const namespace = "statemill"
 type object struct {
 	Kind     string
 	Metadata struct{ Name string }
+	Data     struct{ Token string }
 	Spec     struct {
 		Template    podTemplate
+		Egress      []egressRule
 		JobTemplate struct {
 			Spec struct{ Template podTemplate }
 		} `yaml:"jobTemplate"`
@@ -36,8 +38,19 @@ type object struct {
 	text []byte
 }
 
+type egressRule struct {
+	To []struct {
+		IPBlock struct {
+			CIDR   string
+			Except []string
+		} `yaml:"ipBlock"`
+	}
+	Ports []struct{ Port int }
+}
+
 type podTemplate struct {
-	Spec struct {
+	Metadata struct{ Annotations map[string]string }
+	Spec     struct {
 		SecurityContext struct {
 			RunAsUser  int `yaml:"runAsUser"`
 			RunAsGroup int `yaml:"runAsGroup"`
@@ -180,6 +193,7 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		"ingest.watchOrg=acme":                                   "need ingest.watchBuckets",
 		"ingest.watchMap={a=b}":                                  "need ingest.watchBuckets",
 		"signIn.issuer=https://id.example":                       "signIn needs",
+		"schemaFetch.fetcherTokenSecret=statemill-admin":         "a Secret of its own",
 		"ingress.host=state.example":                             "needs ingress.tlsSecret",
 		"platform.writeTokenSecret=a,platform.readTokenSecret=a": "only publish may hold",
 	} {

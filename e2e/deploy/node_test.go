@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/statemill/statemill/e2e/stack"
+	"github.com/statemill/statemill/e2e/tftest"
 	"github.com/statemill/statemill/internal/store/record"
 )
 
@@ -50,6 +51,15 @@ func (n node) command(o object) *exec.Cmd {
 			access = "ro"
 		}
 		mounts = append(mounts, fields{"destination": mount.MountPath, "type": "bind", "source": dir, "options": []string{"rbind", access}})
+	}
+	if c.Name == "schema-fetch" {
+		if !slices.Contains(c.Command, "/mirror") {
+			n.t.Fatal("the fetcher has no folder as its mirror, and would leave loopback")
+		}
+		// The mirror's providers need a C library, so the host's stands in for an image built with BASE.
+		for destination, source := range map[string]string{"/mirror": tftest.Mirror(), "/lib": "/lib", "/lib64": "/lib64"} {
+			mounts = append(mounts, fields{"destination": destination, "type": "bind", "source": source, "options": []string{"rbind", "ro"}})
+		}
 	}
 	config, err := json.Marshal(fields{
 		"ociVersion": "1.0.2",

@@ -26,6 +26,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/terraform/platform/platformtest"
+	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 func get(t *testing.T, url string) (int, string) {
@@ -69,18 +70,22 @@ func TestThePodsRunAnApplyAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	objects := manifests(t, "-f", "testdata/most.yaml", "--set", "nats.replicas=1,nats.url=nats://"+queue.Address+",platform.address="+s.Platform.URL,
 		"--set-literal", "blobs.url="+bucket.URL(bucket.Bucket(t)), "--set-json", fmt.Sprintf("ingest.watchBuckets=[%q]", bucket.URL(followed)))
 
+	token, err := base64.StdEncoding.DecodeString(find(t, objects, "Secret", fetcher).Data.Token)
+	stack.Must(t, err)
+	given[fetcher] = map[string]string{"token": string(token)}
+
 	stages, containers := map[string]*stack.Process{}, map[string]container{}
 	machine := node{t: t, runtime: t.TempDir(), image: buildImage(t), secrets: given, running: stages}
 	for _, kind := range []string{"StatefulSet", "Deployment"} {
 		for _, o := range objects {
-			if o.Kind == kind {
+			if o.Kind == kind && o.Metadata.Name != fetcher {
 				cmd, c := machine.command(o), o.pod().Spec.Containers[0]
 				stages[c.Name], containers[c.Name] = stack.Start(t, cmd.Path, stack.Listening, cmd.Env, cmd.Args[1:]...), c
 			}
 		}
 	}
 	s.Ingest = stages["ingest"]
-	for name, role := range map[string]string{"schemas": "schemas", "backfill": "write", "retention": "admin"} {
+	for name, role := range map[string]string{"backfill": "write", "retention": "admin"} {
 		given[name] = map[string]string{"token": s.CLI("tokens", "create", name, "--role", role, "--workspaces", "*")}
 	}
 	for _, o := range objects {
@@ -114,6 +119,13 @@ func TestThePodsRunAnApplyAndGiveEveryMetricThatIsWatched(t *testing.T) {
 	s.Try("query", "SELECT address FROM resources").Expect(t, 0, "terraform_data.applied")
 	s.Try("verify").Expect(t, 0, "and for new ones")
 	s.Send("", "GET /ui/sign-in", "").Expect(t, http.StatusOK, "your identity provider")
+
+	s.Push("acme/pet", []byte(`{"version":4,"serial":1,"lineage":"pet","resources":[{"mode":"managed","type":"random_pet","name":"a",
+		"provider":"provider[\"registry.terraform.io/hashicorp/random\"]","instances":[{"attributes":{"id":"a-pet","keepers":null,"length":2,"prefix":null,"separator":"-"}}]}]}`))
+	cmd := machine.command(find(t, objects, "Deployment", fetcher))
+	fetching := stack.Start(t, cmd.Path, regexp.MustCompile(`(fetched a schema)`), cmd.Env, cmd.Args[1:]...)
+	s.Await("acme/pet", api.Latest, func(v api.Version) bool { return v.Render.Fidelity == jsonstate.Inferred })
+	fetching.Stop()
 
 	var exposed strings.Builder
 	for name, stage := range stages {

@@ -6,7 +6,8 @@ A pod template. It takes a dict:
   env               environment variables; empty ones are left out
   files             variable -> (list secret key); the variable gets the path of that key
   envSecret         a Secret whose keys become variables
-  stage             true for a server, false for a job
+  stage             true for a server, false for a client of ingest
+  annotations       more annotations, if any
 */}}
 {{- define "statemill.pod" -}}
 {{- $values := .root.Values }}
@@ -28,7 +29,7 @@ metadata:
     {{- with $values.podLabels }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
-  annotations: {{ toJson $values.podAnnotations }}
+  annotations: {{ toJson (merge dict (.annotations | default dict) ($values.podAnnotations | default dict)) }}
 spec:
   serviceAccountName: {{ include "statemill.name" .root }}-{{ ternary "stages" "jobs" .stage }}
   automountServiceAccountToken: false
@@ -53,7 +54,7 @@ spec:
       labelSelector:
         matchLabels:
           {{- include "statemill.selector" (list .root .component) | nindent 10 }}
-  {{- else }}
+  {{- else if ne .component "schema-fetch" }}
   restartPolicy: Never
   {{- end }}
   containers:

@@ -1,33 +1,11 @@
 {{- $server := printf "http://%s-ingest:8480" (include "statemill.name" .) }}
 {{- if or .Values.schemaFetch.enabled .Values.backfill.args (.Values.retention).enabled }}
 ---
-# The jobs go through ingest, and have no access to the blob store or to NATS.
+# The jobs and the fetcher go through ingest, and have no access to the blob store or to NATS.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "statemill.metadata" (list $ "jobs") | nindent 2 }}
-{{- end }}
-
-{{- with .Values.schemaFetch }}
-{{- if .enabled }}
----
-apiVersion: batch/v1
-kind: CronJob
-metadata:
-  {{- include "statemill.metadata" (list $ "schema-fetch") | nindent 2 }}
-spec:
-  schedule: {{ .schedule | quote }}
-  concurrencyPolicy: Forbid
-  jobTemplate:
-    spec:
-      backoffLimit: 0
-      activeDeadlineSeconds: 3600
-      template:
-        {{- include "statemill.pod" (dict "root" $ "component" "schema-fetch" "values" . "stage" false
-          "command" (concat (list "statemill" "schemas" "fetch" "--missing") .args)
-          "env" (dict "STATEMILL_SERVER" $server "STATEMILL_DATA_DIR" "/tmp/data")
-          "files" (dict "STATEMILL_TOKEN_FILE" (list (required "schemaFetch needs a tokenSecret" .tokenSecret) "token"))) | nindent 8 }}
-{{- end }}
 {{- end }}
 
 {{- with .Values.backfill }}

@@ -80,6 +80,7 @@
 {{- $files := dict
   "ingest" (dict
     "STATEMILL_ADMIN_TOKEN_FILE" (list (required "set ingest.adminTokenSecret" $ingest.adminTokenSecret) "token")
+    "STATEMILL_FETCHER_TOKEN_FILE" (list (include "statemill.fetcherSecret" $) "token")
     "STATEMILL_SIGN_IN_CLIENT_SECRET_FILE" (list $signIn.clientSecret "secret")
     "STATEMILL_HOOK_SECRET_FILE" (list $ingest.hookSecret "token")
     "TFE_TOKEN_FILE" (list $platform.readTokenSecret "token"))
@@ -115,6 +116,7 @@ spec:
   template:
     {{- include "statemill.pod" (dict "root" $ "component" $stage "values" $values "stage" true "command" (get $commands $stage)
       "env" (merge (get $env $stage) $sharedEnv) "files" (merge (get $files $stage) $sharedFiles)
+      "annotations" (eq $stage "ingest" | ternary (include "statemill.fetcherAnnotations" $ | fromYaml) dict)
       "envSecret" $.Values.blobs.credentialsSecret) | nindent 4 }}
 ---
 apiVersion: policy/v1

@@ -14,7 +14,8 @@ publish:
   workspaces: [acme/prod, acme/absent]
 autoscaling:
   keda: {enabled: true}
-schemaFetch: {enabled: true, tokenSecret: schemas}
+schemaFetch:
+  args: [--mirror, /mirror]
 backfill:
   args: [platform, acme/old, --wait]
   tokenSecret: backfill
