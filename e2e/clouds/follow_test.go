@@ -29,6 +29,7 @@ func TestFollowing(t *testing.T) {
 		s.Ingest = s.Start("statemill", "serve", "--watch-bucket", location, "--watch-org", "acme", "--watch-interval", "200ms")
 		await(3)
 		equal(t, "live versions at first sight", serials(s, true), []uint64{3})
+		ledgertest.Eventually(t, "the history is loaded", func() bool { return len(serials(s, false)) == 2 })
 		apply(4, 5)
 		await(5)
 
@@ -37,7 +38,7 @@ func TestFollowing(t *testing.T) {
 		apply(6, 4, 7)
 		s.Ingest.Restart()
 		await(7)
-		equal(t, "loaded and present", load(t, s, location), [2]int{2, 6})
+		equal(t, "loaded and present", load(t, s, location), [2]int{0, 8})
 		equal(t, "history versions", serials(s, false), []uint64{1, 2})
 
 		deleted := func() bool { return strings.Contains(s.CLI("status", workspace, "--json"), `"deleted_at_source"`) }

@@ -47,7 +47,7 @@ func TestRealAppliesArePublishedOnceAndInOrderAcrossKills(t *testing.T) {
 		}
 	}
 
-	// The first sight of a key takes only its current object, so each key has one version until statemill has seen it.
+	// The first sight of a key makes only its current object live, so each key has one version until statemill has seen it.
 	apply(defaultKey, terragruntKey)
 	terraform.Run("workspace", "new", "qa")
 	awaitAll()

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/statemill/statemill/e2e/s3test"
@@ -58,7 +59,7 @@ func (b *bucket) put(key string, content []byte) string {
 	b.t.Helper()
 	written, err := b.server.Client.PutObject(b.t.Context(), &s3.PutObjectInput{Bucket: &b.name, Key: &key, Body: bytes.NewReader(content)})
 	stack.Must(b.t, err)
-	return *written.VersionId
+	return aws.ToString(written.VersionId)
 }
 
 // remove deletes one version of the object at appKey for good or, with no ID, adds a delete marker and returns its ID.

@@ -130,10 +130,7 @@ func TestDeletions(t *testing.T) {
 			f.write(appKey, app, 2)
 			f.CLI("delete", app, "--yes")
 			// With no record of how far the key was followed, only the tombstone keeps the version out.
-			f.Ingest.Stop()
-			stack.Must(f.t, os.RemoveAll(filepath.Join(f.Dir, "nats")))
-			f.CLI("recover")
-			f.Ingest.Restart()
+			f.loseNATS()
 			f.proxy.awaitPolls(2)
 			equal(f.t, "the workspaces", f.workspaces(), nil)
 

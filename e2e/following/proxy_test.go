@@ -9,10 +9,12 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/statemill/statemill/e2e/stack"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
@@ -36,6 +38,10 @@ type proxy struct {
 	reached bool
 	// refusals has the status with which to answer a request whose URI contains the key.
 	refusals map[string]int
+	// released is closed to let stalled downloads go on.
+	released chan struct{}
+	// dates has the times that listings give for some object versions.
+	dates sync.Map
 }
 
 func startProxy(t *testing.T, endpoint string) *proxy {
@@ -45,14 +51,17 @@ func startProxy(t *testing.T, endpoint string) *proxy {
 	// It keeps the Host header, which the request's signature covers.
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.ErrorLog = log.New(io.Discard, "", 0) // Each kill breaks some requests.
-	p := &proxy{t: t}
+	p := &proxy{t: t, released: make(chan struct{})}
+	forward.ModifyResponse = p.changeDates
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if stall := p.record(r); stall {
 			select {
 			case <-r.Context().Done():
+				return
 			case <-t.Context().Done():
+				return
+			case <-p.released:
 			}
-			return
 		}
 		if status := p.refusal(r); status != 0 {
 			w.WriteHeader(status)
@@ -105,6 +114,34 @@ func (p *proxy) stall(versionID string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stalled, p.reached = versionID, false
+}
+
+// release answers the stalled downloads, and all later ones.
+func (p *proxy) release() { close(p.released) }
+
+// backdate makes listings of versions say that one was written at an earlier time.
+func (p *proxy) backdate(versionID string, written time.Time) { p.dates.Store(versionID, written) }
+
+var (
+	listedVersion = regexp.MustCompile(`(?s)<Version>.*?<VersionId>(.*?)</VersionId>.*?</Version>`)
+	listedDate    = regexp.MustCompile(`<LastModified>[^<]*`)
+)
+
+func (p *proxy) changeDates(reply *http.Response) error {
+	if !reply.Request.URL.Query().Has("versions") {
+		return nil
+	}
+	defer reply.Body.Close()
+	listing, err := io.ReadAll(reply.Body)
+	changed := listedVersion.ReplaceAllStringFunc(string(listing), func(version string) string {
+		if written, found := p.dates.Load(listedVersion.FindStringSubmatch(version)[1]); found {
+			return listedDate.ReplaceAllString(version, "<LastModified>"+written.(time.Time).UTC().Format(time.RFC3339))
+		}
+		return version
+	})
+	reply.Body = io.NopCloser(strings.NewReader(changed))
+	reply.Header.Del("Content-Length")
+	return err
 }
 
 func (p *proxy) awaitStall() {

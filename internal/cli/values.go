@@ -3,13 +3,11 @@ package cli
 import (
 	"bytes"
 	"errors"
-	"math"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/helpers/command"
 	"github.com/statemill/statemill/internal/query/timeline"
 )
 
@@ -17,7 +15,7 @@ import (
 type date struct{ time.Time }
 
 func (d *date) UnmarshalText(text []byte) (err error) {
-	if age, isAge := parseAge(string(text)); isAge {
+	if age, isAge := command.ParseAge(string(text)); isAge {
 		d.Time = time.Now().Add(-age).Truncate(time.Second)
 	} else if d.Time, err = time.Parse(time.DateOnly, string(text)); err != nil {
 		err = d.Time.UnmarshalText(text)
@@ -29,22 +27,11 @@ func (d *date) UnmarshalText(text []byte) (err error) {
 	return nil
 }
 
-// parseAge has no unit m, which could be read as months.
-func parseAge(text string) (age time.Duration, ok bool) {
-	for suffix, unit := range map[string]time.Duration{"s": time.Second, "h": time.Hour, "d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		number, found := strings.CutSuffix(text, suffix)
-		if count, err := strconv.ParseUint(number, 10, 63); found && err == nil && count <= uint64(math.MaxInt64/unit) {
-			return time.Duration(count) * unit, true
-		}
-	}
-	return 0, false
-}
-
 // lifetime is an age, or a duration such as 15m. Taking months for minutes would only shorten it.
 type lifetime struct{ time.Duration }
 
 func (l *lifetime) UnmarshalText(text []byte) error {
-	length, ok := parseAge(string(text))
+	length, ok := command.ParseAge(string(text))
 	if !ok {
 		length, _ = time.ParseDuration(string(text))
 	}

@@ -111,10 +111,10 @@ func BenchmarkFollowing(b *testing.B) {
 	}
 	stack.Must(b, writers.Wait())
 
-	// After the first poll, only a hook starts one.
+	// After the first poll, only a hook starts one. Loading history would add its requests to those of the polls.
 	s.Stack = stack.New(b, stack.Options{})
 	s.CacheFleetSchemas()
-	s.Ingest = s.Start("statemill", "serve", "--watch-org=acme", "--watch-interval=24h",
+	s.Ingest = s.Start("statemill", "serve", "--watch-org=acme", "--watch-interval=24h", "--watch-history=0",
 		"--watch-bucket="+strings.Replace(server.URL(s.bucket+"/"+folder), server.Endpoint, s.meter.url, 1))
 	first := s.meter.awaitPoll()
 	second := s.nextPoll()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/statemill/statemill/internal/helpers/loop"
@@ -35,6 +34,8 @@ type keyPosition struct {
 	Deleted bool   `json:"deleted,omitempty"`
 	// NotState says why the last version was passed over, if it was.
 	NotState string `json:"not_state,omitempty"`
+	// VersionsNote says why the key's older versions could not be seen when it was last read.
+	VersionsNote string `json:"versions_note,omitempty"`
 }
 
 func tagOf(o bucket.Object) string { return fmt.Sprint(o.Tag, " ", o.Time.UnixNano(), " ", o.Size) }
@@ -46,8 +47,7 @@ type watcher struct {
 	owners *owners
 	// positions is by key. A poll's goroutines each change only their own key's.
 	positions map[string]*keyPosition
-	// noVersions is set once the store has refused to list versions, which an idle poll does not ask for.
-	noVersions atomic.Bool
+	history   *historyLoader
 }
 
 func (w *watcher) registerPrefix() string { return "key." + digest(w.bucket.String()) + "." }
@@ -55,7 +55,7 @@ func (w *watcher) registerPrefix() string { return "key." + digest(w.bucket.Stri
 // watchBuckets polls every bucket until ctx ends. A slow one does not delay the others.
 func (f *Follower) watchBuckets(ctx context.Context) error {
 	shared := &owners{byWorkspace: map[events.Workspace]owner{}}
-	var watchers []*watcher
+	var loops []func(context.Context) error
 	for _, b := range f.Buckets {
 		w := &watcher{Follower: f, bucket: b, owners: shared, positions: map[string]*keyPosition{}}
 		for p, err := range register.All[keyPosition](ctx, f.Registers, w.registerPrefix()) {
@@ -67,9 +67,10 @@ func (f *Follower) watchBuckets(ctx context.Context) error {
 				shared.byWorkspace[p.Workspace] = owner{b.String(), p.Key}
 			}
 		}
-		watchers = append(watchers, w)
+		w.history = &historyLoader{watcher: w, polled: loop.NewSignal()}
+		loops = append(loops, w.run, w.history.run)
 	}
-	return parallel.ForEach(ctx, len(watchers), watchers, func(ctx context.Context, w *watcher) error { return w.run(ctx) })
+	return parallel.ForEach(ctx, len(loops), loops, func(ctx context.Context, run func(context.Context) error) error { return run(ctx) })
 }
 
 func (w *watcher) run(ctx context.Context) error {
@@ -87,6 +88,8 @@ func (w *watcher) run(ctx context.Context) error {
 type change struct {
 	*keyPosition
 	listed *bucket.Object
+	// earlier has the versions just before a workspace's first, newest first.
+	earlier []bucket.Object
 }
 
 func (w *watcher) poll(ctx context.Context) {
@@ -123,14 +126,28 @@ func (w *watcher) poll(ctx context.Context) {
 	}
 	w.apply(ctx, r, changes)
 	w.apply(ctx, r, w.changed(ctx, r, items, workspaces))
-	if w.noVersions.Load() {
-		r.notef(source.NoVersionsNote)
-	}
+	w.finishPoll(r, items)
+}
+
+// finishPoll notes what was left out, and hands the keys that are being followed to the history loader.
+func (w *watcher) finishPoll(r *report, items []*source.Item) {
+	var followed []keyPosition
 	for _, it := range items {
-		if p := w.positions[it.Object.Key]; p != nil && p.NotState != "" {
+		switch p := w.positions[it.Object.Key]; {
+		case p == nil, p.Deleted, p.Last == "", p.Workspace != it.Workspace:
+		case p.NotState != "":
 			r.notef("left out %q: %s", p.Key, p.NotState)
+		default:
+			followed = append(followed, *p)
 		}
 	}
+	if len(followed) > 0 {
+		// The last write shows best how the bucket is set up now.
+		if newest := slices.MaxFunc(followed, func(a, b keyPosition) int { return a.LastTime.Compare(b.LastTime) }); newest.VersionsNote != "" {
+			r.notef("%s", newest.VersionsNote)
+		}
+	}
+	w.history.offer(followed)
 }
 
 // changed returns the keys that are new or were written, apart from those that must not be followed.
@@ -144,7 +161,7 @@ func (w *watcher) changed(ctx context.Context, r *report, items []*source.Item, 
 		case p == nil || p.Deleted:
 			arrivals = append(arrivals, it)
 		case p.Tag != tagOf(*it.Object):
-			changes = append(changes, change{p, it.Object})
+			changes = append(changes, change{keyPosition: p, listed: it.Object})
 		}
 	}
 	w.owners.claim(r.name, w.Naming, arrivals, items, listed)
@@ -158,7 +175,7 @@ func (w *watcher) changed(ctx context.Context, r *report, items []*source.Item, 
 			p = &keyPosition{Key: it.Object.Key, Workspace: it.Workspace}
 			w.positions[p.Key] = p
 		}
-		changes = append(changes, change{p, it.Object})
+		changes = append(changes, change{keyPosition: p, listed: it.Object})
 	}
 	return changes
 }

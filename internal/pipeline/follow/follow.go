@@ -32,6 +32,8 @@ type Config struct {
 	Buckets  []*bucket.Bucket
 	Naming   source.Naming
 	Interval time.Duration
+	// History is how far back the buckets' older versions are loaded.
+	History Window
 	// Lease is how long a silent replica stays the one that follows.
 	Lease time.Duration
 }

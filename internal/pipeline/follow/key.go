@@ -17,6 +17,30 @@ import (
 	"github.com/statemill/statemill/internal/store/register"
 )
 
+const (
+	deniedNote      = "the credentials may not list old versions, so only current objects are read. On S3, allow s3:ListBucketVersions and s3:GetObjectVersion"
+	unversionedNote = "the bucket's versioning was off at the last write, so it keeps no history, and a state that is overwritten between two polls is missed"
+)
+
+// unlistedError means that a bucket will not list a key's versions. Its note is the same for every key.
+type unlistedError struct {
+	error
+	note string
+}
+
+func (e unlistedError) Unwrap() error { return e.error }
+
+func explainListing(err error) error {
+	switch {
+	case errors.Is(err, bucket.ErrNoVersions):
+		return unlistedError{err, source.NoVersionsNote}
+	case errors.Is(err, bucket.ErrDenied):
+		return unlistedError{err, deniedNote}
+	default:
+		return err
+	}
+}
+
 // catchUpKey takes in a key's new versions, oldest first, and stops at the first that fails.
 func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 	read, err := w.Ingester.Ledger.Head(ctx, c.Workspace)
@@ -24,9 +48,11 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 		return err
 	}
 	head := read.Version
-	pending, exists, err := w.pending(ctx, c, head)
-	if errors.Is(err, bucket.ErrNoVersions) {
-		w.noVersions.Store(true)
+	pending, exists, err := w.pending(ctx, &c, head)
+	unlisted, isUnlisted := errors.AsType[unlistedError](err)
+	// A key that has been followed version by version waits for a withdrawn permission, so that it skips none.
+	byVersion := head != nil && head.Source.IsKey(c.Key) && head.Source.ID != c.Key
+	if isUnlisted && (!byVersion || errors.Is(err, bucket.ErrNoVersions)) {
 		pending, exists, err = nil, c.listed != nil, nil
 		if exists && c.listed.ID != c.Last {
 			pending = []bucket.Object{*c.listed}
@@ -46,7 +72,10 @@ func (w *watcher) catchUpKey(ctx context.Context, r *report, c change) error {
 	}
 	for n, o := range pending {
 		head, next.NotState, err = w.takeIn(ctx, c, o, head)
-		next.Last, next.LastTime = o.ID, o.Time
+		next.Last, next.LastTime, next.VersionsNote = o.ID, o.Time, unlisted.note
+		if o.Unversioned() {
+			next.VersionsNote = unversionedNote
+		}
 		if err == nil && n < len(pending)-1 {
 			err = w.savePosition(ctx, c.keyPosition, next)
 		}
@@ -78,28 +107,33 @@ func (w *watcher) savePosition(ctx context.Context, held *keyPosition, next keyP
 	return err
 }
 
-// pending returns the versions to take in, oldest first, and whether the key has a current one.
-func (w *watcher) pending(ctx context.Context, c change, head *record.Version) (pending []bucket.Object, exists bool, _ error) {
+// pending returns the versions to take in, oldest first, and whether the key has a current one. It also sets c.earlier.
+func (w *watcher) pending(ctx context.Context, c *change, head *record.Version) (pending []bucket.Object, exists bool, _ error) {
 	headIsOwn := head != nil && head.Source.IsKey(c.Key)
 	since := c.LastTime
 	if c.Last == "" && headIsOwn {
 		since = head.Time
 	}
+	complete := false
 	for o, err := range w.bucket.KeyVersions(ctx, c.Key) {
 		if err != nil {
-			return nil, false, err
+			return nil, false, explainListing(err)
 		}
 		if o.Deleted {
 			continue
 		}
 		exists = exists || o.Current
 		// If the last version has been removed from the bucket, an older one may be current again.
-		if o.ID == c.Last || o.Time.Before(since) && !o.Current {
-			break
+		complete = complete || o.ID == c.Last || o.Time.Before(since) && !o.Current
+		switch {
+		case !complete:
+			// The head's own version is sent again, in case its write was interrupted.
+			pending = append(pending, o)
+			complete = headIsOwn && o.ID == head.ID || since.IsZero() && !o.Repeats
+		case head == nil && w.History > 0 && !o.Repeats:
+			c.earlier = append(c.earlier, o)
 		}
-		// The head's own version is sent again, in case its write was interrupted.
-		pending = append(pending, o)
-		if headIsOwn && o.ID == head.ID || since.IsZero() && !o.Repeats {
+		if complete && (head != nil || w.History == 0 || len(c.earlier) == maxPreviousTries) {
 			break
 		}
 	}
@@ -119,7 +153,7 @@ func (w *watcher) takeIn(ctx context.Context, c change, o bucket.Object, head *r
 	if wanted, err := w.chooseID(ctx, &write, o, head); !wanted {
 		return head, "", err
 	}
-	result, err := w.write(ctx, write, o)
+	result, err := w.write(ctx, c, write, o)
 	if refusal, ok := errors.AsType[*ingest.Refusal](err); ok && refusal.Reason == ingest.NotState {
 		w.Log.Warn("passed over an object that is not state", zap.String("object", o.Name()), zap.Error(err))
 		return head, refusal.Message, w.warn(ctx, c, head, fmt.Sprintf("the bucket's %q was passed over: %s", c.Key, refusal.Message))
@@ -166,7 +200,7 @@ func (w *watcher) chooseID(ctx context.Context, write *ingest.Write, o bucket.Ob
 	return true, nil
 }
 
-func (w *watcher) write(ctx context.Context, write ingest.Write, o bucket.Object) (ingest.Result, error) {
+func (w *watcher) write(ctx context.Context, c change, write ingest.Write, o bucket.Object) (ingest.Result, error) {
 	if o.Size > w.Ingester.MaxSize {
 		return ingest.Result{}, w.Ingester.TooLarge()
 	}
@@ -180,6 +214,9 @@ func (w *watcher) write(ctx context.Context, write ingest.Write, o bucket.Object
 		return ingest.Result{}, err
 	}
 	defer state.Close()
+	if write.Followed.HeadID == "" {
+		w.loadPrevious(ctx, c)
+	}
 	return w.Ingester.Live(ctx, write, state)
 }
 

@@ -51,6 +51,13 @@ func (f *Follower) Sources(ctx context.Context) ([]api.FollowedSource, error) {
 		if err != nil {
 			return nil, err
 		}
+		if f.History > 0 {
+			notes, _, err := f.historyNotes(name).Get(ctx)
+			if err != nil {
+				return nil, err
+			}
+			state.Notes = append(state.Notes, slices.DeleteFunc(notes, func(note string) bool { return slices.Contains(state.Notes, note) })...)
+		}
 		described := api.FollowedSource{Source: name, LastPoll: state.LastPoll, Workspaces: state.Workspaces, Errors: state.Errors, Messages: state.Messages, Notes: state.Notes}
 		if !state.Behind.IsZero() {
 			described.LagSeconds = max(0, time.Since(state.Behind).Seconds())

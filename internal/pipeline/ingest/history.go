@@ -3,6 +3,7 @@ package ingest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -33,6 +34,33 @@ func (in *Ingester) Backfill(ctx context.Context, p api.PastVersion, author reco
 func (in *Ingester) History(ctx context.Context, p api.PastVersion, s *State) (Result, error) {
 	p.Notify = true
 	return in.history(ctx, p, record.Author{SourceUser: shorten(p.Who)}, queue.Recent, s)
+}
+
+// HistoryBefore stores a past state with no event, unless the version that comes next, if one is named, has been
+// deleted. It then returns catalog.ErrDeleted, so that history which is still arriving does not outlive a deletion.
+func (in *Ingester) HistoryBefore(ctx context.Context, nextID string, p api.PastVersion, s *State) (Result, error) {
+	requireNext := func() error {
+		if nextID == "" {
+			return nil
+		}
+		return in.Catalog.RequireNotDeleted(ctx, record.Version{Workspace: p.Workspace, ID: nextID})
+	}
+	if err := requireNext(); err != nil {
+		return Result{}, err
+	}
+	result, err := in.history(ctx, p, record.Author{}, queue.Bulk, s)
+	if err != nil || result.Outcome == api.Unchanged {
+		return result, err
+	}
+	if err := requireNext(); !errors.Is(err, catalog.ErrDeleted) {
+		return result, err
+	}
+	// The deletion ran during the write, and may not have seen it.
+	defer in.noteChange(ctx, p.Workspace)
+	if err := in.Catalog.PutTombstone(ctx, result.Version); err != nil {
+		return Result{}, err
+	}
+	return Result{}, in.Catalog.EraseIfDeleted(ctx, result.Version)
 }
 
 // history never moves the head. Its outcome is Unchanged if the ID is already stored.

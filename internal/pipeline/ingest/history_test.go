@@ -2,6 +2,7 @@ package ingest_test
 
 import (
 	"bytes"
+	"errors"
 	"testing"
 	"time"
 
@@ -123,4 +124,32 @@ func TestKnownSaysWhichVersionsThePlatformHasOrWillGet(t *testing.T) {
 	must(t, err)
 	want[0].Outbound = true
 	equal(t, "with a publisher", known(""), want)
+}
+
+func TestHistoryBeforeAVersionDoesNotOutliveItsDeletion(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	next := f.mustWrite(state(3))
+	add := func(id string) error {
+		s, err := f.in.Read(bytes.NewReader(state(1)))
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		_, err = f.in.HistoryBefore(t.Context(), next.ID, api.PastVersion{Workspace: f.ws, ID: id, Time: pastTime}, s)
+		return err
+	}
+	release, during := make(chan struct{}), make(chan error, 1)
+	reached := f.Faults.Inject(blobtest.Fault{Match: "/raw/during", Stall: release})
+	go func() { during <- add("during") }()
+	<-reached
+	must(t, f.Catalog.PutTombstone(t.Context(), next))
+	close(release)
+	for id, err := range map[string]error{"during": <-during, "after": add("after")} {
+		if !errors.Is(err, catalog.ErrDeleted) {
+			t.Errorf("a write %s the deletion returned %v", id, err)
+		}
+	}
+	equal(t, "the number of raw states", len(f.keys("raw/")), 1)
+	equal(t, "the number of versions", len(f.versions()), 0)
 }

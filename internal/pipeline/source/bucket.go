@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/helpers/iters"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
+	"github.com/statemill/statemill/pkg/events"
 )
 
 // workspacesFolder is where the s3 backend keeps Terraform's named workspaces, outside the key's own folder.
@@ -96,6 +97,16 @@ func (b Bucket) path(key string) (path string, covered bool) {
 	workspace, rest, _ := strings.Cut(strings.TrimPrefix(key, workspacesFolder), "/")
 	rest, covered = strings.CutPrefix(rest, b.Bucket.Prefix)
 	return workspacesFolder + workspace + "/" + rest, covered
+}
+
+// Items returns an item for each of some objects, whose workspace is known.
+func (b Bucket) Items(ws events.Workspace, objects []bucket.Object) []*Item {
+	items := make([]*Item, len(objects))
+	for n, o := range objects {
+		items[n] = b.item(o)
+		items[n].Workspace = ws
+	}
+	return items
 }
 
 func (b Bucket) item(o bucket.Object) *Item {

@@ -19,6 +19,7 @@ type Follow struct {
 	WatchBucket   []string          `group:"Following a bucket" sep:"none" placeholder:"URL" help:"Follow the state in this s3://, gs:// or azblob:// bucket, or in a folder of it. May be repeated."`
 	WatchOrg      string            `group:"Following a bucket" placeholder:"ORG" help:"The organisation of a followed bucket's workspaces (default: the bucket's name)."`
 	WatchMap      []source.Rule     `group:"Following a bucket" sep:"none" placeholder:"REGEXP=NAME" help:"Follow the keys that match into NAME or ORG/NAME, in which $$1 is the first group; with no NAME, leave them out. May be repeated."`
+	WatchHistory  follow.Window     `group:"Following a bucket" default:"90d" placeholder:"AGE|all|0" help:"How much of a followed bucket's past to load as history (default: ${default})."`
 	Watch         []pattern.Pattern `group:"The platform" placeholder:"GLOB" help:"Poll the platform's workspaces that match, and keep their new versions as history. May be repeated."`
 	WatchInterval time.Duration     `group:"Following a bucket" default:"1m" help:"How often to poll each followed bucket, and the platform."`
 	WatchRate     float64           `group:"The platform" default:"5" placeholder:"N" help:"API requests a second for following the platform (default: ${default})."`
@@ -39,7 +40,8 @@ func (f Follow) build(s *services, api *server.Config) (loops []loop, err error)
 	}
 	config := follow.Config{
 		Registers: s.ledger.Registers, Ingester: api.Ingester, Schemas: s.schemas, Log: s.log.Named("follow"), Metrics: s.metrics,
-		Watch: f.Watch, Naming: source.Naming{Org: f.WatchOrg, Rules: f.WatchMap, Flag: "--watch-map"}, Interval: f.WatchInterval, Lease: s.workers.Lease(),
+		Watch: f.Watch, Naming: source.Naming{Org: f.WatchOrg, Rules: f.WatchMap, Flag: "--watch-map"}, Interval: f.WatchInterval,
+		History: f.WatchHistory, Lease: s.workers.Lease(),
 	}
 	if followsPlatform {
 		if config.Client, err = s.platform.Connect(f.WatchRate); err != nil {

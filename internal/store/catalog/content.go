@@ -83,7 +83,7 @@ func (c *Catalog) scan(ctx context.Context, v record.Version, key string, read f
 func (c *Catalog) open(ctx context.Context, v record.Version, key string) (io.ReadCloser, error) {
 	blob, err := c.openSecret(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = cmp.Or(c.requireNotDeleted(ctx, v), err)
+		err = cmp.Or(c.RequireNotDeleted(ctx, v), err)
 	}
 	return blob, err
 }

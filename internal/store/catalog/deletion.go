@@ -95,7 +95,8 @@ func (c *Catalog) DeletedWorkspaces(ctx context.Context) iter.Seq2[events.Worksp
 	return c.workspacesIn(ctx, tombstonesDir, "")
 }
 
-func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error {
+// RequireNotDeleted returns ErrDeleted if a version has a tombstone.
+func (c *Catalog) RequireNotDeleted(ctx context.Context, v record.Version) error {
 	deleted, err := c.IsDeleted(ctx, v.Workspace, v.ID)
 	if deleted {
 		return ErrDeleted
@@ -106,7 +107,7 @@ func (c *Catalog) requireNotDeleted(ctx context.Context, v record.Version) error
 // EraseIfDeleted is called after a write that may race with a deletion. Either it sees the
 // tombstone and removes the write, or the deletion comes later and does.
 func (c *Catalog) EraseIfDeleted(ctx context.Context, v record.Version) error {
-	err := c.requireNotDeleted(ctx, v)
+	err := c.RequireNotDeleted(ctx, v)
 	if errors.Is(err, ErrDeleted) {
 		if err := c.Erase(ctx, v, []Entry{{Position: Position(v)}}); err != nil {
 			return err

@@ -48,7 +48,7 @@ func (c *Catalog) AddVersion(ctx context.Context, v record.Version) error {
 }
 
 func (c *Catalog) unlessDeleted(ctx context.Context, v record.Version, write func() error) error {
-	if err := c.requireNotDeleted(ctx, v); err != nil {
+	if err := c.RequireNotDeleted(ctx, v); err != nil {
 		return err
 	}
 	if err := write(); err != nil {

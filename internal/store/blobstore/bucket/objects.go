@@ -56,6 +56,9 @@ func (o Object) Name() string {
 	return o.Key + "?versionId=" + o.Version
 }
 
+// Unversioned reports whether S3 lists the object as written while the bucket's versioning was off.
+func (o Object) Unversioned() bool { return o.Version == "null" }
+
 // objectID takes a fingerprint of the content for an object that is overwritten in place.
 func objectID(key, version, fingerprint string) string {
 	return fmt.Sprintf("b-%.10x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", key, version, fingerprint)))
