@@ -27,16 +27,17 @@ func (*queryCmd) Help() string {
 	                  attributes, sensitive_values
 	resource_history  the columns of resources, and since, until, since_version, until_version
 	outputs           workspace, name, sensitive, value
-	providers         workspace, provider, version, chosen, also_fit
+	providers         workspace, provider, version, chosen, also_fit, guess, fits, pinned, pin_source,
+	                  pin_time, common_address
 
-The columns attributes, sensitive_values, labels, value and also_fit hold JSON. Times are in UTC, such as 2025-01-31 12:00:00.000000.
+The columns attributes, sensitive_values, labels, value, also_fit and fits hold JSON. Times are in UTC, such as 2025-01-31 12:00:00.000000.
 
 A query fails if it takes over 10 seconds or 256 MiB of memory, or gives over 100,000 rows or 64 MiB.
 
 ` + example(
 		`statemill query 'SELECT type, count(*) FROM resources GROUP BY type ORDER BY 2 DESC'`,
 		`statemill query "SELECT workspace, id FROM resources WHERE type = 'aws_s3_bucket' AND attributes ->> 'tags' ->> 'owner' IS NULL"`,
-		`statemill query "SELECT workspace, version FROM providers WHERE provider LIKE '%/aws' AND version LIKE '4.%'" --csv`,
+		`statemill query "SELECT workspace, guess, fits FROM providers WHERE provider LIKE '%/aws' AND EXISTS (SELECT 1 FROM json_each(fits) WHERE value LIKE '4.%')" --csv`,
 		`statemill query "SELECT workspace, author, removed FROM versions WHERE time > datetime('now', '-7 days') AND removed > 0" --json`,
 	)
 }

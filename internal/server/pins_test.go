@@ -3,6 +3,7 @@ package server_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,7 +52,10 @@ func TestTheReportSaysWhereAPinCameFromAndWarnsOfAnOldOne(t *testing.T) {
 		!strings.Contains(p.Warning, "than version 2.0.0") || !strings.Contains(p.Warning, "statemill schemas sync acme/prod") {
 		t.Errorf("with the old pin: %+v, %+v", p, v.Render)
 	}
-	if v, p := push(map[string]string{provider: "1.0.0"}); p.PinSource != "version" || p.PinTime != v.Time.Format(time.RFC3339) || p.Warning != "" {
+	if others := p.Schemas[0].AlsoFit; !slices.Equal(others, []string{"2.0.0"}) {
+		t.Errorf("beside the old pin, %q fit", others)
+	}
+	if v, p := push(map[string]string{provider: "1.0.0"}); p.PinSource != "version" || p.Schemas[0].AlsoFit != nil || p.PinTime != v.Time.Format(time.RFC3339) || p.Warning != "" {
 		t.Errorf("with a pin that came with the state: %+v", p)
 	}
 	ledgertest.Must(t, s.Client.SetPins(ctx, ws, schemacache.Pins{provider: "2.0.0"}))

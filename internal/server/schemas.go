@@ -1,7 +1,9 @@
 package server
 
 import (
+	"context"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/statemill/statemill/internal/helpers/spool"
 	"github.com/statemill/statemill/internal/pipeline/render"
 	"github.com/statemill/statemill/internal/server/auth"
+	"github.com/statemill/statemill/internal/store/listings"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/pkg/schemacache"
 )
@@ -45,6 +48,7 @@ func (s *Server) importSchemas(x *call) error {
 		return err
 	}
 	defer dump.Close()
+	defer s.noteSchemas(x.ctx)
 	entries, err := s.Loader.ImportSchemas(x.ctx, dump, opts)
 	log := s.Ingester.Audit().With(zap.String("token", x.access.Name), zap.Bool("replace", opts.Replace))
 	for _, e := range entries {
@@ -58,11 +62,19 @@ func (s *Server) importSchemas(x *call) error {
 
 func (s *Server) deleteSchema(x *call) error {
 	provider, version, _ := strings.Cut(x.query("release"), "@")
+	defer s.noteSchemas(x.ctx)
 	err := s.Schemas.Delete(x.ctx, provider, version)
 	if err == nil {
 		s.audit(x, zap.InfoLevel, "a schema was deleted", zap.String("provider", provider), zap.String("version", version))
 	}
 	return x.done(err)
+}
+
+// noteSchemas makes the index look at the cache at once. If that fails, its own poll finds the change.
+func (s *Server) noteSchemas(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = s.Ledger.Registers.FolderChanged(listings.SchemasFolder).Note(ctx)
 }
 
 func (s *Server) listMissing(x *call) error {

@@ -100,6 +100,7 @@ func (l Local) Schemas(ctx context.Context) iter.Seq2[schemacache.Entry, error] 
 
 // ImportSchemas adds to the cache.
 func (l Local) ImportSchemas(ctx context.Context, dump []byte, opts schemacache.ImportOptions) ([]schemacache.Entry, error) {
+	defer l.server.noteSchemas(ctx)
 	return l.server.Schemas.Import(ctx, dump, opts)
 }
 

@@ -25,8 +25,12 @@ type provider struct {
 	builtin schema.Records
 	// unqualified is set if the state knows the provider only by name.
 	unqualified bool
-	groups      []*group
-	byName      map[schema.Name]*group
+	// namesakes is the sorted addresses of all releases with its name, which decide what such a name means.
+	namesakes []string
+	// namesakePins is the pins of all providers with its name, which may decide what releases are offered.
+	namesakePins map[string]string
+	groups       []*group
+	byName       map[schema.Name]*group
 }
 
 // group is the instances of one resource type.
@@ -81,6 +85,7 @@ func (j *job) groupInstances(ctx context.Context, schemas Schemas, pins map[stri
 			resolved := resolve(i.Provider, pins, releases)
 			if byAddress[resolved] == nil {
 				byAddress[resolved] = newProvider(resolved, pins[resolved], releases)
+				byAddress[resolved].namesakePins = pinsNamed(pins, i.Provider.Name)
 			}
 			p = byAddress[resolved]
 			byStored[i.Provider] = p
@@ -90,6 +95,12 @@ func (j *job) groupInstances(ctx context.Context, schemas Schemas, pins map[stri
 	}
 	j.providers = slices.SortedFunc(maps.Values(byAddress), func(a, b *provider) int { return strings.Compare(a.address, b.address) })
 	return nil
+}
+
+func pinsNamed(pins map[string]string, name string) map[string]string {
+	named := maps.Clone(pins)
+	maps.DeleteFunc(named, func(provider, _ string) bool { return !strings.HasSuffix(provider, "/"+name) })
+	return named
 }
 
 func resolve(stored *address.Provider, pins map[string]string, releases []schema.Release) string {
@@ -109,6 +120,11 @@ func newProvider(source, pin string, all []schema.Release) *provider {
 			}
 		}
 	}
+	for _, release := range all {
+		p.namesakes = append(p.namesakes, release.Provider)
+	}
+	slices.Sort(p.namesakes)
+	p.namesakes = slices.Compact(p.namesakes)
 	p.pinned = slices.IndexFunc(p.releases, func(r schema.Release) bool {
 		return r.Provider == source && (r.Version == pin || r.Version == "")
 	})
@@ -126,10 +142,14 @@ func (p *provider) add(i *statefile.Instance) {
 	}
 	g := p.byName[name]
 	if g == nil {
-		g = &group{name: name, byRelease: make([]*variant, len(p.releases)), byID: map[[2]schema.ID]*variant{}}
+		g = p.newGroup(name)
 		p.byName[name], p.groups = g, append(p.groups, g)
 	}
 	g.instances, g.identities = append(g.instances, i), g.identities || hasIdentity(i)
+}
+
+func (p *provider) newGroup(name schema.Name) *group {
+	return &group{name: name, byRelease: make([]*variant, len(p.releases)), byID: map[[2]schema.ID]*variant{}}
 }
 
 // variant returns a release's variant of a group's type, without loading it.

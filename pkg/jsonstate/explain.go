@@ -63,6 +63,13 @@ func (j *job) report(ctx context.Context) (*Report, error) {
 		} else if t.Unfit > 0 || t.inferredNulls {
 			report.Missing = append(report.Missing, Missing{Provider: p.address, Fidelity: t.Fidelity})
 		}
+		if len(report.Missing) > len(report.MissingBases) {
+			basis, _, err := p.basis(ctx)
+			if err != nil {
+				return nil, err
+			}
+			report.MissingBases = append(report.MissingBases, basis)
+		}
 	}
 	return report, nil
 }
@@ -111,15 +118,19 @@ func (t *tally) describeUses(ctx context.Context, p *provider) error {
 			described.Chosen = "builtin"
 		}
 		for _, other := range u.others {
-			name := p.releases[other].Version
-			if from := p.releases[other].Provider; from != p.address {
-				name = from + "@" + name
-			}
-			described.AlsoFit = append(described.AlsoFit, name)
+			described.AlsoFit = append(described.AlsoFit, p.releaseName(other))
 		}
 		t.Schemas = append(t.Schemas, described)
 	}
 	return nil
+}
+
+// releaseName writes a release as SchemaUse.AlsoFit does.
+func (p *provider) releaseName(release int) string {
+	if r := p.releases[release]; r.Provider != p.address {
+		return r.Provider + "@" + r.Version
+	}
+	return p.releases[release].Version
 }
 
 // explain says why an instance is not exact.

@@ -40,6 +40,8 @@ func ParseSchemas(dump []byte) (Schemas, error) {
 type Options struct {
 	// Pins maps full provider addresses to the versions that wrote the state, where they are known.
 	Pins map[string]string
+	// UnsurePins lists the providers whose pins may be out of date. The report then says which other releases fit.
+	UnsurePins []string
 	// Redact nulls every sensitive value, every string that contains one, and the secrets that anyone would recognise.
 	// Whatever no schema describes counts as sensitive, so a caller that judges the values should set MinFidelity to [Inferred].
 	Redact bool
@@ -65,6 +67,9 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 		return nil, publicError(err)
 	}
 	report, err := j.report(ctx)
+	if err == nil {
+		err = j.doubtPins(ctx, report, opts.UnsurePins)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -39,6 +39,8 @@ type Report struct {
 	Instances []InstanceReport `json:"instances,omitempty"`
 	// Missing lists the providers for which another schema could improve the result.
 	Missing []Missing `json:"missing,omitempty"`
+	// MissingBases has the basis of each provider in Missing, to tell whether a schema that arrives does improve it.
+	MissingBases []Basis `json:"-"`
 	// Hidden lists what redaction replaced with null, if [Options.ListHidden] is set.
 	Hidden []Hidden `json:"hidden,omitempty"`
 }

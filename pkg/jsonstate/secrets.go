@@ -68,24 +68,29 @@ func hasCopy(search *secrets.Searcher, v scan.Value) bool {
 }
 
 // loadSensitiveNames learns what any release calls sensitive, which may be more than the one that was chosen does.
-func (j *job) loadSensitiveNames(ctx context.Context) error {
+func (j *job) loadSensitiveNames(ctx context.Context) (err error) {
 	for _, p := range j.providers {
 		for _, g := range p.groups {
-			variants, err := p.loadVariants(ctx, g)
-			if err != nil {
+			if g.sensitiveNames, err = p.sensitiveNames(ctx, g); err != nil {
 				return err
-			}
-			names, distinct := new(schema.SensitiveNames), map[schema.ID]bool{}
-			for _, v := range variants {
-				names.Add(v.attributes.Type)
-				distinct[v.ids[0]] = true
-			}
-			if len(distinct) > 1 && len(names.Fields) > 0 {
-				g.sensitiveNames = names
 			}
 		}
 	}
 	return nil
+}
+
+// sensitiveNames returns nil if there are none, or if all releases have the same schema for the type.
+func (p *provider) sensitiveNames(ctx context.Context, g *group) (*schema.SensitiveNames, error) {
+	variants, err := p.loadVariants(ctx, g)
+	names, distinct := new(schema.SensitiveNames), map[schema.ID]bool{}
+	for _, v := range variants {
+		names.Add(v.attributes.Type)
+		distinct[v.ids[0]] = true
+	}
+	if len(distinct) < 2 || len(names.Fields) == 0 {
+		return nil, err
+	}
+	return names, err
 }
 
 // decodeThoroughly is decode with every mark that the state or any of its provider's schemas has.

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
@@ -97,7 +96,8 @@ func (c *Cache) List(ctx context.Context) ([]Entry, error) {
 type RenderOptions struct {
 	// Pins names the provider versions that wrote the state, where they are known.
 	Pins Pins
-	// Redact, AlsoHide and ListHidden are those of [jsonstate.Options].
+	// UnsurePins, Redact, AlsoHide and ListHidden are those of [jsonstate.Options].
+	UnsurePins []string
 	Redact     bool
 	AlsoHide   *jsonstate.Secrets
 	ListHidden bool
@@ -114,7 +114,7 @@ func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts Rend
 		return nil, err
 	}
 	return jsonstate.Render(ctx, w, state, c.catalog(pins), jsonstate.Options{
-		Pins: pins, Redact: opts.Redact, AlsoHide: opts.AlsoHide, ListHidden: opts.ListHidden, MinFidelity: opts.MinFidelity,
+		Pins: pins, UnsurePins: opts.UnsurePins, Redact: opts.Redact, AlsoHide: opts.AlsoHide, ListHidden: opts.ListHidden, MinFidelity: opts.MinFidelity,
 	})
 }
 
@@ -128,5 +128,5 @@ func (c *Cache) Prepare(ctx context.Context, state []byte, pins Pins) (*jsonstat
 }
 
 func (c *Cache) catalog(pins Pins) *catalog {
-	return &catalog{cache: c, pinned: slices.Collect(maps.Values(pins)), packs: map[digest][]byte{}}
+	return &catalog{cache: c, pins: pins, packs: map[digest][]byte{}}
 }

@@ -15,23 +15,26 @@ import (
 // memory bound cannot make a render read an object twice.
 type catalog struct {
 	cache *Cache
-	// pinned has the versions that the render's pins name.
-	pinned []string
-	packs  map[digest][]byte
+	pins  Pins
+	packs map[digest][]byte
 }
 
 // Releases lists the store every time, which is how imports by other processes are seen at once.
 func (c *catalog) Releases(ctx context.Context, name string) ([]schema.Release, error) {
 	names, err := c.cache.list(ctx, namePrefix(name))
+	return c.releases(names), err
+}
+
+func (c *catalog) releases(names []indexName) []schema.Release {
 	// Whoever made a run chose its schemas, so they must not decide what is hidden in another state.
-	names = slices.DeleteFunc(names, func(n indexName) bool {
-		return strings.HasPrefix(n.version, unversionedPrefix) && !slices.Contains(c.pinned, n.version)
+	names = slices.DeleteFunc(slices.Clone(names), func(n indexName) bool {
+		return strings.HasPrefix(n.version, UnversionedPrefix) && c.pins[n.provider] != n.version
 	})
 	releases := make([]schema.Release, len(names))
 	for i, name := range names {
 		releases[i] = schema.Release{Provider: name.provider, Version: name.version, Contents: &release{catalog: c, name: name}}
 	}
-	return releases, err
+	return releases
 }
 
 // release reads its index on first use.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/statemill/statemill/pkg/jsonstate"
 	"github.com/statemill/statemill/pkg/schemacache"
@@ -131,7 +132,7 @@ func TestReport(t *testing.T) {
 		},
 		Missing: []jsonstate.Missing{{Provider: official, Fidelity: jsonstate.Partial}},
 	}
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(jsonstate.Report{}, "MissingBases")); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -28,7 +28,8 @@ type ImportOptions struct {
 	Unversioned bool
 }
 
-const unversionedPrefix = "0.0.0-run."
+// UnversionedPrefix starts the versions that [ImportOptions.Unversioned] makes.
+const UnversionedPrefix = "0.0.0-run."
 
 // neighbours is how many versions on each side an import shares records with. A type keeps one
 // form through a run of versions, so farther ones would add reads and find little.
@@ -113,7 +114,7 @@ func newVersionImport(provider, version string, records schema.Records) (*versio
 			id := v.ids[name]
 			content = append(append(content, name[:]...), id[:]...)
 		}
-		v.version = fmt.Sprintf("%s%x", unversionedPrefix, digestOf(content))
+		v.version = fmt.Sprintf("%s%x", UnversionedPrefix, digestOf(content))
 	}
 	return v, nil
 }

@@ -34,6 +34,10 @@ func revisions(ctx context.Context, name string, list func(context.Context, stri
 		prefix = namePrefix(name)
 	}
 	names, err := list(ctx, prefix)
+	return revisionsOf(names), err
+}
+
+func revisionsOf(names []indexName) []Revision {
 	found := make([]Revision, len(names))
 	for i, name := range names {
 		found[i] = Revision{Provider: name.provider, Version: name.version, ID: name.key[strings.LastIndex(name.key, "_")+1:], Supersedes: name.generation > 1}
@@ -41,5 +45,5 @@ func revisions(ctx context.Context, name string, list func(context.Context, stri
 			found[i].ID += fmt.Sprint(".", name.generation)
 		}
 	}
-	return found, err
+	return found
 }

@@ -43,7 +43,7 @@ func summarize(p jsonstate.ProviderReport) string {
 	var used []string
 	for _, use := range p.Schemas {
 		if use.Chosen == "inferred" {
-			used = append(used, fmt.Sprintf("%s for %s", use.Version, Count(use.Instances, "instance")))
+			used = append(used, fmt.Sprintf("%s%s for %s", use.Version, orOthers(use.AlsoFit), Count(use.Instances, "instance")))
 		}
 	}
 	summary := "inferred version " + strings.Join(used, ", ")
@@ -51,6 +51,18 @@ func summarize(p jsonstate.ProviderReport) string {
 		summary += ", adding " + Count(p.AddedNulls, "null")
 	}
 	return summary
+}
+
+// orOthers names the first few other versions that fit. The report has them all.
+func orOthers(versions []string) string {
+	const shown = 5
+	if len(versions) > shown {
+		versions = append(versions[:shown:shown], fmt.Sprintf("%d more", len(versions)-shown))
+	}
+	if len(versions) == 0 {
+		return ""
+	}
+	return " (or " + strings.Join(versions, ", ") + ")"
 }
 
 // instanceLines describes the first few instances that have the provider's lowest fidelity, each by its first problem.

@@ -154,7 +154,7 @@ func (s *Stage) renderAndStore(ctx context.Context, lane *lane, v record.Version
 	switch {
 	case err == nil:
 		if err := s.storeResult(ctx, job, v, isNew, record.Render{
-			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing,
+			Time: time.Now().UTC(), Fidelity: report.Fidelity, Resources: report.Resources, Missing: report.Missing, Bases: report.MissingBases,
 			Warning: s.logWarnings(v, report), Size: doc.Size(), SHA256: doc.SHA256(),
 		}, report, doc); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"path"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -133,12 +134,13 @@ func (r *sweepRun) queueWanting(ctx context.Context, wants []api.Want) error {
 	last := wants[len(wants)-1].Position
 	wants = slices.DeleteFunc(wants, func(w api.Want) bool { return r.recent != (time.Since(w.Arrived) < recentWindow) })
 	slices.SortStableFunc(wants, func(a, b api.Want) int { return b.Arrived.Compare(a.Arrived) })
+	cached := sync.OnceValues(func() (schemacache.Snapshot, error) { return r.Schemas.Snapshot(ctx) })
 	if err := parallel.ForEach(ctx, sweepWidth, wants, func(ctx context.Context, w api.Want) error {
 		v, err := r.Catalog.VersionOfWant(ctx, w)
 		if v == nil {
 			return r.unlessDamaged(w.Workspace, w.VersionID, err)
 		}
-		if r.queuedForEarlierName(ctx, *v) {
+		if !r.isDue(ctx, *v, cached) {
 			return nil
 		}
 		return r.enqueue(ctx, *v)
@@ -149,17 +151,42 @@ func (r *sweepRun) queueWanting(ctx context.Context, wants []api.Want) error {
 	return r.storeCheckpoint(ctx)
 }
 
-// queuedForEarlierName reports whether a version also wants a provider that the sweep has finished.
-// If its render cannot be read, the version is queued again, which costs only time.
-func (r *sweepRun) queuedForEarlierName(ctx context.Context, v record.Version) bool {
-	earlier := r.names[:slices.Index(r.names, r.at.Name)]
-	if len(earlier) == 0 {
-		return false
-	}
+// isDue reports whether the provider that the sweep is at is the first whose schemas may improve a version.
+// If that cannot be told, the version is queued, which costs only time.
+func (r *sweepRun) isDue(ctx context.Context, v record.Version, cached func() (schemacache.Snapshot, error)) bool {
 	result, _ := r.Catalog.Render(ctx, v)
-	return result != nil && slices.ContainsFunc(result.Missing, func(m jsonstate.Missing) bool {
-		return slices.Contains(earlier, path.Base(m.Provider))
-	})
+	if result == nil {
+		return true
+	}
+	due, wanted := false, false
+	for _, m := range result.Missing {
+		name := path.Base(m.Provider)
+		if name > r.at.Name || !slices.Contains(r.names, name) {
+			continue
+		}
+		switch holds, err := basisHolds(ctx, result.Bases, m.Provider, cached); {
+		case err != nil:
+			return true
+		case name == r.at.Name:
+			due, wanted = due || !holds, true
+		case !holds:
+			return false // It was queued for that name.
+		}
+	}
+	// A render removes a want that the result does not name.
+	return due || !wanted
+}
+
+func basisHolds(ctx context.Context, bases []jsonstate.Basis, provider string, cached func() (schemacache.Snapshot, error)) (bool, error) {
+	n := slices.IndexFunc(bases, func(b jsonstate.Basis) bool { return b.Provider == provider })
+	if n < 0 {
+		return false, nil
+	}
+	snapshot, err := cached()
+	if err != nil {
+		return false, err
+	}
+	return snapshot.Holds(ctx, bases[n])
 }
 
 // workspaceEntry is a catalog entry, with the workspace that it is in.

@@ -43,7 +43,7 @@ func NewMatcher(search api.Search) (*Matcher, error) {
 		return nil, api.BadRequest("a search may have at most %d conditions", maxConditions)
 	}
 	m := &Matcher{Search: search}
-	m.Provider, m.Text = strings.ToLower(m.Provider), strings.ToLower(m.Text)
+	m.Provider, m.Text = CommonAddress(strings.ToLower(m.Provider)), strings.ToLower(m.Text)
 	for _, text := range search.Where {
 		c, ok := parseCondition(text)
 		if !ok {
@@ -133,7 +133,7 @@ func (m *Matcher) RequiredText() (longest string) {
 
 // Considers reports whether the search looks at instances of a type and a provider.
 func (m *Matcher) Considers(resourceType, provider string) bool {
-	return resourceType != "" && (m.Type == "" || resourceType == m.Type) && (m.Provider == "" || strings.HasSuffix("/"+provider, "/"+m.Provider))
+	return resourceType != "" && (m.Type == "" || resourceType == m.Type) && (m.Provider == "" || strings.HasSuffix("/"+CommonAddress(provider), "/"+m.Provider))
 }
 
 // Doubts counts the instances that might match, if more of them could be seen.

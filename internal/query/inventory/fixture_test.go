@@ -112,14 +112,21 @@ func newCloud(t *testing.T, keys ...*age.X25519Identity) *fixture {
 
 // importSchema writes to the store as a CLI can, without the server's knowledge. It may add an attribute, and mark one.
 func (f *fixture) importSchema(version, added, sensitive string) {
+	_, err := schemacache.New(f.Blobs, schemacache.Options{}).Import(f.t.Context(), schemaDump(added, sensitive), replacing(version))
+	must(f.t, err)
+}
+
+func replacing(version string) schemacache.ImportOptions {
+	return schemacache.ImportOptions{Pins: schemacache.Pins{provider: version}, Replace: true}
+}
+
+func schemaDump(added, sensitive string) []byte {
 	attributes := map[string]map[string]any{"tags": {"type": []string{"map", "string"}, "optional": true}}
 	for name := range strings.FieldsSeq("id size note " + added) {
 		attributes[name] = map[string]any{"type": "string", "optional": true, "sensitive": name == sensitive}
 	}
 	described, _ := json.Marshal(attributes)
-	dump := fmt.Appendf(nil, `{"format_version":"1.0","provider_schemas":{%q:{"resource_schemas":{"cloud_vm":{"version":0,"block":{"attributes":%s}}}}}}`, provider, described)
-	_, err := schemacache.New(f.Blobs, schemacache.Options{}).Import(f.t.Context(), dump, schemacache.ImportOptions{Pins: schemacache.Pins{provider: version}, Replace: true})
-	must(f.t, err)
+	return fmt.Appendf(nil, `{"format_version":"1.0","provider_schemas":{%q:{"resource_schemas":{"cloud_vm":{"version":0,"block":{"attributes":%s}}}}}}`, provider, described)
 }
 
 func (f *fixture) push(ws events.Workspace, raw []byte) string {

@@ -34,7 +34,7 @@ import (
 var schema string
 
 // format is the version of the file. A file of any other is made again, so raise it also when redaction comes to hide more.
-const format = 2
+const format = 3
 
 // Config is what the index needs.
 type Config struct {
@@ -127,6 +127,7 @@ func (x *Index) runOnFile(ctx context.Context) error {
 	in := &indexer{Config: x.Config, db: db, hints: hints, backlog: newBacklog(), watch: make(chan *watch, 1)}
 	in.watch <- &watch{changes: x.Ledger.Registers.Watch()}
 	in.resume.Store(new(time.Time))
+	in.schemas.Store(new(schemaSnapshot))
 	var last int64
 	if err := db.Read(ctx, func(tx *sql.Tx) error { return tx.QueryRow("SELECT coalesce(max(n), 0) FROM _version").Scan(&last) }); err != nil {
 		return err

@@ -195,7 +195,7 @@ func TestAMissingSchemaIsReportedUntilItArrives(t *testing.T) {
 	if table, err = f.indexed.Query(t.Context(), "SELECT id FROM resources"); err != nil || table.Incomplete != nil || string(table.Rows[0][0]) != `"vm-1"` {
 		t.Errorf("got %s, %q, %v", table.Rows, table.Incomplete, err)
 	}
-	f.expect("SELECT * FROM providers", "acme/prod "+provider+" 2.0.0 inferred [1.0.0]")
+	f.expect("SELECT workspace, provider, version, chosen, also_fit FROM providers", "acme/prod "+provider+" 2.0.0 inferred [1.0.0]")
 }
 
 func TestNothingIsKeptOfAWorkspaceWhoseCurrentVersionIsDamaged(t *testing.T) {

@@ -155,7 +155,7 @@ func (w *world) act() {
 	case n < 34:
 		action = fmt.Sprint("delete the workspace ", w.request(http.MethodDelete, "/v1/workspaces/"+ws.String()))
 	case n < 37:
-		version, added, sensitive := pick(w, "1.0.0", "2.0.0"), pick(w, "", "zone"), pick(w, "", "", "note")
+		version, added, sensitive := pick(w, "1.0.0", "2.0.0", "3.0.0"), pick(w, "", "zone"), pick(w, "", "", "note")
 		action = fmt.Sprint("schema ", version, " adds ", added, " marks ", sensitive)
 		w.importSchema(version, added, sensitive)
 	case n < 39:

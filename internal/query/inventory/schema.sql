@@ -1,4 +1,4 @@
--- Users are promised the views alone. After any change to this file, raise format in index.go.
+-- Users are promised the views alone. After any change to this file, raise format in inventory.go.
 
 CREATE TABLE _workspace (
   n                 INTEGER PRIMARY KEY,
@@ -30,9 +30,8 @@ CREATE TABLE _version (
   -- Why it cannot be read, and a number from the type fault.
   skipped           TEXT,
   fault             INTEGER NOT NULL,
-  -- The short names of its providers, and a digest of their cached schemas. The digest is empty until it has been read.
-  provider_names    TEXT NOT NULL,
-  schemas           TEXT NOT NULL,
+  -- The key of its _basis, which is empty until it has been read.
+  basis             TEXT NOT NULL,
   fidelity          TEXT,
   terraform_version TEXT,
   resources         INTEGER,
@@ -49,15 +48,34 @@ CREATE INDEX _version_by_id ON _version (workspace, id);
 CREATE INDEX _version_by_time ON _version (time);
 CREATE INDEX _version_doubtful ON _version (workspace) WHERE skipped IS NOT NULL OR fidelity = 'partial';
 
+-- The schemas that the rows of some of a workspace's versions depend on.
+CREATE TABLE _basis (
+  workspace INTEGER NOT NULL,
+  key       TEXT NOT NULL,
+  -- The short names of the providers, and a list of jsonstate.Basis. For a state that could
+  -- not be read, these are "*" and a digest of the whole cache.
+  names     TEXT NOT NULL,
+  text      TEXT NOT NULL,
+  PRIMARY KEY (workspace, key)
+);
+
 -- The providers of the version that a workspace's hidden_with names.
 CREATE TABLE _provider (
-  workspace INTEGER NOT NULL,
-  provider  TEXT NOT NULL,
-  version   TEXT,
-  chosen    TEXT,
-  also_fit  JSON TEXT NOT NULL,
+  workspace      INTEGER NOT NULL,
+  provider       TEXT NOT NULL,
+  common_address TEXT NOT NULL,
+  version        TEXT,
+  chosen         TEXT,
+  also_fit       JSON TEXT NOT NULL,
+  guess          INTEGER NOT NULL,
+  fits           JSON TEXT NOT NULL,
+  pinned         TEXT,
+  pin_source     TEXT,
+  pin_time       TEXT,
+  -- An inspect.Provider, from which the others are made again when a release comes or goes.
+  origin         JSON TEXT NOT NULL,
   PRIMARY KEY (workspace, provider)
-) WITHOUT ROWID;
+);
 
 -- A row for each instance or output that differs between a version and the one before it. A row depends
 -- on those two and on the current version's secrets, so a version can be added or deleted anywhere.
@@ -140,6 +158,6 @@ FROM _item i JOIN _workspace w ON w.n = i.workspace JOIN _body b ON b.n = i.n
 WHERE i.until IS NULL AND i.kind = 0 AND w.skipped IS NULL AND NOT w.deleted_at_source;
 
 CREATE VIEW providers AS
-SELECT w.name AS workspace, p.provider, p.version, p.chosen, p.also_fit
+SELECT w.name AS workspace, p.provider, p.version, p.chosen, p.also_fit, p.guess, p.fits, p.pinned, p.pin_source, p.pin_time, p.common_address
 FROM _provider p JOIN _workspace w ON w.n = p.workspace
 WHERE w.skipped IS NULL AND NOT w.deleted_at_source;

@@ -19,7 +19,6 @@ import (
 	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/internal/query/status"
 	"github.com/statemill/statemill/pkg/events"
-	"github.com/statemill/statemill/pkg/jsonstate"
 )
 
 // workspaceRow is a row of _workspace. schema.sql describes the fields.
@@ -64,7 +63,7 @@ func orNull[T ~string | ~[]byte](text T) any {
 }
 
 func jsonText(value any) string {
-	text, _ := json.Marshal(value) // It is given only strings and numbers, and lists and maps of them.
+	text, _ := json.Marshal(value) // It is given only plain data.
 	return string(text)
 }
 
@@ -80,8 +79,8 @@ func (u *update) readStored(ctx context.Context) (map[string]*versionRow, error)
 		w.name, u.now.n = u.now.name, w.n
 		var position string
 		var v versionRow
-		return cmp.Or(err, database.Each(tx, "SELECT position, n, record, aside, before, coalesce(skipped, ''), fault, provider_names, schemas FROM _version WHERE workspace = ?",
-			[]any{w.n}, []any{&position, &v.n, &v.record, &v.aside, &v.before, &v.skipped, &v.fault, &v.providerNames, &v.schemas}, func() error {
+		return cmp.Or(err, database.Each(tx, "SELECT position, n, record, aside, before, coalesce(skipped, ''), fault, basis FROM _version WHERE workspace = ?",
+			[]any{w.n}, []any{&position, &v.n, &v.record, &v.aside, &v.before, &v.skipped, &v.fault, &v.basis}, func() error {
 				stored[position] = new(v)
 				return nil
 			}))
@@ -91,13 +90,13 @@ func (u *update) readStored(ctx context.Context) (map[string]*versionRow, error)
 // store writes what the update has found, if anything.
 func (u *update) store(ctx context.Context) error {
 	modified := slices.ContainsFunc(u.versions, func(v *version) bool { return v.modified })
-	if !modified && u.obsolete == nil && (u.was == u.now || len(u.versions) == 0) {
+	if !modified && u.obsolete == nil && u.providers == nil && (u.was == u.now || len(u.versions) == 0) {
 		return nil
 	}
 	// A filter on one type then reads few pages.
 	slices.SortStableFunc(u.items, func(a, b item) int { return strings.Compare(a.Type, b.Type) })
 	return u.db.Write(ctx, func(tx *sql.Tx) error {
-		w := writer{tx: tx, prepared: map[string]*sql.Stmt{}, addresses: map[int32]bool{}, kinds: map[kind]int64{}}
+		w := newWriter(tx)
 		w.workspace(&u.now, len(u.versions) > 0)
 		if u.now.hiddenWith != u.was.hiddenWith {
 			w.exec("DELETE FROM _provider WHERE workspace = ?", u.now.n)
@@ -113,10 +112,11 @@ func (u *update) store(ctx context.Context) error {
 			if v.modified {
 				w.version(u.now.n, v)
 			}
-			if v.n == u.now.hiddenWith && v.n != u.was.hiddenWith {
-				w.providers(u.now.n, v.report)
-			}
 		}
+		for _, p := range u.providers {
+			w.provider(u.now.n, p)
+		}
+		w.bases(u.now.n, u.bases)
 		if len(w.addresses) > 0 {
 			w.exec("DELETE FROM _kind WHERE NOT EXISTS (SELECT 1 FROM _item WHERE kind = _kind.n)")
 		}
@@ -139,6 +139,10 @@ type writer struct {
 	// addresses has the hashes of those that have gained or lost a row.
 	addresses map[int32]bool
 	err       error
+}
+
+func newWriter(tx *sql.Tx) *writer {
+	return &writer{tx: tx, prepared: map[string]*sql.Stmt{}, addresses: map[int32]bool{}, kinds: map[kind]int64{}}
 }
 
 // exec returns the number of the row that it inserted, if any.
@@ -186,11 +190,11 @@ func (w *writer) version(workspace int64, v *version) {
 		if len(v.Labels) > 0 {
 			labels = jsonText(v.Labels)
 		}
-		w.exec(`INSERT INTO _version (n, workspace, position, id, serial, time, aside, author, labels, record, fault, provider_names, schemas)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, '', '')`,
+		w.exec(`INSERT INTO _version (n, workspace, position, id, serial, time, aside, author, labels, record, fault, basis)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, '')`,
 			v.n, workspace, v.Entry.Position, v.ID, serial, formatTime(v.Time), v.aside, orNull(status.DescribeAuthor(v.Author).String()), labels, v.record)
 	}
-	w.exec("UPDATE _version SET before = ?, skipped = ?, fault = ?, provider_names = ?, schemas = ? WHERE n = ?", v.before, orNull(v.skipped), int(v.fault), v.providerNames, v.schemas, v.n)
+	w.exec("UPDATE _version SET before = ?, skipped = ?, fault = ?, basis = ? WHERE n = ?", v.before, orNull(v.skipped), int(v.fault), v.basis, v.n)
 	if r := v.report; r != nil {
 		w.exec("UPDATE _version SET fidelity = ?, terraform_version = ?, resources = ? WHERE n = ?", string(r.Fidelity), orNull(r.TerraformVersion), r.Resources, v.n)
 	}
@@ -202,12 +206,12 @@ func (w *writer) version(workspace int64, v *version) {
 	}
 }
 
-func (w *writer) providers(workspace int64, report *jsonstate.Report) {
-	for _, p := range report.Providers {
-		used := inspect.ProviderVersion(report, p)
-		w.exec("INSERT OR REPLACE INTO _provider (workspace, provider, version, chosen, also_fit) VALUES (?, ?, ?, ?, ?)",
-			workspace, p.Provider, orNull(used.Version), orNull(used.Chosen), jsonText(append([]string{}, used.AlsoFit...)))
+// bases adds some to a workspace, and deletes those that none of its versions has.
+func (w *writer) bases(workspace int64, added map[string]basis) {
+	for key, b := range added {
+		w.exec("INSERT OR IGNORE INTO _basis (workspace, key, names, text) VALUES (?, ?, ?, ?)", workspace, key, b.names, b.text)
 	}
+	w.exec("DELETE FROM _basis WHERE workspace = ?1 AND key NOT IN (SELECT basis FROM _version WHERE workspace = ?1)", workspace)
 }
 
 // kind is a row of _kind.

@@ -42,13 +42,22 @@ type update struct {
 	// hiding is what the current version marks.
 	hiding *jsonstate.Secrets
 	items  []item
+	// providers is set if the current version is a new one, or providersOutdated is set.
+	providers         []inspect.Provider
+	providersOutdated bool
+	// bases has those of the states that were read, by key.
+	bases map[string]basis
 	// sawDamage is set if something could not be read that a repair may bring back.
 	sawDamage bool
 }
 
 func (in *indexer) update(ctx context.Context, ws events.Workspace) (outcome, error) {
 	start := time.Now()
-	u := &update{indexer: in, snapshot: in.schemas.Load(), now: workspaceRow{name: ws}}
+	snapshot, err := in.listSchemas(ctx)
+	if err != nil {
+		return 0, err
+	}
+	u := &update{indexer: in, snapshot: snapshot, bases: map[string]basis{}, now: workspaceRow{name: ws}}
 	defer u.release()
 	if err := u.plan(ctx); err != nil {
 		return 0, err
@@ -87,6 +96,15 @@ func (u *update) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	outdated, err := u.outdatedBases(ctx)
+	if err != nil {
+		return err
+	}
+	toRead, err := u.refreshProviders(ctx, u.snapshot, "w.n = ?", u.was.n)
+	if err != nil {
+		return err
+	}
+	u.providersOutdated = len(toRead) > 0
 	records := map[string]record.Version{}
 	for position, v := range stored {
 		var known record.Version
@@ -100,7 +118,7 @@ func (u *update) plan(ctx context.Context) error {
 	}
 	for _, p := range placed {
 		v := u.newVersion(p)
-		if old := stored[p.Entry.Position]; old != nil && u.stillHolds(old, v) {
+		if old := stored[p.Entry.Position]; old != nil && !outdated[old.basis] && u.stillHolds(old, v) {
 			v.versionRow, v.stored = *old, true
 			delete(stored, p.Entry.Position)
 		} else {
@@ -120,7 +138,7 @@ func (u *update) plan(ctx context.Context) error {
 func (u *update) stillHolds(old *versionRow, v *version) bool {
 	// Damage is tried again only once the rest is done, or much of it would fill every step.
 	retry := old.fault == inspect.Damaged && (u.was.complete || u.was.maintenance != u.now.maintenance)
-	return !retry && old.record == v.record && old.aside == v.aside && (old.schemas == "" || old.schemas == u.snapshot.digest(old.providerNames))
+	return !retry && old.record == v.record && old.aside == v.aside
 }
 
 // list fails if the blob store does not have the head yet, which the ledger gets first.
@@ -213,13 +231,17 @@ func (u *update) compareVersions(ctx context.Context, deadline time.Time) error 
 // It returns nil if there is none, or they cannot be known.
 func (u *update) findCurrent(ctx context.Context, hasWork bool) (*version, error) {
 	current, known, err := inspect.HiddenWith(iters.Of(u.line, nil), func(v *version) (inspect.Fault, error) {
-		if v.fault == inspect.NoFault && !hasWork && v.n == u.was.hiddenWith {
+		described := v.n == u.was.hiddenWith && !u.providersOutdated
+		if v.fault == inspect.NoFault && !hasWork && described {
 			return inspect.NoFault, nil
 		}
 		state, err := u.load(ctx, v)
 		if state != nil {
 			// This is a copy, so that the current version is redacted as it will be once it is an older one.
 			u.hiding = state.Secrets().Without(nil)
+			if !described {
+				u.providers, err = inspect.Providers(ctx, v.Version, state.State)
+			}
 		}
 		return v.fault, err
 	})

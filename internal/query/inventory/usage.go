@@ -3,9 +3,11 @@ package inventory
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"time"
 
 	"github.com/statemill/statemill/internal/api/pattern"
+	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/inventory/database"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -28,9 +30,16 @@ const (
 )
 
 // Counted is a use, and how much of it there is. Only a type has Instances.
+// A workspace counts for every version of a provider that may have written it, and Guesses says how many are not sure.
 type Counted struct {
 	Use
-	Workspaces, Instances int
+	Workspaces, Instances, Guesses int
+}
+
+// Guess is what is known of the version of a provider in a workspace.
+type Guess struct {
+	Workspace events.Workspace
+	inspect.Provider
 }
 
 // Usage describes the current versions of the workspaces in scope.
@@ -39,6 +48,8 @@ type Usage struct {
 	Counts []Counted
 	// Workspaces is those that have the use that was asked about.
 	Workspaces []events.Workspace
+	// Guesses is those of them that may use another version of the provider.
+	Guesses []Guess
 	// Incomplete gives the reasons for which something may be missing.
 	Incomplete []string
 }
@@ -55,11 +66,12 @@ type usageInput struct {
 
 var usageQuestion = question[usageInput, Usage]{"usage", 15 * time.Second, (*indexer).usage}
 
-// useQueries each give a row for a workspace and a use.
+// useQueries each give a row for a workspace and a use. guess is an inspect.Provider, or NULL if the use is sure.
 var useQueries = map[UseKind]string{
-	UsesTerraform: "SELECT w.n AS workspace, '' AS name, coalesce(v.terraform_version, '') AS version, 0 AS instances FROM _workspace w JOIN _version v ON v.n = w.current",
-	UsesProvider:  "SELECT workspace, provider AS name, coalesce(version, '') AS version, 0 AS instances FROM _provider",
-	UsesType: `SELECT i.workspace, k.type AS name, '' AS version, count(*) AS instances
+	UsesTerraform: "SELECT w.n AS workspace, '' AS name, coalesce(v.terraform_version, '') AS version, 0 AS instances, NULL AS guess FROM _workspace w JOIN _version v ON v.n = w.current",
+	UsesProvider: `SELECT p.workspace, p.common_address AS name, coalesce(f.value, '') AS version, 0 AS instances, iif(p.guess AND f.value IS NOT NULL, p.origin, NULL) AS guess
+		FROM _provider p LEFT JOIN json_each(p.fits) f`,
+	UsesType: `SELECT i.workspace, k.type AS name, '' AS version, count(*) AS instances, NULL AS guess
 		FROM _kind k CROSS JOIN _item i INDEXED BY _item_by_kind ON i.kind = k.n AND i.until IS NULL WHERE k.mode != '' GROUP BY k.n, i.workspace`,
 }
 
@@ -73,22 +85,35 @@ func (in *indexer) usage(ctx context.Context, input usageInput) (usage Usage, er
 				case err != nil:
 				case input.Only == nil:
 					row := Counted{Use: Use{Kind: kind}}
-					err = database.Each(tx, "SELECT u.name, u.version, count(DISTINCT w.n), sum(u.instances)"+from+" GROUP BY 1, 2",
-						[]any{numbers}, []any{&row.Name, &row.Version, &row.Workspaces, &row.Instances}, func() error {
+					err = database.Each(tx, "SELECT u.name, u.version, count(DISTINCT w.n), sum(u.instances), count(DISTINCT iif(u.guess IS NULL, NULL, w.n))"+from+" GROUP BY 1, 2",
+						[]any{numbers}, []any{&row.Name, &row.Version, &row.Workspaces, &row.Instances, &row.Guesses}, func() error {
 							usage.Counts = append(usage.Counts, row)
 							return nil
 						})
 				case input.Only.Kind == kind:
-					var name workspaceName
-					err = database.Each(tx, "SELECT DISTINCT w.name"+from+" AND u.name = ?2 AND u.version = ?3",
-						[]any{numbers, input.Only.Name, input.Only.Version}, []any{&name}, func() error {
-							usage.Workspaces = append(usage.Workspaces, name.Workspace)
-							return nil
-						})
+					err = usage.list(tx, from, numbers, *input.Only)
 				}
 			}
 			return err
 		})
 	})
 	return usage, err
+}
+
+// list adds the workspaces that have a use.
+func (usage *Usage) list(tx *sql.Tx, from string, numbers sql.NullString, use Use) error {
+	if use.Kind == UsesProvider {
+		use.Name = inspect.CommonAddress(use.Name)
+	}
+	var name workspaceName
+	var guess sql.RawBytes
+	query := "SELECT w.name, max(u.guess)" + from + " AND u.name = ?2 AND u.version = ?3 GROUP BY w.name"
+	return database.Each(tx, query, []any{numbers, use.Name, use.Version}, []any{&name, &guess}, func() error {
+		usage.Workspaces = append(usage.Workspaces, name.Workspace)
+		if guess == nil {
+			return nil
+		}
+		usage.Guesses = append(usage.Guesses, Guess{Workspace: name.Workspace})
+		return json.Unmarshal(guess, &usage.Guesses[len(usage.Guesses)-1].Provider)
+	})
 }

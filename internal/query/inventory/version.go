@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/timeline"
@@ -23,13 +21,13 @@ const maxStateSize = 128 << 20
 
 // versionRow is what an update needs of a row of _version. schema.sql describes the fields.
 type versionRow struct {
-	n                      int64
-	record                 string
-	aside                  bool
-	before                 sql.Null[int64]
-	skipped                string
-	fault                  inspect.Fault
-	providerNames, schemas string
+	n       int64
+	record  string
+	aside   bool
+	before  sql.Null[int64]
+	skipped string
+	fault   inspect.Fault
+	basis   string
 }
 
 // version is one in the blob store, with what the file has of it or is to have.
@@ -91,24 +89,24 @@ func (u *update) load(ctx context.Context, v *version) (*loadedState, error) {
 	if err == nil {
 		v.report, err = state.Report(ctx)
 	}
+	var bases []jsonstate.Basis
+	if err == nil {
+		bases, err = state.Bases(ctx)
+	}
 	if err != nil {
 		u.loaded = [2]*loadedState{u.loaded[1]}
 		return nil, u.noteFault(v, err)
 	}
 	v.report.Instances = nil
-	var names []string
-	for _, p := range v.report.Providers {
-		names = append(names, path.Base(p.Provider))
-	}
-	slices.Sort(names)
-	u.noteSchemasOf(v, strings.Join(slices.Compact(names), " "))
+	u.noteBasis(v, basisOf(bases))
 	u.loaded[0] = &loadedState{State: state, version: v}
 	return u.loaded[0], nil
 }
 
-func (u *update) noteSchemasOf(v *version, names string) {
-	if v.schemas == "" || v.providerNames != names {
-		v.providerNames, v.schemas, v.modified = names, u.snapshot.digest(names), true
+// noteBasis keeps the basis of a version's first reading, on which its rows were made, unless it can no longer be read.
+func (u *update) noteBasis(v *version, b basis) {
+	if v.basis == "" || b.names == everyProvider {
+		v.basis, v.modified, u.bases[b.key()] = b.key(), true, b
 	}
 }
 
@@ -123,7 +121,7 @@ func (u *update) noteFault(v *version, err error) error {
 	}
 	// Damage may be a schema's, and how much a state grows depends on its schemas.
 	if refusal, refused := errors.AsType[*jsonstate.Error](err); !refused || refusal.Code == jsonstate.CodeLimit {
-		u.noteSchemasOf(v, everyProvider)
+		u.noteBasis(v, u.snapshot.unreadBasis())
 	}
 	v.fault, v.skipped = fault, reason
 	v.discardRows()

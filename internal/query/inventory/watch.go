@@ -2,18 +2,15 @@ package inventory
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
-	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/statemill/statemill/internal/helpers/loop"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
+	"github.com/statemill/statemill/internal/store/listings"
 	"github.com/statemill/statemill/internal/store/register"
 	"github.com/statemill/statemill/pkg/events"
 )
@@ -29,21 +26,23 @@ type watch struct {
 	rendered []register.Change
 }
 
-// A CLI can write a schema to the store without telling any server. Each question looks for that, and so does a slow poll.
+// A server notes in NATS that it has changed the schemas, but a CLI can write one to the store without telling any. Each question looks for that, and so does a slow poll.
 const schemaPoll = time.Minute
 
 // keepWatching fills the backlog until ctx ends or the file cannot be used.
 func (in *indexer) keepWatching(ctx context.Context) error {
 	polled, swept := time.Time{}, time.Now()
+	var seen register.Mark
 	return loop.Loop{Pause: in.Poll, Log: in.Log, Failure: "the index cannot learn what has changed"}.Run(ctx, func(ctx context.Context) error {
 		if err := in.db.Check(); err != nil {
 			return loop.Stop(err)
 		}
 		defer in.backlog.queueRetries()
-		withSchemas := time.Since(polled) > schemaPoll
+		noted, answered := in.Ledger.Registers.FolderChanged(listings.SchemasFolder).Last(ctx)
+		withSchemas := answered && noted != seen || time.Since(polled) > schemaPoll
 		err := in.catchUp(ctx, withSchemas)
 		if err == nil && withSchemas {
-			polled = time.Now()
+			polled, seen = time.Now(), noted
 		}
 		if err == nil && time.Since(swept) > in.Sweep {
 			swept, err = time.Now(), in.addAll(ctx, routine)
@@ -54,9 +53,8 @@ func (in *indexer) keepWatching(ctx context.Context) error {
 
 // catchUp adds to the backlog every workspace that changed before the call. It counts a change of schemas only if withSchemas is set.
 func (in *indexer) catchUp(ctx context.Context, withSchemas bool) (err error) {
-	var snapshot *schemaSnapshot
-	if withSchemas || in.schemas.Load() == nil {
-		if snapshot, err = in.listSchemas(ctx); err != nil {
+	if withSchemas || in.schemas.Load().taken.IsZero() {
+		if _, err := in.listSchemas(ctx); err != nil {
 			return err
 		}
 	}
@@ -67,7 +65,7 @@ func (in *indexer) catchUp(ctx context.Context, withSchemas bool) (err error) {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := in.noteSchemas(ctx, w, snapshot); err != nil {
+	if err := in.noteSchemas(ctx, w); err != nil {
 		return err
 	}
 	err = w.changes.Poll(ctx, func(c register.Change) {
@@ -133,65 +131,6 @@ func (in *indexer) addAll(ctx context.Context, why cause) error {
 	// Those that were deleted go first.
 	for _, ws := range append(slices.Collect(maps.Keys(all)), stored...) {
 		in.backlog.add(ws, why)
-	}
-	return err
-}
-
-// schemaSnapshot is what the schema cache held at one moment. It never changes.
-type schemaSnapshot struct {
-	taken time.Time
-	// digests are by a provider's short name, and for all of them under everyProvider.
-	digests map[string]string
-}
-
-// everyProvider stands for the providers of a state that could not be read.
-const everyProvider = "*"
-
-func (in *indexer) listSchemas(ctx context.Context) (*schemaSnapshot, error) {
-	s := &schemaSnapshot{taken: time.Now(), digests: map[string]string{}}
-	revisions, err := in.Schemas.Revisions(ctx, "")
-	for _, r := range revisions {
-		for _, name := range []string{path.Base(r.Provider), everyProvider} {
-			s.digests[name] = fmt.Sprintf("%.8x", sha256.Sum256([]byte(s.digests[name]+r.Provider+" "+r.Version+" "+r.ID)))
-		}
-	}
-	return s, err
-}
-
-// digest identifies the schemas of the providers in a list with spaces. It is never empty.
-func (s *schemaSnapshot) digest(names string) string {
-	var digests []string
-	for name := range strings.FieldsSeq(names) {
-		digests = append(digests, s.digests[name])
-	}
-	return "." + strings.Join(digests, ".")
-}
-
-// noteSchemas adds the workspaces that were indexed with other schemas. snapshot may be nil.
-func (in *indexer) noteSchemas(ctx context.Context, w *watch, snapshot *schemaSnapshot) error {
-	if known := in.schemas.Load(); snapshot != nil && (known == nil || snapshot.taken.After(known.taken)) {
-		in.schemas.Store(snapshot)
-	}
-	snapshot = in.schemas.Load()
-	// After a start, every workspace is checked anyway.
-	if w.checked == nil || maps.Equal(w.checked.digests, snapshot.digests) {
-		w.checked = snapshot
-		return nil
-	}
-	for ws := range in.backlog.taken() {
-		in.backlog.add(ws, unknown)
-	}
-	const used = "SELECT DISTINCT w.name, v.provider_names, v.schemas FROM _version v JOIN _workspace w ON w.n = v.workspace WHERE v.schemas != ''"
-	var name workspaceName
-	var providers, digest string
-	err := in.db.Each(ctx, used, nil, []any{&name, &providers, &digest}, func() error {
-		if snapshot.digest(providers) != digest {
-			in.backlog.add(name.Workspace, unknown)
-		}
-		return nil
-	})
-	if err == nil {
-		w.checked = snapshot
 	}
 	return err
 }

@@ -27,8 +27,9 @@ type contents struct {
 }
 
 type providerUse struct {
-	jsonstate.ProviderReport
-	Used jsonstate.SchemaUse
+	inspect.Provider
+	// Unfit counts the instances that no schema fits.
+	Unfit int
 }
 
 // choice is a value of a filter, and the number of instances that have it.
@@ -94,8 +95,12 @@ func (c *contents) read(ctx context.Context, r Request, state *jsonstate.State) 
 		return err
 	}
 	c.Terraform, c.Instances = report.TerraformVersion, report.Resources
-	for _, p := range report.Providers {
-		c.Providers = append(c.Providers, providerUse{p, inspect.ProviderVersion(report, p)})
+	providers, err := inspect.Providers(ctx, c.stored, state)
+	if err != nil {
+		return err
+	}
+	for n, p := range providers {
+		c.Providers = append(c.Providers, providerUse{p, report.Providers[n].Unfit})
 	}
 	var instances, outputs []jsonstate.Item
 	modules, types := map[string]int{}, map[string]int{}

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/pkg/events"
+	"github.com/statemill/statemill/pkg/schemacache"
 )
 
 const arn = "arn:aws:iam::123456789012:role/100%_deploy"
@@ -94,4 +96,32 @@ func TestEachBarOfWhatIsInUseLeadsToItsWorkspaces(t *testing.T) {
 	}
 	expectMatches(t, s.get("/ui/workspaces?type=terraform_data&q=test", http.StatusOK), rows, "acme/test")
 	newSite(t).get("/ui/usage", http.StatusNotImplemented, "index")
+}
+
+func TestAGuessedProviderVersionIsShownAsAGuess(t *testing.T) {
+	t.Parallel()
+	const provider = "registry.terraform.io/acme/cloud"
+	s := newIndexedSite(t)
+	for _, version := range []string{"3.4.3", "3.9.0"} {
+		dump := `{"provider_schemas":{"` + provider + `":{"resource_schemas":{"cloud_disk":{"block":{"attributes":{"id":{"type":"string","sensitive":true}}}}}}}}`
+		_, err := s.Client.ImportSchemas(t.Context(), []byte(dump), schemacache.ImportOptions{Pins: schemacache.Pins{provider: version}})
+		ledgertest.Must(t, err)
+	}
+	ledgertest.Must(t, s.Client.SetPins(t.Context(), prod, schemacache.Pins{provider: "3.4.3"}))
+	for _, write := range []events.Persist{
+		{Workspace: prod, State: withProvider(1, provider)},
+		{Workspace: events.Workspace{Org: "acme", Name: "sure"}, State: withProvider(1, provider), Providers: map[string]string{provider: "3.9.0"}},
+		{Workspace: events.Workspace{Org: "acme", Name: "tofu"}, State: withProvider(1, "registry.opentofu.org/acme/cloud")},
+	} {
+		_, err := s.Client.Persist(t.Context(), write)
+		ledgertest.Must(t, err)
+	}
+	s.settle()
+	page := s.get("/ui/usage", http.StatusOK)
+	expectMatches(t, section(page, "providers"), `">([\d.]+)</`, "3.9.0", "3", "3.4.3", "2")
+	expectMatches(t, page, `(\d+) guessed`, "2", "2")
+	list := s.follow(page, `href="([^"]+version=3.4.3)"`, "or may use", "<b>3.9.0</b> or <b>3.4.3</b>")
+	expectMatches(t, list, `<th><a href="/ui/workspaces/([^"]+)"`, "acme/prod", "acme/tofu")
+	s.get("/ui/workspaces/acme/prod", http.StatusOK, `<b>3.4.3</b> or <b>3.9.0</b> <span class="badge info">guess`, "The workspace was pinned to 3.4.3 on 2")
+	s.get("/ui/workspaces/acme/sure", http.StatusOK, "<b>3.9.0</b> <small>pinned")
 }

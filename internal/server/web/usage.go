@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/mod/semver"
 
 	"github.com/statemill/statemill/internal/query/inventory"
@@ -15,6 +16,7 @@ type usage struct {
 	Terraform  []measure
 	Providers  []providerChart
 	Types      []measure
+	HasGuesses bool
 	Incomplete []string
 	Pager      pager
 }
@@ -42,6 +44,9 @@ func (s *Site) Usage(ctx context.Context, r Request) (Page, error) {
 		case inventory.UsesProvider:
 			if n := len(data.Providers); n == 0 || data.Providers[n-1].Provider != use.Name {
 				data.Providers = append(data.Providers, providerChart{Provider: use.Name})
+			}
+			if use.Guesses > 0 {
+				row.Note, data.HasGuesses = humanize.Comma(int64(use.Guesses))+" guessed", true
 			}
 			chart := &data.Providers[len(data.Providers)-1]
 			chart.Versions, most = append(chart.Versions, row), max(most, row.Count)

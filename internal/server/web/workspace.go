@@ -58,6 +58,8 @@ type browsed struct {
 	Link string
 	// Unreadable says why the version's contents cannot be shown.
 	Unreadable string
+	// stored is the version that is read.
+	stored record.Version
 }
 
 // browse calls use with the state of the version that the parameter version names, if that can be read.
@@ -73,7 +75,7 @@ func (s *Site) browse(ctx context.Context, r Request, b *browsed, use func(*json
 	if err == nil {
 		var described api.Version
 		described, err = s.Reader.Describe(ctx, v)
-		b.Version = &described
+		b.Version, b.stored = &described, v
 	}
 	if err == nil {
 		err = s.Reader.Open(ctx, v, use)

@@ -17,8 +17,10 @@ type workspaces struct {
 	Use        *inventory.Use
 	Incomplete []string
 	Rows       []api.Workspace
-	Pager      pager
-	ServerURL  string
+	// Guesses is the rows that may use another version of the provider.
+	Guesses   []inventory.Guess
+	Pager     pager
+	ServerURL string
 }
 
 // Workspaces lists those whose names contain the parameter q, and that use what the parameters of usePath name.
@@ -40,12 +42,17 @@ func (s *Site) Workspaces(ctx context.Context, r Request) (Page, error) {
 		usage, err = s.Reader.Usage(ctx, r.Scope, data.Use)
 		names, data.Incomplete = slices.DeleteFunc(usage.Workspaces, func(ws events.Workspace) bool { return !match(ws) }), usage.Incomplete
 		slices.SortFunc(names, catalog.CompareWorkspaces)
+		data.Guesses = usage.Guesses
 	}
 	if err != nil {
 		return Page{}, err
 	}
 	page, err := s.describeFirst(ctx, pageSize, names)
 	data.Rows, data.Pager = page.Items, newPager(r, page.Next, "First", "Next")
+	data.Guesses = slices.DeleteFunc(data.Guesses, func(g inventory.Guess) bool {
+		return !slices.ContainsFunc(data.Rows, func(row api.Workspace) bool { return row.Name == g.Workspace })
+	})
+	slices.SortFunc(data.Guesses, func(a, b inventory.Guess) int { return catalog.CompareWorkspaces(a.Workspace, b.Workspace) })
 	return Page{template: "workspaces", Title: "Workspaces", Section: "workspaces", Data: data}, err
 }
 

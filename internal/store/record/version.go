@@ -127,6 +127,8 @@ type Render struct {
 	// Resources counts resource instances.
 	Resources int                 `json:"resources"`
 	Missing   []jsonstate.Missing `json:"missing,omitempty"`
+	// Bases has one for each provider in Missing. Without it, any new schema of the provider counts as a change.
+	Bases []jsonstate.Basis `json:"bases,omitempty"`
 	// Warning is the first of the report's warnings.
 	Warning string `json:"warning,omitempty"`
 	// Size and SHA256 describe the JSON state.
