@@ -154,6 +154,22 @@ func TestHistory(t *testing.T) {
 			f.loseNATS()
 			f.expectHistory(app, "4")
 		},
+		"does not bring back a second upload of a deleted state": func(f fixture) {
+			f.follow()
+			f.write(appKey, app, 1)
+			f.Ingest.Stop()
+			f.put(appKey, state(1))
+			f.serve()
+			f.CLI("delete", app, "--yes")
+			f.Ingest.Args = append(f.Ingest.Args, "--watch-bucket", f.url(""), "--watch-org", "acme")
+			f.loseNATS()
+			f.expectHistory(app, "")
+			f.Ingest.Stop()
+			f.put(appKey, state(1))
+			f.put(appKey, state(2))
+			f.Ingest.Restart()
+			f.expectHistory(app, "2")
+		},
 		"stops when its workspace is deleted": func(f fixture) {
 			f.proxy.stall(f.putPast(appKey, 4, 3, 2, 1)[2])
 			f.follow()

@@ -13,6 +13,7 @@ import (
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/source"
 	"github.com/statemill/statemill/internal/store/blobstore/bucket"
+	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/record"
 	"github.com/statemill/statemill/internal/store/register"
 )
@@ -160,6 +161,8 @@ func (w *watcher) takeIn(ctx context.Context, c change, o bucket.Object, head *r
 	}
 	warning := ""
 	switch {
+	case errors.Is(err, errDeletedCopy):
+		return head, "", nil
 	case err != nil:
 		return head, "", err
 	case result.Outcome == api.Accepted:
@@ -215,9 +218,27 @@ func (w *watcher) write(ctx context.Context, c change, write ingest.Write, o buc
 	}
 	defer state.Close()
 	if write.Followed.HeadID == "" {
+		// Only a write that a poll sees as new may bring the same bytes back on purpose.
+		if !o.Current || c.Last == "" {
+			if err := w.requireNotDeleted(ctx, c, state); err != nil {
+				return ingest.Result{}, err
+			}
+		}
 		w.loadPrevious(ctx, c)
 	}
 	return w.Ingester.Live(ctx, write, state)
+}
+
+var errDeletedCopy = errors.New("a version with the same bytes was deleted")
+
+// requireNotDeleted is for an object version that only repeated the head, and so has no tombstone of its own.
+func (w *watcher) requireNotDeleted(ctx context.Context, c change, state *ingest.State) error {
+	past := pastStore{localStore: w.store}
+	err := past.readTombstones(ctx, c.Workspace)
+	if past.deletedStates[state.SHA256()] {
+		return errDeletedCopy
+	}
+	return catalog.UnlessDamage(err)
 }
 
 // warn sets or clears what `status` says of a workspace for as long as it has this head.

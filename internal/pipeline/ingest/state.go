@@ -193,3 +193,6 @@ func (s *State) checkKind() error {
 		return refuse(NotState, "this is not Terraform state: it has no serial")
 	}
 }
+
+// SHA256 is the digest of the raw state, in hex.
+func (s *State) SHA256() string { return s.raw.SHA256() }
