@@ -118,7 +118,7 @@ func TestEveryViewByKeyboard(t *testing.T) {
 	b.visit("workspaces", open(`nav a[href="/ui/workspaces"]`), "acme/edge", "partial", "acme/first-apply locked\nby ci@runner-7, for apply", longSerial)
 	b.visit("locked", open(`a[href="/ui/workspaces/acme/first-apply"]`), "Locked by ci@runner-7, for apply", "has no version yet")
 
-	b.visit("contents", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod"), "Terraform\n1.15.5", "6.46.0 pinned", "output.instances", `odd["<img src=x onerror=`)
+	b.visit("contents", chromedp.Navigate(s.URL()+"/ui/workspaces/acme/prod"), "Terraform\n1.15.5", "6.46.0 guess", "The workspace was pinned to 6.46.0 on", "output.instances", `odd["<img src=x onerror=`)
 	b.visit("filtered", b.enter("#filter [name=q]", "AWS_INSTANCE"), "Clear the filter")
 	b.visit("resource", open(".module a"), "Attributes", "instance_type", "Depends on", "aws_security_group", "History", "added")
 	arn := regexp.MustCompile(`arn:aws:ec2:[^"]+:instance/[^"]+`).FindString(b.text("#attributes"))
