@@ -118,7 +118,7 @@ func TestDuckDBReadsTheParquetExportAndAgreesWithQuery(t *testing.T) {
 		s.Await(name, api.Latest, stack.Rendered)
 	}
 	s.AwaitIndex()
-	s.CLI("export", "--resources", "--parquet", "--to", dir)
+	s.CLI("export", "--resources", "--parquet", "--to", dir, "--min-fidelity", "partial")
 
 	const columns = "workspace, address, deposed_key, module, mode, type, name, provider, id, arn, attributes || '' AS attributes, sensitive_values || '' AS marks"
 	rows := func(text string) (all []string) {

@@ -179,3 +179,26 @@ func TestSixtyWorkspacesOnThreeReleasesDownloadEachOnceAndLeaveNone(t *testing.T
 		return err == nil && len(left) == 0
 	})
 }
+
+func TestARealStateIsListedUnderTheReleaseThatWroteItAsAGuess(t *testing.T) {
+	t.Parallel()
+	s := stack.Run(t, stack.Options{})
+	s.CLI("schemas", "fetch", "hashicorp/random@3.4.3", "hashicorp/random@3.9.0", "--mirror", tftest.Mirror())
+	project := initProject(t, "random", "3.4.3")
+	project.Write("main.tf", `resource "random_pet" "name" {}`)
+	project.Run("apply", "-auto-approve")
+	push := func(workspace string) {
+		s.Push(workspace, read(t, filepath.Join(project.Dir, "terraform.tfstate")))
+		s.Await(workspace, api.Latest, stack.Rendered)
+	}
+	push("acme/unpinned")
+
+	s.CLI("schemas", "sync", "acme/upgraded", project.Dir)
+	project.Write("versions.tf", requiredProvider("random", "hashicorp/random", "3.9.0"))
+	project.Run("init", "-upgrade")
+	project.Run("apply", "-auto-approve", "-replace", "random_pet.name")
+	push("acme/upgraded")
+	s.AwaitIndex()
+	const both = `SELECT count(*) AS n FROM providers WHERE guess AND fits LIKE '%"3.4.3"%' AND fits LIKE '%"3.9.0"%' AND (pinned IS NULL OR pin_time IS NOT NULL)`
+	s.Try("query", both, "--json").Expect(t, 0, `{"n":2}`)
+}

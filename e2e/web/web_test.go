@@ -103,7 +103,7 @@ func TestEveryViewByKeyboard(t *testing.T) {
 	// Even an admin sees no secret here.
 	b := openBrowser(t, s.URL(), stack.AdminToken)
 	open := func(selector string) chromedp.Action[chromedp.Void] { return b.enter(selector, "") }
-	b.visit("overview", chromedp.Navigate(s.URL()), "diverged", "statemill adopt acme/staging", "the mode must be", "--allow registry.terraform.io/acme/cloud")
+	b.visit("overview", chromedp.Navigate(s.URL()), "diverged", "statemill adopt acme/staging", "the mode must be", "nothing fetches schemas")
 	if order := b.text("h2"); !strings.HasPrefix(order, "Not publishing\nMissing schemas\nFailed jobs 2\nBacklog") {
 		t.Errorf("the overview's parts are %q", order)
 	}

@@ -30,8 +30,8 @@ func (s *Site) Recent(ctx context.Context, r Request) (Page, error) {
 	data := recent{Pager: newPager(r, next, "Newest", "Older")}
 	var gaps api.Gaps
 	for _, entry := range entries {
-		switch {
-		case entry.ID == "":
+		switch entry.ID {
+		case "":
 			gaps.Add(entry.Workspace, entry.Skipped, entry.Causes...)
 		default:
 			changes := first(maxRecentChanges, slices.DeleteFunc(entry.Changes, func(c api.Change) bool { return c.MovedTo != "" }))
