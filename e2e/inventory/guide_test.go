@@ -145,5 +145,5 @@ func TestDuckDBReadsTheParquetExportAndAgreesWithQuery(t *testing.T) {
 	}
 
 	store := s3test.Start(t)
-	s.Try("export", "--resources", "--parquet", "--to", store.URL(store.Bucket(t))).Expect(t, 0, "wrote 4 files (redacted)")
+	s.Try("export", "--resources", "--parquet", "--to", store.URL(store.Bucket(t)), "--min-fidelity", "partial").Expect(t, 0, "wrote 4 files (redacted)")
 }
