@@ -49,7 +49,7 @@ func (d *document) redactAttributes(i *statefile.Instance) {
 	if d.results[i.Number].provider.address == address.Builtin {
 		d.restoreDroppedMarks(i.Type)
 	}
-	d.tree.MarkNamed("", nil)
+	d.tree.MarkNamed(i.Type, nil)
 	d.tree.Redact(value.Redaction{Search: search, Record: d.recorder(i, "")})
 }
 
@@ -92,7 +92,7 @@ func (d *document) redactOutput(o statefile.Output) bool {
 	if slices.ContainsFunc(d.redaction.others, func(other *Secrets) bool { return other.outputs[o.Name] }) {
 		d.tree.MarkAll(secrets.OtherVersion)
 	}
-	d.tree.MarkNamed(o.Name, nil)
+	d.tree.MarkNamedOutput(o.Name, nil)
 	r := value.Redaction{Search: d.searcher(), TypeFromState: true}
 	rule := d.tree.Redact(r)
 	if rule == secrets.None {

@@ -107,14 +107,14 @@ func (j *job) collectStrings() *secrets.Set {
 		if output.Sensitive {
 			j.tree.MarkAll(secrets.State)
 		}
-		j.tree.MarkNamed(output.Name, found)
+		j.tree.MarkNamedOutput(output.Name, found)
 		j.tree.Collect(found, &j.search)
 	}
 	// A search that stopped early would leave secrets in the output, so no context can end it.
 	_ = j.forEachInstance(context.Background(), func(j *job, i *statefile.Instance) {
 		j.decodeThoroughly(i)
 		j.unmarkPlainParameters(i, found)
-		j.tree.MarkNamed("", found)
+		j.tree.MarkNamed(i.Type, found)
 		j.tree.Collect(found, &j.search)
 	})
 	return found.Set()

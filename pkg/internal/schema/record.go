@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"unicode/utf8"
+
+	"github.com/statemill/statemill/pkg/internal/secrets"
 )
 
 // Schema describes the attributes, or the identity, of one resource type.
@@ -137,6 +139,7 @@ func (d *decoder) definition() *Type {
 		d.bad = d.bad || !utf8.Valid(name)
 		reference := d.uvarint()
 		fields[i] = Field{Name: string(name), Type: d.reference(reference >> 1), Sensitive: reference&1 == 1}
+		fields[i].Naming = secrets.ClassifyAttribute(fields[i].Name)
 	}
 	return Structure(kind, fields)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty/ctystrings"
 
 	"github.com/statemill/statemill/pkg/internal/scan"
+	"github.com/statemill/statemill/pkg/internal/secrets"
 )
 
 // Kind is a kind of type in cty's type system. The numbers are part of the stored format.
@@ -60,6 +61,8 @@ type Field struct {
 	Label     string
 	Type      *Type
 	Sensitive bool
+	// Naming is what the name says about secrets. It is set only in a provider's schema, and is nil for most names.
+	Naming *secrets.Attribute
 	// Optional is only ever set in the type of an output, where it is printed again.
 	Optional bool
 }

@@ -95,7 +95,7 @@ func TestTheManualListsEveryNameAndRule(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	words := slices.Concat(secretEndings, secretWords, referenceParts)
+	words := slices.Concat(secretEndings, secretWords, secretKeyKinds, referenceParts)
 	for rule := None + 1; rule <= Limit; rule++ {
 		words = append(words, rule.String())
 	}
