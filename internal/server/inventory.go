@@ -39,6 +39,10 @@ func (s *Server) findSecret(x *call) error {
 		return err
 	}
 	s.audit(x, zap.InfoLevel, "raw state was searched for a secret", zap.String("workspaces", string(wanted)))
+	// Nothing needs these, and they could hold the secret.
+	if err := s.Catalog.DeleteAbandoned(x.ctx); err != nil {
+		return err
+	}
 	covered := func(ws events.Workspace) bool { return x.scope().Match(ws) && wanted.Match(ws) }
 	return replyLines(x, s.Reader.FindSecret(x.ctx, covered, search.Value))
 }

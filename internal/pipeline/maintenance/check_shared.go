@@ -24,7 +24,7 @@ type sharedChecker struct {
 
 func (c Verifier) checkShared(ctx context.Context) ([]problem, error) {
 	s := sharedChecker{c, workspace{ledger: c.Ledger, catalog: c.Catalog}}
-	return runChecks(ctx, s.checkNATS, s.checkTokens, s.checkSchemas, s.checkWebhooks, s.checkFailures, s.checkTombstones)
+	return runChecks(ctx, s.checkNATS, s.checkTokens, s.checkSchemas, s.checkWebhooks, s.checkFailures, s.checkTombstones, s.checkScratch)
 }
 
 func (c sharedChecker) checkNATS(ctx context.Context) (problems []problem, _ error) {
@@ -123,4 +123,12 @@ func (c sharedChecker) checkTombstones(ctx context.Context) ([]problem, error) {
 			})}, nil
 		}))
 	}))
+}
+
+func (c sharedChecker) checkScratch(ctx context.Context) (problems []problem, _ error) {
+	keys, err := c.Catalog.Abandoned(ctx)
+	for _, key := range keys {
+		problems = append(problems, c.repairable("", fmt.Errorf("%s is left from a write that was cut short, and may hold state", key), "removes it", c.Catalog.DeleteAbandoned))
+	}
+	return problems, err
 }

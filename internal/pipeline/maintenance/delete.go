@@ -174,7 +174,7 @@ func (d *Deletion) deleteOld(ctx context.Context, who string) error {
 	case head.Version != nil && d.planned[head.Version.ID]:
 		return ErrChanged // A repair has moved the head back.
 	}
-	if err := d.deleteFailures(ctx, d.failed); err != nil {
+	if err := cmp.Or(d.deleteFailures(ctx, d.failed), d.catalog.DeleteAbandoned(ctx)); err != nil {
 		return err
 	}
 	if err := d.remove(ctx, d.versions, keepHead); err != nil || len(d.orphans) == 0 && !head.Lock.ForMaintenance() {
@@ -203,7 +203,7 @@ func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
 		}
 		return err
 	}
-	if err := d.deleteFailures(ctx, d.failed); err != nil {
+	if err := cmp.Or(d.deleteFailures(ctx, d.failed), d.catalog.DeleteAbandoned(ctx)); err != nil {
 		return err
 	}
 	if err := d.remove(ctx, slices.Concat(stored.orphans, stored.versions), d.clearHead); err != nil {

@@ -5,8 +5,11 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"maps"
 	"regexp"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/text/unicode/norm"
@@ -22,6 +25,8 @@ import (
 type storedEntry struct {
 	workspace events.Workspace
 	catalog.Entry
+	// isRemains is set for blobs that an interrupted write or deletion has left. Only the ID is then known.
+	isRemains bool
 }
 
 // FindSecret reads the raw state of every version, aside or not, in the workspaces that covered selects.
@@ -33,7 +38,7 @@ func (r *Inspector) FindSecret(ctx context.Context, covered func(events.Workspac
 			if !covered(ws) {
 				return nil, nil
 			}
-			return iters.Collect(iters.Map(r.catalog.Entries(ctx, ws, ""), func(e catalog.Entry) (*storedEntry, error) { return &storedEntry{ws, e}, nil }))
+			return r.storedEntries(ctx, ws)
 		}))
 		if !yield(api.Searched{Total: len(entries)}, err) || err != nil {
 			return
@@ -44,7 +49,26 @@ func (r *Inspector) FindSecret(ctx context.Context, covered func(events.Workspac
 	}
 }
 
+// storedEntries lists a workspace's versions, newest first, and then the remains.
+func (r *Inspector) storedEntries(ctx context.Context, ws events.Workspace) (entries []storedEntry, _ error) {
+	files, err := r.catalog.Files(ctx, ws)
+	var remains []storedEntry
+	for _, id := range slices.Sorted(maps.Keys(files)) {
+		if f := files[id]; (f.HasRaw || f.HasRender) && (f.Deleted || len(f.Entries) == 0) {
+			remains = append(remains, storedEntry{ws, catalog.Entry{ID: id}, true})
+		} else if len(f.Entries) > 0 {
+			entries = append(entries, storedEntry{ws, f.Entries[0], false})
+		}
+	}
+	slices.SortFunc(entries, func(a, b storedEntry) int { return strings.Compare(a.Position, b.Position) })
+	return append(entries, remains...), err
+}
+
 func (r *Inspector) searchVersion(ctx context.Context, e storedEntry, value string) ([]api.Searched, error) {
+	if e.isRemains {
+		const why = "it is being written or deleted, or that was cut short; `statemill verify` says how to finish it"
+		return []api.Searched{{Workspace: e.workspace, VersionID: e.ID, Skipped: why}}, nil
+	}
 	v, err := r.catalog.Listed(ctx, e.workspace, e.Entry)
 	if v == nil {
 		return nil, err

@@ -126,6 +126,11 @@ func (p Process) run(stop context.Context, composition composition) error {
 	defer blobs.Close()
 	s := &services{log: composition.log, metrics: telemetry.NewRegistry(), blobs: blobs, catalog: catalog.NewEncrypted(blobs, composition.keys), schemas: p.Schemas(blobs), platform: p.Platform, data: composition.data}
 	s.onBucket = bucket.IsURL(p.BlobURL)
+	if !s.onBucket {
+		if err := blobs.DeleteAbandoned(stop); err != nil {
+			s.log.Warn("cannot remove what interrupted writes have left", zap.Error(err))
+		}
+	}
 	s.loader = loader.New(s.catalog, s.schemas)
 	s.loader.UsePassphrases(composition.passphrases)
 	if p.Traces {

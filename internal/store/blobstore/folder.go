@@ -10,13 +10,6 @@ import (
 	"runtime"
 	"sync"
 	"testing"
-	"time"
-)
-
-const (
-	scratchDir = ".statemill-tmp"
-	// No write takes this long, so a scratch file this old was left by a crash.
-	maxScratchAge = time.Hour
 )
 
 // Folder is a Backend on a local disk. Several processes may share one. Files have mode 0600 and
@@ -24,8 +17,7 @@ const (
 type Folder struct {
 	root string
 	// durable holds the folders whose directory entries are known to be synced.
-	durable      sync.Map
-	cleanScratch sync.Once
+	durable sync.Map
 
 	mu       sync.Mutex
 	listings map[string]listing
@@ -85,7 +77,6 @@ func renameIfAbsent(from, to string) error {
 
 // write syncs a scratch file, and gives it the key's name with rename.
 func (f *Folder) write(ctx context.Context, key string, r io.Reader, rename func(from, to string) error) (err error) {
-	f.cleanScratch.Do(f.removeOldScratch)
 	var file *os.File
 	scratch := f.path(scratchDir)
 	err = f.inDir(scratch, func() (err error) {
@@ -100,6 +91,8 @@ func (f *Folder) write(ctx context.Context, key string, r io.Reader, rename func
 			_ = os.Remove(file.Name())
 		}
 	}()
+	release, _ := lockScratch(file.Name(), true) // Where there are no locks, a file's age tells whether it is in use.
+	defer release()
 	if _, err = io.Copy(file, r); err == nil {
 		err = Sync(file)
 	}
@@ -178,18 +171,6 @@ func Sync(file *os.File) error {
 		return nil
 	}
 	return file.Sync()
-}
-
-// RemoveScratch removes what writes that were cut short have left. A write that is under way fails.
-func (f *Folder) RemoveScratch() error { return os.RemoveAll(f.path(scratchDir)) }
-
-func (f *Folder) removeOldScratch() {
-	entries, _ := os.ReadDir(f.path(scratchDir))
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > maxScratchAge {
-			_ = os.Remove(f.path(scratchDir + "/" + entry.Name()))
-		}
-	}
 }
 
 // Delete implements Backend. Like a bucket, a Folder has no empty folders.

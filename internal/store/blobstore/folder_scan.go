@@ -9,10 +9,15 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/statemill/statemill/internal/helpers/iters"
 )
 
 // Scan implements Backend.
 func (f *Folder) Scan(ctx context.Context, q Query) iter.Seq2[string, error] {
+	if q.Prefix == scratchDir+"/" {
+		return iters.Of(f.abandonedScratch())
+	}
 	return func(yield func(string, error) bool) { f.scan(ctx, q, yield) }
 }
 

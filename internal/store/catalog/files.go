@@ -60,3 +60,9 @@ func (c *Catalog) Files(ctx context.Context, ws events.Workspace) (map[string]*F
 	}
 	return all, nil
 }
+
+// Abandoned lists the scratch files of writes that a kill cut short. They belong to no known workspace.
+func (c *Catalog) Abandoned(ctx context.Context) ([]string, error) { return c.blobs.Abandoned(ctx) }
+
+// DeleteAbandoned removes those.
+func (c *Catalog) DeleteAbandoned(ctx context.Context) error { return c.blobs.DeleteAbandoned(ctx) }
