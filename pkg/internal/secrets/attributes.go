@@ -52,7 +52,7 @@ var attributePlaces = map[string][]place{
 	"storage_account_key": {{typePrefix: "azurerm_key_vault_managed_storage_account"}},
 
 	// These are settings.
-	"access_token": isUnit, "id_token": isUnit, "refresh_token": isUnit,
+	"access_token": isUnit, "id_token": isUnit, "refresh_token": isUnit, "output_credentials": isOrdinary, "randomization_salt": isOrdinary,
 	"connection_string": {{block: "pinecone_configuration"}, {typePrefix: "aws_workspaces_connection_alias"}},
 	"encoded_key":       {{typePrefix: "aws_cloudfront_public_key"}},
 	"pass":              {{block: "additional_unattend_config"}},

@@ -17,8 +17,8 @@ var (
 		cookie crypt decryption deploy encryption hmac insights instrumentation integration jwt licence license master pairing
 		principal raw root sas service session shared signer signing subscription unseal webhook write`)
 	// publicKeyKinds show that a key is a public one, a name or a field, wherever they come before the word "key".
-	publicKeyKinds = wordSet(`authorized cache cmk dimension foreign gpg group hash idempotency kms label managed map object partition pgp
-		project pub public publishable range route row s search shard site sort state tag topology`)
+	publicKeyKinds = wordSet(`attribute authorized body cache cmk dimension file foreign gpg group hash idempotency kms label managed map object
+		parameter partition pgp project pub public publishable range response route row s search shard site sort state tag topology`)
 	// variantWords say which of several secrets is meant, or how it is written. They leave a name as certain as it was.
 	variantWords = wordSet(`b backup base current dev development encoded hex live new old plain plaintext previous primary prod production
 		qa raw sandbox secondary stage staging string test text uat v value wo`)
