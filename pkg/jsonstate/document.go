@@ -231,8 +231,7 @@ func (d *document) identity(i *statefile.Instance, v *variant) {
 	}
 	d.tree.Decode(value.Input{JSON: i.Identity}, schema.Type)
 	if d.redaction != nil {
-		// The searcher is still set for this instance's attributes.
-		d.tree.Redact(value.Redaction{Search: &d.search, Record: d.recorder(i, "(identity).")})
+		d.tree.Redact(d.instanceRedaction(i, "(identity)."))
 	}
 	d.attributes(`"identity":`)
 }

@@ -13,6 +13,8 @@ import (
 type State struct {
 	job     *job
 	strings func() *secrets.Set
+	// certain is strings without those that no schema describes, or nil if every instance is described.
+	certain func() *secrets.Set
 	secrets func() *Secrets
 	writers *sync.Pool
 	// reporting is held while a report is made, which may read schemas.
@@ -31,9 +33,15 @@ func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string
 	if err := j.loadSensitiveNames(ctx); err != nil {
 		return nil, err
 	}
-	strings := sync.OnceValue(func() *secrets.Set { return j.fork().collectStrings() })
+	strings := sync.OnceValue(func() *secrets.Set { return j.fork().collectStrings(false) })
+	certain := sync.OnceValue(func() *secrets.Set {
+		if !slices.ContainsFunc(j.results, func(r result) bool { return r.method.fidelity() == Partial }) {
+			return nil
+		}
+		return j.fork().collectStrings(true)
+	})
 	return &State{
-		job: j, strings: strings, secrets: sync.OnceValue(func() *Secrets { return j.newSecrets(strings()) }),
+		job: j, strings: strings, certain: certain, secrets: sync.OnceValue(func() *Secrets { return j.newSecrets(strings()) }),
 		writers: &sync.Pool{New: func() any { return &document{job: j.fork()} }}, reporting: new(sync.Mutex),
 	}, nil
 }
@@ -92,13 +100,37 @@ func (i Item) AppendJSON(dst []byte) []byte { return i.appendJSON(dst, nil) }
 
 // AppendRedacted is AppendJSON with the redaction of [Options.Redact]. It also hides what the other states do.
 func (i Item) AppendRedacted(dst []byte, others ...*State) []byte {
+	return i.appendJSON(dst, i.redaction(others))
+}
+
+// Masked is the string that [Item.AppendMasked] puts in place of a field.
+const Masked = secrets.Masked
+
+// AppendMasked is AppendRedacted for people to read. If an instance has a string of JSON that is hidden only for
+// some of its fields, it keeps the string, with [Masked] in place of each of those.
+func (i Item) AppendMasked(dst []byte, others ...*State) []byte {
+	r := i.redaction(others)
+	r.maskDocuments = true
+	return i.appendJSON(dst, r)
+}
+
+// AppendRedactedListing is AppendRedacted, and also lists the values that it hides as secrets. The list leaves out
+// those that are empty, and those that are hidden only for lack of knowledge, such as remote state's outputs.
+func (i Item) AppendRedactedListing(dst []byte) (_ []byte, held []Hidden) {
+	r := i.redaction(nil)
+	r.held, r.certain = &held, i.state.certain()
+	dst = i.appendJSON(dst, r)
+	return dst, held
+}
+
+func (i Item) redaction(others []*State) *redaction {
 	alsoHide := slices.Clip(i.state.alsoHide)
 	for _, other := range others {
 		if other != i.state {
 			alsoHide = append(append(alsoHide, other.secrets()), other.alsoHide...)
 		}
 	}
-	return i.appendJSON(dst, newRedaction(i.state.strings(), alsoHide))
+	return newRedaction(i.state.strings(), alsoHide)
 }
 
 func (i Item) appendJSON(dst []byte, redaction *redaction) []byte {

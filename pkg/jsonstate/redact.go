@@ -15,6 +15,10 @@ type redaction struct {
 	others []*Secrets
 	// hidden is nil unless a report lists what was hidden. It has an entry for each instance, and then one for the rest.
 	hidden [][]Hidden
+	// held is nil unless one item's secrets are listed. certain is then set if some strings count as secrets only for lack of a schema.
+	held          *[]Hidden
+	certain       *secrets.Set
+	maskDocuments bool
 }
 
 func newRedaction(own *secrets.Set, others []*Secrets) *redaction {
@@ -45,25 +49,42 @@ func (d *document) redactAttributes(i *statefile.Instance) {
 		}
 	}
 	search := d.searcher()
-	search.Parts = d.tree.DocumentParts()
+	search.Parts = d.tree.DocumentParts(func() []string { return d.identifiers(i) })
 	if d.results[i.Number].provider.address == address.Builtin {
 		d.restoreDroppedMarks(i.Type)
 	}
 	d.tree.MarkNamed(i.Type, nil)
-	d.tree.Redact(value.Redaction{Search: search, Record: d.recorder(i, "")})
+	d.tree.Redact(d.instanceRedaction(i, ""))
 }
 
 // restoreDroppedMarks is for the built-in types, which repeat values without their marks.
 func (d *document) restoreDroppedMarks(resourceType string) {
 	switch resourceType {
 	case "terraform_remote_state":
-		for _, name := range []string{"config", "defaults", "outputs"} {
-			d.tree.MarkAttribute(name, secrets.RemoteState)
-		}
+		d.markRemoteState()
 	case "terraform_data":
 		d.tree.RepeatMarks([]string{"input"}, []string{"output"})
 		d.tree.RepeatMarks([]string{"store", "input"}, []string{"store", "output"})
 	}
+}
+
+// instanceRedaction uses the searcher as it was set for the instance's attributes.
+func (d *document) instanceRedaction(i *statefile.Instance, prefix string) value.Redaction {
+	r := value.Redaction{Search: &d.search, Record: d.recorder(i, prefix), MaskDocuments: d.redaction.maskDocuments}
+	if held := d.redaction.held; held != nil {
+		r.Certain, r.RecordSecret = d.certainSearcher(), func(path string, rule secrets.Rule) {
+			*held = append(*held, Hidden{Address: i.FullAddress(), DeposedKey: i.Deposed, Path: prefix + path, Rule: rule.String()})
+		}
+	}
+	return r
+}
+
+// certainSearcher returns nil if it would find the same as the goroutine's own.
+func (d *document) certainSearcher() *secrets.Searcher {
+	if d.redaction.certain == nil {
+		return nil
+	}
+	return &secrets.Searcher{Known: []*secrets.Set{d.redaction.certain}, Parts: d.search.Parts}
 }
 
 func (d *document) recorder(i *statefile.Instance, prefix string) func(string, secrets.Rule) {
@@ -94,7 +115,15 @@ func (d *document) redactOutput(o statefile.Output) bool {
 	}
 	d.tree.MarkNamedOutput(o.Name, nil)
 	r := value.Redaction{Search: d.searcher(), TypeFromState: true}
+	if held := d.redaction.held; held != nil {
+		r.Certain, r.RecordSecret = d.certainSearcher(), func(_ string, rule secrets.Rule) {
+			if len(*held) == 0 {
+				*held = append(*held, Hidden{Address: "output." + o.Name, Path: "value", Rule: rule.String()})
+			}
+		}
+	}
 	rule := d.tree.Redact(r)
+	r.RecordSecret = nil
 	if rule == secrets.None {
 		return false
 	}

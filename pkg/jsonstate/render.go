@@ -81,7 +81,7 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 		if err := j.loadSensitiveNames(ctx); err != nil {
 			return nil, err
 		}
-		d.redaction = newRedaction(j.collectStrings(), []*Secrets{opts.AlsoHide})
+		d.redaction = newRedaction(j.collectStrings(false), []*Secrets{opts.AlsoHide})
 		if opts.ListHidden {
 			d.redaction.hidden = make([][]Hidden, len(j.state.Instances)+1)
 		}

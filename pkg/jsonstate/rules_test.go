@@ -47,7 +47,7 @@ func TestEachRuleHidesWhatItShouldAndNoMore(t *testing.T) {
 				builtin("data", "terraform_remote_state", `{"backend":"s3","config":`+pin+`,"outputs":{"value":{"vpc":"vpc-12345678"},"type":["object",{"vpc":"string"}]}}`, ""),
 				note("in vpc-12345678"),
 			},
-			[]string{"data.terraform_remote_state.a config remote_state", "data.terraform_remote_state.a outputs remote_state"},
+			[]string{"data.terraform_remote_state.a config.pin remote_state", "data.terraform_remote_state.a config.zone remote_state", "data.terraform_remote_state.a outputs remote_state"},
 		},
 		"a repeated input": {
 			[]string{builtin("managed", "terraform_data", `{"id":"x","input":`+pin+`,"output":`+pin+`}`, path("input", "pin"))},

@@ -44,9 +44,13 @@ func (s *Secrets) Without(other *Secrets) *Secrets {
 }
 
 // MayHide reports whether hiding these secrets could change an item that is already redacted, given
-// its address and the JSON of its value or values. It may say so wrongly, but never misses one.
+// its address and the JSON of its value, values or changes. It may say so wrongly, but never misses one.
 func (s *Secrets) MayHide(address string, values []byte) bool {
 	if name, isOutput := strings.CutPrefix(address, "output."); isOutput && s.outputs[name] || s.paths[address] != nil {
+		return true
+	}
+	// A document with a masked field no longer looks like the copy that it may be.
+	if s.strings.Documents() != nil && bytes.Contains(values, []byte(Masked)) {
 		return true
 	}
 	parsed, err := scan.Parse(values)
@@ -100,7 +104,8 @@ func (j *job) decodeThoroughly(i *statefile.Instance) {
 }
 
 // collectStrings gathers the state's secrets, which must all be known before anything is written.
-func (j *job) collectStrings() *secrets.Set {
+// With onlyCertain, it leaves out the strings that count only because no schema describes them.
+func (j *job) collectStrings(onlyCertain bool) *secrets.Set {
 	found := new(secrets.Collector)
 	for _, output := range slices.Concat(j.state.Outputs, j.state.ChildOutputs) {
 		j.tree.Decode(value.Input{JSON: output.Value}, output.Type)
@@ -108,14 +113,15 @@ func (j *job) collectStrings() *secrets.Set {
 			j.tree.MarkAll(secrets.State)
 		}
 		j.tree.MarkNamedOutput(output.Name, found)
-		j.tree.Collect(found, &j.search)
+		j.tree.Collect(value.Collection{Into: found, Search: &j.search, Output: output.Name})
 	}
 	// A search that stopped early would leave secrets in the output, so no context can end it.
 	_ = j.forEachInstance(context.Background(), func(j *job, i *statefile.Instance) {
 		j.decodeThoroughly(i)
 		j.unmarkPlainParameters(i, found)
 		j.tree.MarkNamed(i.Type, found)
-		j.tree.Collect(found, &j.search)
+		j.tree.Collect(value.Collection{Into: found, Search: &j.search, OnlyCertain: onlyCertain})
+		j.collectIdentifiers(i, found)
 	})
 	return found.Set()
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // value is a part of an item, both as it is and redacted. The two have the same shape, down to what
-// redaction has nulled. Only the redacted form, and the names in it, may reach an Attribute.
+// redaction has nulled or masked. Only the redacted form, and the names in it, may reach an Attribute.
 type value struct {
 	name            compact.Value
 	plain, redacted compact.Value
@@ -110,7 +110,7 @@ func (c *comparer) compare(p pair) (api.Change, bool) {
 		if change.Action != api.Changed {
 			c.plain[side] = item.AppendJSON(c.plain[side][:0])
 		}
-		c.redacted[side] = item.AppendRedacted(c.redacted[side][:0], c.states...)
+		c.redacted[side] = item.AppendMasked(c.redacted[side][:0], c.states...)
 		values[side] = value{plain: compact.Value(c.plain[side]).Get(member), redacted: compact.Value(c.redacted[side]).Get(member)}
 		flags[side] = change.Action == api.Changed && isSet(c.plain[side], flag)
 	}
@@ -160,6 +160,8 @@ func (c *comparer) walk(before, after value) {
 		if !c.same(before.plain, after.plain) {
 			c.record(api.Attribute{Action: api.Changed, Sensitive: true})
 		}
+	case before.masked() || after.masked():
+		c.walkMasked(before, after)
 	case before.plain.IsObject() && after.plain.IsObject():
 		c.walkObjects(before.children(), after.children())
 	case before.plain.IsArray() && after.plain.IsArray():

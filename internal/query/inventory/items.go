@@ -27,7 +27,7 @@ type item struct {
 	moved             string
 	borrowed, partial bool
 	doubt             inspect.Doubt
-	changes           []byte
+	changes, secrets  []byte
 }
 
 // itemKey tells an instance or an output from the others in its state.
@@ -46,13 +46,14 @@ func parseItem(i jsonstate.Item, text compact.Value) inspect.Instance {
 var digestSeed = maphash.MakeSeed()
 
 // digestOf covers all that a row shows of an item. It is only ever in memory.
-func digestOf(i jsonstate.Item, parsed inspect.Instance) uint64 {
+func digestOf(i jsonstate.Item, parsed inspect.Instance, secrets []byte) uint64 {
 	type shown struct {
-		values, marks uint64
-		provider      string
-		partial       bool
+		values, marks, secrets uint64
+		provider               string
+		partial                bool
 	}
-	return maphash.Comparable(digestSeed, shown{maphash.Bytes(digestSeed, parsed.Values), maphash.Bytes(digestSeed, parsed.Marks), i.Provider, i.Fidelity == jsonstate.Partial})
+	hash := func(text []byte) uint64 { return maphash.Bytes(digestSeed, text) }
+	return maphash.Comparable(digestSeed, shown{hash(parsed.Values), hash(parsed.Marks), hash(secrets), i.Provider, i.Fidelity == jsonstate.Partial})
 }
 
 // ownDigests describes the items as their own state redacts them, so that which of them differ does not depend on the current version.
@@ -61,8 +62,9 @@ func (s *loadedState) ownDigests() map[itemKey]uint64 {
 		s.digests = map[itemKey]uint64{}
 		var text []byte
 		for _, i := range s.Items() {
-			text = i.AppendRedacted(text[:0])
-			s.digests[keyOf(i)] = digestOf(i, parseItem(i, text))
+			var secrets []jsonstate.Hidden
+			text, secrets = i.AppendRedactedListing(text[:0])
+			s.digests[keyOf(i)] = digestOf(i, parseItem(i, text), encodeSecrets(secrets))
 		}
 	}
 	return s.digests
@@ -135,8 +137,9 @@ func (u *update) changesBetween(ctx context.Context, before, after *loadedState)
 }
 
 func newItem(v *version, i jsonstate.Item, ownDigest uint64, change api.Change) item {
-	row := item{Instance: parseItem(i, i.AppendRedacted(nil)), version: v, action: change.Action, moved: change.MovedFrom, partial: change.Partial}
-	row.borrowed = digestOf(i, row.Instance) != ownDigest
+	text, secrets := i.AppendRedactedListing(nil)
+	row := item{Instance: parseItem(i, text), secrets: encodeSecrets(secrets), version: v, action: change.Action, moved: change.MovedFrom, partial: change.Partial}
+	row.borrowed = digestOf(i, row.Instance, row.secrets) != ownDigest
 	if i.Type != "" {
 		row.Marks = inspect.OnlySensitive(row.Marks)
 		row.doubt = row.IdentifierDoubt(i.Fidelity == jsonstate.Partial)
@@ -165,4 +168,20 @@ func encodeChanges(attributes []api.Attribute) []byte {
 		return encodeChanges([]api.Attribute{{Path: "(too many for the index; see `statemill diff`)", Action: api.Changed}})
 	}
 	return bytes.TrimSpace(text.Bytes())
+}
+
+// encodeSecrets writes a list of [PATH, RULE], or nothing if there are no secrets.
+func encodeSecrets(secrets []jsonstate.Hidden) []byte {
+	if len(secrets) == 0 {
+		return nil
+	}
+	pairs := make([][2]string, len(secrets))
+	for n, s := range secrets {
+		pairs[n] = [2]string{s.Path, s.Rule}
+	}
+	text := jsonText(pairs)
+	if len(text) > maxItemSize {
+		text = jsonText([][2]string{{"(too many for the index; see `statemill get --redact --report`)", secrets[0].Rule}})
+	}
+	return []byte(text)
 }

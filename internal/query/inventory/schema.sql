@@ -126,6 +126,8 @@ CREATE TABLE _kind (
 -- The large parts of an _item, which are kept apart so that a search need not read past them.
 CREATE TABLE _body (
   n       INTEGER PRIMARY KEY,
+  -- A [path, rule] for each value that is hidden as a secret, or NULL.
+  secrets JSON TEXT,
   marks   JSON TEXT,
   value   JSON TEXT,
   changes JSON TEXT
@@ -156,6 +158,11 @@ CREATE VIEW outputs AS
 SELECT w.name AS workspace, i.name, b.marks = 'true' AS sensitive, b.value
 FROM _item i JOIN _workspace w ON w.n = i.workspace JOIN _body b ON b.n = i.n
 WHERE i.until IS NULL AND i.kind = 0 AND w.skipped IS NULL AND NOT w.deleted_at_source;
+
+CREATE VIEW secrets AS
+SELECT w.name AS workspace, i.address, s.value ->> 0 AS path, s.value ->> 1 AS rule
+FROM _item i JOIN _workspace w ON w.n = i.workspace JOIN _body b ON b.n = i.n JOIN json_each(b.secrets) s
+WHERE i.until IS NULL AND w.skipped IS NULL AND NOT w.deleted_at_source;
 
 CREATE VIEW providers AS
 SELECT w.name AS workspace, p.provider, p.version, p.chosen, p.also_fit, p.guess, p.fits, p.pinned, p.pin_source, p.pin_time, p.common_address

@@ -237,7 +237,7 @@ func (w *writer) item(workspace int64, i item) {
 		workspace, i.version.n, w.kind(kind{i.Type, i.Provider, i.Mode}), string(i.action), i.borrowed, int(i.doubt), i.partial, hash,
 		i.Address, orNull(i.ID), orNull(i.ARN), orNull(i.DeposedKey), utf8.RuneCountInString(inspect.ModuleOf(i.Address)), i.Name, orNull(i.moved))
 	if i.action != api.Removed {
-		w.exec("INSERT INTO _body (n, marks, value, changes) VALUES (?, ?, ?, ?)", n, orNull(i.Marks), orNull(i.Values), orNull(i.changes))
+		w.exec("INSERT INTO _body (n, secrets, marks, value, changes) VALUES (?, ?, ?, ?, ?)", n, orNull(i.secrets), orNull(i.Marks), orNull(i.Values), orNull(i.changes))
 	}
 }
 

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -271,14 +272,16 @@ func (u *update) markNewlyHidden(ctx context.Context) error {
 	if more == nil && !hidesLess {
 		return nil
 	}
-	const rows = `SELECT i.version, coalesce(i.until, 0), i.address, i.borrowed, b.value FROM _item i JOIN _body b ON b.n = i.n
-		WHERE i.workspace = ? AND (i.borrowed OR ? AND (b.value IS NOT NULL OR i.kind != 0))`
+	const rows = `SELECT i.version, coalesce(i.until, 0), i.address, i.borrowed, b.value, b.changes FROM _item i JOIN _body b ON b.n = i.n
+		WHERE i.workspace = ? AND (i.borrowed OR b.changes IS NOT NULL OR ? AND (b.value IS NOT NULL OR i.kind != 0))`
 	var made, until int64
 	var address string
 	var borrowed bool
-	var value sql.RawBytes
-	return u.db.Each(ctx, rows, []any{u.was.n, more != nil}, []any{&made, &until, &address, &borrowed, &value}, func() error {
-		if borrowed && hidesLess || more != nil && more.MayHide(address, value) {
+	var value, changes sql.RawBytes
+	return u.db.Each(ctx, rows, []any{u.was.n, more != nil}, []any{&made, &until, &address, &borrowed, &value, &changes}, func() error {
+		// Of a document with a secret field, only the changes have the other fields.
+		masked := bytes.Contains(changes, []byte(jsonstate.Masked))
+		if (borrowed || masked) && hidesLess || more != nil && (more.MayHide(address, value) || masked && more.MayHide(address, changes)) {
 			// The next row quotes this one, in its changes.
 			for _, v := range []*version{byNumber[made], byNumber[until]} {
 				if v != nil {

@@ -41,7 +41,11 @@ type PartsCollector struct {
 // Add records the fields of a marked string, if it is a JSON or YAML document.
 func (p *PartsCollector) Add(document []byte) {
 	withinLimits := eachField(document, 0, func(key, value []byte, isText bool) {
-		p.fields.Add(value)
+		if InsistsOnSecret(key, value) {
+			p.fields.Add(value)
+		} else if !IsRegion(value) {
+			p.fields.Presume(value, MayIdentify)
+		}
 		if len(value) >= minLength || len(key) == 0 {
 			return
 		}
@@ -56,11 +60,12 @@ func (p *PartsCollector) Add(document []byte) {
 	p.unknown = p.unknown || !withinLimits
 }
 
-// Parts returns what was added.
-func (p *PartsCollector) Parts() Parts {
-	if p.fields.certain == nil {
+// Parts returns what was added, apart from the instance's own IDs. It calls identifiers only if it needs them.
+func (p *PartsCollector) Parts(identifiers func() []string) Parts {
+	if p.fields.doubts == nil {
 		return Parts{unknown: p.unknown}
 	}
+	p.fields.Identify(identifiers()...)
 	return Parts{p.fields.Set(), p.unknown}
 }
 

@@ -24,16 +24,13 @@ const (
 // Collector gathers secrets from many goroutines. The zero value is ready to use.
 type Collector struct {
 	mutex sync.Mutex
-	// certain is true for a secret that was added, and false for one that was only presumed.
-	certain map[string]bool
-	public  []string
+	// doubts has each secret, with the doubts that were given every time that it was added.
+	doubts                         map[string]Doubt
+	public, identifiers, generated []string
 }
 
 // Add records a sensitive string, if it is long enough to look for.
-func (c *Collector) Add(secret []byte) { c.add(secret, true) }
-
-// Presume is Add for a string that is no secret if it is also passed to Exempt.
-func (c *Collector) Presume(secret []byte) { c.add(secret, false) }
+func (c *Collector) Add(secret []byte) { c.Presume(secret, 0) }
 
 // Exempt records a string that is public.
 func (c *Collector) Exempt(text []byte) {
@@ -42,18 +39,21 @@ func (c *Collector) Exempt(text []byte) {
 	c.public = append(c.public, string(comparedPart(text)))
 }
 
-func (c *Collector) add(secret []byte, certain bool) {
+// Presume is Add for a string that may turn out to be no secret.
+func (c *Collector) Presume(secret []byte, doubt Doubt) {
 	secret = comparedPart(secret)
 	if utf8.RuneCount(secret) < minLength {
 		return
 	}
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.certain == nil {
-		c.certain = map[string]bool{}
+	if c.doubts == nil {
+		c.doubts = map[string]Doubt{}
 	}
-	if was, known := c.certain[string(secret)]; !known || certain && !was {
-		c.certain[string(secret)] = certain
+	if was, known := c.doubts[string(secret)]; !known {
+		c.doubts[string(secret)] = doubt
+	} else if was&doubt != was {
+		c.doubts[string(secret)] = was & doubt
 	}
 }
 
@@ -67,12 +67,8 @@ func comparedPart(secret []byte) []byte {
 
 // Set returns the secrets, ready to search for. Nothing may be added after it.
 func (c *Collector) Set() *Set {
-	for _, text := range c.public {
-		if !c.certain[text] {
-			delete(c.certain, text)
-		}
-	}
-	texts := slices.Collect(maps.Keys(c.certain))
+	c.dropDoubted()
+	texts := slices.Collect(maps.Keys(c.doubts))
 	for _, text := range texts {
 		// Form encoding can change the spaces alone, which leaves no sign that there is anything to decode.
 		if strings.Contains(text, " ") {
@@ -107,6 +103,9 @@ type Set struct {
 	shift  int
 	// lacksASCII is set if some secret has no minLength ASCII bytes in a row.
 	lacksASCII bool
+
+	documentsOnce sync.Once
+	documents     *Set
 }
 
 func hasASCIIRun(text []byte) bool {
@@ -152,5 +151,5 @@ func (s *Set) Without(other *Set) (rest *Set, count int) {
 			c.Add(secret)
 		}
 	}
-	return c.Set(), len(c.certain)
+	return c.Set(), len(c.doubts)
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/statemill/statemill/pkg/internal/address"
+	"github.com/statemill/statemill/pkg/internal/scan"
 	"github.com/statemill/statemill/pkg/internal/schema"
 	"github.com/statemill/statemill/pkg/internal/secrets"
 )
@@ -17,6 +18,12 @@ type Redaction struct {
 	TypeFromState bool
 	// Record, if set, is told of each value that was not null before.
 	Record func(path string, rule secrets.Rule)
+	// RecordSecret, if set, is told of those that are not empty, and are not hidden only for lack of knowledge.
+	// Certain, if set, judges copies for it. It does not know the strings that no schema describes.
+	RecordSecret func(path string, rule secrets.Rule)
+	Certain      *secrets.Searcher
+	// MaskDocuments keeps a string of JSON that is not marked, and hides only its secret fields.
+	MaskDocuments bool
 }
 
 // Redact nulls what is marked or undescribed. It also nulls and marks each string that contains a
@@ -39,13 +46,24 @@ func (t *Tree) redact(n *node, r *Redaction, typeFromState bool, path []byte) (r
 		if r.Record != nil && n.kind != null {
 			r.Record(string(path), rule)
 		}
+		if r.RecordSecret != nil {
+			if held := t.heldSecret(n, rule, r, typeFromState); held != secrets.None {
+				r.RecordSecret(string(path), held)
+			}
+		}
+		if r.MaskDocuments && !n.marked && n.kind == schema.String && rule != secrets.Limit {
+			if masked := r.Search.Mask(t.unquote(n)); masked != nil {
+				n.text, n.form = scan.AppendEscaped(nil, masked), scan.EscapedString
+				return rule
+			}
+		}
 		*n = node{marked: true, rule: rule}
 		return rule
 	}
 	position := 0
 	for element := range t.elements(n) {
 		next := path
-		if r.Record != nil {
+		if element.kind != null && (r.Record != nil || r.RecordSecret != nil) {
 			next = t.appendStep(path, n, position)
 		}
 		if element.kind != null {
