@@ -119,6 +119,7 @@ func (j *job) collectStrings(onlyCertain bool) *secrets.Set {
 	_ = j.forEachInstance(context.Background(), func(j *job, i *statefile.Instance) {
 		j.decodeThoroughly(i)
 		j.unmarkPlainParameters(i, found)
+		j.tree.CollectKeyID(found)
 		j.tree.MarkNamed(i.Type, found)
 		j.tree.Collect(value.Collection{Into: found, Search: &j.search, OnlyCertain: onlyCertain})
 		j.collectIdentifiers(i, found)

@@ -9,26 +9,43 @@ import (
 const minAssignment = 5
 
 // recognize calls found, until it returns false, for each secret in a text that anyone would recognise.
-// The secret is nil if it is not to be looked for elsewhere.
-//
-// It looks around each colon and equals sign, and parses nothing. So it reads JSON, YAML, HCL, shell
-// scripts and query strings alike, and also one of them that is cut short or inside another.
+// The secret is nil if it is not to be looked for elsewhere. Under KeyID it is the ID, which is not either.
 func recognize(f form, found func(Rule, []byte) bool) {
 	// A copy of a private key has the same first line, so there is nothing else to look for.
-	if hasPrivateKey(f.text) && !found(PrivateKey, nil) || f.has&separator == 0 {
+	if hasPrivateKey(f.text) && !found(PrivateKey, nil) {
 		return
 	}
+	if f.has&separator != 0 && (!findManifests(f.text, found) || !findAssigned(f.text, found)) {
+		return
+	}
+	if len(f.text) >= minLength && findMarked(f.text, found) {
+		findArguments(f.text, found)
+	}
+}
+
+// findAssigned looks around each colon and equals sign, and parses nothing. So it reads JSON, YAML, HCL, shell
+// scripts and query strings alike, and also one of them that is cut short or inside another.
+// It returns false once found has.
+func findAssigned(text []byte, found func(Rule, []byte) bool) bool {
 	var pair pairReader
-	for at, c := range f.text {
+	for at, c := range text {
 		if classes[c] != separator {
 			continue
 		}
-		if password := urlPassword(f.text[at:]); NameOfSecret.Hides(password) && !found(URLPassword, password) {
-			return
+		if password := urlPassword(text[at:]); NameOfSecret.Hides(password) && !found(URLPassword, password) {
+			return false
 		}
-		a, ok := assignmentAt(f.text, at)
+		if token := urlToken(text, at); token != nil && !found(SecretURL, token) {
+			return false
+		}
+		a, ok := assignmentAt(text, at)
 		if !ok {
 			continue
+		}
+		if c == '=' {
+			if rule, secret := parameterSecret(text, at, a); len(secret) > 0 && !found(rule, ifSpreads(secret)) {
+				return false
+			}
 		}
 		name, value := pair.read(a)
 		if !name.Hides(value) {
@@ -38,9 +55,10 @@ func recognize(f form, found func(Rule, []byte) bool) {
 			value = nil
 		}
 		if !found(SecretName, value) {
-			return
+			return false
 		}
 	}
+	return true
 }
 
 func hasPrivateKey(text []byte) bool {

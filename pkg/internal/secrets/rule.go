@@ -19,6 +19,13 @@ const (
 	PrivateKey
 	URLPassword
 	SecretName
+	Token
+	KeyID
+	SecretURL
+	Authorization
+	ConnectionKey
+	Argument
+	KubernetesSecret
 	Limit
 )
 
@@ -28,5 +35,7 @@ func (r Rule) String() string {
 		Schema: "schema", State: "state", Undescribed: "undescribed", OtherSchema: "other_schema", OtherVersion: "other_version",
 		RemoteState: "remote_state", RepeatedInput: "repeated_input", Copy: "copy", EncodedCopy: "encoded_copy", DocumentPart: "document_part",
 		PrivateKey: "private_key", URLPassword: "url_password", SecretName: "secret_name", Limit: "limit",
+		Token: "token", KeyID: "key_id", SecretURL: "secret_url", Authorization: "authorization", ConnectionKey: "connection_key",
+		Argument: "argument", KubernetesSecret: "kubernetes_secret",
 	}[r]
 }

@@ -5,7 +5,7 @@ import "slices"
 // Searcher examines one string at a time, in every form to which it decodes. The zero value knows no
 // secrets. It is for one goroutine.
 type Searcher struct {
-	// Known has the secrets of whole states.
+	// Known has the secrets of whole states, and first those of the state that is being examined.
 	Known []*Set
 	// Parts has those of the instance that is being examined.
 	Parts Parts
@@ -31,7 +31,10 @@ func (s *Searcher) check(text []byte, recognizing bool) (rule Rule) {
 	withinLimits := s.decoder.eachForm(text, func(f form) bool {
 		rule = s.findCopy(f)
 		if rule == None && recognizing {
-			recognize(f, func(found Rule, _ []byte) bool {
+			recognize(f, func(found Rule, secret []byte) bool {
+				if found == KeyID && s.isOwnKeyID(secret) {
+					return true
+				}
 				rule = found
 				return false
 			})
@@ -67,8 +70,8 @@ func (s *Searcher) Recognize(text []byte, c *Collector) {
 	}
 	s.decoder.everyOffset = false
 	s.decoder.eachForm(text, func(f form) bool {
-		recognize(f, func(_ Rule, secret []byte) bool {
-			c.Add(secret)
+		recognize(f, func(rule Rule, secret []byte) bool {
+			c.AddRecognized(rule, secret)
 			return true
 		})
 		return true

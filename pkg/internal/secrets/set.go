@@ -27,6 +27,8 @@ type Collector struct {
 	// doubts has each secret, with the doubts that were given every time that it was added.
 	doubts                         map[string]Doubt
 	public, identifiers, generated []string
+	// ownKeyIDs has the IDs of keys that are in the IDs of objects.
+	ownKeyIDs []string
 }
 
 // Add records a sensitive string, if it is long enough to look for.
@@ -76,7 +78,7 @@ func (c *Collector) Set() *Set {
 		}
 	}
 	slices.Sort(texts)
-	s := &Set{sorted: make([][]byte, 0, len(texts))}
+	s := &Set{sorted: make([][]byte, 0, len(texts)), ownKeyIDs: slices.Sorted(slices.Values(c.ownKeyIDs))}
 	for _, text := range texts {
 		if secret := []byte(text); len(s.sorted) == 0 || !bytes.HasPrefix(secret, s.sorted[len(s.sorted)-1]) {
 			s.sorted = append(s.sorted, secret)
@@ -103,6 +105,8 @@ type Set struct {
 	shift  int
 	// lacksASCII is set if some secret has no minLength ASCII bytes in a row.
 	lacksASCII bool
+	// ownKeyIDs is sorted.
+	ownKeyIDs []string
 
 	documentsOnce sync.Once
 	documents     *Set

@@ -37,6 +37,7 @@ type Collection struct {
 
 // Collect gathers every string at or beneath a mark, and the secrets that anyone would recognise in any string.
 func (t *Tree) Collect(c Collection) {
+	t.collectForms(c.Into)
 	t.eachString(&t.nodes[0], secrets.None, func(text []byte, _ secrets.Rule) { c.Search.Recognize(text, c.Into) })
 	t.collectMarked(&t.nodes[0], secrets.None, place{name: []byte(c.Output), general: c.Output != ""}, &c)
 }

@@ -29,6 +29,7 @@ type Redaction struct {
 // Redact nulls what is marked or undescribed. It also nulls and marks each string that contains a
 // secret, and each map or object with a key that does. It returns the first rule that applied, or None.
 func (t *Tree) Redact(r Redaction) secrets.Rule {
+	t.markForms()
 	return t.redact(&t.nodes[0], &r, r.TypeFromState, nil)
 }
 
