@@ -147,7 +147,7 @@ func TestRedactNullsSecretsAndTheirCopies(t *testing.T) {
 		"list":["a top\nsecret copy","public text","unknown-token"],"map":{"top\nsecret":"v"}}`)
 	tree.Mark(value.Sensitivity{Types: []*schema.Type{typ}})
 	var found secrets.Collector
-	tree.Collect(&found, new(secrets.Searcher))
+	tree.Collect(value.Collection{Into: &found, Search: new(secrets.Searcher)})
 	changed := tree.Redact(value.Redaction{Search: &secrets.Searcher{Known: []*secrets.Set{found.Set()}}}) != secrets.None
 	const want = `{"list":[null,"public text",null],"map":null,"old":null,"secret":null,"set":null}`
 	if got := string(tree.AppendValue(nil)); got != want || !changed {
