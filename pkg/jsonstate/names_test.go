@@ -46,3 +46,16 @@ func TestTheNamesOfASchemasAttributesCount(t *testing.T) {
 		}
 	}
 }
+
+func TestAManagedKeysIDUnderASecretsNameStaysVisibleElsewhere(t *testing.T) {
+	t.Parallel()
+	schemas := parseSchemas(t, []byte(`{"provider_schemas":{"example.com/test/any":{"resource_schemas":{
+		"any_note":{"block":{"attributes":{"text":{"type":"string"}}}},
+		"aws_kms_key":{"block":{"attributes":{"id":{"type":"string"},"arn":{"type":"string"}}}}}}}}`))
+	const id = "1234abcd-12ab-34cd-56ef-1234567890ab"
+	key := resource("aws_kms_key", `{"attributes":{"id":"`+id+`","arn":"arn:aws:kms:eu-west-1:1:key/`+id+`"}}`)
+	got := hidden(t, stateOf(key, note("ENCRYPTION_KEY="+id)), schemas, jsonstate.Options{})
+	if !slices.Equal(got, []string{"any_note.a text secret_name"}) {
+		t.Errorf("got %q", got)
+	}
+}

@@ -52,6 +52,10 @@ func (c *Collector) dropDoubted() {
 	}
 	for _, id := range c.identifiers {
 		drop(id, MayIdentify)
+		// A name such as ENCRYPTION_KEY may hold a key or a managed key's ID, and only this shows which.
+		if scope, key, found := strings.Cut(id, ":key/"); found && strings.Contains(scope, ":kms:") {
+			delete(c.doubts, key)
+		}
 		eachScope(id, func(scope string) { drop(scope, MayIdentify) })
 	}
 }
