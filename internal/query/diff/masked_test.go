@@ -27,6 +27,10 @@ func TestASecretFieldDoesNotHideTheRestOfADocument(t *testing.T) {
 		"a copy, and in a key":  {"FAKE-one", `[1,"RkFLRS1vbmU=",{"FAKE-one":1}]`, `[2,"RkFLRS1vbmU=",{"FAKE-one":1}]`, `[1,?,?] > [2,?,?]`},
 		"a name that is a copy": {"PASSWORD", task("a:1", "abc"), task("a:2", "abc"), `[{"image":"a:1","env":[?]}] > [{"image":"a:2","env":[?]}]`},
 		"a marked document":     {`{"pin":7,"password":"FAKE-one"}`, `[1,{"pin":7,"password":"FAKE-one"}]`, `[2,{"pin":7,"password":"FAKE-one"}]`, "hidden"},
+		"an argument":           {"", `["a:1","--token","abc"]`, `["a:2","--token","abc"]`, `["a:1","--token",?] > ["a:2","--token",?]`},
+		"a flag that is a copy": {"password", `["a:1","--password","abc"]`, `["a:2","--password","abc"]`, `["a:1",?,?] > ["a:2",?,?]`},
+		"a header":              {"", `[1,{"Authorization":"Bearer FAKE1one"}]`, `[2,{"Authorization":"Bearer FAKE1one"}]`, `[1,{"Authorization":?}] > [2,{"Authorization":?}]`},
+		"a Kubernetes Secret":   {"", `[1,{"kind":"Secret","data":{"a":"YQ==","pwd":"Yg=="}}]`, `[2,{"kind":"Secret","data":{"a":"YQ==","pwd":"Yg=="}}]`, `[1,?] > [2,?]`},
 		"once no document":      {"", "abc", `{"password":"abc"}`, "hidden"},
 		"a repeated key":        {"", `{"a":1,"pwd":"x","pwd":"y"}`, `{"a":2,"pwd":"x","pwd":"y"}`, "hidden"},
 	} {

@@ -21,7 +21,7 @@ const (
 // Mask returns a JSON document that Check hides, with Masked in place of each field that is or holds a secret.
 // It returns nil if all of text must stay hidden.
 //
-// It has no rules of its own. It hides the smallest parts that Check objects to, and then asks again about each
+// It hides the smallest parts that Check objects to, and then asks again about each
 // larger part, up to the whole. So a rule that depends on a field's surroundings holds here too.
 func (s *Searcher) Mask(text []byte) []byte {
 	trimmed := bytes.TrimLeft(text, " \t\r\n")
@@ -82,11 +82,16 @@ func (s *Searcher) mask(v scan.Value, depth int) (m maskedValue) {
 
 func (s *Searcher) maskElements(array scan.Value, depth int) (m maskedValue) {
 	m.write('[')
+	var command Command
 	for element := range array.Elements() {
-		part := s.mask(element, depth+1)
-		// A flag that is hidden no longer shows that a secret follows.
-		if part.text == nil && bytes.HasPrefix(element.Bytes(), []byte("-")) && !bytes.ContainsRune(element.Bytes(), '=') {
-			return maskedValue{}
+		argument := element.Bytes()
+		if element.Kind() == scan.Number {
+			argument = element.Text()
+		}
+		// The real arguments are read, because a flag that is hidden no longer shows that a secret follows.
+		var part maskedValue
+		if _, hides := command.Next(argument); !hides {
+			part = s.mask(element, depth+1)
 		}
 		if len(m.text) > 1 {
 			m.write(',')
@@ -103,10 +108,10 @@ func (s *Searcher) maskMembers(object scan.Value, depth int) maskedValue {
 	for name, member := range object.Members() {
 		part := s.mask(member, depth+1)
 		// A pair's name that is hidden no longer shows that its value is a secret.
-		if part.text == nil && RoleInPair(name.Bytes()) == PairName {
+		if part.text == nil && (RoleInPair(name.Bytes()) == PairName || IsAuthorization(member.Bytes())) {
 			return maskedValue{}
 		}
-		if part.hidesAny() && Classify(name.Bytes()) != OrdinaryName && member.Kind() != scan.Object ||
+		if part.hidesAny() && (Classify(name.Bytes()) != OrdinaryName || IsAuthorization(name.Bytes())) && member.Kind() != scan.Object ||
 			!s.allows(joinMembers([]scan.Value{name}, []maskedValue{part}).text) {
 			part = maskedValue{}
 		}
