@@ -25,6 +25,12 @@ var (
 
 // IsAuthorization reports whether a name is such as Authorization, Proxy-Authorization or AUTH_HEADER.
 func IsAuthorization[T string | []byte](name T) bool {
+	// The letter that is fourth from the end rules out most names.
+	n := len(name)
+	return n >= len("authheader") && (name[n-4]|0x20 == 't' || name[n-4]|0x20 == 'a') && endsInAuthorization(name)
+}
+
+func endsInAuthorization[T string | []byte](name T) bool {
 	endsIn := func(ending string) bool {
 		if len(name) < len(ending) {
 			return false

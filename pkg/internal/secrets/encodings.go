@@ -11,7 +11,7 @@ import (
 // The decoders here leave what is not valid as it is, where those of the standard library give up.
 
 // class says what a byte can be part of or, for a text, what any of its bytes can.
-type class uint8
+type class uint16
 
 const (
 	// The first three are set if a base64 digit in that place of its group gives a byte below 128.
@@ -24,6 +24,8 @@ const (
 	lineBreak
 	// separator is in every assignment and URL.
 	separator
+	// syntax is in scripts, headers and documents, and not in most names, IDs and ARNs.
+	syntax
 
 	// base64ASCII is set for a text that has two groups in a row that decode to ASCII. Any minLength
 	// ASCII bytes give two, at whatever offset they start.
@@ -46,6 +48,9 @@ var classes, digitValues = func() (classes [256]class, values [256]byte) {
 		classes[c], values[c] = base64Digit|class(^value>>5&1)*asciiFirst|class(^value>>3&1)*asciiSecond|class(^value>>1&1)*asciiThird, value
 	}
 	classes['\\'], classes['%'], classes['\n'], classes['\r'], classes[':'], classes['='] = backslash, percent, lineBreak, lineBreak, separator, separator
+	for _, c := range []byte(" \t\r\n\"'@[,|=") {
+		classes[c] |= syntax
+	}
 	return classes, values
 }()
 
@@ -56,7 +61,7 @@ func classify(text []byte) (has class) {
 	var lastEight uint64
 	var ascii class
 	for _, c := range text {
-		has, lastEight = has|classes[c], lastEight<<8|uint64(classes[c])
+		has, lastEight = has|classes[c], lastEight<<8|uint64(uint8(classes[c]))
 		if lastEight&twoGroups == twoGroups {
 			ascii = base64ASCII
 		}

@@ -19,14 +19,16 @@ type marker struct {
 // maxRead is how far from a marker or a flag its secret is read.
 const maxRead = 512
 
-const markerHashBits = 16
+const (
+	markerHashBits = 16
+	markerGroups   = 1024
+)
 
-// markers groups the markers by the hash of their first three bytes, and markerStarts has a bit for each group.
-var markers, markerStarts = func() (groups map[uint32][]marker, starts [1 << markerHashBits / 64]uint64) {
-	groups = map[uint32][]marker{}
+// markers groups the markers by the hash of their first three bytes, and markerStarts has a bit for each hash.
+var markers, markerStarts = func() (groups [markerGroups][]marker, starts [1 << markerHashBits / 64]uint64) {
 	for _, m := range slices.Concat(tokenMarkers(), urlMarkers(), authorizationMarkers, scriptMarkers) {
 		hash := markerHash(uint32(m.text[0])<<16 | uint32(m.text[1])<<8 | uint32(m.text[2]))
-		groups[hash] = append(groups[hash], m)
+		groups[hash%markerGroups] = append(groups[hash%markerGroups], m)
 		starts[hash/64] |= 1 << (hash % 64)
 	}
 	return groups, starts
@@ -43,7 +45,7 @@ func findMarked(text []byte, found func(Rule, []byte) bool) bool {
 		if markerStarts[hash/64]&(1<<(hash%64)) == 0 || i < 2 {
 			continue
 		}
-		for _, m := range markers[hash] {
+		for _, m := range markers[hash%markerGroups] {
 			if !hasPrefix(text[i-2:], m.text) {
 				continue
 			}

@@ -10,15 +10,20 @@ const minAssignment = 5
 
 // recognize calls found, until it returns false, for each secret in a text that anyone would recognise.
 // The secret is nil if it is not to be looked for elsewhere. Under KeyID it is the ID, which is not either.
-func recognize(f form, found func(Rule, []byte) bool) {
+// With onlySpreading, it may pass over such secrets.
+func recognize(f form, onlySpreading bool, found func(Rule, []byte) bool) {
 	// A copy of a private key has the same first line, so there is nothing else to look for.
 	if hasPrivateKey(f.text) && !found(PrivateKey, nil) {
 		return
 	}
-	if f.has&separator != 0 && (!findManifests(f.text, found) || !findAssigned(f.text, found)) {
+	hasSyntax := f.has&syntax != 0
+	if f.has&separator != 0 && (hasSyntax && !findManifests(f.text, found) || !findAssigned(f.text, found)) {
 		return
 	}
-	if len(f.text) >= minLength && findMarked(f.text, found) {
+	if (hasSyntax || !onlySpreading && len(f.text) >= minToken) && !findMarked(f.text, found) {
+		return
+	}
+	if hasSyntax {
 		findArguments(f.text, found)
 	}
 }
@@ -29,7 +34,7 @@ func recognize(f form, found func(Rule, []byte) bool) {
 func findAssigned(text []byte, found func(Rule, []byte) bool) bool {
 	var pair pairReader
 	for at, c := range text {
-		if classes[c] != separator {
+		if classes[c]&separator == 0 {
 			continue
 		}
 		if password := urlPassword(text[at:]); NameOfSecret.Hides(password) && !found(URLPassword, password) {
@@ -62,6 +67,10 @@ func findAssigned(text []byte, found func(Rule, []byte) bool) bool {
 }
 
 func hasPrivateKey(text []byte) bool {
+	// Dashes are common, so a rare letter of the label is much quicker to look for.
+	if bytes.IndexByte(text, 'V') < 0 {
+		return false
+	}
 	for {
 		_, label, found := bytes.Cut(text, []byte("-----BEGIN"))
 		if !found {

@@ -31,7 +31,7 @@ func (s *Searcher) check(text []byte, recognizing bool) (rule Rule) {
 	withinLimits := s.decoder.eachForm(text, func(f form) bool {
 		rule = s.findCopy(f)
 		if rule == None && recognizing {
-			recognize(f, func(found Rule, secret []byte) bool {
+			recognize(f, false, func(found Rule, secret []byte) bool {
 				if found == KeyID && s.isOwnKeyID(secret) {
 					return true
 				}
@@ -70,7 +70,7 @@ func (s *Searcher) Recognize(text []byte, c *Collector) {
 	}
 	s.decoder.everyOffset = false
 	s.decoder.eachForm(text, func(f form) bool {
-		recognize(f, func(rule Rule, secret []byte) bool {
+		recognize(f, true, func(rule Rule, secret []byte) bool {
 			c.AddRecognized(rule, secret)
 			return true
 		})

@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// minToken is the length of the shortest token or key ID in the tables.
+const minToken = 16
+
 // tokenForm is a kind of token that starts with a fixed text.
 type tokenForm struct {
 	// prefixes is separated by spaces.

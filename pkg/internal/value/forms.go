@@ -32,44 +32,32 @@ func (t *Tree) eachForm(n *node, visit visitSecret) {
 	children := t.children(n)
 	hasFlag := false
 	for i := range children {
-		switch child := &children[i]; {
-		case child.count > 0:
+		child := &children[i]
+		if child.count > 0 {
 			t.eachForm(child, visit)
-			if n.kind != schema.Object && n.kind != schema.Map {
-				continue
-			}
-		case child.kind != schema.String || len(child.text) == 0:
-			continue
-		case n.kind != schema.Object && n.kind != schema.Map:
-			hasFlag = hasFlag || child.text[0] == '-'
-			continue
-		case n.kind == schema.Map && i%2 == 0:
+		} else if len(child.text) == 0 {
 			continue
 		}
-		t.examineMember(n, i, visit)
+		switch {
+		case n.kind != schema.Object && n.kind != schema.Map:
+			hasFlag = hasFlag || child.kind == schema.String && child.text[0] == '-'
+		case n.kind == schema.Map && i%2 == 0:
+		case n.kind == schema.Map && secrets.IsAuthorization(children[i-1].text), n.kind == schema.Object && secrets.IsAuthorization(n.typ.Fields[i].Name):
+			t.eachCredential(child, visit)
+		case string(child.text) == "Secret" && child == t.childNamed(n, []byte("kind")):
+			t.eachManifestValue(n, visit)
+		case string(child.text) == "SecretList" && child == t.childNamed(n, []byte("kind")):
+			if items := t.childNamed(n, []byte("items")); items != nil {
+				for item := range t.elements(items) {
+					t.eachManifestValue(item, visit)
+				}
+			}
+		case secrets.IsAuthorization(child.text) && secrets.IsHeaderName(t.key(n, i)):
+			t.eachHeaderValue(n, visit)
+		}
 	}
 	if hasFlag {
 		t.eachArgument(n, visit)
-	}
-}
-
-// examineMember looks at the value that is a child of an object or a map.
-func (t *Tree) examineMember(n *node, i int, visit visitSecret) {
-	child := &t.children(n)[i]
-	if n.kind == schema.Map && secrets.IsAuthorization(t.children(n)[i-1].text) || n.kind == schema.Object && secrets.IsAuthorization(n.typ.Fields[i].Name) {
-		t.eachCredential(child, visit)
-	}
-	switch {
-	case string(child.text) == "Secret" && child == t.childNamed(n, []byte("kind")):
-		t.eachManifestValue(n, visit)
-	case string(child.text) == "SecretList" && child == t.childNamed(n, []byte("kind")):
-		if items := t.childNamed(n, []byte("items")); items != nil {
-			for item := range t.elements(items) {
-				t.eachManifestValue(item, visit)
-			}
-		}
-	case secrets.IsAuthorization(child.text) && secrets.IsHeaderName(t.key(n, i)):
-		t.eachHeaderValue(n, visit)
 	}
 }
 
