@@ -81,6 +81,8 @@ type model struct {
 	ws       events.Workspace
 	versions []*modelVersion
 	serial   int
+	// written also has the versions that were deleted.
+	written []*modelVersion
 }
 
 // write adds a version of one of the kinds.
@@ -96,7 +98,7 @@ func (m *model) write(t *testing.T, s *servertest.Server, kinds ...versionKind) 
 			v.marked[n] = m.random.IntN(3) == 0
 		}
 	}
-	m.versions = append(m.versions, v)
+	m.versions, m.written = append(m.versions, v), append(m.written, v)
 	if v.kind == asideVersion {
 		v.id = fmt.Sprint("aside-", v.serial)
 		past := api.PastVersion{Workspace: m.ws, ID: v.id, Time: time.Now(), Source: api.Source{Kind: api.FromDir}, Notify: true}
@@ -164,4 +166,21 @@ func (m *model) hiddenWith() *modelVersion {
 		}
 	}
 	return &modelVersion{}
+}
+
+// later returns the versions whose marks v must hide. One that is aside hides those of all.
+func (m *model) later(v *modelVersion) []*modelVersion {
+	if v.kind == asideVersion {
+		return m.written
+	}
+	return m.written[slices.Index(m.written, v):]
+}
+
+// marksKnown reports whether every version that v must hide the marks of could be read.
+func (m *model) marksKnown(v *modelVersion) bool {
+	return !slices.ContainsFunc(m.later(v), func(l *modelVersion) bool { return l.kind == damagedVersion && slices.Contains(m.versions, l) })
+}
+
+func (m *model) hides(v *modelVersion, value int) bool {
+	return !m.marksKnown(v) || slices.ContainsFunc(m.later(v), func(l *modelVersion) bool { return l.readable() && l.marked[value] })
 }

@@ -172,7 +172,7 @@ func (a agreement) checkLists() {
 
 // checkComparison checks the readers that compare one version with the one before.
 func (a agreement) checkComparison(v *modelVersion) {
-	if !a.showsValues() {
+	if !a.marksKnown(v) {
 		return
 	}
 	before, passed := a.before(v)
@@ -201,8 +201,10 @@ func (a agreement) checkHidden(v *modelVersion) {
 		}
 		answer, _ := a.ask(question, v)
 		for n := range modelValues {
-			shown, hiddenEverywhere := strings.Contains(answer, modelValue(n)), !a.showsValues() || a.hiddenWith().marked[n]
-			if want := v.holds(n) && !v.marked[n] && !hiddenEverywhere; shown && hiddenEverywhere || shown != want && slices.Contains(whole, question) {
+			// A question about several versions may show what any of them does.
+			shown, want := strings.Contains(answer, modelValue(n)), v.holds(n) && !a.hides(v, n)
+			mayShow := slices.ContainsFunc(a.versions, func(v *modelVersion) bool { return v.readable() && v.holds(n) && !a.hides(v, n) })
+			if shown && !mayShow || shown != want && slices.Contains(whole, question) {
 				a.Errorf("%s, serial %d: %s shows value %d: %t, want %t", a.ws, v.serial, question, n, shown, want)
 			}
 		}

@@ -22,7 +22,7 @@ import (
 	"github.com/statemill/statemill/pkg/events"
 )
 
-// Reader changes nothing. Its own methods ask the index, and read blobs wherever that is behind, down or off.
+// Reader stores nothing but the marks that it learns. Its own methods ask the index, and read blobs wherever that is behind, down or off.
 // The methods that it takes from its parts have only one source.
 type Reader struct {
 	*status.Reporter

@@ -20,6 +20,8 @@ func TestAStoreFaultIsNeverAnsweredAsMissingData(t *testing.T) {
 		"GET /{$}", "GET /ui/schemas", "GET /ui/workspaces", "GET /ui/workspaces/{org}/{name}", "GET /ui/workspaces/{org}/{name}/diff",
 		"GET /ui/workspaces/{org}/{name}/versions", "GET /ui/workspaces/{org}/{name}/resource", "GET /ui/search",
 	} {
+		// The first request may cache the workspace's marks, and gives its whole answer even if it cannot.
+		f.call(servertest.AdminToken, route, "payroll", "", "")
 		for call := int64(0); ; call++ {
 			f.Faults.Inject(blobtest.Fault{Skip: call})
 			got := f.call(servertest.AdminToken, route, "payroll", "", "")

@@ -67,7 +67,7 @@ func (s *Server) deleteVersion(x *call) error {
 }
 
 func (s *Server) delete(x *call, selection maintenance.Selection) error {
-	plan, err := maintenance.PlanDeletion(x.ctx, s.Ledger, s.Catalog, x.ws, selection)
+	plan, err := maintenance.PlanDeletion(x.ctx, s.Ledger, s.Catalog, s.Reader.Inspector, x.ws, selection)
 	switch {
 	case err != nil:
 		return err

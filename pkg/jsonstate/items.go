@@ -35,7 +35,7 @@ func Prepare(ctx context.Context, state []byte, schemas Schemas, pins map[string
 	}
 	strings := sync.OnceValue(func() *secrets.Set { return j.fork().collectStrings(false) })
 	certain := sync.OnceValue(func() *secrets.Set {
-		if !slices.ContainsFunc(j.results, func(r result) bool { return r.method.fidelity() == Partial }) {
+		if !j.isPartial() {
 			return nil
 		}
 		return j.fork().collectStrings(true)

@@ -43,7 +43,10 @@ func (d *document) redactAttributes(i *statefile.Instance) {
 	if len(d.redaction.others) > 0 {
 		address := i.FullAddress()
 		for _, other := range d.redaction.others {
-			for _, paths := range other.paths[address] {
+			if other.everything {
+				d.tree.MarkAttributes(secrets.OtherVersion)
+			}
+			for _, paths := range other.pathsAt(address) {
 				d.tree.MarkPaths(paths)
 			}
 		}
@@ -110,7 +113,7 @@ func (d *document) redactOutput(o statefile.Output) bool {
 	if o.Sensitive {
 		d.tree.MarkAll(secrets.State)
 	}
-	if slices.ContainsFunc(d.redaction.others, func(other *Secrets) bool { return other.outputs[o.Name] }) {
+	if slices.ContainsFunc(d.redaction.others, func(other *Secrets) bool { return other.marksOutput(o.Name) }) {
 		d.tree.MarkAll(secrets.OtherVersion)
 	}
 	d.tree.MarkNamedOutput(o.Name, nil)

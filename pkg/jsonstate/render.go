@@ -47,6 +47,8 @@ type Options struct {
 	Redact bool
 	// AlsoHide makes Redact hide what another version of the state marks.
 	AlsoHide *Secrets
+	// LaterMarks does the same for the stored marks of later versions. See [Marks.UpTo].
+	LaterMarks *Secrets
 	// ListHidden makes Redact fill in [Report.Hidden].
 	ListHidden bool
 	// MinFidelity makes a worse result fail with its report and [ErrFidelity].
@@ -81,7 +83,7 @@ func Render(ctx context.Context, w io.Writer, state []byte, schemas Schemas, opt
 		if err := j.loadSensitiveNames(ctx); err != nil {
 			return nil, err
 		}
-		d.redaction = newRedaction(j.collectStrings(false), []*Secrets{opts.AlsoHide})
+		d.redaction = newRedaction(j.collectStrings(false), []*Secrets{opts.AlsoHide, opts.LaterMarks})
 		if opts.ListHidden {
 			d.redaction.hidden = make([][]Hidden, len(j.state.Instances)+1)
 		}

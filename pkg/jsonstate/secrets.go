@@ -16,15 +16,20 @@ import (
 )
 
 // Secrets is what one state marks as sensitive, for hiding the same in another version of that state.
-// It holds the secret strings, and keeps no reference to the state.
+// It may hold the secret strings, and keeps no reference to the state.
 type Secrets struct {
 	strings *secrets.Set
 	// paths has the sensitive_attributes of each address's objects, and outputs the names of the sensitive outputs.
 	paths   map[string][]scan.Value
 	outputs map[string]bool
+	// marks and rank are set, in place of those, by [Marks.UpTo], and everything by [Everything].
+	marks      *Marks
+	rank       string
+	everything bool
 }
 
 // Without returns what s marks and other does not, or nil if that is nothing. Either may be nil.
+// s must come from [State.Secrets].
 func (s *Secrets) Without(other *Secrets) *Secrets {
 	if s == nil {
 		return nil
@@ -46,7 +51,7 @@ func (s *Secrets) Without(other *Secrets) *Secrets {
 // MayHide reports whether hiding these secrets could change an item that is already redacted, given
 // its address and the JSON of its value, values or changes. It may say so wrongly, but never misses one.
 func (s *Secrets) MayHide(address string, values []byte) bool {
-	if name, isOutput := strings.CutPrefix(address, "output."); isOutput && s.outputs[name] || s.paths[address] != nil {
+	if name, isOutput := strings.CutPrefix(address, "output."); isOutput && s.marksOutput(name) || s.everything || s.pathsAt(address) != nil {
 		return true
 	}
 	// A document with a masked field no longer looks like the copy that it may be.

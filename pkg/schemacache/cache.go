@@ -100,6 +100,7 @@ type RenderOptions struct {
 	UnsurePins []string
 	Redact     bool
 	AlsoHide   *jsonstate.Secrets
+	LaterMarks *jsonstate.Secrets
 	ListHidden bool
 	// MinFidelity makes a worse result fail with its report and [jsonstate.ErrFidelity].
 	MinFidelity jsonstate.Fidelity
@@ -114,7 +115,7 @@ func (c *Cache) Render(ctx context.Context, w io.Writer, state []byte, opts Rend
 		return nil, err
 	}
 	return jsonstate.Render(ctx, w, state, c.catalog(pins), jsonstate.Options{
-		Pins: pins, UnsurePins: opts.UnsurePins, Redact: opts.Redact, AlsoHide: opts.AlsoHide, ListHidden: opts.ListHidden, MinFidelity: opts.MinFidelity,
+		Pins: pins, UnsurePins: opts.UnsurePins, Redact: opts.Redact, AlsoHide: opts.AlsoHide, LaterMarks: opts.LaterMarks, ListHidden: opts.ListHidden, MinFidelity: opts.MinFidelity,
 	})
 }
 

@@ -46,9 +46,9 @@ func TestTheRequestsOfEachOperation(t *testing.T) {
 		s.settle()
 	}
 	write()
-	// Ingest makes 5, render 2 and the index 3.
-	expect("a version", 10, write)
-	expect("an apply", 13, func() {
+	// Ingest makes 5, render 2 and the index 7.
+	expect("a version", 14, write)
+	expect("an apply", 17, func() {
 		const state, lock = " /v1/workspaces/" + prod + "/state", `{"ID":"lock"}`
 		serial++
 		for _, request := range [][2]string{{"LOCK" + state, lock}, {"GET" + state}, {"POST" + state + "?ID=lock", string(typical(serial))}, {"UNLOCK" + state, lock}} {
@@ -64,7 +64,7 @@ func TestTheRequestsOfEachOperation(t *testing.T) {
 	const workspaces = 20
 	s.addWorkspaces(1, workspaces)
 	expect("status", 2+3*workspaces, func() { s.CLI("status") })
-	expect("export", 8, func() { s.CLI("export", prod, "--to", t.TempDir()) })
+	expect("export", 10, func() { s.CLI("export", prod, "--to", t.TempDir()) })
 
 	for n := range 130 {
 		past := api.PastVersion{Workspace: stack.Workspace(t, "acme/old"), Time: time.Unix(int64(n+1), 0), Source: api.Source{Kind: api.FromPlatform}}

@@ -51,7 +51,7 @@ func (c *checker) check(ctx context.Context) ([]problem, error) {
 		return found, err
 	}
 	problems = append(problems, found...)
-	found, err = runChecks(ctx, c.checkVersions, c.checkNumbers, c.checkReceipts, c.checkSettings)
+	found, err = runChecks(ctx, c.checkVersions, c.checkNumbers, c.checkReceipts, c.checkSettings, c.checkMarks)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/statemill/statemill/internal/api"
+	"github.com/statemill/statemill/internal/query/inspect"
 	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/store/catalog"
 	"github.com/statemill/statemill/internal/store/ledger"
@@ -23,6 +24,7 @@ type Deletion struct {
 	Summary api.Deletion
 
 	workspace
+	marks             *inspect.Inspector
 	whole             bool
 	versions, orphans []*version
 	// planned has the IDs of versions.
@@ -51,8 +53,8 @@ var ErrNeeded = errors.New("it cannot be deleted")
 
 // PlanDeletion chooses what to delete. It also takes the blobs of writes that were cut short, which
 // have no time, and may hold the same secrets.
-func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, ws events.Workspace, selection Selection) (*Deletion, error) {
-	d := &Deletion{workspace: workspace{l, cat, ws}, whole: selection.IsWhole(), planned: map[string]bool{}}
+func PlanDeletion(ctx context.Context, l *ledger.Ledger, cat *catalog.Catalog, marks *inspect.Inspector, ws events.Workspace, selection Selection) (*Deletion, error) {
+	d := &Deletion{workspace: workspace{l, cat, ws}, marks: marks, whole: selection.IsWhole(), planned: map[string]bool{}}
 	stored, err := d.readContents(ctx)
 	if err := cmp.Or(err, stored.ledgerErr); err != nil {
 		return nil, err
@@ -174,6 +176,11 @@ func (d *Deletion) deleteOld(ctx context.Context, who string) error {
 	case head.Version != nil && d.planned[head.Version.ID]:
 		return ErrChanged // A repair has moved the head back.
 	}
+	if len(d.versions) > 0 {
+		if err := d.marks.KeepMarks(ctx, d.ws, d.planned); err != nil {
+			return err
+		}
+	}
 	if err := cmp.Or(d.deleteFailures(ctx, d.failed), d.catalog.DeleteAbandoned(ctx)); err != nil {
 		return err
 	}
@@ -209,7 +216,7 @@ func (d *Deletion) deleteWhole(ctx context.Context, who string) error {
 	if err := d.remove(ctx, slices.Concat(stored.orphans, stored.versions), d.clearHead); err != nil {
 		return err
 	}
-	if err := cmp.Or(d.catalog.DeletePins(ctx, d.ws), d.catalog.DeleteSourceNote(ctx, d.ws)); err != nil {
+	if err := cmp.Or(d.catalog.DeletePins(ctx, d.ws), d.catalog.DeleteSourceNote(ctx, d.ws), d.catalog.DeleteMarks(ctx, d.ws)); err != nil {
 		return err
 	}
 	if err := d.resetCursor(ctx, false); err != nil {

@@ -73,6 +73,8 @@ func TestAnInterruptedDeletionOfOldVersionsIsFinishedByTheNext(t *testing.T) {
 		kept := f.keys(head.ID)
 
 		reached := f.deleteThroughFault(fault, allVersions)
+		marks := "workspaces/" + f.ws.String() + "/marks/"
+		kept = slices.Sorted(slices.Values(append(kept, marks+"cached.json", marks+"kept.json")))
 		equal(f.t, "the blobs", f.keys(f.ws.Name), kept)
 		equal(f.t, "the versions", f.listedSerials(), []uint64{2})
 		equal(f.t, "the ledger", f.ledgerSerials(), []uint64{2})

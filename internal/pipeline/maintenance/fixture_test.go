@@ -8,10 +8,14 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.uber.org/zap"
 
 	"github.com/statemill/statemill/internal/api"
 	"github.com/statemill/statemill/internal/pipeline/ingest"
 	"github.com/statemill/statemill/internal/pipeline/maintenance"
+	"github.com/statemill/statemill/internal/query/inspect"
+	"github.com/statemill/statemill/internal/query/loader"
+	"github.com/statemill/statemill/internal/query/timeline"
 	"github.com/statemill/statemill/internal/server/auth"
 	"github.com/statemill/statemill/internal/store/ledger/ledgertest"
 	"github.com/statemill/statemill/internal/store/record"
@@ -83,15 +87,20 @@ func (f fixture) addRefusedEvent(at time.Time) (id string) {
 	return id
 }
 
+func (f fixture) inspector() *inspect.Inspector {
+	states := loader.New(f.Catalog, schemacache.New(f.Blobs, schemacache.Options{}))
+	return inspect.New(f.Catalog, states, timeline.New(f.Ledger, f.Catalog), zap.NewNop())
+}
+
 func (f fixture) plan(before time.Time) *maintenance.Deletion {
 	f.t.Helper()
-	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.ws, maintenance.Selection{Before: before})
+	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.inspector(), f.ws, maintenance.Selection{Before: before})
 	must(f.t, err)
 	return plan
 }
 
 func (f fixture) delete(before time.Time) error {
-	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.ws, maintenance.Selection{Before: before})
+	plan, err := maintenance.PlanDeletion(f.t.Context(), f.Ledger, f.Catalog, f.inspector(), f.ws, maintenance.Selection{Before: before})
 	if err != nil {
 		return err
 	}

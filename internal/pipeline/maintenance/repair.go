@@ -99,6 +99,9 @@ func (c *checker) fix(ctx context.Context, problems []problem) error {
 	if err == nil {
 		err = c.deleteFailures(ctx, failed)
 	}
+	if err == nil {
+		err = c.keepCachedMarks(ctx)
+	}
 	if err != nil {
 		return err
 	}

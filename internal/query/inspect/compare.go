@@ -82,6 +82,9 @@ func (r *Inspector) Compare(ctx context.Context, from *record.Version, to record
 		return err
 	}
 	p := pair{Inspector: r, held: r.loader.NewReservation(), to: catalog.Listed{Version: to}, hide: [2]*jsonstate.Secrets{hideFrom, hideTo}}
+	if err := p.findLater(ctx, from); err != nil {
+		return err
+	}
 	defer p.held.Release()
 	if from == nil {
 		err = p.readWithBefore(ctx, r.older(ctx, to))
@@ -107,10 +110,30 @@ type pair struct {
 	Comparison
 	held *loader.Reservation
 	to   catalog.Listed
-	// hide is what else each side hides.
-	hide [2]*jsonstate.Secrets
+	// hide is what each side hides for the current version, and later what it hides for the versions after it.
+	hide, later [2]*jsonstate.Secrets
+	// marks is set if the older side is yet to be chosen, and its values are to be shown.
+	marks *Marks
 	// errTo is kept apart, because a fault of that side is no reason to try an older version.
 	errTo error
+}
+
+// findLater sets later for the newer side, and for from unless that is nil.
+func (p *pair) findLater(ctx context.Context, from *record.Version) error {
+	marks, err := p.Inspector.marks(ctx, p.to.Workspace)
+	if err == nil {
+		p.later[1], err = marks.hiddenIn(ctx, p.to.Version)
+	}
+	switch {
+	case err != nil:
+	case from == nil:
+		p.marks = marks
+	case from.Workspace == p.to.Workspace:
+		p.later[0], err = marks.hiddenIn(ctx, *from)
+	default:
+		p.later[0], err = p.laterSecrets(ctx, *from)
+	}
+	return err
 }
 
 // read returns the error of from, which may be nil.
@@ -126,16 +149,24 @@ func (p *pair) read(ctx context.Context, from *catalog.Listed) (err error) {
 		return err
 	}
 	reading.Go(func() {
-		p.errTo = p.withState(ctx, p.to, func(state *jsonstate.State) { p.New = diff.All(state.Hiding(p.hide[1])) })
+		p.errTo = p.withState(ctx, p.to, func(state *jsonstate.State) { p.New = diff.All(state.Hiding(p.hide[1]).Hiding(p.later[1])) })
 	})
 	if from == nil {
 		return nil
 	}
-	return p.withState(ctx, *from, func(state *jsonstate.State) { p.Old = diff.All(state.Hiding(p.hide[0])) })
+	return p.withState(ctx, *from, func(state *jsonstate.State) { p.Old = diff.All(state.Hiding(p.hide[0]).Hiding(p.later[0])) })
 }
 
 func (p *pair) readWithBefore(ctx context.Context, older iter.Seq2[catalog.Listed, error]) error {
 	before, passed, err := FirstReadable(older, func(v catalog.Listed) (Fault, error) {
+		if p.marks != nil {
+			p.held.Release()
+			if err := p.marks.Cover(ctx, v.Entry.Position, p.marks.ReadMarks); err != nil {
+				return NoFault, err
+			}
+			p.marks.Save(ctx)
+			p.later[0] = p.marks.At(v.Entry.Position)
+		}
 		fault, err := faultOf(p.read(ctx, &v))
 		return fault, cmp.Or(p.errTo, err)
 	})

@@ -40,8 +40,12 @@ func (r *Inspector) FindIn(ctx context.Context, workspaces iter.Seq2[events.Work
 			deleted, err = r.timeline.IsDeletedAtSource(ctx, v)
 		}
 		var found []api.Found
+		var later *jsonstate.Secrets
 		if err == nil && !deleted {
-			err = r.withStateAlone(ctx, catalog.Listed{Version: v}, func(state *jsonstate.State) { found = m.matchState(state, where) })
+			later, err = r.laterSecrets(ctx, v)
+		}
+		if err == nil && !deleted {
+			err = r.withStateAlone(ctx, catalog.Listed{Version: v}, func(state *jsonstate.State) { found = m.matchState(state.Hiding(later), where) })
 		}
 		_, reason, err := Classify(err)
 		if reason != "" {

@@ -212,8 +212,9 @@ func TestLogComparesAcrossVersionsThatCannotBeRead(t *testing.T) {
 	expect(t, f.Log(t.Context(), prod, "terraform_data.app", noBacklog), describeEntry,
 		newest.ID+" skipped",
 		damaged.ID+" skipped",
-		first.ID+".."+second.ID+" ~terraform_data.app id:a>b",
-		".."+first.ID+" +terraform_data.app id:>a")
+		// What the damaged version marks was never read, so the first shows no value.
+		first.ID+".."+second.ID+" ~terraform_data.app id:>",
+		".."+first.ID+" +terraform_data.app id:>")
 }
 
 func TestFindSearchesTheLatestVersionsInScope(t *testing.T) {
@@ -264,6 +265,9 @@ func TestADamagedRecordIsSkipped(t *testing.T) {
 	first := f.Append(t, prod, state(1, resource("app", "a")))
 	damaged := f.Append(t, prod, state(2, resource("app", "lost")))
 	last := f.Append(t, prod, state(3, resource("app", "b")))
+	// Its marks are read before the damage, so the first version's values can still be shown.
+	_, err := f.RedactionReport(ctx, first)
+	ledgertest.Must(t, err)
 	// With no head in the ledger, a workspace's latest version is known only from its record.
 	ledgertest.Must(t, f.Catalog.PutVersion(ctx, record.Version{Workspace: events.Workspace{Org: "acme", Name: "past"}, ID: damaged.ID, Time: damaged.Time}))
 	f.empty(t, "/versions/"+damaged.ID)

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -46,6 +47,7 @@ type logWalk struct {
 	// current is what the workspace's current version marks. If that cannot be read, hideAll is set.
 	current *jsonstate.Secrets
 	hideAll bool
+	marks   *Marks
 	// newer is the last version that was read, which waits to be compared with the next.
 	newer     *catalog.Listed
 	newerSide diff.Side
@@ -58,6 +60,13 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[c
 	if w.hideAll = fault == Damaged || fault == Locked; err != nil && !w.hideAll {
 		return err
 	}
+	if w.marks, err = w.Inspector.marks(ctx, ws); err != nil {
+		return err
+	}
+	defer func() {
+		w.held.Release()
+		w.marks.Save(ctx)
+	}()
 	for v, err := range line {
 		if err == nil {
 			err = w.reserve(ctx, v)
@@ -78,14 +87,14 @@ func (w *logWalk) run(ctx context.Context, ws events.Workspace, line iter.Seq2[c
 }
 
 // reserve makes room for the next version. It keeps the newer one in memory, unless it has to wait
-// for the caller, for a key or for other requests.
+// for the caller, for a key, for the marks of other versions or for other requests.
 func (w *logWalk) reserve(ctx context.Context, v catalog.Listed) error {
 	var newerSize int64
 	if w.newer != nil {
 		newerSize = w.loader.Size(w.newer.Version)
 	}
 	cleared := w.backlog()
-	if cleared == nil && !w.loader.NeedsKey(v.Version) && w.held.TryAcquire(newerSize+w.loader.Size(v.Version)) {
+	if cleared == nil && !w.marks.IsBehind(positionOf(v)) && !w.loader.NeedsKey(v.Version) && w.held.TryAcquire(newerSize+w.loader.Size(v.Version)) {
 		return nil
 	}
 	w.newerSide = diff.Side{}
@@ -96,6 +105,9 @@ func (w *logWalk) reserve(ctx context.Context, v catalog.Listed) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if err := w.marks.Cover(ctx, positionOf(v), w.marks.ReadMarks); err != nil {
+		return err
 	}
 	if err := w.held.AcquireFor(ctx, newerSize, v.Version); err != nil || w.newer == nil {
 		return err
@@ -109,7 +121,15 @@ func (w *logWalk) reserve(ctx context.Context, v catalog.Listed) error {
 
 // read reports a version that cannot be read.
 func (w *logWalk) read(ctx context.Context, v catalog.Listed) (side diff.Side, readable bool, _ error) {
-	_, skipped, err := Classify(w.withState(ctx, v, func(state *jsonstate.State) { side = diff.Within(state.Hiding(w.current), w.address) }))
+	var errMarks error
+	err := w.withState(ctx, v, func(state *jsonstate.State) {
+		errMarks = w.marks.Add(ctx, positionOf(v), state)
+		side = diff.Within(state.Hiding(w.current).Hiding(w.marks.At(positionOf(v))), w.address)
+	})
+	fault, skipped, err := Classify(cmp.Or(err, errMarks))
+	if (fault == Damaged || fault == Locked) && !w.hideAll && !w.marks.has(positionOf(v)) {
+		skipped += "; what it marks is unknown, so no value of an earlier version is shown"
+	}
 	if skipped != "" {
 		return side, false, w.emit(v.Version, api.LogEntry{Skipped: skipped})
 	}
@@ -145,4 +165,9 @@ func (w *logWalk) emit(v record.Version, entry api.LogEntry) error {
 		return errStopped
 	}
 	return nil
+}
+
+// positionOf allows for a version that has no entry, and for one whose record is damaged.
+func positionOf(v catalog.Listed) string {
+	return cmp.Or(v.Entry.Position, catalog.Position(v.Version))
 }

@@ -26,10 +26,11 @@ func (r *Inspector) Redact(ctx context.Context, v record.Version, minimum jsonst
 	opts, currentIsPartial := schemacache.RenderOptions{MinFidelity: minimum}, false
 	err := r.withCurrent(ctx, v.Workspace, []record.Version{v}, func(current *jsonstate.State) {
 		opts.AlsoHide = current.Secrets()
-		for _, item := range current.Items() {
-			currentIsPartial = currentIsPartial || item.Fidelity == jsonstate.Partial
-		}
+		currentIsPartial = current.IsPartial()
 	})
+	if err == nil {
+		opts.LaterMarks, err = r.laterSecrets(ctx, v)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func (r *Inspector) Redact(ctx context.Context, v record.Version, minimum jsonst
 		err = doc.Finish()
 	}
 	if err == nil && currentIsPartial && !jsonstate.Partial.AtLeast(minimum) {
-		err = r.requireOnlyOwnMarks(ctx, v, doc.SHA256())
+		err = r.requireOnlyMarked(ctx, v, opts.LaterMarks, doc.SHA256())
 	}
 	if err != nil {
 		_ = doc.Close()
@@ -51,11 +52,11 @@ func (r *Inspector) Redact(ctx context.Context, v record.Version, minimum jsonst
 	return doc, nil
 }
 
-// requireOnlyOwnMarks fails if a version's redacted JSON state, which has the given SHA-256, hides anything for the
-// sake of the current version. Where that lacks a schema, all of its strings count as secrets in the older versions too.
-func (r *Inspector) requireOnlyOwnMarks(ctx context.Context, v record.Version, digest string) error {
+// requireOnlyMarked fails if a version's redacted JSON state, which has the given SHA-256, hides anything that is not
+// marked. Where the current version lacks a schema, all of its strings count as secrets in the older versions too.
+func (r *Inspector) requireOnlyMarked(ctx context.Context, v record.Version, later *jsonstate.Secrets, digest string) error {
 	alone := sha256.New()
-	if _, err := r.loader.Redact(ctx, alone, v, schemacache.RenderOptions{}); err != nil || hex.EncodeToString(alone.Sum(nil)) == digest {
+	if _, err := r.loader.Redact(ctx, alone, v, schemacache.RenderOptions{LaterMarks: later}); err != nil || hex.EncodeToString(alone.Sum(nil)) == digest {
 		return err
 	}
 	return api.Errorf(http.StatusConflict, api.CodeLowFidelity, "%s@%s shares values with the current version, which hides them and lacks a schema; %s. %s",
@@ -64,22 +65,22 @@ func (r *Inspector) requireOnlyOwnMarks(ctx context.Context, v record.Version, d
 
 // RedactionReport returns the report on Redact's result, which lists what is hidden.
 func (r *Inspector) RedactionReport(ctx context.Context, v record.Version) (*jsonstate.Report, error) {
-	current, err := r.currentSecrets(ctx, v.Workspace, v)
+	current, later, err := r.secretsFor(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	return r.loader.Redact(ctx, io.Discard, v, schemacache.RenderOptions{AlsoHide: current, ListHidden: true})
+	return r.loader.Redact(ctx, io.Discard, v, schemacache.RenderOptions{AlsoHide: current, LaterMarks: later, ListHidden: true})
 }
 
 // Open passes a version's state to use, which must not keep it or wait for a client. Its redaction also
-// hides what the current version marks. The errors are those of Compare.
+// hides what later versions mark. The errors are those of Compare.
 func (r *Inspector) Open(ctx context.Context, v record.Version, use func(*jsonstate.State) error) error {
 	return r.open(ctx, v, 0, use)
 }
 
 // open also reserves memory for a text that use will parse.
 func (r *Inspector) open(ctx context.Context, v record.Version, alsoParsed int64, use func(*jsonstate.State) error) error {
-	current, err := r.currentSecrets(ctx, v.Workspace, v)
+	current, later, err := r.secretsFor(ctx, v)
 	if err != nil {
 		return err
 	}
@@ -92,10 +93,19 @@ func (r *Inspector) open(ctx context.Context, v record.Version, alsoParsed int64
 	if err != nil {
 		return naming(v, err)
 	}
-	return use(state.Hiding(current))
+	return use(state.Hiding(current).Hiding(later))
 }
 
-// HiddenWith returns the version whose marks every version of a workspace hides. It is given the line, newest first.
+// secretsFor returns all that a version hides for the sake of others.
+func (r *Inspector) secretsFor(ctx context.Context, v record.Version) (current, later *jsonstate.Secrets, err error) {
+	if current, err = r.currentSecrets(ctx, v.Workspace, v); err == nil {
+		later, err = r.laterSecrets(ctx, v)
+	}
+	return current, later, err
+}
+
+// HiddenWith returns the version whose secrets every version of a workspace hides, beside the Marks of the later ones.
+// They include what no schema describes, which Marks does not keep. It is given the line, newest first.
 // That is the current version or, if that can never render, the newest that can. It is nil if there is none. If a newer
 // one cannot be read for another reason, there is no knowing what it marks, and so known is false and no value may be shown.
 func HiddenWith[V any](line iter.Seq2[V, error], read func(V) (Fault, error)) (_ *V, known bool, _ error) {

@@ -34,7 +34,7 @@ import (
 var schema string
 
 // format is the version of the file. A file of any other is made again, so raise it also when redaction comes to hide more.
-const format = 3
+const format = 4
 
 // Config is what the index needs.
 type Config struct {

@@ -59,26 +59,36 @@ func digestOf(i jsonstate.Item, parsed inspect.Instance, secrets []byte) uint64 
 // ownDigests describes the items as their own state redacts them, so that which of them differ does not depend on the current version.
 func (s *loadedState) ownDigests() map[itemKey]uint64 {
 	if s.digests == nil {
-		s.digests = map[itemKey]uint64{}
-		var text []byte
-		for _, i := range s.Items() {
-			var secrets []jsonstate.Hidden
-			text, secrets = i.AppendRedactedListing(text[:0])
-			s.digests[keyOf(i)] = digestOf(i, parseItem(i, text), encodeSecrets(secrets))
-		}
+		s.digests = digestsOf(s.State)
 	}
 	return s.digests
 }
 
+func digestsOf(state *jsonstate.State) map[itemKey]uint64 {
+	digests := map[itemKey]uint64{}
+	var text []byte
+	for _, i := range state.Items() {
+		var secrets []jsonstate.Hidden
+		text, secrets = i.AppendRedactedListing(text[:0])
+		digests[keyOf(i)] = digestOf(i, parseItem(i, text), encodeSecrets(secrets))
+	}
+	return digests
+}
+
 // compareWithOlder makes a version's rows, if it can be read, from the first of the older versions that can.
 func (u *update) compareWithOlder(ctx context.Context, v *version, older []*version) error {
+	if err := u.cover(ctx, v.Entry.Position); err != nil {
+		return err
+	}
 	after, err := u.load(ctx, v)
 	if after == nil {
 		return err
 	}
 	var before *loadedState
 	_, _, err = inspect.FirstReadable(iters.Of(older, nil), func(v *version) (_ inspect.Fault, err error) {
-		before, err = u.load(ctx, v)
+		if err = u.cover(ctx, v.Entry.Position); err == nil {
+			before, err = u.load(ctx, v)
+		}
 		return v.fault, err
 	})
 	if err != nil {
@@ -95,7 +105,12 @@ func (u *update) compareWithOlder(ctx context.Context, v *version, older []*vers
 		v.before.V, earlier = before.version.n, before.ownDigests()
 	}
 	own := after.ownDigests()
-	for _, i := range after.Hiding(u.hiding).Items() {
+	// A row serves the later versions too, so one that hides less than the version before needs its own.
+	if before != nil && u.hasMarksBetween(v, before.version) {
+		earlier, own = digestsOf(u.hidingAt(before)), digestsOf(u.hidingAt(after))
+	}
+	marked := u.hidingAt(after).Items()
+	for n, i := range u.hidingAt(after).Hiding(u.hiding).Items() {
 		change, changed := changes[keyOf(i)]
 		if before == nil {
 			change, changed = api.Change{Type: i.Type, Action: api.Added, Partial: i.Fidelity == jsonstate.Partial}, true
@@ -104,7 +119,9 @@ func (u *update) compareWithOlder(ctx context.Context, v *version, older []*vers
 			tally.Count(change)
 		}
 		if changed || own[keyOf(i)] != earlier[keyOf(i)] {
-			u.items = append(u.items, newItem(v, i, own[keyOf(i)], change))
+			row := newItem(v, i, change)
+			row.borrowed = u.hiding != nil && !bytes.Equal(i.AppendRedacted(nil), marked[n].AppendRedacted(nil))
+			u.items = append(u.items, row)
 		}
 	}
 	for _, c := range changes {
@@ -124,7 +141,7 @@ func (u *update) changesBetween(ctx context.Context, before, after *loadedState)
 		return nil, nil
 	}
 	changes := map[itemKey]api.Change{}
-	for c, err := range diff.Changes(ctx, diff.All(before.Hiding(u.hiding)), diff.All(after.Hiding(u.hiding))) {
+	for c, err := range diff.Changes(ctx, diff.All(u.hidingAt(before).Hiding(u.hiding)), diff.All(u.hidingAt(after).Hiding(u.hiding))) {
 		if err != nil {
 			return nil, err
 		}
@@ -136,10 +153,9 @@ func (u *update) changesBetween(ctx context.Context, before, after *loadedState)
 	return changes, nil
 }
 
-func newItem(v *version, i jsonstate.Item, ownDigest uint64, change api.Change) item {
+func newItem(v *version, i jsonstate.Item, change api.Change) item {
 	text, secrets := i.AppendRedactedListing(nil)
 	row := item{Instance: parseItem(i, text), secrets: encodeSecrets(secrets), version: v, action: change.Action, moved: change.MovedFrom, partial: change.Partial}
-	row.borrowed = digestOf(i, row.Instance, row.secrets) != ownDigest
 	if i.Type != "" {
 		row.Marks = inspect.OnlySensitive(row.Marks)
 		row.doubt = row.IdentifierDoubt(i.Fidelity == jsonstate.Partial)

@@ -12,7 +12,9 @@ CREATE TABLE _workspace (
   complete          INTEGER NOT NULL,
   deleted_at_source INTEGER NOT NULL,
   -- Why the current version's instances are not known, or NULL.
-  skipped           TEXT
+  skipped           TEXT,
+  -- The JSON of the marks that its rows hide, as digests. See appliedMarks.
+  marks             TEXT NOT NULL
 );
 CREATE INDEX _workspace_doubtful ON _workspace (n) WHERE NOT complete OR skipped IS NOT NULL;
 
@@ -89,7 +91,7 @@ CREATE TABLE _item (
   kind         INTEGER NOT NULL,
   -- This is empty if only its nulls or its marks differ. A row that is removed has no _body.
   action       TEXT NOT NULL,
-  -- Set if it hides something only because of the current version.
+  -- Set if it hides something only because the current version lacks a schema.
   borrowed     INTEGER NOT NULL,
   -- A history.Doubt.
   doubt        INTEGER NOT NULL,

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -40,7 +39,8 @@ type update struct {
 	held *loader.Reservation
 	// loaded is the last two states that were read.
 	loaded [2]*loadedState
-	// hiding is what the current version marks.
+	marks  *inspect.Marks
+	// hiding is the secrets of the current version, if it lacks a schema. Otherwise marks has them all.
 	hiding *jsonstate.Secrets
 	items  []item
 	// providers is set if the current version is a new one, or providersOutdated is set.
@@ -200,6 +200,14 @@ func (u *update) compareVersions(ctx context.Context, deadline time.Time) error 
 	if err != nil {
 		return err
 	}
+	if current != nil {
+		err = u.openMarks(ctx)
+	}
+	if catalog.IsDamage(err) {
+		current, u.providers, u.sawDamage, u.now.skipped = nil, nil, true, catalog.DescribeDamage(err)
+	} else if err != nil {
+		return err
+	}
 	if current == nil {
 		for _, v := range u.line {
 			v.discardRows()
@@ -224,8 +232,14 @@ func (u *update) compareVersions(ctx context.Context, deadline time.Time) error 
 			break
 		}
 	}
-	u.now.complete = !u.markUncompared()
-	return nil
+	covered, err := u.coverAll(ctx, deadline)
+	if err == nil {
+		u.release()
+		u.marks.Save(ctx)
+		err = u.applyMarks(ctx)
+	}
+	u.now.complete = !u.markUncompared() && covered
+	return err
 }
 
 // findCurrent returns the version whose secrets all the others hide, and reads them if they are needed.
@@ -238,8 +252,7 @@ func (u *update) findCurrent(ctx context.Context, hasWork bool) (*version, error
 		}
 		state, err := u.load(ctx, v)
 		if state != nil {
-			// This is a copy, so that the current version is redacted as it will be once it is an older one.
-			u.hiding = state.Secrets().Without(nil)
+			u.hiding = provisionalSecrets(state)
 			if !described {
 				u.providers, err = inspect.Providers(ctx, v.Version, state.State)
 			}
@@ -252,8 +265,16 @@ func (u *update) findCurrent(ctx context.Context, hasWork bool) (*version, error
 	return *current, nil
 }
 
-// markNewlyHidden finds the versions whose rows a new current version hides more or less of. Most applies
-// change some secret, so reading the whole history again for each would take far too long.
+// provisionalSecrets returns nil unless a state lacks a schema, so that it has secrets which its marks leave out.
+func provisionalSecrets(state *loadedState) *jsonstate.Secrets {
+	if !state.IsPartial() {
+		return nil
+	}
+	// This is a copy, so that the current version is redacted as it will be once it is an older one.
+	return state.Secrets().Without(nil)
+}
+
+// markNewlyHidden finds the versions whose rows a new current version hides more or less of, for lack of a schema.
 func (u *update) markNewlyHidden(ctx context.Context) error {
 	byNumber := map[int64]*version{}
 	for _, v := range u.line {
@@ -266,7 +287,8 @@ func (u *update) markNewlyHidden(ctx context.Context) error {
 			return err
 		}
 		if state != nil {
-			more, hidesLess = u.hiding.Without(state.Secrets()), state.Secrets().Without(u.hiding) != nil
+			was := provisionalSecrets(state)
+			more, hidesLess = u.hiding.Without(was), was.Without(u.hiding) != nil
 		}
 	}
 	if more == nil && !hidesLess {
@@ -279,9 +301,7 @@ func (u *update) markNewlyHidden(ctx context.Context) error {
 	var borrowed bool
 	var value, changes sql.RawBytes
 	return u.db.Each(ctx, rows, []any{u.was.n, more != nil}, []any{&made, &until, &address, &borrowed, &value, &changes}, func() error {
-		// Of a document with a secret field, only the changes have the other fields.
-		masked := bytes.Contains(changes, []byte(jsonstate.Masked))
-		if (borrowed || masked) && hidesLess || more != nil && (more.MayHide(address, value) || masked && more.MayHide(address, changes)) {
+		if (borrowed || isMasked(changes)) && hidesLess || more != nil && mayHide(more, address, value, changes) {
 			// The next row quotes this one, in its changes.
 			for _, v := range []*version{byNumber[made], byNumber[until]} {
 				if v != nil {
@@ -299,7 +319,7 @@ func (u *update) describeCurrent(ctx context.Context) (err error) {
 		return nil
 	}
 	current := u.line[0]
-	u.now.current, u.now.skipped = current.n, current.skipped
+	u.now.current, u.now.skipped = current.n, cmp.Or(current.skipped, u.now.skipped)
 	u.now.deletedAtSource, err = timeline.New(u.Ledger, u.Catalog).IsDeletedAtSource(ctx, current.Version)
 	if catalog.IsDamage(err) {
 		u.sawDamage, u.now.skipped, err = true, cmp.Or(u.now.skipped, catalog.DescribeDamage(err)), nil

@@ -156,5 +156,6 @@ func (u *update) release() {
 	if u.held != nil {
 		u.loaded = [2]*loadedState{}
 		u.held.Release()
+		u.held = nil
 	}
 }

@@ -65,6 +65,11 @@ func (l *Loader) Prepare(ctx context.Context, v record.Version) (*jsonstate.Stat
 	return load(ctx, l, v, func(raw []byte) (*jsonstate.State, error) { return l.schemas.Prepare(ctx, raw, v.Pins) })
 }
 
+// Schemas returns what the schema cache holds now.
+func (l *Loader) Schemas(ctx context.Context) (schemacache.Snapshot, error) {
+	return l.schemas.Snapshot(ctx)
+}
+
 // Turn waits until a state may be parsed, which then lasts until done is called.
 type Turn func(context.Context) (done func(), _ error)
 

@@ -64,7 +64,8 @@ func (s *Site) Comparison(ctx context.Context, r Request) (Page, error) {
 		return Page{Redirect: link(workspacePath(r.Workspace)+"/diff", "from", fromID, "to", to.ID, "after", r.Query.Get("after"))}, nil
 	}
 	if fromID == previousID {
-		data.Passed = passed
+		// Compare finds it too, and then hides the values that a version in between may mark, in place of failing.
+		data.Passed, from = passed, nil
 	}
 	var changes []api.Change
 	err = s.Reader.Compare(ctx, from, to, func(c inspect.Comparison) (err error) {

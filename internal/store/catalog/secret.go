@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/statemill/statemill/internal/helpers/spool"
@@ -93,24 +92,31 @@ type Secret struct {
 
 // Secrets lists those of a workspace or, for the zero workspace, the webhooks and refused events.
 func (c *Catalog) Secrets(ctx context.Context, ws events.Workspace) (secrets []Secret, _ error) {
-	dirs := []string{workspaceDir(ws) + rawDir, workspaceDir(ws) + renderDir}
+	dirs := []string{workspaceDir(ws) + rawDir, workspaceDir(ws) + renderDir, workspaceDir(ws) + marksDir}
 	if ws == (events.Workspace{}) {
 		dirs = []string{webhooksDir, failedEventsDir}
 	}
-	first, errFirst := c.blobs.List(ctx, dirs[0])
-	second, errSecond := c.blobs.List(ctx, dirs[1])
-	for _, key := range slices.Concat(first, second) {
+	var keys []string
+	for _, dir := range dirs {
+		found, err := c.blobs.List(ctx, dir)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, found...)
+	}
+	for _, key := range keys {
 		secret := Secret{Blob: key}
 		switch {
 		case strings.HasPrefix(key, failedEventsDir):
 			secret.FailureID = idOf(key)
+		case strings.HasPrefix(key, workspaceDir(ws)+marksDir):
 		case strings.HasPrefix(key, workspacesDir):
 			secret.Version = record.Version{Workspace: ws, ID: unescape(strings.TrimSuffix(path.Base(key), zstdSuffix))}
 			secret.IsRender = key == renderKey(secret.Version)
 		}
 		secrets = append(secrets, secret)
 	}
-	return secrets, cmp.Or(errFirst, errSecond)
+	return secrets, nil
 }
 
 // KeyOf returns the name of a secret's key, which the process need not have, or "" if it is not encrypted.

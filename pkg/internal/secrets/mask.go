@@ -149,8 +149,7 @@ func (s *Set) Documents() *Set {
 	s.documentsOnce.Do(func() {
 		var c Collector
 		for _, secret := range s.sorted {
-			if bytes.Contains(secret, []byte(`":`)) || bytes.Contains(secret, []byte(`" :`)) || bytes.Contains(secret, []byte(`",`)) ||
-				secret[0] == '[' && secret[len(secret)-1] == ']' {
+			if spansFields(secret) {
 				c.Add(secret)
 			}
 		}
@@ -159,4 +158,9 @@ func (s *Set) Documents() *Set {
 		}
 	})
 	return s.documents
+}
+
+func spansFields(secret []byte) bool {
+	return bytes.Contains(secret, []byte(`":`)) || bytes.Contains(secret, []byte(`" :`)) || bytes.Contains(secret, []byte(`",`)) ||
+		secret[0] == '[' && secret[len(secret)-1] == ']'
 }

@@ -107,6 +107,8 @@ type Set struct {
 	lacksASCII bool
 	// ownKeyIDs is sorted.
 	ownKeyIDs []string
+	// matches is set, in place of sorted, if the secrets themselves are not known.
+	matches func(text []byte) bool
 
 	documentsOnce sync.Once
 	documents     *Set
@@ -133,7 +135,7 @@ func (s *Set) hash(text []byte) uint64 {
 // In reports whether text contains a secret as it is. A nil set has none.
 func (s *Set) In(text []byte) bool {
 	if s == nil || len(s.sorted) == 0 {
-		return false
+		return s != nil && s.matches != nil && s.matches(text)
 	}
 	for ; len(text) >= minLength; text = text[1:] {
 		if bit := s.hash(text); s.starts[bit/64]&(1<<(bit%64)) == 0 {

@@ -14,6 +14,15 @@ import (
 // MarkAll marks the whole value.
 func (t *Tree) MarkAll(rule secrets.Rule) { t.nodes[0].mark(rule) }
 
+// MarkAttributes marks every attribute that is not null.
+func (t *Tree) MarkAttributes(rule secrets.Rule) {
+	for n := range t.elements(&t.nodes[0]) {
+		if n.kind != null {
+			n.mark(rule)
+		}
+	}
+}
+
 // MarkAttribute marks an attribute, unless it is null.
 func (t *Tree) MarkAttribute(name string, rule secrets.Rule) {
 	if n := t.attribute(name); n != nil && n.kind != null {
