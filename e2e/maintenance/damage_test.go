@@ -174,8 +174,10 @@ func flipBit(content []byte, at int) []byte {
 // Like the others, they must end with every version whole, and with the pipeline working.
 var needNoFinding = regexp.MustCompile(strings.Join([]string{
 	// The store is also valid without these, or with an earlier one.
-	`^(prod/pins.json|prod/marks/cached.json|gone/source.json|webhooks/other.json|tokens/json|trust/ci.json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
-	`^prod/json/history.zst revert$`,
+	`^(prod/pins.json|gone/source.json|webhooks/other.json|tokens/json|trust/ci.json|failed/r-json|deleted/.*|schemas/v1/index/.*) (remove|revert)$`,
+	`^prod/(json/history.zst|marks/kept.json) revert$`,
+	// The index makes the cached marks again when it starts.
+	`^prod/marks/cached.json `,
 	// NATS rebuilds its own indexes, and statemill creates queues and cursors again. Only the ledger's messages cannot be spared.
 	`^(EVENTS|HISTORY|ACTIVITY|WAKE|REGISTERS|RENDERED)/`,
 	`^LEDGER/(obs/|msgs/(index|thw).db)`,

@@ -139,7 +139,7 @@ func TestRekeyLeavesNoSecretAndChangesNoVersion(t *testing.T) {
 		if after := readAll(); len(after) != 402 || strings.Join(after, "") != strings.Join(before, "") {
 			t.Error("the versions have changed")
 		}
-		if verified := s.CLI("verify"); strings.Count(verified, "\n") != 1 || !strings.Contains(verified, "needed for 405 blobs") {
+		if verified := s.CLI("verify"); strings.Count(verified, "\n") != 1 || !strings.Contains(verified, "needed for 415 blobs") {
 			t.Errorf("verify prints %s", verified)
 		}
 	}

@@ -133,6 +133,20 @@ func TestAShortValueStaysHiddenWhereItWasMarked(t *testing.T) {
 	m.expect(first, "pin42", false)
 }
 
+func TestStoredMarksFindEncodedCopies(t *testing.T) {
+	t.Parallel()
+	m, r := newMarking(t, servertest.New(t)), rand.New(rand.NewPCG(1, 0))
+	secrets := make([]string, 100)
+	for n := range secrets {
+		secrets[n] = randomSecret(r)
+	}
+	first := m.Append(t, m.ws, plantedState(r, 1, secrets, false)).ID
+	m.write(2, nil, secrets)
+	m.write(3, nil, nil)
+	m.expect(first, leakMark, false)
+	m.expect(first, publicMark, true)
+}
+
 func TestAMarkThatIsAsideHidesOnlyTheLowerSerials(t *testing.T) {
 	t.Parallel()
 	m := newMarking(t, servertest.New(t))
