@@ -323,3 +323,27 @@ func (m marking) current() string {
 	ledgertest.Must(m, err)
 	return output
 }
+
+func TestDeletingAMadeUpReleaseLiftsItsMarks(t *testing.T) {
+	t.Parallel()
+	m := newMarking(t, servertest.NewIndexed(t))
+	for version, sensitive := range map[string]bool{"1.0.0": false, "9.0.0": true} {
+		file := filepath.Join(t.TempDir(), "schemas.json")
+		ledgertest.Must(t, os.WriteFile(file, fmt.Appendf(nil, `{"format_version":"1.0","provider_schemas":{"registry.terraform.io/acme/acme":{"resource_schemas":{
+			"acme_thing":{"version":0,"block":{"attributes":{"id":{"type":"string","optional":true,"sensitive":%t}}}}}}}}`, sensitive), 0o600))
+		m.must("schemas import " + file + " --pin acme/acme=" + version)
+	}
+	var ids []string
+	for serial := range 3 {
+		ids = append(ids, m.Append(t, m.ws, fmt.Appendf(nil, `{"version":4,"serial":%d,"lineage":"l","resources":[{"mode":"managed","type":"acme_thing","name":"a",
+			"provider":"provider[\"registry.terraform.io/acme/acme\"]","instances":[{"attributes":{"id":"thing-12345"}}]}]}`, serial)).ID)
+	}
+	isFound := func() bool { return strings.Contains(m.must("find thing-12345"), "acme_thing.a") }
+	if m.expect(ids[0], "thing-12345", false); isFound() {
+		t.Error("the marked ID is found")
+	}
+	m.must("delete WS@" + ids[0] + " --yes")
+	m.must("schemas delete acme/acme@9.0.0")
+	m.expect(ids[1], "thing-12345", true)
+	ledgertest.Eventually(t, "the ID is found", isFound)
+}

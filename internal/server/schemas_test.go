@@ -27,8 +27,7 @@ const fetcherToken = "the-fetchers-token"
 
 func TestOnlyATokenForEveryWorkspaceChangesTheSchemas(t *testing.T) {
 	t.Parallel()
-	// An index would record what each schema marks, and then deleting one would reveal nothing.
-	f := fillFixture(t, servertest.New(t), "payroll")
+	f := newFixture(t, "payroll")
 	f.Handler.Tokens.AcceptFetcher(fetcherToken)
 	team, everywhere := f.token("admin", "acme/*"), f.token("schemas", "*")
 	const add, remove, pin, release = "POST /v1/schemas", "DELETE /v1/schemas", "pin=example.com/acme/payroll=", "release=example.com/acme/payroll@"

@@ -3,6 +3,7 @@ package schemacache
 import (
 	"context"
 	"path"
+	"slices"
 
 	"github.com/statemill/statemill/pkg/internal/schema"
 	"github.com/statemill/statemill/pkg/jsonstate"
@@ -12,6 +13,8 @@ import (
 type Snapshot struct {
 	// Revisions is what [Cache.Revisions] gives for all providers.
 	Revisions []Revision
+	// Superseding has a revision for each version that has been replaced or deleted.
+	Superseding []Revision
 
 	cache  *Cache
 	byName map[string][]indexName
@@ -19,8 +22,10 @@ type Snapshot struct {
 
 // Snapshot lists the store once, and reads nothing.
 func (c *Cache) Snapshot(ctx context.Context) (Snapshot, error) {
-	names, err := c.list(ctx, indexPrefix)
-	s := Snapshot{Revisions: revisionsOf(names), cache: c, byName: map[string][]indexName{}}
+	names, err := c.listWithTombstones(ctx, indexPrefix)
+	superseding := slices.DeleteFunc(revisionsOf(names), func(r Revision) bool { return !r.Supersedes })
+	names = slices.DeleteFunc(names, indexName.isTombstone)
+	s := Snapshot{Revisions: revisionsOf(names), Superseding: superseding, cache: c, byName: map[string][]indexName{}}
 	for _, name := range names {
 		s.byName[path.Base(name.provider)] = append(s.byName[path.Base(name.provider)], name)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -26,6 +27,8 @@ type Marks struct {
 	// entries is newest first. Those before next have been dealt with.
 	entries []catalog.Entry
 	next    int
+	// unlisted is the position from which entries leaves the versions out.
+	unlisted string
 	// stored has the key and the digest of the schemas. hasKey is set once the blob store has that key.
 	stored record.Marks
 	hasKey bool
@@ -162,30 +165,54 @@ func (m *Marks) rankOf(ctx context.Context, v catalog.Listed) (string, error) {
 	return rank, nil
 }
 
+// hidingPosition is a version's own. The time of one that is aside does not say which versions are later, so it hides what any of them marks.
+func (r *Inspector) hidingPosition(ctx context.Context, v record.Version) (string, error) {
+	if aside, err := r.timeline.IsAside(ctx, v); aside || err != nil {
+		return AfterAll, err
+	}
+	return catalog.Position(v), nil
+}
+
 // hiddenIn returns what a version must hide, and fails if that cannot be known. The caller must hold none of the memory budget.
 func (m *Marks) hiddenIn(ctx context.Context, v record.Version) (*jsonstate.Secrets, error) {
-	position := catalog.Position(v)
-	aside, err := m.inspector.timeline.IsAside(ctx, v)
-	if aside {
-		position = AfterAll // Its time does not say which versions are later, so it hides what any of them marks.
+	position, err := m.inspector.hidingPosition(ctx, v)
+	if err != nil {
+		return jsonstate.Everything(), err
 	}
-	if err == nil {
-		err = m.Cover(ctx, position, m.ReadMarks)
-		m.Save(ctx)
-	}
+	return m.hiddenAt(ctx, position)
+}
+
+func (m *Marks) hiddenAt(ctx context.Context, position string) (*jsonstate.Secrets, error) {
+	err := m.Cover(ctx, position, m.ReadMarks)
+	m.Save(ctx)
 	if err == nil && m.Unreadable() < position {
 		err = fmt.Errorf("reading a later version, %s@%s, to hide what it marks: %w", m.ws, m.unreadable.ID, m.cause)
 	}
 	return m.At(position), err
 }
 
-// laterSecrets is hiddenIn for a caller that reads one version.
+// laterSecrets is hiddenIn for a caller that reads one version. It lists only the later ones, unless that version is aside.
 func (r *Inspector) laterSecrets(ctx context.Context, v record.Version) (*jsonstate.Secrets, error) {
-	m, err := r.marks(ctx, v.Workspace)
+	position, err := r.hidingPosition(ctx, v)
 	if err != nil {
 		return nil, err
 	}
-	return m.hiddenIn(ctx, v)
+	var later []catalog.Entry
+	for entry, err := range r.catalog.Entries(ctx, v.Workspace, "") {
+		if err != nil {
+			return nil, err
+		}
+		if entry.Position >= position {
+			break
+		}
+		later = append(later, entry)
+	}
+	m, err := r.MarksOf(ctx, v.Workspace, later)
+	if err != nil {
+		return nil, err
+	}
+	m.unlisted = position
+	return m.hiddenAt(ctx, position)
 }
 
 // KeepMarks makes the marks of some versions outlive them. Of one that cannot be read, it keeps those that are
@@ -202,7 +229,20 @@ func (r *Inspector) KeepMarks(ctx context.Context, ws events.Workspace, ids map[
 	}
 	// Another state may yet be stored under a deleted version's ID.
 	m.entries = slices.DeleteFunc(all, func(e catalog.Entry) bool { return ids[e.ID] })
-	if err := r.catalog.KeepMarks(ctx, ws, m.record()); err != nil {
+	stored, err := r.catalog.KeptMarks(ctx, ws)
+	if stored.Kept == nil {
+		return cmp.Or(err, stored.KeptDamage, catalog.ErrDeleted)
+	}
+	// A mark that a remaining version shares stays in the cache alone, where deleting a wrong schema can end it.
+	kept := m.record()
+	for _, remaining := range m.entries {
+		kept.Marks[remaining.Position] = nil
+	}
+	for position, marks := range stored.Kept.Marks {
+		kept.Marks[position] = slices.Compact(slices.Sorted(slices.Values(append(kept.Marks[position], marks...))))
+	}
+	maps.DeleteFunc(kept.Marks, func(_ string, marks []string) bool { return len(marks) == 0 })
+	if err := r.catalog.KeepMarks(ctx, ws, kept); err != nil {
 		return err
 	}
 	return m.save(ctx)

@@ -36,9 +36,13 @@ func refusedBasis(cause error) string {
 	return noBasis
 }
 
-// MarksOf reads a workspace's stored marks. entries must be all of its versions, listed before the call.
+// MarksOf reads a workspace's stored marks. entries must be its versions, listed before the call.
 func (r *Inspector) MarksOf(ctx context.Context, ws events.Workspace, entries []catalog.Entry) (*Marks, error) {
-	stored, err := r.catalog.Marks(ctx, ws)
+	read := r.catalog.Marks
+	if len(entries) == 0 {
+		read = r.catalog.KeptMarks // The cached marks grow with the history, and are those of versions that are stored.
+	}
+	stored, err := read(ctx, ws)
 	if err := cmp.Or(err, stored.KeptDamage); err != nil {
 		return nil, err
 	}
@@ -46,20 +50,32 @@ func (r *Inspector) MarksOf(ctx context.Context, ws events.Workspace, entries []
 	if err != nil {
 		return nil, err
 	}
-	m := &Marks{inspector: r, ws: ws, entries: entries, read: map[string]string{}, hasKey: stored.Kept != nil}
-	m.stored.Rules, m.stored.Schemas = rulesRevision, fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, schemas.Revisions)))
+	m := &Marks{inspector: r, ws: ws, entries: entries, unlisted: AfterAll, read: map[string]string{}, hasKey: stored.Kept != nil}
+	m.stored.Rules, m.stored.Schemas, m.stored.Superseding = rulesRevision, digestOf(schemas.Revisions), digestOf(schemas.Superseding)
 	if err := m.startFrom(cmp.Or(stored.Kept, catalog.NewMarks())); err != nil || stored.Cached == nil {
 		return m, err
 	}
-	if err := m.put(stored.Cached); err != nil || stored.Cached.Rules != rulesRevision {
-		return m, err
+	return m, m.addCached(ctx, stored.Cached, schemas)
+}
+
+func digestOf(revisions []schemacache.Revision) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, revisions)))
+}
+
+// addCached leaves out the versions that must be read again. If that is because an admin has replaced or
+// deleted a schema, it takes nothing, so that a wrong schema's marks end with it.
+func (m *Marks) addCached(ctx context.Context, cached *record.Marks, schemas schemacache.Snapshot) (err error) {
+	if cached.Rules != rulesRevision {
+		return m.put(cached)
 	}
-	m.changed = stored.Cached.Schemas != m.stored.Schemas
-	for basis, positions := range stored.Cached.Read {
-		holds := basis != encryptedBasis || r.loader.Fingerprint() == ""
+	superseded := cached.Superseding != m.stored.Superseding
+	m.changed = superseded || cached.Schemas != m.stored.Schemas
+	for basis, positions := range cached.Read {
+		holds := basis != encryptedBasis || m.inspector.loader.Fingerprint() == ""
 		if m.changed && basis != encryptedBasis {
-			if holds, err = basisHolds(ctx, schemas, basis); err != nil {
-				return nil, err
+			if holds, err = basisHolds(ctx, schemas, basis); err != nil || superseded && !holds {
+				clear(m.read)
+				return err
 			}
 		}
 		for _, position := range positions {
@@ -68,7 +84,7 @@ func (r *Inspector) MarksOf(ctx context.Context, ws events.Workspace, entries []
 			}
 		}
 	}
-	return m, nil
+	return m.put(cached)
 }
 
 // basisHolds reports whether the versions that were read on a basis would mark the same with these schemas.
@@ -136,6 +152,11 @@ func (m *Marks) record() record.Marks {
 	for _, entry := range m.entries {
 		if basis := m.read[entry.Position]; basis != "" {
 			stored.Read[basis] = append(stored.Read[basis], entry.Position)
+		}
+	}
+	for position, basis := range m.read {
+		if position >= m.unlisted {
+			stored.Read[basis] = append(stored.Read[basis], position)
 		}
 	}
 	return stored

@@ -49,6 +49,15 @@ func (c *Catalog) Marks(ctx context.Context, ws events.Workspace) (m StoredMarks
 	return m, nil
 }
 
+// KeptMarks is Marks for a caller that needs none of the cached ones.
+func (c *Catalog) KeptMarks(ctx context.Context, ws events.Workspace) (StoredMarks, error) {
+	data, err := c.getSecret(ctx, keptMarksKey(ws))
+	if kept, err := decode[record.Marks](keptMarksKey(ws), data, err); kept != nil || UnlessDamage(err) != nil {
+		return StoredMarks{Kept: kept}, err
+	}
+	return c.Marks(ctx, ws)
+}
+
 // NewMarks returns a record with a new key and no marks.
 func NewMarks() *record.Marks { return &record.Marks{Key: []byte(rand.Text())} }
 

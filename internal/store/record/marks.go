@@ -11,4 +11,6 @@ type Marks struct {
 	// Rules is the revision of the rules of redaction, and Schemas a digest of the cached schemas, for which Read holds.
 	Rules   int    `json:"rules,omitempty"`
 	Schemas string `json:"schemas,omitempty"`
+	// Superseding is a digest of which schemas had been replaced or deleted by then.
+	Superseding string `json:"superseding,omitempty"`
 }
