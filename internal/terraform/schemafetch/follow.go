@@ -40,7 +40,7 @@ type follower struct {
 	// seen is the value of Wanted at the start of the last round, and next is when another is due anyway.
 	seen           uint64
 	next, relisted time.Time
-	backoffs backoffs
+	backoffs       backoffs
 	// tried has, by position, the wants that need not be looked at again for now.
 	tried map[string]attempt
 

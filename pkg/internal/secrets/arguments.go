@@ -18,7 +18,7 @@ var programs = []program{
 	{names: []string{"mysql", "mysqladmin", "mysqldump", "mariadb"}, flags: []string{"-p"}, attached: true},
 	{names: []string{"login", "sshpass", "mongo", "mongosh", "mongodump", "mongorestore", "useradd", "usermod", "cqlsh"}, flags: []string{"-p"}},
 	{names: []string{"redis-cli", "valkey-cli"}, flags: []string{"-a"}},
-	{names: []string{"sqlcmd", "bcp", "mosquitto_pub", "mosquitto_sub"}, flags: []string{"-P"}},
+	{names: []string{"sqlcmd", "bcp", "mosquitto_pub", "mosquitto_sub"}, flags: []string{"-P"}}, //nolint:misspell // These are the names of programs.
 	{names: []string{"ldapsearch", "ldapadd", "ldapmodify"}, flags: []string{"-w"}},
 	{names: []string{"curl"}, flags: []string{"-u", "--user", "--proxy-user"}, afterLabel: ":"},
 	{names: []string{"secret"}, flags: []string{"--from-literal"}, afterLabel: "="},
