@@ -24,11 +24,10 @@ build:
 test:
 	GOGC=400 $(TEST) -p 4 -parallel 4 ./...
 
-# The race detector also needs a C compiler. SQLite keeps its data outside Go's heap, where the detector
-# sees nothing, so instrumenting it would only make the index's tests five times slower.
-RACE = -race -gcflags 'modernc.org/...=-race=false -d=checkptr=0'
+# The race detector also needs a C compiler. It also checks unsafe pointers, which only slows the translated C of SQLite.
+RACE = -race -gcflags 'modernc.org/...=-d=checkptr=0'
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -p 4 -timeout 20m ./internal/... ./pkg/...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) $(RACE) -timeout 20m ./internal/... ./pkg/...
 
 compile-race:
 	CGO_ENABLED=1 go list $(RACE) -export -deps -test ./internal/... ./pkg/... >/dev/null
