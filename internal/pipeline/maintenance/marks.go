@@ -3,7 +3,6 @@ package maintenance
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/statemill/statemill/internal/store/catalog"
 )
@@ -35,16 +34,6 @@ func (c *checker) keepCachedMarks(ctx context.Context) error {
 	if stored.Kept == nil || stored.Cached == nil {
 		return err
 	}
-	for position, marks := range stored.Kept.Marks {
-		stored.Cached.Marks = withMarks(stored.Cached.Marks, position, marks)
-	}
+	stored.Cached.Merge(stored.Kept)
 	return c.catalog.KeepMarks(ctx, c.ws, *stored.Cached)
-}
-
-func withMarks(all map[string][]string, position string, marks []string) map[string][]string {
-	if all == nil {
-		all = map[string][]string{}
-	}
-	all[position] = slices.Compact(slices.Sorted(slices.Values(append(all[position], marks...))))
-	return all
 }

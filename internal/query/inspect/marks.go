@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/statemill/statemill/internal/helpers/iters"
@@ -236,12 +235,9 @@ func (r *Inspector) KeepMarks(ctx context.Context, ws events.Workspace, ids map[
 	// A mark that a remaining version shares stays in the cache alone, where deleting a wrong schema can end it.
 	kept := m.record()
 	for _, remaining := range m.entries {
-		kept.Marks[remaining.Position] = nil
+		delete(kept.Marks, remaining.Position)
 	}
-	for position, marks := range stored.Kept.Marks {
-		kept.Marks[position] = slices.Compact(slices.Sorted(slices.Values(append(kept.Marks[position], marks...))))
-	}
-	maps.DeleteFunc(kept.Marks, func(_ string, marks []string) bool { return len(marks) == 0 })
+	kept.Merge(stored.Kept)
 	if err := r.catalog.KeepMarks(ctx, ws, kept); err != nil {
 		return err
 	}

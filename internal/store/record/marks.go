@@ -1,5 +1,7 @@
 package record
 
+import "slices"
+
 // Marks is what the versions of a workspace mark as sensitive. It has keyed hashes, and no value.
 type Marks struct {
 	// Key is that of the hashes.
@@ -13,4 +15,14 @@ type Marks struct {
 	Schemas string `json:"schemas,omitempty"`
 	// Superseding is a digest of which schemas had been replaced or deleted by then.
 	Superseding string `json:"superseding,omitempty"`
+}
+
+// Merge adds another record's marks, which must have the same key.
+func (m *Marks) Merge(other *Marks) {
+	if m.Marks == nil {
+		m.Marks = map[string][]string{}
+	}
+	for position, marks := range other.Marks {
+		m.Marks[position] = slices.Compact(slices.Sorted(slices.Values(append(m.Marks[position], marks...))))
+	}
 }
